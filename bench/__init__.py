@@ -1,0 +1,1 @@
+"""Foveal's benchmark against other attention kernels. Run it as `python -m bench`."""

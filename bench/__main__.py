@@ -1,0 +1,96 @@
+"""Times Foveal and then each peer on the same workloads, prints a table and writes JSON."""
+
+import argparse
+import os
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from bench.catalog import PEERS, reason_to_skip
+from bench.isolation import run_peer
+from bench.report import FovealError, Report, run_foveal, speedup, write_atomically
+from bench.table import format_report
+from bench.workload import Workload
+
+
+def parse_peers(text: str) -> list[str]:
+    names = [] if text == "none" else text.split(",")
+    for name in names:
+        if name not in PEERS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(PEERS)}")
+    return [peer for peer in PEERS if peer in names]
+
+
+def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    add = parser.add_argument
+    add("--foveal", type=Path, default="build/foveal", help="the command line (%(default)s)")
+    add("--device", help="Foveal's device, such as vulkan:0")
+    add("--workload", action="append", default=[], help="run only this one; may be repeated")
+    add("--small", action="store_true", help="shrink the shapes, for software devices")
+    add("--peers", type=parse_peers, default=PEERS, help=f"some of {','.join(PEERS)}, or none")
+    add(
+        "--llama-dir",
+        type=Path,
+        default=os.environ.get("FOVEAL_LLAMA_DIR") or None,
+        help="the folder of libggml-base.so and libggml-vulkan.so ($FOVEAL_LLAMA_DIR)",
+    )
+    add("--time-limit", type=float, default=120, help="seconds for each peer (%(default)s)")
+    add("--output", type=Path, default="build/bench.json", help="the JSON report (%(default)s)")
+    return parser.parse_args(arguments)
+
+
+def foveal_arguments(options: argparse.Namespace) -> list[str]:
+    arguments = ["--device", options.device] if options.device else []
+    for name in options.workload:
+        arguments += ["--workload", name]
+    if options.small:
+        arguments.append("--small")
+    return arguments
+
+
+def add_peer(report: Report, peer: str, options: argparse.Namespace) -> None:
+    rows = []
+    for row in report["workloads"]:
+        if reason := reason_to_skip(peer, Workload.from_row(row), row["peers"]):
+            row["peers"][peer] = {"skipped": reason}
+        else:
+            rows.append(row)
+
+    job = {
+        "peer": peer,
+        "device": report["device"],
+        "small": options.small,
+        "llama_dir": str(options.llama_dir.absolute()) if options.llama_dir else None,
+    }
+    run = run_peer(job, [Workload.from_row(row) for row in rows], options.time_limit)
+    report["peers"][peer] = run.description
+    for row, result in zip(rows, run.results, strict=True):
+        row["peers"][peer] = result
+        row["speedup"] = speedup(row)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0, or 1 if one of Foveal's checks failed, or 2 if Foveal gave no report."""
+    options = parse_options(arguments)
+    try:
+        report = run_foveal(options.foveal, foveal_arguments(options))
+    except FovealError as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 2
+
+    # Written after every step, so that an interrupted run keeps what it measured.
+    write_atomically(report, options.output)
+    for peer in options.peers:
+        start = time.monotonic()
+        add_peer(report, peer, options)
+        write_atomically(report, options.output)
+        print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
+
+    print(format_report(report, options.peers, show_bars=not options.small))
+    return 0 if all(row["passed"] for row in report["workloads"]) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

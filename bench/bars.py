@@ -1,0 +1,24 @@
+"""The targets: speed-ups over the faster of llama.cpp's matrix modes, set for an H100."""
+
+from typing import NamedTuple
+
+
+class Bars(NamedTuple):
+    first: float
+    tuned: float
+
+
+BARS = {
+    "prefill-1k": Bars(2, 3),
+    "prefill-8k": Bars(1.3, 1.7),
+    "prefill-window": Bars(1.5, 2.2),
+    "prefill-d64": Bars(1.5, 2.5),
+    "prefill-d256": Bars(1.2, 2.5),
+    "prefill-d512": Bars(1, 2),
+    "decode-1k": Bars(1, 1.6),
+    "decode-32k": Bars(1.25, 1.7),
+    "decode-128k": Bars(1.25, 1.53),
+    "decode-batch": Bars(1.25, 1.55),
+    "decode-speech": Bars(1.2, 2),
+    "decode-int8": Bars(3, 4.6),
+}

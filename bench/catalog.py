@@ -1,0 +1,38 @@
+"""Which peers there are, and which workloads each is asked to run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bench.workload import Workload
+
+LLAMA_PEERS = ("llama", "llama-no-coopmat2")
+# In running order: "efficient" fills the gaps that the two before it leave.
+TORCH_PEERS = ("flash", "cudnn", "efficient", "flex")
+PEERS = LLAMA_PEERS + TORCH_PEERS
+
+# {"microseconds": ..., "error": ...} or {"skipped": reason}
+PeerResult = dict[str, Any]
+
+
+def times_of(peers: tuple[str, ...], results: Mapping[str, PeerResult]) -> list[float]:
+    """The microseconds of those of `peers` that ran."""
+    return [
+        results[peer]["microseconds"] for peer in peers if "microseconds" in results.get(peer, {})
+    ]
+
+
+def reason_to_skip(peer: str, workload: Workload, earlier: Mapping[str, PeerResult]) -> str | None:
+    """`earlier` holds this workload's results from the peers that have already had their turn."""
+    if workload.dtype != "float16" and not (peer in LLAMA_PEERS and workload.dtype == "int8"):
+        return f"not run on {workload.dtype} caches"
+    if peer in LLAMA_PEERS:
+        return None
+    if peer == "flex":
+        return None if workload.window else "run only with a window, since it compiles slowly"
+    if workload.window:
+        return "takes no window"
+    if workload.causal and workload.query_offset:
+        return "its causal mask takes no query offset"
+    if peer == "efficient" and times_of(("flash", "cudnn"), earlier):
+        return "run only where neither flash nor cudnn runs"
+    return None

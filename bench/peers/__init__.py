@@ -1,0 +1,1 @@
+"""The other attention kernels. Only worker processes import these modules."""

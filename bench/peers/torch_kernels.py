@@ -1,0 +1,59 @@
+"""PyTorch's attention kernels, each as a function of q, k and v in [batch, heads, length, dim]."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+from bench.peers.interface import UnavailableError
+from bench.workload import Workload
+
+Kernel = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+SDPA_BACKENDS = {
+    "flash": SDPBackend.FLASH_ATTENTION,
+    "cudnn": SDPBackend.CUDNN_ATTENTION,
+    "efficient": SDPBackend.EFFICIENT_ATTENTION,
+}
+# A refused shape is a plain RuntimeError, which only its words tell from a fault.
+SDPA_REFUSALS = ("No available kernel", "No viable backend", "No execution plans")
+
+
+def forced_sdpa(backend: SDPBackend, workload: Workload) -> Kernel:
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        try:
+            with sdpa_kernel(backend):
+                return scaled_dot_product_attention(
+                    q, k, v, is_causal=workload.causal, enable_gqa=q.shape[1] != k.shape[1]
+                )
+        except RuntimeError as error:
+            if any(refusal in str(error) for refusal in SDPA_REFUSALS):
+                raise UnavailableError("PyTorch has no such kernel for this shape") from error
+            raise
+
+    return attend
+
+
+def compiled_flex(workload: Workload, device: torch.device) -> Kernel:
+    # Imported here because it loads the compiler, which costs the other kernels seconds.
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    query_offset, window, causal = workload.query_offset, workload.window, workload.causal
+
+    def is_visible(batch: Tensor, head: Tensor, token: Tensor, key: Tensor) -> Tensor:
+        distance = token + query_offset - key
+        return (distance < window) & (distance >= 0) if causal else distance < window
+
+    block_mask = create_block_mask(
+        is_visible, None, None, workload.q_length, workload.kv_length, device=str(device)
+    )
+    compiled = torch.compile(flex_attention, dynamic=False)
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        output = compiled(q, k, v, block_mask=block_mask, enable_gqa=True)
+        assert isinstance(output, Tensor)
+        return output
+
+    return attend

@@ -1,0 +1,52 @@
+"""The report: Foveal's own JSON, with the peers' results added to each workload."""
+
+import json
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from bench.catalog import LLAMA_PEERS, times_of
+
+Report = dict[str, Any]
+
+
+class FovealError(Exception):
+    """Foveal's command line gave no report."""
+
+
+def run_foveal(executable: Path, arguments: Sequence[str]) -> Report:
+    command = [str(executable), "bench", "--json", *arguments]
+    try:
+        process = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    except OSError as error:
+        raise FovealError(f"cannot run {executable}: {error.strerror}") from error
+    try:
+        report = json.loads(process.stdout)
+    except json.JSONDecodeError:
+        report = None
+    # A failed check is status 1, and still has a report.
+    if process.returncode not in (0, 1) or not (isinstance(report, dict) and "workloads" in report):
+        raise FovealError(f"{' '.join(command)} gave no report (status {process.returncode})")
+
+    report["peers"] = {}
+    for row in report["workloads"]:
+        row.update(peers={}, speedup=None)
+    return report
+
+
+def speedup(row: dict[str, Any]) -> float | None:
+    """Foveal's speed-up over the faster of llama.cpp's modes, if either ran."""
+    times = times_of(LLAMA_PEERS, row["peers"])
+    return min(times) / row["microseconds"] if times and row["microseconds"] else None
+
+
+def write_atomically(report: Report, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        partial.write_text(json.dumps(report, indent=2) + "\n")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

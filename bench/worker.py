@@ -1,0 +1,69 @@
+"""The process that runs one peer: `python -m bench.worker JOB RESULTS`.
+
+JOB is a JSON file. RESULTS gets a line of JSON as soon as each thing is known, so a crash loses
+nothing that was finished: first {"description"} or {"skipped"}, then one result per workload.
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from bench import timing
+from bench.catalog import LLAMA_PEERS, PeerResult
+from bench.check import worst_row_error
+from bench.inputs import random_inputs
+from bench.peers.interface import Peer, UnavailableError
+from bench.workload import Workload
+
+# Far above any rounding: past this the peer computed something else, and its time means nothing.
+WRONG_OUTPUT_ERROR = 0.1
+
+
+def open_peer(job: dict[str, Any]) -> Peer:
+    if job["peer"] in LLAMA_PEERS:
+        if job["llama_dir"] is None:
+            raise UnavailableError("neither --llama-dir nor FOVEAL_LLAMA_DIR is set")
+        from bench.peers.llama import LlamaPeer
+
+        return LlamaPeer(Path(job["llama_dir"]), job["device"], job["peer"] == "llama")
+    try:
+        from bench.peers.pytorch import TorchPeer
+    except ImportError as error:
+        raise UnavailableError(f"cannot import PyTorch: {error}") from error
+    return TorchPeer(job["peer"], job["device"])
+
+
+def measure(peer: Peer, workload: Workload, method: timing.Method) -> PeerResult:
+    try:
+        with peer.load(workload, random_inputs(workload), method) as attention:
+            time = timing.microseconds_per_call(attention.record, attention.cache_count, method)
+            error = worst_row_error(workload, attention.inputs, attention.read_row)
+    except UnavailableError as reason:
+        return {"skipped": str(reason)}
+    if error <= WRONG_OUTPUT_ERROR:
+        return {"microseconds": time, "error": error}
+    return {"skipped": f"wrong output: error {error:.2g}, in {time:.1f} us"}
+
+
+def main(job_path: Path, results_path: Path) -> None:
+    job = json.loads(job_path.read_text())
+    method = timing.SMALL if job["small"] else timing.FULL
+    with results_path.open("w") as results:
+
+        def report(line: dict[str, Any]) -> None:
+            print(json.dumps(line), file=results, flush=True)
+
+        # Any other failure ends the process, since it may have left the device unusable.
+        try:
+            peer = open_peer(job)
+        except UnavailableError as reason:
+            report({"skipped": str(reason)})
+            return
+        report({"description": peer.description})
+        for row in job["workloads"]:
+            report(measure(peer, Workload.from_row(row), method))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]))

@@ -1,0 +1,190 @@
+"""The benchmark harness, with stand-ins for Foveal's command line and for the peers."""
+
+import json
+import subprocess
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(ROOT))
+
+from bench import catalog, check, isolation, report, table, timing, worker  # noqa: E402
+from bench.inputs import random_inputs  # noqa: E402
+from bench.peers import llama_layout  # noqa: E402
+from bench.workload import Workload  # noqa: E402
+
+PREFILL = Workload(
+    name="prefill-1k",
+    batch=2,
+    q_heads=6,
+    kv_heads=2,
+    q_length=20,
+    kv_length=20,
+    head_dim=32,
+    causal=True,
+    window=0,
+    dtype="float16",
+)
+WINDOWED = replace(PREFILL, name="prefill-window", kv_length=30, window=7)
+DECODE = replace(PREFILL, name="decode-1k", q_length=1, kv_length=5000, causal=False)
+DEVICE = {"name": "vulkan:0", "description": "A card", "driver": "1.0", "is_software": False}
+
+
+def foveal_row(workload, **changes):
+    figures = {"microseconds": 10.0, "error": 3e-4, "tflops": 1.5, "gigabytes_per_second": 480.0}
+    return {**asdict(workload), **figures, "passed": True, **changes}
+
+
+def dense_attention(workload, inputs):
+    """[batch, q_length, q_heads, head_dim], with the mask that llama.cpp is given."""
+    q, k, v = (t.pool[t.rows].astype(np.float64) for t in (inputs.q, inputs.k, inputs.v))
+    k, v = (np.repeat(t, workload.q_heads // workload.kv_heads, axis=2) for t in (k, v))
+    mask = llama_layout.attention_mask(workload)[..., : workload.kv_length]
+    weights = np.exp(np.einsum("bshd,blhd->bhsl", q, k) / np.sqrt(workload.head_dim) + mask)
+    return np.einsum("bhsl,blhd->bshd", weights / weights.sum(axis=-1, keepdims=True), v)
+
+
+@pytest.mark.parametrize("workload", [PREFILL, WINDOWED, DECODE], ids=lambda w: w.name)
+def test_pooled_reference_equals_dense_attention(workload):
+    inputs = random_inputs(workload)
+    output = dense_attention(workload, inputs)
+    assert check.worst_row_error(workload, inputs, output.__getitem__) < 1e-12
+
+
+@pytest.mark.parametrize(("factor", "is_timed"), [(1.001, True), (2.0, False), (np.nan, False)])
+def test_a_peer_with_wrong_output_gets_no_time(factor, is_timed):
+    inputs = random_inputs(PREFILL)
+    output = dense_attention(PREFILL, inputs)
+    output[-1, -1, -1] *= factor
+    attention = SimpleNamespace(
+        inputs=inputs, cache_count=1, record=lambda calls: lambda: 1.0, read_row=output.__getitem__
+    )
+    peer = SimpleNamespace(load=lambda *_: nullcontext(attention))
+    assert ("microseconds" in worker.measure(peer, PREFILL, timing.SMALL)) == is_timed
+
+
+def test_llama_mask_hides_the_padding_and_keys_outside_the_window():
+    mask = llama_layout.attention_mask(WINDOWED)
+    assert mask.shape == (2, 1, 20, 256)
+    assert np.flatnonzero(mask[1, 0, 0] == 0).tolist() == list(range(4, 11))
+    assert np.isneginf(mask[..., 30:]).all()
+
+
+def test_q8_blocks_decode_to_the_values_that_are_checked_against():
+    pool = random_inputs(replace(DECODE, head_dim=64)).k.pool
+    packed, values = llama_layout.quantize_q8(pool)
+    blocks = packed.view([("scale", "<f2"), ("codes", "i1", 32)])
+    decoded = blocks["scale"].astype(np.float32)[..., None] * blocks["codes"]
+    np.testing.assert_array_equal(decoded.reshape(pool.shape), values)
+    np.testing.assert_allclose(values, pool, atol=0.025)
+
+
+def test_timing_warms_up_rotates_whole_turns_and_hides_the_submission():
+    cache_count = timing.FULL.cache_count(DECODE, cache_bytes=4 << 20)
+    assert cache_count == 100
+    assert timing.FULL.cache_count(PREFILL, cache_bytes=4 << 20) == 1
+    busy_seconds = 0.0
+
+    def record(call_count):
+        assert call_count % cache_count == 0
+
+        def replay():
+            nonlocal busy_seconds
+            seconds = 100e-6 + call_count * (10e-6 if busy_seconds > 0.7 else 20e-6)
+            busy_seconds += seconds
+            return seconds
+
+        return replay
+
+    time = timing.microseconds_per_call(record, cache_count, timing.FULL)
+    assert time == pytest.approx(10, rel=0.02)
+
+
+def test_peers_are_asked_only_for_what_they_compute():
+    def peers_for(workload, earlier):
+        return [p for p in catalog.PEERS if not catalog.reason_to_skip(p, workload, earlier)]
+
+    llama = list(catalog.LLAMA_PEERS)
+    assert peers_for(replace(DECODE, dtype="int8"), {}) == llama
+    assert peers_for(WINDOWED, {}) == [*llama, "flex"]
+    assert "efficient" in peers_for(PREFILL, {"flash": {"skipped": "no kernel"}})
+    assert "efficient" not in peers_for(PREFILL, {"cudnn": {"microseconds": 1.0}})
+
+
+FAULTY_WORKER = """
+import json, sys, time
+with open(sys.argv[2], "w", buffering=1) as results:
+    print(json.dumps({"description": "stand-in"}), file=results)
+    for row in json.load(open(sys.argv[1]))["workloads"]:
+        if row["name"] == "crash":
+            raise RuntimeError("device lost")
+        if row["name"] == "hang":
+            time.sleep(60)
+        print(json.dumps({"microseconds": 5.0, "error": 0.0}), file=results)
+"""
+
+
+def test_a_crash_costs_one_row_and_a_hang_only_the_rows_from_there_on():
+    workloads = [replace(PREFILL, name=name) for name in ("a", "crash", "b", "hang", "c")]
+    run = isolation.run_peer({}, workloads, 2.0, [sys.executable, "-S", "-c", FAULTY_WORKER])
+    assert run.description == "stand-in"
+    assert [result.get("skipped") for result in run.results] == [
+        None,
+        "crashed (exit status 1): RuntimeError: device lost",
+        None,
+        "ran past its time limit",
+        "ran past its time limit",
+    ]
+
+
+@pytest.mark.parametrize(("passed", "first_bar"), [(True, "2 met"), (False, "2 missed")])
+def test_bars_need_a_right_output_and_are_judged_against_the_faster_mode(passed, first_bar):
+    times = {"llama": 40.0, "llama-no-coopmat2": 25.0, "cudnn": 5.0}
+    peers = {peer: {"microseconds": time, "error": 1e-3} for peer, time in times.items()}
+    row = foveal_row(PREFILL, peers=peers, passed=passed)
+    row["speedup"] = report.speedup(row)
+    assert row["speedup"] == 2.5
+    whole = {"device": DEVICE, "peers": dict.fromkeys(peers, "stand-in"), "workloads": [row]}
+    text = table.format_report(whole, list(peers), show_bars=True)
+    assert f"2.50x {first_bar} 3 missed" in " ".join(text.split())
+
+
+def run_bench(*arguments):
+    command = [sys.executable, "-m", "bench", *arguments]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)
+
+
+def test_a_failed_check_and_a_missing_peer_are_both_reported(tmp_path):
+    rows = [foveal_row(PREFILL), foveal_row(DECODE, passed=False, error=None)]
+    foveal, output = tmp_path / "foveal", tmp_path / "new" / "bench.json"
+    printed = json.dumps({"device": DEVICE, "workloads": rows})
+    foveal.write_text(f"#!/bin/sh\necho \"$@\" >&2\necho '{printed}'\nexit 1\n")
+    foveal.chmod(0o755)
+
+    passed_on = "--device vulkan --workload prefill-1k --workload decode-1k --small"
+    own = ["--foveal", foveal, "--output", output, "--peers", "llama", "--llama-dir", tmp_path]
+    process = run_bench(*own, *passed_on.split())
+
+    assert process.returncode == 1
+    assert f"bench --json {passed_on}" in process.stderr
+    assert "FAILED" in process.stdout
+    assert "first bar" not in process.stdout
+    assert list(output.parent.iterdir()) == [output]
+    written = json.loads(output.read_text())["workloads"][0]
+    reason = written["peers"]["llama"]["skipped"]
+    assert "cannot open shared object" in reason
+    assert reason in process.stdout
+    assert written == {**rows[0], "peers": {"llama": {"skipped": reason}}, "speedup": None}
+
+
+def test_a_missing_command_line_is_an_error(tmp_path):
+    process = run_bench("--foveal", tmp_path / "absent", "--output", tmp_path / "bench.json")
+    assert process.returncode == 2
+    assert "cannot run" in process.stderr
+    assert not list(tmp_path.iterdir())
