@@ -1,0 +1,148 @@
+// The method is that of docs/benchmarks.md.
+#include <algorithm>
+
+#include "bench_data.hpp"
+#include "commands.hpp"
+#include "core/error.hpp"
+#include "report.hpp"
+
+namespace foveal::cli {
+namespace {
+
+struct Method {
+  double warm_up_seconds;
+  double recording_seconds;  // Long enough for the cost of a submission to vanish.
+  int samples;
+  std::uint64_t decode_rotation_bytes;  // Far more than any L2 cache.
+};
+
+constexpr Method full_method{0.7, 0.01, 11, 400'000'000};
+constexpr Method small_method{0, 0, 3, 0};
+constexpr std::int64_t most_decode_queries = 64;
+constexpr double wide_deviation = 8;
+
+// A recording of many calls, one after another.
+class Timer {
+ public:
+  Timer(const Device& device, const BenchData& data, const foveal_tuning& tuning, const Method& method)
+      : method_(method), recording_(device.create_recording()) {
+    const auto tuned = [&](std::size_t copy) {
+      Attend call = data.call(copy);
+      call.tuning = tuning;
+      return call;
+    };
+    kernels_ = first_line(device.explain(tuned(0)));
+    const Prepared prepared = device.prepare(tuned(0));
+    scratch_bytes_ = prepared.scratch_bytes();
+    const Buffer scratch = device.create_buffer(scratch_bytes_);
+    const auto add_rounds = [&](double rounds) {
+      for (int round = 0; round < static_cast<int>(rounds); ++round) {
+        for (std::size_t copy = 0; copy < data.cache_copies(); ++copy, ++calls_) recording_.record(prepared.bind(tuned(copy), scratch));
+      }
+    };
+    add_rounds(1);
+    recording_.run();  // The first run pays for the driver's own set-up.
+    constexpr double most_rounds = 500;
+    add_rounds(std::min(method.recording_seconds / recording_.run(), most_rounds));
+  }
+
+  [[nodiscard]] const std::string& kernels() const { return kernels_; }
+  [[nodiscard]] std::uint64_t scratch_bytes() const { return scratch_bytes_; }
+
+  double median_microseconds() {
+    for (double busy = 0; busy < method_.warm_up_seconds;) busy += std::max(recording_.run(), 1e-4);
+    std::vector<double> samples(static_cast<std::size_t>(method_.samples));
+    std::ranges::generate(samples, [&] { return recording_.run(); });
+    std::ranges::sort(samples);
+    return 1e6 * samples[samples.size() / 2] / calls_;
+  }
+
+ private:
+  Method method_;
+  Recording recording_;
+  std::string kernels_;
+  std::uint64_t scratch_bytes_ = 0;
+  int calls_ = 0;
+};
+
+const char* numpy_name_of(foveal_dtype dtype) {
+  if (dtype == FOVEAL_DTYPE_F32) return "float32";
+  return dtype == FOVEAL_DTYPE_F16 ? "float16" : "bfloat16";
+}
+
+Json to_json(const Workload& workload) {
+  return {{"name", workload.name}, {"batch", workload.batch}, {"q_heads", workload.q_heads}, {"kv_heads", workload.kv_heads},
+          {"q_length", workload.q_length}, {"kv_length", workload.kv_length}, {"head_dim", workload.head_dim},
+          {"causal", workload.causal}, {"window", workload.window}, {"dtype", numpy_name_of(workload.dtype)}};
+}
+
+// Tunings are compared on one kind of data, which halves the time of a sweep.
+Json measure(const Workload& workload, BenchData& data, Timer& timer, bool with_wide_scores) {
+  Json row = to_json(workload);
+  data.draw_queries(1);
+  const double microseconds = timer.median_microseconds();
+  double error = data.worst_error();
+  row["kernels"] = timer.kernels();
+  row["microseconds"] = microseconds;
+  if (with_wide_scores) {
+    data.draw_queries(wide_deviation);
+    row["wide_scores_microseconds"] = timer.median_microseconds();
+    error = std::max(error, data.worst_error());
+  }
+  const Attend call = data.call(0);
+  const auto channels = static_cast<double>(call.q.shape[3] + call.v.shape[3]);
+  row.update({{"error", std::min(error, 1e30)},  // JSON has no infinity.
+              {"tolerance", data.tolerance()},
+              {"passed", error <= data.tolerance()},
+              {"tflops", 2 * channels * visible_pairs(workload) / microseconds / 1e6},
+              {"gigabytes_per_second", static_cast<double>(data.traffic_bytes()) / microseconds / 1e3},
+              {"scratch_bytes", timer.scratch_bytes()}});
+  return row;
+}
+
+void print_table(const Json& rows) {
+  print("{:<16}{:>12}{:>10}{:>8}{:>10}  {}\n", "workload", "time (us)", "TFLOP/s", "GB/s", "error", "kernels");
+  for (const Json& row : rows) {
+    const auto number = [&](const char* key) { return row[key].get<double>(); };
+    print("{:<16}{:>12.1f}{:>10.3g}{:>8.0f}{:>10.1e}  {} {}{}\n", row["name"].get<std::string>(), number("microseconds"),
+          number("tflops"), number("gigabytes_per_second"), number("error"), row["kernels"].get<std::string>(),
+          row.value("tunables", ""), row["passed"].get<bool>() ? "" : " WRONG");
+  }
+}
+
+}  // namespace
+
+int run_benchmark(const Common& common, const BenchArguments& arguments) {
+  const Device device(common.device_options());
+  progress("{}\n", to_text(device.info()));
+  // At full size a software driver would take hours over the standard workloads.
+  const bool is_small = arguments.small || (device.info().is_software && arguments.workloads.empty());
+  if (is_small) progress("The shapes are shrunk, so the times say little.\n");
+  const Method& method = is_small ? small_method : full_method;
+  const std::vector<Workload>& workloads = arguments.workloads.empty() ? standard_workloads() : arguments.workloads;
+  const std::vector<std::string> tunings = arguments.tunables.empty() ? std::vector<std::string>(1) : arguments.tunables;
+
+  Json rows = Json::array();
+  for (const Workload& listed : workloads) {
+    const Workload workload = is_small ? shrunk(listed) : listed;
+    static_cast<void>(device.explain(signature_of(workload)));  // Validates it before memory is taken.
+    core::require(visible_pairs(workload) > 0, "the workload has nothing to compute");
+    BenchData data(device, workload, workload.q_length <= most_decode_queries ? method.decode_rotation_bytes : 0);
+    for (const std::string& tunables : tunings) {
+      progress("[{}/{}] {} {}... ", rows.size() + 1, workloads.size() * tunings.size(), workload.name, tunables);
+      Timer timer(device, data, {arguments.tuning.kernel, arguments.tuning.key_splits, tunables.c_str()}, method);
+      rows.push_back(measure(workload, data, timer, arguments.tunables.empty() && !is_small));
+      if (!tunables.empty()) rows.back()["tunables"] = tunables;
+      progress("{:.1f} us\n", rows.back()["microseconds"].get<double>());
+    }
+  }
+
+  if (common.json) {
+    print_json({{"device", to_json(device.info())}, {"small", is_small}, {"workloads", rows}});
+  } else {
+    print_table(rows);
+  }
+  return std::ranges::all_of(rows, [](const Json& row) { return row["passed"].get<bool>(); }) ? 0 : 1;
+}
+
+}  // namespace foveal::cli

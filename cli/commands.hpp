@@ -1,0 +1,69 @@
+// The commands, each as its parsed arguments and a function that returns the exit status.
+#pragma once
+
+#include <cstdint>
+#include <foveal/foveal.hpp>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "workloads.hpp"
+
+namespace foveal::cli {
+
+struct Common {
+  bool json = false;
+  std::string device;
+  DeviceOptions options{};
+
+  [[nodiscard]] DeviceOptions device_options() const {
+    DeviceOptions named = options;
+    named.name = device.empty() ? nullptr : device.c_str();
+    return named;
+  }
+};
+
+int list_devices(const Common& common);
+
+struct RunArguments {
+  std::string input;
+  std::map<std::string, std::string> sources;  // By the name of the tensor.
+  std::string output;
+  std::string lse;
+  std::string layout = "bhsd";
+  std::optional<foveal_dtype> out_dtype;
+  std::optional<float> scale;
+  std::optional<std::int64_t> query_offset;
+  Attend options{};
+};
+// The tensors that `run` can read.
+std::vector<std::string> input_names();
+int run_files(const Common& common, const RunArguments& arguments);
+
+struct PlanArguments {
+  Workload workload;
+  std::string profile;
+  std::string tunables;
+  foveal_tuning tuning{};
+  bool compile = false;
+};
+int show_plan(const Common& common, const PlanArguments& arguments);
+
+struct CheckArguments {
+  std::vector<foveal_kernel> kernels;
+  std::string filter;
+  std::uint64_t random_cases = 20;
+  std::uint64_t seed = 1;
+};
+int check_device(const Common& common, const CheckArguments& arguments);
+
+struct BenchArguments {
+  std::vector<Workload> workloads;
+  std::vector<std::string> tunables;
+  foveal_tuning tuning{};
+  bool small = false;
+};
+int run_benchmark(const Common& common, const BenchArguments& arguments);
+
+}  // namespace foveal::cli

@@ -1,0 +1,14 @@
+// NumPy's .npy format, versions 1 to 3.
+#pragma once
+
+#include <filesystem>
+
+#include "files/array.hpp"
+#include "files/io.hpp"
+
+namespace foveal::files {
+
+Array read_npy(const std::filesystem::path& path);
+void write_npy(OutputFile& file, const Array& array);
+
+}  // namespace foveal::files

@@ -1,0 +1,36 @@
+// Shapes to plan for and to measure.
+#pragma once
+
+#include <cstdint>
+#include <foveal/foveal.hpp>
+#include <string>
+#include <vector>
+
+namespace foveal::cli {
+
+struct Workload {
+  std::string name = "custom";
+  std::int64_t batch = 1;
+  std::int64_t q_heads = 32;
+  std::int64_t kv_heads = 8;
+  std::int64_t q_length = 1;
+  std::int64_t kv_length = 1024;
+  std::int64_t head_dim = 128;
+  std::int64_t value_dim = 0;  // 0 is the head_dim.
+  bool causal = false;
+  std::int64_t window = 0;
+  foveal_dtype dtype = FOVEAL_DTYPE_F16;
+};
+
+const std::vector<Workload>& standard_workloads();
+
+// Small enough for a software driver.
+Workload shrunk(Workload workload);
+
+// With dense tensors that have no memory.
+Attend signature_of(const Workload& workload);
+
+// The pairs of a query and a key that it sees, over all heads and entries.
+double visible_pairs(const Workload& workload);
+
+}  // namespace foveal::cli

@@ -1,0 +1,26 @@
+# Compiler and linker settings that the project's targets share.
+
+function(foveal_warnings target)
+  if(NOT MSVC)
+    # Designated initializers leave members out on purpose: zero is the default.
+    target_compile_options(${target} PRIVATE
+      -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-field-initializers)
+  endif()
+  set_target_properties(${target} PROPERTIES COMPILE_WARNING_AS_ERROR ${FOVEAL_WARNINGS_AS_ERRORS})
+endfunction()
+
+# What is shipped has to load on systems whose C++ library is older than the compiler's.
+function(foveal_carry_cxx_runtime target)
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+  endif()
+endfunction()
+
+# A target from the C and C++ files directly in some folders.
+function(foveal_sources target)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+  foveal_warnings(${target})
+endfunction()

@@ -1,0 +1,33 @@
+# Compiles GLSL to SPIR-V at build time, and writes shader_modules.inc, which lists the modules.
+
+find_program(GLSLANG glslang REQUIRED)
+
+function(foveal_embed_shaders target)
+  cmake_parse_arguments(PARSE_ARGV 1 SHADERS "" "" "PLAIN;MATRIX")
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)
+  file(MAKE_DIRECTORY ${folder})
+  set(table "")
+  foreach(shader IN LISTS SHADERS_PLAIN SHADERS_MATRIX)
+    set(operand_types NONE)
+    if(shader IN_LIST SHADERS_MATRIX)
+      set(operand_types F16 BF16)
+    endif()
+    foreach(operands IN LISTS operand_types)
+      set(source ${PROJECT_SOURCE_DIR}/src/vulkan/shaders/${shader}.comp)
+      set(words ${folder}/${shader}_${operands}.words)
+      add_custom_command(
+        OUTPUT ${words}
+        COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -x -DMATRIX_${operands}
+                -I${PROJECT_SOURCE_DIR}/src --depfile ${words}.d -o ${words} ${source}
+        DEPENDS ${source}
+        DEPFILE ${words}.d
+        COMMENT "Compiling ${shader}.comp (${operands})"
+        VERBATIM)
+      target_sources(${target} PRIVATE ${words})
+      string(APPEND table
+        "{plan::Shader::${shader}, FOVEAL_DTYPE_${operands}, {\n#include \"${shader}_${operands}.words\"\n}},\n")
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT ${folder}/shader_modules.inc CONTENT "${table}")
+  target_include_directories(${target} PRIVATE ${folder})
+endfunction()

@@ -1,0 +1,5 @@
+add_executable(demo demo.cpp)
+target_link_libraries(demo PRIVATE foveal_files)
+foveal_warnings(demo)
+foveal_carry_cxx_runtime(demo)
+add_test(NAME example.demo COMMAND demo ${PROJECT_SOURCE_DIR}/samples/smollm2_layer.safetensors)

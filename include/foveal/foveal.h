@@ -1,0 +1,257 @@
+/* Foveal's C ABI.
+ *
+ * Describe an operation in a struct, where zero always means the default. Then either hand it to
+ * foveal_run, or take the three steps of an engine: foveal_prepare once, foveal_bind for each set
+ * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
+ *
+ * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
+ * between threads, except a recording.
+ */
+#ifndef FOVEAL_FOVEAL_H
+#define FOVEAL_FOVEAL_H
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming): this is C. */
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if !defined(FOVEAL_BUILDING_LIBRARY)
+#define FOVEAL_API
+#elif defined(_WIN32)
+#define FOVEAL_API __declspec(dllexport)
+#else
+#define FOVEAL_API __attribute__((visibility("default")))
+#endif
+
+/* A C caller can store any int in an enum, so C++ has to be able to read any int from one. */
+#ifdef __cplusplus
+#define FOVEAL_ENUM(name) enum name : int
+extern "C" {
+#else
+#define FOVEAL_ENUM(name) enum name
+#endif
+
+/* ---- Errors ---- */
+
+typedef FOVEAL_ENUM(foveal_status){
+    FOVEAL_OK = 0,
+    FOVEAL_ERROR_INVALID_ARGUMENT = 1,
+    FOVEAL_ERROR_UNSUPPORTED = 2, /* Valid, but this device or the forced kernel cannot run it. */
+    FOVEAL_ERROR_NO_DEVICE = 3,
+    FOVEAL_ERROR_OUT_OF_MEMORY = 4,
+    FOVEAL_ERROR_DEVICE_LOST = 5, /* Release the device and open it again. */
+    FOVEAL_ERROR_INTERNAL = 6,
+} foveal_status;
+
+/* The message of this thread's last failed call. It lasts until the thread's next failure. */
+FOVEAL_API const char* foveal_last_error(void);
+
+/* "major.minor.patch" */
+FOVEAL_API const char* foveal_version(void);
+
+/* ---- Devices ---- */
+
+typedef struct foveal_device foveal_device;
+
+typedef struct foveal_device_info {
+  uint32_t struct_size; /* Set it to sizeof(foveal_device_info) before the call. */
+  bool is_software;     /* A driver that runs on the CPU. */
+  char name[32];        /* What foveal_device_options.name takes, such as "vulkan:0". */
+  char description[256];
+  char driver[256];
+  uint64_t memory_bytes;
+} foveal_device_info;
+
+typedef FOVEAL_ENUM(foveal_feature){
+    FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them f16 arithmetic and subgroups. */
+    FOVEAL_FEATURE_LANE_LAYOUT = 2, /* The measured assignment of matrix elements to lanes. */
+} foveal_feature;
+
+typedef struct foveal_device_options {
+  uint32_t struct_size; /* sizeof(foveal_device_options) */
+  const char* name;     /* "vulkan", "vulkan:1"; NULL takes the best device. */
+  bool validate;        /* Load the API's validation layer, and turn its messages into errors. */
+  /* These make the device act as a smaller one. */
+  uint32_t disabled_features; /* foveal_feature bits */
+  uint32_t max_shared_bytes;
+  uint32_t max_workgroup_threads;
+} foveal_device_options;
+
+/* Devices are listed best first. A machine without a driver has none, which is no error. */
+FOVEAL_API foveal_status foveal_count_devices(uint32_t* count);
+FOVEAL_API foveal_status foveal_describe_listed_device(uint32_t index, foveal_device_info* info);
+
+/* options may be NULL. */
+FOVEAL_API foveal_status foveal_open_device(const foveal_device_options* options,
+                                            foveal_device** device);
+FOVEAL_API foveal_status foveal_describe_device(const foveal_device* device,
+                                                foveal_device_info* info);
+FOVEAL_API void foveal_release_device(foveal_device* device);
+
+/* ---- Buffers and tensors ---- */
+
+typedef struct foveal_buffer foveal_buffer;
+
+/* A new buffer's contents are undefined. Writing and reading return when the copy is done. */
+FOVEAL_API foveal_status foveal_create_buffer(foveal_device* device, uint64_t size_bytes,
+                                              foveal_buffer** buffer);
+FOVEAL_API foveal_status foveal_write_buffer(foveal_buffer* buffer, uint64_t offset_bytes,
+                                             const void* source, uint64_t size_bytes);
+FOVEAL_API foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_bytes,
+                                            void* destination, uint64_t size_bytes);
+FOVEAL_API void foveal_release_buffer(foveal_buffer* buffer);
+
+typedef FOVEAL_ENUM(foveal_dtype){
+    FOVEAL_DTYPE_NONE = 0, /* The tensor is not given. */
+    FOVEAL_DTYPE_F32 = 1,
+    FOVEAL_DTYPE_F16 = 2,
+    FOVEAL_DTYPE_BF16 = 3,
+    FOVEAL_DTYPE_I32 = 4,
+    FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
+} foveal_dtype;
+
+#define FOVEAL_MAX_RANK 4
+
+/* A view of a buffer or, for foveal_run only, of host memory. */
+typedef struct foveal_tensor {
+  foveal_buffer* buffer;
+  const void* host;      /* Written to if the tensor is an output. */
+  uint64_t offset_bytes; /* Of the element whose indices are all 0. */
+  foveal_dtype dtype;
+  uint32_t rank;
+  int64_t shape[FOVEAL_MAX_RANK];
+  /* In elements, of either sign. All zeros mean dense and row-major, unless exact_strides is set:
+   * then they repeat one element. Set it when the strides come from another library. */
+  int64_t strides[FOVEAL_MAX_RANK];
+  bool exact_strides;
+} foveal_tensor;
+
+/* ---- Operations ---- */
+
+typedef FOVEAL_ENUM(foveal_operation_kind){
+    FOVEAL_OPERATION_ATTEND = 1,
+    FOVEAL_OPERATION_MERGE = 2,
+} foveal_operation_kind;
+
+/* The first member of every operation. Its size lets the struct grow in later releases. */
+typedef struct foveal_operation {
+  foveal_operation_kind kind;
+  uint32_t struct_size;
+} foveal_operation;
+
+typedef FOVEAL_ENUM(foveal_kernel){
+    FOVEAL_KERNEL_AUTO = 0,
+    FOVEAL_KERNEL_PREFILL_MATRIX = 1,
+    FOVEAL_KERNEL_PREFILL_MATRIX_SHARED = 2,
+    FOVEAL_KERNEL_PREFILL_TILED = 3,
+    FOVEAL_KERNEL_DECODE_MATRIX = 4,
+    FOVEAL_KERNEL_DECODE_TILED = 5,
+} foveal_kernel;
+
+/* Overrides of the planner, for tests and measurements. What cannot run is an error. */
+typedef struct foveal_tuning {
+  foveal_kernel kernel;
+  uint32_t key_splits;
+  const char* tunables; /* "name=value,...", with names that may change between releases. */
+} foveal_tuning;
+
+/* Where the queries sit among the keys, which matters to causal, window and ALiBi. */
+typedef FOVEAL_ENUM(foveal_alignment){
+    FOVEAL_ALIGN_TO_LAST_KEY = 0, /* The last query sits at the last key. */
+    FOVEAL_ALIGN_TO_OFFSET = 1,   /* The first query sits at query_offset or query_offsets. */
+} foveal_alignment;
+
+/* What a kernel sets in the status word when it meets a bad value that the host could not see. */
+typedef FOVEAL_ENUM(foveal_fault){
+    FOVEAL_FAULT_KV_LENGTH = 1,
+    FOVEAL_FAULT_Q_LENGTH = 2,
+    FOVEAL_FAULT_QUERY_OFFSET = 4,
+} foveal_fault;
+
+/* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes. */
+typedef struct foveal_attend {
+  foveal_operation operation; /* FOVEAL_ATTEND */
+  foveal_tensor q;            /* [B, H, S, D] */
+  foveal_tensor k;            /* [B, Hkv, L, D] */
+  foveal_tensor v;            /* [B, Hkv, L, Dv], of k's dtype */
+  foveal_tensor out;          /* [B, H, S, Dv] */
+
+  /* The rest is optional. */
+  foveal_tensor lse; /* Output: the log-sum-exp, f32 [B, H, S]. */
+  float scale;       /* 0 is 1 / sqrt(D). For equal weights pass FLT_MIN. */
+  float softcap;
+  bool causal;
+  int64_t window; /* Keys that a query sees, its own included. Needs causal. */
+  foveal_alignment alignment;
+  int64_t query_offset;
+  foveal_tensor query_offsets; /* i32 [B] */
+  foveal_tensor mask;          /* bool or additive; broadcasts to [B, H, S, L] */
+  foveal_tensor alibi_slopes;  /* [H] */
+  foveal_tensor sinks;         /* [H] */
+  foveal_tensor gate;          /* [B, H, S, Dv] */
+  foveal_tensor kv_lengths;    /* i32 [B] */
+  foveal_tensor q_lengths;     /* i32 [B] */
+  foveal_tensor status;        /* i32 [1]. Kernels add foveal_fault bits and never clear them. */
+  bool round_cache_to_f16;     /* Lets an f32 cache use the matrix units, at f16 accuracy. */
+  foveal_tuning tuning;
+} foveal_attend;
+#define FOVEAL_ATTEND {FOVEAL_OPERATION_ATTEND, sizeof(foveal_attend)}
+
+/* Joins the results of attention over disjoint sets of keys. */
+typedef struct foveal_merge {
+  foveal_operation operation; /* FOVEAL_MERGE */
+  uint32_t part_count;
+  const foveal_tensor* outputs; /* part_count of [B, H, S, Dv] */
+  const foveal_tensor* lses;    /* part_count of f32 [B, H, S] */
+  foveal_tensor out;            /* [B, H, S, Dv] */
+  foveal_tensor lse;            /* Optional: f32 [B, H, S] */
+} foveal_merge;
+#define FOVEAL_MERGE {FOVEAL_OPERATION_MERGE, sizeof(foveal_merge)}
+
+/* ---- One call ---- */
+
+/* Runs an operation and waits for it. Tensors may be in host memory or in buffers, in any mix.
+ * After a failure, outputs in host memory are untouched. */
+FOVEAL_API foveal_status foveal_run(foveal_device* device, const foveal_operation* operation);
+
+/* Says, for a person, which kernels would run and why. The first line is a summary. The tensors
+ * need no memory. The text lasts until this thread calls foveal_explain again. */
+FOVEAL_API foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation,
+                                        const char** text);
+
+/* ---- Three steps ---- */
+
+typedef struct foveal_prepared foveal_prepared;
+typedef struct foveal_binding foveal_binding;
+typedef struct foveal_recording foveal_recording;
+
+/* Compiles for every call like `signature`: the same dtypes, heads, head sizes and set of options;
+ * at most its batch, queries and keys; q, k and v aligned as well. The tensors need no memory. */
+FOVEAL_API foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
+                                        foveal_prepared** prepared);
+/* Enough for any of those calls. Calls that run one after another can share their scratch. */
+FOVEAL_API uint64_t foveal_scratch_bytes(const foveal_prepared* prepared);
+FOVEAL_API void foveal_release_prepared(foveal_prepared* prepared);
+
+/* Ties one call's tensors and parameters to a prepared operation. The scratch offset is a multiple
+ * of 16; scratch may be NULL if none is needed. */
+FOVEAL_API foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call,
+                                     foveal_buffer* scratch, uint64_t scratch_offset_bytes,
+                                     foveal_binding** binding);
+FOVEAL_API void foveal_release_binding(foveal_binding* binding);
+
+/* A list of calls for the device's own queue. Each call sees the results of those before it. */
+FOVEAL_API foveal_status foveal_create_recording(foveal_device* device,
+                                                 foveal_recording** recording);
+FOVEAL_API foveal_status foveal_record(foveal_recording* recording, const foveal_binding* binding);
+/* Runs the calls and waits; it can be repeated. device_seconds, if not NULL, gets the time that
+ * they took on the device. */
+FOVEAL_API foveal_status foveal_run_recording(foveal_recording* recording, double* device_seconds);
+FOVEAL_API void foveal_release_recording(foveal_recording* recording);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
+
+#endif

@@ -1,0 +1,203 @@
+// C++ over foveal.h: shared ownership, exceptions and a one-call form. The operation structs are
+// the C ones, and their `operation` member is filled in here.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace foveal {
+
+using Tensor = foveal_tensor;
+using Attend = foveal_attend;
+using Merge = foveal_merge;
+using DeviceInfo = foveal_device_info;
+using DeviceOptions = foveal_device_options;
+using Shape = std::vector<std::int64_t>;
+
+class Error : public std::runtime_error {
+ public:
+  Error(foveal_status status, const std::string& message)
+      : std::runtime_error(message), status_(status) {}
+  [[nodiscard]] foveal_status status() const noexcept { return status_; }
+
+ private:
+  foveal_status status_;
+};
+
+namespace detail {
+
+inline void check(foveal_status status) {
+  if (status != FOVEAL_OK) throw Error(status, foveal_last_error());
+}
+
+// Calls a C function whose last argument receives a new handle.
+template <class Handle, class Create, class... Arguments>
+std::shared_ptr<Handle> own(void (*release)(Handle*), Create create, Arguments... arguments) {
+  Handle* handle = nullptr;
+  check(create(arguments..., &handle));
+  return {handle, release};
+}
+
+inline const foveal_operation* header(Attend& attend) {
+  return &(attend.operation = FOVEAL_ATTEND);
+}
+inline const foveal_operation* header(Merge& merge) { return &(merge.operation = FOVEAL_MERGE); }
+
+}  // namespace detail
+
+// A dense tensor without memory, which is enough for `prepare` and `explain`.
+inline Tensor tensor(foveal_dtype dtype, const Shape& shape) {
+  if (shape.size() > FOVEAL_MAX_RANK) {
+    throw Error(FOVEAL_ERROR_INVALID_ARGUMENT,
+                "a tensor has " + std::to_string(shape.size()) + " axes, and the limit is 4");
+  }
+  Tensor result{};
+  result.dtype = dtype;
+  result.rank = static_cast<std::uint32_t>(shape.size());
+  std::ranges::copy(shape, std::begin(result.shape));
+  return result;
+}
+
+// A dense tensor in host memory, for `Device::run`.
+inline Tensor tensor(const void* host, foveal_dtype dtype, const Shape& shape) {
+  Tensor result = tensor(dtype, shape);
+  result.host = host;
+  return result;
+}
+
+inline Tensor tensor(const float* host, const Shape& shape) {
+  return tensor(host, FOVEAL_DTYPE_F32, shape);
+}
+
+class Buffer {
+ public:
+  Buffer() = default;
+  explicit Buffer(std::shared_ptr<foveal_buffer> handle) : handle_(std::move(handle)) {}
+
+  void write(const void* source, std::uint64_t size_bytes, std::uint64_t offset_bytes = 0) const {
+    detail::check(foveal_write_buffer(handle(), offset_bytes, source, size_bytes));
+  }
+  void read(void* destination, std::uint64_t size_bytes, std::uint64_t offset_bytes = 0) const {
+    detail::check(foveal_read_buffer(handle(), offset_bytes, destination, size_bytes));
+  }
+  // A dense view, valid while this buffer lives.
+  [[nodiscard]] Tensor tensor(foveal_dtype dtype, const Shape& shape,
+                              std::uint64_t offset_bytes = 0) const {
+    Tensor result = foveal::tensor(dtype, shape);
+    result.buffer = handle();
+    result.offset_bytes = offset_bytes;
+    return result;
+  }
+  [[nodiscard]] foveal_buffer* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<foveal_buffer> handle_;
+};
+
+class Binding {
+ public:
+  explicit Binding(std::shared_ptr<foveal_binding> handle) : handle_(std::move(handle)) {}
+  [[nodiscard]] foveal_binding* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<foveal_binding> handle_;
+};
+
+class Prepared {
+ public:
+  explicit Prepared(std::shared_ptr<foveal_prepared> handle) : handle_(std::move(handle)) {}
+
+  [[nodiscard]] std::uint64_t scratch_bytes() const { return foveal_scratch_bytes(handle()); }
+  template <class Operation>
+  [[nodiscard]] Binding bind(Operation call, const Buffer& scratch = {},
+                             std::uint64_t scratch_offset_bytes = 0) const {
+    return Binding(detail::own(foveal_release_binding, foveal_bind, handle(), detail::header(call),
+                               scratch.handle(), scratch_offset_bytes));
+  }
+  [[nodiscard]] foveal_prepared* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<foveal_prepared> handle_;
+};
+
+class Recording {
+ public:
+  explicit Recording(std::shared_ptr<foveal_recording> handle) : handle_(std::move(handle)) {}
+
+  void record(const Binding& binding) {
+    detail::check(foveal_record(handle_.get(), binding.handle()));
+  }
+  // Returns the seconds that the calls took on the device.
+  double run() {
+    double seconds = 0;
+    detail::check(foveal_run_recording(handle_.get(), &seconds));
+    return seconds;
+  }
+  [[nodiscard]] foveal_recording* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<foveal_recording> handle_;
+};
+
+class Device {
+ public:
+  explicit Device(std::shared_ptr<foveal_device> handle) : handle_(std::move(handle)) {}
+  explicit Device(DeviceOptions options = {}) {
+    options.struct_size = sizeof options;
+    handle_ = detail::own(foveal_release_device, foveal_open_device, &options);
+  }
+
+  [[nodiscard]] DeviceInfo info() const {
+    DeviceInfo info{};
+    info.struct_size = sizeof info;
+    detail::check(foveal_describe_device(handle(), &info));
+    return info;
+  }
+  [[nodiscard]] Buffer create_buffer(std::uint64_t size_bytes) const {
+    return Buffer(detail::own(foveal_release_buffer, foveal_create_buffer, handle(), size_bytes));
+  }
+  [[nodiscard]] Recording create_recording() const {
+    return Recording(detail::own(foveal_release_recording, foveal_create_recording, handle()));
+  }
+  template <class Operation>
+  [[nodiscard]] Prepared prepare(Operation signature) const {
+    return Prepared(
+        detail::own(foveal_release_prepared, foveal_prepare, handle(), detail::header(signature)));
+  }
+  template <class Operation>
+  void run(Operation call) const {
+    detail::check(foveal_run(handle(), detail::header(call)));
+  }
+  template <class Operation>
+  [[nodiscard]] std::string explain(Operation call) const {
+    const char* text = nullptr;
+    detail::check(foveal_explain(handle(), detail::header(call), &text));
+    return text;
+  }
+  [[nodiscard]] foveal_device* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<foveal_device> handle_;
+};
+
+// Best first.
+inline std::vector<DeviceInfo> devices() {
+  std::uint32_t count = 0;
+  detail::check(foveal_count_devices(&count));
+  std::vector<DeviceInfo> infos(count);
+  for (std::uint32_t index = 0; index < count; ++index) {
+    infos[index].struct_size = sizeof(DeviceInfo);
+    detail::check(foveal_describe_listed_device(index, &infos[index]));
+  }
+  return infos;
+}
+
+}  // namespace foveal

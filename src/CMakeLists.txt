@@ -1,0 +1,40 @@
+find_package(Threads REQUIRED)
+find_package(VulkanHeaders 1.4.311 CONFIG REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
+find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
+
+add_library(foveal_headers INTERFACE)
+target_include_directories(foveal_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(foveal_headers SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
+
+add_library(foveal_portable OBJECT)
+foveal_sources(foveal_portable core plan runtime api)
+target_compile_definitions(foveal_portable PRIVATE FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(foveal_portable PRIVATE foveal_headers)
+
+add_library(foveal_vulkan OBJECT)
+foveal_sources(foveal_vulkan vulkan)
+foveal_embed_shaders(foveal_vulkan
+  PLAIN prefill_tiled decode_tiled join_splits merge
+  MATRIX prefill_matrix decode_matrix probe_lanes)
+target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})
+target_link_libraries(foveal_vulkan PRIVATE foveal_headers Vulkan::Headers)
+target_precompile_headers(foveal_vulkan PRIVATE vulkan/api.hpp)
+set_source_files_properties(vulkan/vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+set(library_parts foveal_portable foveal_vulkan Threads::Threads ${CMAKE_DL_LIBS})
+
+# The product: only the C ABI shows.
+add_library(foveal SHARED)
+add_library(foveal::foveal ALIAS foveal)
+target_link_libraries(foveal PRIVATE ${library_parts})
+target_include_directories(foveal INTERFACE ${PROJECT_SOURCE_DIR}/include)
+foveal_carry_cxx_runtime(foveal)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  target_link_options(foveal PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
+
+# The same code with its insides showing, and the means to check it, for the command line and tests.
+add_library(foveal_internal STATIC)
+foveal_sources(foveal_internal reference check)
+target_link_libraries(foveal_internal PUBLIC foveal_headers PRIVATE ${library_parts})

@@ -1,0 +1,58 @@
+// What all entry points of the C ABI share: the handles, and the one place where exceptions end.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <memory>
+
+#include "core/backend.hpp"
+#include "core/error.hpp"
+#include "runtime/prepared.hpp"
+
+struct foveal_device {
+  std::shared_ptr<foveal::core::Device> object;
+};
+
+struct foveal_prepared {
+  foveal::runtime::Prepared object;
+};
+
+struct foveal_binding {
+  std::shared_ptr<const foveal::core::Binding> object;
+};
+
+struct foveal_recording {
+  std::unique_ptr<foveal::core::Recording> object;
+};
+
+namespace foveal::api {
+
+// Stores the message of the exception in flight for foveal_last_error.
+foveal_status report_exception(const char* subject) noexcept;
+
+template <class Body>
+foveal_status guarded(const char* subject, Body body) noexcept {
+  try {
+    body();
+    return FOVEAL_OK;
+  } catch (...) {
+    return report_exception(subject);
+  }
+}
+
+template <class Value>
+Value& given(Value* pointer, const char* name) {
+  core::require(pointer != nullptr, "{} is null", name);
+  return *pointer;
+}
+
+// Sets a caller's handle to what `make` returns, or to null if that fails.
+template <class Handle, class Make>
+foveal_status create(const char* subject, Handle** handle, Make make) noexcept {
+  return guarded(subject, [&] {
+    given(handle, "the pointer for the result") = nullptr;
+    *handle = new Handle{make()};
+  });
+}
+
+}  // namespace foveal::api

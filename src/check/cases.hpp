@@ -1,0 +1,19 @@
+// The one list of cases that every back end and kernel has to pass.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "check/trial.hpp"
+
+namespace foveal::check {
+
+// Kinds of mistake that attention libraries have shipped, each with its known right answer.
+std::vector<Case> fault_cases();
+// Each option, dtype, layout and edge of a size.
+std::vector<Case> option_cases();
+std::vector<Case> merge_cases();
+// Random shapes with random combinations of options.
+Case random_case(std::uint64_t seed);
+
+}  // namespace foveal::check

@@ -1,0 +1,43 @@
+#include "check/compare.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "reference/reference.hpp"
+
+namespace foveal::check {
+namespace {
+
+double relative(double difference, double unit) {
+  if (difference == 0) return 0;
+  return std::isnan(difference / unit) ? std::numeric_limits<double>::infinity() : difference / unit;
+}
+
+template <class Operation>
+RowError measure(const Operation& operation, core::Axes index, double value_scale) {
+  const reference::Row expected = reference::compute_row(operation, index);
+  RowError error;
+  if (operation.lse && operation.lse.host_element(index) != expected.lse) {
+    error.lse = relative(std::abs(operation.lse.host_element(index) - expected.lse), std::max(1.0, std::abs(expected.lse)));
+  }
+  double squares = 0;
+  for (const double value : expected.values) {
+    squares += std::pow(operation.out.host_element(index) - value, 2);
+    ++index[core::channel_axis];
+  }
+  error.values = relative(std::sqrt(squares), std::max(expected.norm, value_scale * expected.noise_norm));
+  return error;
+}
+
+}  // namespace
+
+RowError row_error(const core::Attend& attend, const core::Axes& row, double value_scale) {
+  return measure(attend, row, value_scale);
+}
+
+RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale) {
+  return measure(merge, row, value_scale);
+}
+
+}  // namespace foveal::check

@@ -1,0 +1,18 @@
+// How far a result in host memory is from the reference.
+#pragma once
+
+#include "core/operation.hpp"
+
+namespace foveal::check {
+
+// Both are infinite for a NaN, and for anything but the exact result of a row without keys.
+struct RowError {
+  double values = 0;  // As docs/operations.md defines it.
+  double lse = 0;     // Relative to the log-sum-exp, or to 1 if that is larger.
+};
+
+// `value_scale` is the standard deviation of V.
+RowError row_error(const core::Attend& attend, const core::Axes& row, double value_scale = 1);
+RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale = 1);
+
+}  // namespace foveal::check

@@ -1,0 +1,29 @@
+#include "check/runner.hpp"
+
+#include "check/cases.hpp"
+
+namespace foveal::check {
+
+std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed) {
+  std::vector<Case> cases;
+  for (const std::vector<Case>& group : {fault_cases(), option_cases(), merge_cases()}) {
+    cases.insert(cases.end(), group.begin(), group.end());
+  }
+  for (std::uint64_t index = 0; index < random_count; ++index) cases.push_back(random_case(first_seed + index));
+  return cases;
+}
+
+Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_kernel kernel) {
+  Trial trial(device, arena, kernel);
+  try {
+    to_run.body(trial);
+  } catch (const Error& error) {
+    const bool cannot_run = error.status() == FOVEAL_ERROR_UNSUPPORTED && kernel != FOVEAL_KERNEL_AUTO;
+    return {cannot_run ? Outcome::skipped : Outcome::failed, error.what()};
+  } catch (const std::exception& error) {
+    return {Outcome::failed, error.what()};
+  }
+  return {.error = trial.worst_error()};
+}
+
+}  // namespace foveal::check

@@ -1,0 +1,151 @@
+#include "check/trial.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "check/compare.hpp"
+#include "core/text.hpp"
+#include "reference/reference.hpp"
+
+namespace foveal::check {
+
+Values constant(double value) {
+  return [value](const Index&) { return value; };
+}
+
+Values counting(std::size_t axis, double first) {
+  return [=](const Index& index) { return first + static_cast<double>(index[axis]); };
+}
+
+Values listed(std::size_t axis, std::vector<double> values) {
+  return [axis, values = std::move(values)](const Index& index) { return values.at(static_cast<std::size_t>(index[axis])); };
+}
+
+Trial::Trial(const Device& device, Arena& arena, foveal_kernel kernel)
+    : device_(device), arena_(arena), kernel_(kernel) {
+  arena_.clear();
+}
+
+Values Trial::normal(double deviation) {
+  return [this, deviation](const Index&) { return deviation * random_.normal(); };
+}
+
+Tensor Trial::tensor(foveal_dtype dtype, const Shape& shape, const Values& values, const Layout& layout) {
+  const Tensor placed = arena_.place(dtype, shape, layout);
+  arena_.fill(placed, values);
+  return placed;
+}
+
+Tensor Trial::integers(const std::vector<std::int64_t>& values) {
+  return tensor(FOVEAL_DTYPE_I32, {std::ssize(values)}, listed(0, {values.begin(), values.end()}));
+}
+
+Attend Trial::random_attend(const Sizes& sizes) {
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] = sizes;
+  const std::int64_t value_dim = given_value_dim != 0 ? given_value_dim : head_dim;
+  return {.q = tensor(dtype, {batch, q_heads, q_length, head_dim}, normal()),
+          .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}, normal()),
+          .v = tensor(dtype, {batch, kv_heads, kv_length, value_dim}, normal()),
+          .out = arena_.place(dtype, {batch, q_heads, q_length, value_dim}),
+          .lse = arena_.place(f32, {batch, q_heads, q_length})};
+}
+
+Attend Trial::mean_attend(const Sizes& sizes, const Values& values) {
+  const Attend attend = random_attend(sizes);
+  arena_.fill(attend.q, constant(0));
+  arena_.fill(attend.k, constant(1));
+  arena_.fill(attend.v, values);
+  return attend;
+}
+
+template <class Operation>
+Recording Trial::record_operation(const Operation& operation) {
+  const Prepared prepared = device_.prepare(operation);
+  const std::uint64_t offset = arena_.reserve(prepared.scratch_bytes());
+  scratch_.push_back({static_cast<std::int64_t>(offset), static_cast<std::int64_t>(offset + prepared.scratch_bytes())});
+  Recording recording = device_.create_recording();
+  recording.record(prepared.bind(operation, arena_.buffer(), offset));
+  return recording;
+}
+
+Recording Trial::record(Attend attend) {
+  attend.tuning.kernel = kernel_;
+  return record_operation(attend);
+}
+
+void Trial::execute(Recording& recording, const foveal_operation* operation) {
+  const core::Operation mirrored = arena_.mirrored(operation);
+  const std::vector<const core::Tensor*> tensors = core::tensors_of(mirrored);
+  std::array<std::byte, 4> junk{};
+  junk.fill(std::byte{0xff});
+  for (const core::Tensor* tensor : tensors) {
+    if (*tensor && tensor->access == core::Access::write) core::copy_elements({.host = junk.data(), .dtype = tensor->dtype}, *tensor);
+  }
+  std::vector<std::byte> expected = arena_.bytes();
+  arena_.upload();
+  recording.run();
+  arena_.download();
+
+  for (const core::Tensor* tensor : tensors) {
+    if (!*tensor || tensor->access == core::Access::read) continue;
+    core::Tensor allowed = *tensor;
+    allowed.host = expected.data();
+    core::copy_elements(*tensor, allowed);
+  }
+  for (const auto [begin, end] : scratch_) {
+    std::copy(arena_.bytes().begin() + begin, arena_.bytes().begin() + end, expected.begin() + begin);
+  }
+  const auto changed = std::ranges::mismatch(expected, arena_.bytes()).in1;
+  expect(changed == expected.end(), core::format("byte {}, outside the outputs, was changed", changed - expected.begin()));
+}
+
+void Trial::execute(Recording& recording, Attend attend) { execute(recording, detail::header(attend)); }
+
+template <class Operation>
+void Trial::compare_rows(const Operation& operation, const Accuracy& accuracy) {
+  tolerance_ = accuracy.tolerance != 0 ? accuracy.tolerance : reference::tolerance(operation);
+  core::for_each_row(operation.out.shape, [&](const Index& row) {
+    const auto [values, lse] = row_error(operation, row, accuracy.value_scale);
+    if (values > tolerance_ || lse > tolerance_) {
+      throw Failure(core::format("row [{}, {}, {}] is off by {:.3g} and its log-sum-exp by {:.3g}; the tolerance is {}",
+                                 row[0], row[1], row[2], values, lse, tolerance_));
+    }
+    worst_error_ = std::max(worst_error_, values / tolerance_);
+  });
+}
+
+void Trial::compare(Attend attend, const Accuracy& accuracy) {
+  compare_rows(std::get<core::Attend>(arena_.mirrored(detail::header(attend))), accuracy);
+}
+
+void Trial::run(Attend attend, const Accuracy& accuracy) {
+  Recording recording = record(attend);
+  execute(recording, attend);
+  compare(attend, accuracy);
+}
+
+void Trial::run(Merge merge) {
+  Recording recording = record_operation(merge);
+  execute(recording, detail::header(merge));
+  compare_rows(std::get<core::Merge>(arena_.mirrored(detail::header(merge))), {});
+}
+
+void Trial::expect_values(const Tensor& tensor, const Values& expected) {
+  Index shape{1, 1, 1, 1};
+  std::copy_n(std::begin(tensor.shape), tensor.rank, shape.begin());
+  core::for_each_row(shape, [&](Index index) {
+    for (; index.back() < shape.back(); ++index.back()) {
+      const double wanted = expected(index);
+      const double found = arena_.at(tensor, index);
+      if (found == wanted || (std::isfinite(wanted) && std::abs(found - wanted) <= tolerance_ * std::max(std::abs(wanted), 1e-3))) continue;
+      throw Failure(core::format("element [{}] is {}, but must be {}", core::join(index, ", "), found, wanted));
+    }
+  });
+}
+
+void Trial::expect(bool holds, const std::string& what) {
+  if (!holds) throw Failure(what);
+}
+
+}  // namespace foveal::check

@@ -1,0 +1,96 @@
+// One case on one device with one kernel: what a case builds its tensors with, and runs them through.
+#pragma once
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "check/arena.hpp"
+#include "check/random.hpp"
+
+namespace foveal::check {
+
+inline constexpr foveal_dtype f32 = FOVEAL_DTYPE_F32;
+inline constexpr foveal_dtype f16 = FOVEAL_DTYPE_F16;
+inline constexpr foveal_dtype bf16 = FOVEAL_DTYPE_BF16;
+
+class Failure : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Sizes {
+  std::int64_t batch = 1;
+  std::int64_t q_heads = 1;
+  std::int64_t kv_heads = 1;
+  std::int64_t q_length = 1;
+  std::int64_t kv_length = 1;
+  std::int64_t head_dim = 64;
+  std::int64_t value_dim = 0;  // 0 is the head_dim.
+  foveal_dtype dtype = f16;
+};
+
+// What a run is held to, where its inputs are not of unit variance.
+struct Accuracy {
+  double tolerance = 0;  // 0 is the documented one.
+  double value_scale = 1;
+};
+
+class Trial {
+ public:
+  Trial(const Device& device, Arena& arena, foveal_kernel kernel);
+
+  [[nodiscard]] Arena& arena() { return arena_; }
+  [[nodiscard]] Random& random() { return random_; }
+  // Of all runs so far, as a share of their tolerance.
+  [[nodiscard]] double worst_error() const { return worst_error_; }
+
+  Values normal(double deviation = 1);
+  Tensor tensor(foveal_dtype dtype, const Shape& shape, const Values& values, const Layout& layout = {});
+  Tensor integers(const std::vector<std::int64_t>& values);
+  // With normal inputs, and a log-sum-exp.
+  Attend random_attend(const Sizes& sizes);
+  // With q all 0 and K all 1, so that the result is the mean of the visible rows of V.
+  Attend mean_attend(const Sizes& sizes, const Values& values);
+
+  // Runs it through prepare, bind and record. Every row must agree with the reference, and no byte
+  // outside the outputs and the scratch may change.
+  void run(Attend attend, const Accuracy& accuracy = {});
+  void run(Merge merge);
+  // The same in steps, to run a recording again, or for inputs that the reference cannot take.
+  Recording record(Attend attend);
+  void execute(Recording& recording, Attend attend);
+  void compare(Attend attend, const Accuracy& accuracy = {});
+
+  void expect_values(const Tensor& tensor, const Values& expected);
+  static void expect(bool holds, const std::string& what);
+
+ private:
+  template <class Operation>
+  Recording record_operation(const Operation& operation);
+  void execute(Recording& recording, const foveal_operation* operation);
+  template <class Operation>
+  void compare_rows(const Operation& operation, const Accuracy& accuracy);
+
+  Device device_;
+  Arena& arena_;
+  foveal_kernel kernel_;
+  Random random_{0};
+  std::vector<core::ByteRange> scratch_;
+  double tolerance_ = 0;  // Of the last run.
+  double worst_error_ = 0;
+};
+
+struct Case {
+  std::string name;
+  std::function<void(Trial&)> body;
+  bool uses_attend = true;  // If not, the choice of kernel means nothing to it.
+};
+
+Values constant(double value);
+// The index along an axis, plus `first`.
+Values counting(std::size_t axis, double first = 0);
+// values[index along the axis]
+Values listed(std::size_t axis, std::vector<double> values);
+
+}  // namespace foveal::check

@@ -1,0 +1,66 @@
+// Turns a caller's tensors into validated ones. Every operation's checks are made of these.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+
+#include "core/tensor.hpp"
+
+namespace foveal::core {
+
+// The axes that a caller's tensor has, in order, and their description for errors.
+struct Form {
+  std::uint32_t rank;
+  std::array<Axis, 4> axes;
+  const char* description;
+};
+
+namespace forms {
+inline constexpr Form rows{
+    4, {entry_axis, head_axis, token_axis, channel_axis}, "[batch, heads, length, head_dim]"};
+inline constexpr Form per_row{3, {entry_axis, head_axis, token_axis}, "[batch, q_heads, q_length]"};
+inline constexpr Form per_head{1, {head_axis}, "[q_heads]"};
+inline constexpr Form per_entry{1, {entry_axis}, "[batch]"};
+inline constexpr Form single{1, {channel_axis}, "[1]"};
+}  // namespace forms
+
+class Argument {
+ public:
+  Argument(std::string name, const foveal_tensor& given, const Form& form,
+           Access access = Access::read);
+
+  // The checks below pass for a tensor that is not given, except this one.
+  Argument& required();
+  Argument& of_dtype(std::initializer_list<foveal_dtype> allowed);
+  Argument& of_floats() {
+    return of_dtype({FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16});
+  }
+  // Only the axes of the form are compared.
+  Argument& of_shape(const Axes& expected);
+  Argument& broadcast_to(const Axes& expected);
+  // Checks what the host can see; kernels check the rest.
+  Argument& with_values_in(std::int64_t lowest, std::int64_t highest);
+
+  operator Tensor() const { return tensor_; }  // NOLINT(*-explicit-*): ends a chain of checks.
+
+ private:
+  void read_layout(const foveal_tensor& given);
+  void check_memory() const;
+  [[nodiscard]] std::string shape_text(const Axes& shape) const;
+
+  Form form_;
+  Tensor tensor_;
+};
+
+// The form of a tensor that lines up with the last axes, as in NumPy's broadcasting.
+Form trailing_axes(std::uint32_t rank, const char* description);
+
+// A struct from any release: members that the caller's lacks are zero, and members that this one
+// lacks must be.
+void copy_sized_struct(const void* source, std::size_t source_bytes, void* destination,
+                       std::size_t destination_bytes, std::size_t least_bytes);
+
+}  // namespace foveal::core

@@ -1,0 +1,67 @@
+// What a back end implements. Everything that reaches it has been validated.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "core/buffer.hpp"
+#include "core/explanation.hpp"
+#include "core/operation.hpp"
+
+namespace foveal::core {
+
+struct DeviceInfo {
+  std::string name;
+  std::string description;
+  std::string driver;
+  bool is_software = false;
+  std::uint64_t memory_bytes = 0;
+};
+
+struct Scratch {
+  std::shared_ptr<Buffer> buffer;
+  std::int64_t offset_bytes = 0;
+};
+
+class Binding {
+ public:
+  virtual ~Binding() = default;
+};
+
+class Prepared {
+ public:
+  virtual ~Prepared() = default;
+  [[nodiscard]] virtual std::uint64_t scratch_bytes() const = 0;
+  [[nodiscard]] virtual std::shared_ptr<const Binding> bind(const Operation& call,
+                                                            const Scratch& scratch) const = 0;
+};
+
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  virtual void record(std::shared_ptr<const Binding> binding) = 0;
+  // Returns the seconds spent on the device.
+  virtual double run() = 0;
+};
+
+// A one-off call need not wait for kernels that only other shapes would use.
+enum class Coverage : std::uint8_t { this_shape, all_smaller_shapes };
+
+// Whether an explanation compiles the kernels, to add what the driver says of them.
+enum class Detail : std::uint8_t { plan, compiled };
+
+class Device {
+ public:
+  virtual ~Device() = default;
+  [[nodiscard]] virtual const DeviceInfo& info() const = 0;
+  [[nodiscard]] virtual std::shared_ptr<Buffer> create_buffer(std::uint64_t size_bytes) = 0;
+  [[nodiscard]] virtual std::unique_ptr<Recording> create_recording() = 0;
+  [[nodiscard]] virtual std::unique_ptr<Prepared> prepare(const Operation& signature,
+                                                          Coverage coverage) = 0;
+  [[nodiscard]] virtual Explanation explain(const Operation& call, Detail detail) = 0;
+};
+
+}  // namespace foveal::core

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace foveal::core {
+
+// Memory on a device. Its start is aligned to at least 16 bytes.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+  [[nodiscard]] virtual std::uint64_t size_bytes() const = 0;
+  // The caller has checked the range.
+  virtual void write(std::uint64_t offset_bytes, std::span<const std::byte> source) = 0;
+  virtual void read(std::uint64_t offset_bytes, std::span<std::byte> destination) const = 0;
+};
+
+}  // namespace foveal::core
+
+struct foveal_buffer {
+  std::shared_ptr<foveal::core::Buffer> object;
+};

@@ -1,0 +1,104 @@
+#include "core/dtype.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace foveal::core {
+namespace {
+
+struct DtypeFacts {
+  const char* name;
+  std::int64_t size_bytes;
+};
+
+// By enum value.
+constexpr std::array<DtypeFacts, 6> facts{
+    {{"none", 0}, {"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i32", 4}, {"bool", 1}}};
+
+template <class Value>
+Value load(const std::byte* address) {
+  Value value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class Value>
+void store(std::byte* address, Value value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
+float widen_f16(std::uint32_t bits) {
+  const std::uint32_t magnitude = bits & 0x7fffU;
+  // Moved into a float's fields, only the exponent's bias is off; that covers subnormals too.
+  const float value = magnitude >= 0x7c00U ? std::bit_cast<float>(magnitude << 13U | 0x7f800000U)
+                                           : std::bit_cast<float>(magnitude << 13U) * 0x1p112F;
+  return (bits & 0x8000U) != 0 ? -value : value;
+}
+
+// Drops the low bits of a number, to nearest even.
+std::uint32_t round_off(std::uint32_t bits, std::uint32_t dropped) {
+  return (bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1U)) >> dropped;
+}
+
+std::uint16_t narrow_to_f16(float value) {
+  const float magnitude = std::abs(value);
+  std::uint32_t bits = 0x7e00U;
+  if (magnitude < 0x1p-14F) {
+    bits = static_cast<std::uint32_t>(std::nearbyint(magnitude * 0x1p24F));
+  } else if (!std::isnan(value)) {
+    bits = std::min(round_off(std::bit_cast<std::uint32_t>(magnitude) - 0x38000000U, 13), 0x7c00U);
+  }
+  return static_cast<std::uint16_t>(bits | (std::signbit(value) ? 0x8000U : 0U));
+}
+
+std::uint16_t narrow_to_bf16(float value) {
+  if (std::isnan(value)) return 0x7fc0U;
+  return static_cast<std::uint16_t>(round_off(std::bit_cast<std::uint32_t>(value), 16));
+}
+
+}  // namespace
+
+bool is_known(foveal_dtype dtype) { return static_cast<std::size_t>(dtype) < facts.size(); }
+
+bool is_float(foveal_dtype dtype) {
+  return dtype == FOVEAL_DTYPE_F32 || dtype == FOVEAL_DTYPE_F16 || dtype == FOVEAL_DTYPE_BF16;
+}
+
+std::int64_t size_of(foveal_dtype dtype) { return facts.at(dtype).size_bytes; }
+const char* name_of(foveal_dtype dtype) { return facts.at(dtype).name; }
+
+std::optional<foveal_dtype> dtype_named(std::string_view name) {
+  for (std::size_t index = 1; index < facts.size(); ++index) {
+    if (name == facts.at(index).name) return static_cast<foveal_dtype>(index);
+  }
+  return std::nullopt;
+}
+
+double load_element(const std::byte* address, foveal_dtype dtype) {
+  switch (dtype) {
+    case FOVEAL_DTYPE_F32: return load<float>(address);
+    case FOVEAL_DTYPE_F16: return widen_f16(load<std::uint16_t>(address));
+    case FOVEAL_DTYPE_BF16:
+      return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16U);
+    case FOVEAL_DTYPE_I32: return load<std::int32_t>(address);
+    case FOVEAL_DTYPE_BOOL: return load<std::uint8_t>(address) != 0 ? 1 : 0;
+    case FOVEAL_DTYPE_NONE: break;
+  }
+  return 0;
+}
+
+void store_element(std::byte* address, foveal_dtype dtype, double value) {
+  switch (dtype) {
+    case FOVEAL_DTYPE_F32: store(address, static_cast<float>(value)); break;
+    case FOVEAL_DTYPE_F16: store(address, narrow_to_f16(static_cast<float>(value))); break;
+    case FOVEAL_DTYPE_BF16: store(address, narrow_to_bf16(static_cast<float>(value))); break;
+    case FOVEAL_DTYPE_I32: store(address, static_cast<std::int32_t>(value)); break;
+    case FOVEAL_DTYPE_BOOL: store(address, static_cast<std::uint8_t>(value != 0)); break;
+    case FOVEAL_DTYPE_NONE: break;
+  }
+}
+
+}  // namespace foveal::core

@@ -1,0 +1,18 @@
+// The limits that docs/limits.md states.
+#pragma once
+
+#include <cstdint>
+
+namespace foveal::core {
+
+inline constexpr std::int64_t max_head_dim = 576;
+inline constexpr std::int64_t max_heads = 65535;
+// Of any axis, and of a query offset either way. Sums of a few of these still fit in 32 bits.
+inline constexpr std::int64_t max_length = std::int64_t{1} << 28;
+// Batch x query heads x queries.
+inline constexpr std::int64_t max_rows = std::int64_t{1} << 30;
+inline constexpr std::int64_t max_span_bytes = std::int64_t{1} << 48;
+inline constexpr std::uint32_t max_merge_parts = 128;
+inline constexpr std::uint32_t max_key_splits = 1024;
+
+}  // namespace foveal::core

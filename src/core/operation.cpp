@@ -1,0 +1,124 @@
+#include "core/operation.hpp"
+
+#include "core/arguments.hpp"
+#include "core/error.hpp"
+
+namespace foveal::core {
+namespace {
+
+template <class Struct>
+Operation validate_as(const foveal_operation* given) {
+  Struct copy;
+  // When a struct grows, its size in the first release stays the least that is accepted.
+  copy_sized_struct(given, given->struct_size, &copy, sizeof copy, sizeof copy);
+  return validate(copy);
+}
+
+Operation validate_by_kind(const foveal_operation* given) {
+  switch (given->kind) {
+    case FOVEAL_OPERATION_ATTEND: return validate_as<foveal_attend>(given);
+    case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
+  }
+  fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+       "kind has the unknown value {}; start the struct with FOVEAL_ATTEND or its like",
+       int{given->kind});
+}
+
+bool has_no_gaps(const Tensor& tensor) {
+  std::int64_t bytes = size_of(tensor.dtype);
+  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    if (tensor.strides[axis] == 0) continue;
+    if (tensor.shape[axis] > (tensor.span().end - tensor.span().begin) / bytes) return false;
+    bytes *= tensor.shape[axis];
+  }
+  return bytes == tensor.span().end - tensor.span().begin;
+}
+
+// Views with gaps can interleave without touching, as packed rows do, so only certain overlap counts.
+bool surely_overlap(const Tensor& a, const Tensor& b) {
+  if (!a.buffer || a.buffer != b.buffer || a.is_empty() || b.is_empty()) return false;
+  const auto covers_an_end_of = [](const Tensor& solid, const Tensor& other) {
+    return has_no_gaps(solid) && has_an_end_in(other, solid.buffer.get(), solid.span());
+  };
+  return a.offset_bytes == b.offset_bytes || covers_an_end_of(a, b) || covers_an_end_of(b, a);
+}
+
+void check_outputs_stand_alone(const Operation& operation) {
+  const std::vector<const Tensor*> tensors = tensors_of(operation);
+  for (const Tensor* output : tensors) {
+    if (output->access == Access::read) continue;
+    for (const Tensor* other : tensors) {
+      require(other == output || !surely_overlap(*output, *other), "{} overlaps {} in their buffer",
+              output->name, other->name);
+    }
+  }
+}
+
+void check_trait(const Trait& prepared, std::int64_t value) {
+  if (prepared.rule == Trait::at_most) {
+    require(value <= prepared.value, "{} is {}, but was prepared as at most {}", prepared.name,
+            value, prepared.value);
+  } else if (prepared.rule == Trait::same) {
+    require(value == prepared.value, "{} is {}, but was prepared as {}", prepared.name, value,
+            prepared.value);
+  } else {
+    require(value == prepared.value || (prepared.rule == Trait::stays_true && value != 0),
+            "{} is {}, but was prepared as {}", prepared.name, value != 0, prepared.value != 0);
+  }
+}
+
+Traits traits_of(const Operation& operation) {
+  return std::visit([](const auto& typed) { return typed.traits(); }, operation);
+}
+
+}  // namespace
+
+const char* name_of(const foveal_operation* given) {
+  switch (given != nullptr ? given->kind : foveal_operation_kind{}) {
+    case FOVEAL_OPERATION_ATTEND: return Attend::name;
+    case FOVEAL_OPERATION_MERGE: return Merge::name;
+  }
+  return "operation";
+}
+
+Operation validate(const foveal_operation* given) {
+  require(given != nullptr, "the pointer to it is null");
+  Operation operation = validate_by_kind(given);
+  check_outputs_stand_alone(operation);
+  return operation;
+}
+
+std::vector<Tensor*> tensors_of(Operation& operation) {
+  return std::visit([](auto& typed) { return typed.tensors(typed); }, operation);
+}
+
+std::vector<const Tensor*> tensors_of(const Operation& operation) {
+  return std::visit([](const auto& typed) { return typed.tensors(typed); }, operation);
+}
+
+Tensor* status_of(Operation& operation) {
+  return std::visit(
+      [](auto& typed) -> Tensor* {
+        if constexpr (requires { typed.status; }) return &typed.status;
+        return nullptr;
+      },
+      operation);
+}
+
+void check_covers(const Operation& signature, const Operation& call) {
+  require(signature.index() == call.index(), "another kind of operation was prepared");
+  const Traits prepared_traits = traits_of(signature);
+  const Traits call_traits = traits_of(call);
+  for (std::size_t index = 0; index < call_traits.size(); ++index) {
+    check_trait(prepared_traits[index], call_traits[index].value);
+  }
+  const std::vector<const Tensor*> prepared = tensors_of(signature);
+  const std::vector<const Tensor*> given = tensors_of(call);
+  const auto state = [](const Tensor* tensor) { return *tensor ? name_of(tensor->dtype) : "absent"; };
+  for (std::size_t index = 0; index < given.size(); ++index) {
+    require(given[index]->dtype == prepared[index]->dtype, "{} is {}, but was prepared as {}",
+            given[index]->name, state(given[index]), state(prepared[index]));
+  }
+}
+
+}  // namespace foveal::core

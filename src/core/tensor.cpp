@@ -1,0 +1,69 @@
+#include "core/tensor.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace foveal::core {
+
+bool Tensor::is_empty() const { return std::ranges::find(shape, 0) != shape.end(); }
+
+ByteRange Tensor::span() const {
+  if (is_empty()) return {};
+  ByteRange range{offset_bytes, offset_bytes + size_of(dtype)};
+  for (const Axis axis : {entry_axis, head_axis, token_axis, channel_axis}) {
+    const std::int64_t reach = (shape[axis] - 1) * stride_bytes(axis);
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+bool Tensor::is_vectorized() const {
+  if (shape[channel_axis] % 8 != 0) return false;
+  if (is_empty()) return true;
+  const std::int64_t alignment = std::min<std::int64_t>(16, 8 * size_of(dtype));
+  const auto is_aligned = [&](Axis axis) { return stride_bytes(axis) % alignment == 0; };
+  return strides[channel_axis] == 1 && offset_bytes % alignment == 0 && is_aligned(entry_axis) &&
+         is_aligned(head_axis) && is_aligned(token_axis);
+}
+
+std::byte* Tensor::host_address(const Axes& index) const {
+  std::int64_t element = 0;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) element += index[axis] * strides[axis];
+  return host + offset_bytes + element * size_of(dtype);
+}
+
+Axes dense_strides(const Axes& shape) {
+  Axes strides{};
+  std::int64_t stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = shape[axis] > 1 ? stride : 0;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+bool has_an_end_in(const Tensor& tensor, const Buffer* buffer, ByteRange range) {
+  if (buffer == nullptr || tensor.buffer.get() != buffer || tensor.is_empty()) return false;
+  const auto holds = [&](std::int64_t byte) { return byte >= range.begin && byte < range.end; };
+  return holds(tensor.span().begin) || holds(tensor.span().end - 1);
+}
+
+void copy_elements(const Tensor& source, const Tensor& destination) {
+  if (destination.is_empty()) return;
+  const std::int64_t channels = destination.shape[channel_axis];
+  const bool whole_rows =
+      source.strides[channel_axis] == 1 && destination.strides[channel_axis] == 1;
+  const std::int64_t run = whole_rows ? channels : 1;
+  const auto run_bytes = static_cast<std::size_t>(run * size_of(source.dtype));
+  const std::int64_t source_step = source.stride_bytes(channel_axis);
+  const std::int64_t destination_step = destination.stride_bytes(channel_axis);
+  for_each_row(destination.shape, [&](const Axes& row) {
+    const std::byte* from = source.host_address(row);
+    std::byte* to = destination.host_address(row);
+    for (std::int64_t channel = 0; channel < channels; channel += run) {
+      std::memcpy(to + channel * destination_step, from + channel * source_step, run_bytes);
+    }
+  });
+}
+
+}  // namespace foveal::core

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "core/buffer.hpp"
+#include "core/dtype.hpp"
+
+namespace foveal::core {
+
+using Axes = std::array<std::int64_t, 4>;
+enum Axis : std::uint8_t { entry_axis, head_axis, token_axis, channel_axis };
+
+enum class Access : std::uint8_t { read, write, update };
+
+struct ByteRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+// A validated view. Whatever its rank was, it has all four axes here, and a stride of 0 on those
+// that it lacks or has once.
+struct Tensor {
+  std::string name;  // The caller's word for it, for errors.
+  Access access = Access::read;
+  std::shared_ptr<Buffer> buffer;
+  std::byte* host = nullptr;
+  std::int64_t offset_bytes = 0;
+  foveal_dtype dtype = FOVEAL_DTYPE_NONE;
+  Axes shape{};
+  Axes strides{};  // In elements.
+
+  explicit operator bool() const { return dtype != FOVEAL_DTYPE_NONE; }
+  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] std::int64_t stride_bytes(Axis axis) const { return strides[axis] * size_of(dtype); }
+  // From the start of its memory.
+  [[nodiscard]] ByteRange span() const;
+  // Whether every row is a whole number of aligned chunks of eight adjacent channels.
+  [[nodiscard]] bool is_vectorized() const;
+
+  [[nodiscard]] std::byte* host_address(const Axes& index) const;
+  [[nodiscard]] double host_element(const Axes& index) const {
+    return load_element(host_address(index), dtype);
+  }
+};
+
+Axes dense_strides(const Axes& shape);
+
+// Whether the tensor's first or last byte is in that range of that buffer.
+bool has_an_end_in(const Tensor& tensor, const Buffer* buffer, ByteRange range);
+
+// Calls `visit` with the index of the first element of each row.
+template <class Visit>
+void for_each_row(const Axes& shape, Visit visit) {
+  for (std::int64_t entry = 0; entry < shape[entry_axis]; ++entry) {
+    for (std::int64_t head = 0; head < shape[head_axis]; ++head) {
+      for (std::int64_t token = 0; token < shape[token_axis]; ++token) {
+        visit(Axes{entry, head, token, 0});
+      }
+    }
+  }
+}
+
+// Between two tensors in host memory, of the same dtype, over the destination's shape.
+void copy_elements(const Tensor& source, const Tensor& destination);
+
+}  // namespace foveal::core

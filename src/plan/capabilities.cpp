@@ -1,0 +1,66 @@
+#include "plan/capabilities.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.hpp"
+
+namespace foveal::plan {
+namespace {
+
+struct Profile {
+  const char* name;
+  Capabilities capabilities;
+};
+
+// As measured on an H100: lane 4r + c holds rows r and r + 8, and columns 2c, 2c + 1, 2c + 8, 2c + 9.
+constexpr LaneLayout nvidia_rows{.bits = 0x65421730, .order = 0x76543210, .lane_rows = 2};
+constexpr LaneLayout nvidia_columns{.bits = 0x21065374, .order = 0x73625140, .lane_rows = 4};
+constexpr MatrixUnit nvidia_matrices{16, 16, LaneLayouts{nvidia_rows, nvidia_rows, nvidia_columns}};
+
+constexpr std::array<Profile, 5> profiles{{
+    {"nvidia", {Vendor::nvidia, 132, 1024, 49152, 65535, nvidia_matrices, nvidia_matrices}},
+    {"amd", {Vendor::amd, 96, 1024, 32768, 65535, MatrixUnit{16, 16}}},
+    {"intel", {Vendor::intel, 20, 1024, 49152, 65535, MatrixUnit{8, 16}, MatrixUnit{8, 16}}},
+    {"apple", {Vendor::apple, 10, 1024, 32768, 65535}},
+    {"phone", {Vendor::arm, 4, 128, 16384, 65535}},
+}};
+
+void lower_limit(std::uint32_t& limit, std::uint32_t wanted, std::uint32_t least, const char* name) {
+  if (wanted == 0) return;
+  core::require(wanted >= least, "{} is {}, but must be at least {}", name, wanted, least);
+  limit = std::min(limit, wanted);
+}
+
+}  // namespace
+
+Capabilities lowered(Capabilities capabilities, const foveal_device_options& options) {
+  constexpr std::uint32_t known_features = FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT;
+  core::require((options.disabled_features & ~known_features) == 0,
+                "disabled_features is {:#x}, which has unknown bits", options.disabled_features);
+  constexpr Capabilities least;
+  lower_limit(capabilities.max_shared_bytes, options.max_shared_bytes, least.max_shared_bytes,
+              "max_shared_bytes");
+  lower_limit(capabilities.max_workgroup_threads, options.max_workgroup_threads,
+              least.max_workgroup_threads, "max_workgroup_threads");
+  for (auto* unit : {&capabilities.f16_matrices, &capabilities.bf16_matrices}) {
+    if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
+    if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit) (*unit)->lanes.reset();
+  }
+  return capabilities;
+}
+
+std::vector<std::string> profile_names() {
+  std::vector<std::string> names(profiles.size());
+  std::ranges::transform(profiles, names.begin(), &Profile::name);
+  return names;
+}
+
+Capabilities profile_named(std::string_view name) {
+  const auto* found = std::ranges::find(profiles, name, &Profile::name);
+  core::require(found != profiles.end(), "there is no profile '{}'; there are {}", name,
+                core::join(profile_names(), ", "));
+  return found->capabilities;
+}
+
+}  // namespace foveal::plan

@@ -1,0 +1,52 @@
+// The C++ view of what the planner and the kernels both define from interface/.
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+
+#include "core/limits.hpp"
+#include "core/tensor.hpp"
+
+namespace foveal::plan {
+
+// NOLINTBEGIN(readability-identifier-naming,*-avoid-c-arrays): GLSL's names and arrays.
+using uint = std::uint32_t;
+struct alignas(8) uvec2 {
+  std::uint64_t bits;
+};
+#include "plan/interface/parameters.inc"
+// NOLINTEND(readability-identifier-naming,*-avoid-c-arrays)
+
+static_assert(sizeof(TensorView) % 16 == 0 && sizeof(AttendSizes) % 16 == 0 &&
+              sizeof(AttendOptions) % 16 == 0 && sizeof(MergeParameters) % 16 == 0);
+static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &&
+              FORMAT_BF16 == FOVEAL_DTYPE_BF16 && FORMAT_I32 == FOVEAL_DTYPE_I32 &&
+              FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_NONE == FOVEAL_DTYPE_NONE);
+static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH && FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
+              FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET);
+static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts);
+
+// The least that Vulkan promises of a uniform block.
+inline constexpr std::uint32_t max_parameter_bytes = 16384;
+static_assert(sizeof(MergeParameters) <= max_parameter_bytes);
+
+// A member's place is its constant's id.
+struct Constants {
+#define CONSTANT(id, NAME, name) std::uint32_t name = 0;
+#include "plan/interface/constants.inc"
+#undef CONSTANT
+
+  auto operator<=>(const Constants&) const = default;
+
+  [[nodiscard]] std::uint32_t shared_bytes() const {
+    return 16 * (row_tile_vectors + key_tile_vectors + value_tile_vectors + exchange_vectors +
+                 statistics_vectors);
+  }
+};
+
+#define CONSTANT(id, NAME, name) static_assert(offsetof(Constants, name) == sizeof(uint) * (id));
+#include "plan/interface/constants.inc"
+#undef CONSTANT
+
+}  // namespace foveal::plan

@@ -1,0 +1,46 @@
+// The specialization constants of every kernel, as CONSTANT(id, shader name, C++ name). The planner
+// derives all of them, so a size is worked out in one place; a kernel ignores those it has no use for.
+CONSTANT(0, WORKGROUP_THREADS, workgroup_threads)
+
+// The operation.
+CONSTANT(1, HEAD_DIM, head_dim)
+CONSTANT(2, VALUE_DIM, value_dim)
+CONSTANT(3, Q_FORMAT, q_format)
+CONSTANT(4, CACHE_FORMAT, cache_format)
+CONSTANT(5, Q_VECTORIZED, q_vectorized)
+CONSTANT(6, K_VECTORIZED, k_vectorized)
+CONSTANT(7, V_VECTORIZED, v_vectorized)
+CONSTANT(8, MODIFIES_SCORES, modifies_scores)  // softcap, mask or ALiBi
+
+// What a workgroup takes on in one step.
+CONSTANT(9, TILE_ROWS, tile_rows)
+CONSTANT(10, TILE_KEYS, tile_keys)
+
+// Shared memory, in 16-byte vectors: the sizes of its arrays, and the distance between their rows.
+CONSTANT(11, ROW_TILE_VECTORS, row_tile_vectors)
+CONSTANT(12, KEY_TILE_VECTORS, key_tile_vectors)
+CONSTANT(13, VALUE_TILE_VECTORS, value_tile_vectors)
+CONSTANT(14, EXCHANGE_VECTORS, exchange_vectors)
+CONSTANT(15, STATISTICS_VECTORS, statistics_vectors)
+CONSTANT(16, ROW_PITCH, row_pitch)
+CONSTANT(17, KEY_PITCH, key_pitch)
+CONSTANT(18, VALUE_PITCH, value_pitch)
+
+// Matrix kernels. A block is one matrix; the counts are for one subgroup.
+CONSTANT(19, MATRIX_ROWS, matrix_rows)
+CONSTANT(20, MATRIX_COLUMNS, matrix_columns)
+CONSTANT(21, CHANNEL_SLICES, channel_slices)  // subgroups that share the channels of a wide head
+CONSTANT(22, HEAD_BLOCKS, head_blocks)
+CONSTANT(23, VALUE_BLOCKS, value_blocks)
+CONSTANT(24, KEY_BLOCKS, key_blocks)
+
+// Lane layouts; see plan/lane_layout.hpp.
+CONSTANT(25, LANES_KNOWN, lanes_known)
+CONSTANT(26, LANE_ROWS, lane_rows)
+CONSTANT(27, SUM_LAYOUT, sum_layout)
+CONSTANT(28, SUM_ORDER, sum_order)
+CONSTANT(29, LEFT_LAYOUT, left_layout)
+CONSTANT(30, LEFT_ORDER, left_order)
+CONSTANT(31, RIGHT_LANE_ROWS, right_lane_rows)
+CONSTANT(32, RIGHT_LAYOUT, right_layout)
+CONSTANT(33, RIGHT_ORDER, right_order)

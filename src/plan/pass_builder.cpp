@@ -1,0 +1,35 @@
+#include "plan/pass_builder.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace foveal::plan {
+
+TensorView view_of(const core::Tensor& tensor) {
+  if (!tensor) return {};
+  // Negative strides wrap around, and wrap back when a kernel adds them.
+  const auto bytes = [](std::int64_t count) { return uvec2{static_cast<std::uint64_t>(count)}; };
+  return {.address = bytes(tensor.offset_bytes),
+          .entry_stride = bytes(tensor.stride_bytes(core::entry_axis)),
+          .head_stride = bytes(tensor.stride_bytes(core::head_axis)),
+          .token_stride = bytes(tensor.stride_bytes(core::token_axis)),
+          .channel_stride = bytes(tensor.stride_bytes(core::channel_axis)),
+          .format = static_cast<uint>(tensor.dtype),
+          .vectorized = static_cast<uint>(tensor.is_vectorized())};
+}
+
+void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes) {
+  const auto [width, height, depth] = whole.grid;
+  for (std::uint32_t z = 0; z < depth; z += most[2]) {
+    for (std::uint32_t y = 0; y < height; y += most[1]) {
+      for (std::uint32_t x = 0; x < width; x += most[0]) {
+        Pass& pass = passes.emplace_back(whole);
+        pass.grid = {std::min(most[0], width - x), std::min(most[1], height - y), std::min(most[2], depth - z)};
+        const GridOrigin origin{x, y, z, 0};
+        std::memcpy(pass.parameters.data(), &origin, sizeof origin);
+      }
+    }
+  }
+}
+
+}  // namespace foveal::plan

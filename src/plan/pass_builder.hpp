@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "plan/plan.hpp"
+
+namespace foveal::plan {
+
+TensorView view_of(const core::Tensor& tensor);
+
+// Adds copies of `whole` that cover its grid with dispatches of at most `most` workgroups an axis.
+// Its parameters start with a GridOrigin.
+void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes);
+
+// Fills a kernel's parameter block, and notes where its tensors are.
+template <class Parameters>
+class PassBuilder {
+ public:
+  Parameters* operator->() { return &parameters_; }
+
+  void use(TensorView& member, const core::Tensor& tensor) {
+    member = view_of(tensor);
+    if (tensor && !tensor.is_empty()) tensors_.push_back({offset_of(&member.address), tensor});
+  }
+
+  // The block is cut off at `end`, if what follows is not used.
+  [[nodiscard]] Pass pass(Role role, const Grid& grid, const void* end = nullptr) const {
+    const auto bytes = std::as_bytes(std::span(&parameters_, 1))
+                           .first(end != nullptr ? offset_of(end) : sizeof parameters_);
+    return {.role = role, .grid = grid, .parameters = {bytes.begin(), bytes.end()}, .tensors = tensors_};
+  }
+
+ private:
+  [[nodiscard]] std::size_t offset_of(const void* member) const {
+    const void* start = &parameters_;
+    return static_cast<std::size_t>(static_cast<const std::byte*>(member) - static_cast<const std::byte*>(start));
+  }
+
+  Parameters parameters_{};
+  std::vector<TensorUse> tensors_;
+};
+
+// For sizes that validation has bounded.
+constexpr std::uint32_t to_u32(std::int64_t size) { return static_cast<std::uint32_t>(size); }
+
+}  // namespace foveal::plan

@@ -1,0 +1,83 @@
+// Planning: two pure functions from an operation and a device's capabilities to plain data.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/backend.hpp"
+#include "plan/capabilities.hpp"
+#include "plan/interface.hpp"
+
+namespace foveal::plan {
+
+enum class Shader : std::uint8_t {
+  prefill_matrix,
+  decode_matrix,
+  prefill_tiled,
+  decode_tiled,
+  join_splits,
+  merge,
+  probe_lanes,
+};
+
+struct Pipeline {
+  Shader shader{};
+  foveal_dtype operands = FOVEAL_DTYPE_NONE;  // Of the matrices, if the shader has any.
+  std::uint32_t subgroup_size = 0;            // 0 if any will do.
+  Constants constants;
+
+  auto operator<=>(const Pipeline&) const = default;
+};
+
+enum class Role : std::uint8_t { few_rows, many_rows, join_splits, whole_operation };
+
+struct Kernel {
+  Role role{};
+  std::string name;
+  std::string reason;
+  Pipeline pipeline;
+  std::uint32_t resident_workgroups = 0;  // That fill the device.
+  std::uint32_t min_split_keys = 0;
+};
+
+// The kernels for every call that a signature covers.
+struct Choice {
+  Capabilities capabilities;
+  std::vector<Kernel> kernels;
+  std::vector<std::string> passed_over;
+  std::uint64_t scratch_bytes = 0;  // For the worst of those calls.
+
+  // Null if there is none.
+  [[nodiscard]] const Kernel* find(Role role) const;
+};
+
+// A tensor of a pass. The back end adds its buffer's address to the offset in the parameters.
+struct TensorUse {
+  std::size_t address_at = 0;
+  core::Tensor tensor;
+};
+
+using Grid = std::array<std::uint32_t, 3>;
+
+// One dispatch.
+struct Pass {
+  Role role{};
+  Grid grid{};
+  std::vector<std::byte> parameters;
+  std::vector<TensorUse> tensors;
+  bool needs_barrier = false;  // It reads what an earlier pass of the call wrote.
+  std::uint32_t key_splits = 0;
+};
+
+Choice choose(const core::Operation& signature, const Capabilities& capabilities);
+
+std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
+                           const core::Scratch& scratch);
+
+core::Explanation explain(const Choice& choice, const std::vector<Pass>& passes);
+
+}  // namespace foveal::plan

@@ -1,0 +1,93 @@
+#include "plan/tuning.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+
+#include "core/error.hpp"
+
+namespace foveal::plan {
+namespace {
+
+struct Row {
+  Shader shader;
+  std::optional<Vendor> vendor;
+  std::uint32_t widest_head;
+  Tunables tunables;
+};
+
+constexpr std::nullopt_t any = std::nullopt;
+
+// The first row that matches is used. Registers set the pattern: a subgroup's queries and outputs
+// grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
+// clang-format off
+constexpr auto table = std::to_array<Row>({
+  // shader                 vendor  head  teams slices key_blocks thread_rows per_core min_split
+  {Shader::prefill_matrix,  any,    128, {8,    1,     4,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    256, {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    512, {4,    2,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,    576, {2,    4,     1,         0,          1,       128}},
+  {Shader::decode_matrix,   any,    64,  {4,    1,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    128, {4,    1,     1,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    256, {2,    2,     1,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    512, {1,    4,     1,         0,          2,       32}},
+  {Shader::decode_matrix,   any,    576, {1,    5,     1,         0,          2,       32}},
+  {Shader::prefill_tiled,   any,    128, {0,    0,     2,         4,          2,       128}},
+  {Shader::prefill_tiled,   any,    256, {0,    0,     2,         2,          2,       128}},
+  {Shader::prefill_tiled,   any,    576, {0,    0,     2,         1,          2,       128}},
+  {Shader::decode_tiled,    any,    576, {0,    0,     0,         8,          4,       128}},
+});
+// clang-format on
+
+struct Knob {
+  const char* name;
+  std::uint32_t Tunables::* member;
+  std::uint32_t most;
+};
+
+constexpr auto knobs = std::to_array<Knob>({
+    {"teams", &Tunables::teams, 32},
+    {"channel_slices", &Tunables::channel_slices, 8},
+    {"key_blocks", &Tunables::key_blocks, 16},
+    {"thread_rows", &Tunables::thread_rows, 8},
+    {"workgroups_per_core", &Tunables::workgroups_per_core, 64},
+    {"min_split_keys", &Tunables::min_split_keys, 65536},
+});
+
+void apply_override(Tunables& tunables, std::string_view setting) {
+  const std::size_t equals = std::min(setting.find('='), setting.size());
+  const std::string_view name = setting.substr(0, equals);
+  const auto* knob = std::ranges::find(knobs, name, &Knob::name);
+  if (knob == knobs.end()) {
+    std::array<const char*, knobs.size()> names{};
+    std::ranges::transform(knobs, names.begin(), &Knob::name);
+    core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "there is no tunable '{}'; there are {}", name,
+               core::join(names, ", "));
+  }
+  const std::string_view digits = setting.substr(std::min(equals + 1, setting.size()));
+  const char* end = std::to_address(digits.end());
+  std::uint32_t value = 0;
+  const bool is_number = std::from_chars(std::to_address(digits.begin()), end, value).ptr == end;
+  core::require(is_number && value >= 1 && value <= knob->most,
+                "the tunable {} is '{}', but must be a number from 1 to {}", name, digits, knob->most);
+  tunables.*knob->member = value;
+}
+
+}  // namespace
+
+Tunables tunables_for(Shader shader, Vendor vendor, std::uint32_t widest_head,
+                      std::string_view overrides) {
+  Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
+                        return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
+                               row.widest_head >= widest_head;
+                      })->tunables;
+  while (!overrides.empty()) {
+    const std::size_t comma = std::min(overrides.find(','), overrides.size());
+    apply_override(tunables, overrides.substr(0, comma));
+    overrides.remove_prefix(std::min(comma + 1, overrides.size()));
+  }
+  return tunables;
+}
+
+}  // namespace foveal::plan

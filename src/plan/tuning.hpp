@@ -1,0 +1,25 @@
+// The numbers that make a kernel fast, as opposed to right.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "plan/plan.hpp"
+
+namespace foveal::plan {
+
+// A kernel ignores those that it has no use for, and shrinks the others until it fits the device.
+struct Tunables {
+  std::uint32_t teams = 0;           // Matrix kernels: teams of subgroups in a workgroup.
+  std::uint32_t channel_slices = 0;  // Matrix kernels: subgroups in a team.
+  std::uint32_t key_blocks = 0;      // Matrices of scores, or quads of them, held at once.
+  std::uint32_t thread_rows = 0;     // Tiled kernels: rows that a thread works on.
+  std::uint32_t workgroups_per_core = 0;
+  std::uint32_t min_split_keys = 0;
+};
+
+// The table's row for this case, changed by `overrides`, which reads "name=value,name=value".
+Tunables tunables_for(Shader shader, Vendor vendor, std::uint32_t widest_head,
+                      std::string_view overrides);
+
+}  // namespace foveal::plan

@@ -1,0 +1,37 @@
+// The kernels that can run `attend`, and what each needs.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "plan/tuning.hpp"
+
+namespace foveal::plan {
+
+enum class Needs : std::uint8_t { nothing, matrices, matrices_and_lanes };
+
+struct Variant {
+  foveal_kernel kernel;
+  const char* name;
+  Role role;
+  Shader shader;
+  Needs needs;
+  Constants (*geometry)(Constants, const MatrixUnit&, const Tunables&);
+  const char* summary;
+};
+
+// Fastest first.
+std::span<const Variant> variants();
+
+const char* name_of(foveal_kernel kernel);
+
+// A kernel, or else what stands in its way.
+struct Fit {
+  std::optional<Kernel> kernel;
+  std::string obstacle;
+};
+
+Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities);
+
+}  // namespace foveal::plan

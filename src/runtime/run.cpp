@@ -1,0 +1,126 @@
+#include "runtime/run.hpp"
+
+#include <array>
+#include <vector>
+
+#include "core/error.hpp"
+#include "core/faults.hpp"
+#include "runtime/prepared.hpp"
+
+namespace foveal::runtime {
+namespace {
+
+using core::Tensor;
+
+// The layout that a host tensor gets on the device: dense, which is what the kernels like best, but
+// with a repeated axis still stored once.
+Tensor device_layout(Tensor tensor) {
+  core::Axes stored = tensor.shape;
+  for (std::size_t axis = 0; axis < stored.size(); ++axis) {
+    if (tensor.strides[axis] == 0 && stored[axis] > 1) stored[axis] = 1;
+  }
+  tensor.strides = core::dense_strides(stored);
+  tensor.host = nullptr;
+  tensor.offset_bytes = 0;
+  return tensor;
+}
+
+// Gives a tensor in host memory a twin on the device, and carries the contents between them.
+class Staged {
+ public:
+  Staged(core::Device& device, Tensor& tensor) : original_(tensor), twin_(device_layout(tensor)) {
+    twin_.buffer = device.create_buffer(size_bytes());
+    tensor = twin_;
+    if (original_.access == core::Access::write) return;
+    if (original_.strides == twin_.strides) {
+      twin_.buffer->write(0, {original_.host_address({}), size_bytes()});
+      return;
+    }
+    std::vector<std::byte> gathered(size_bytes());
+    core::copy_elements(original_, stored_part(gathered));
+    twin_.buffer->write(0, gathered);
+  }
+
+  void download() {
+    if (original_.access == core::Access::read) return;
+    result_.resize(size_bytes());
+    twin_.buffer->read(0, result_);
+  }
+
+  // Cannot fail, so the caller gets all outputs or none.
+  void deliver() {
+    if (original_.access != core::Access::read) core::copy_elements(stored_part(result_), original_);
+  }
+
+ private:
+  [[nodiscard]] std::size_t size_bytes() const { return static_cast<std::size_t>(twin_.span().end); }
+
+  Tensor stored_part(std::vector<std::byte>& bytes) const {
+    Tensor part{.host = bytes.data(), .dtype = twin_.dtype, .shape = twin_.shape, .strides = twin_.strides};
+    for (std::size_t axis = 0; axis < part.shape.size(); ++axis) {
+      if (part.strides[axis] == 0) part.shape[axis] = 1;
+    }
+    return part;
+  }
+
+  Tensor original_;
+  Tensor twin_;
+  std::vector<std::byte> result_;
+};
+
+bool has_unchecked_numbers(const core::Operation& call) {
+  for (const Tensor* tensor : core::tensors_of(call)) {
+    if (tensor->dtype == FOVEAL_DTYPE_I32 && tensor->buffer) return true;
+  }
+  return false;
+}
+
+// For a caller who gave no status word: one of Foveal's own, whose faults become errors.
+std::shared_ptr<core::Buffer> add_status(core::Device& device, core::Operation& call) {
+  Tensor* status = core::status_of(call);
+  if (status == nullptr || *status || !has_unchecked_numbers(call)) return nullptr;
+  constexpr std::array<std::byte, 4> no_faults{};
+  *status = {.name = "status", .access = core::Access::update, .buffer = device.create_buffer(no_faults.size()),
+             .dtype = FOVEAL_DTYPE_I32, .shape = {1, 1, 1, 1}};
+  status->buffer->write(0, no_faults);
+  return status->buffer;
+}
+
+void check_status(const core::Buffer& status) {
+  std::uint32_t faults = 0;
+  status.read(0, std::as_writable_bytes(std::span(&faults, 1)));
+  core::require(faults == 0, "{}", core::describe_faults(faults));
+}
+
+}  // namespace
+
+void run(core::Device& device, core::Operation call) {
+  for (const Tensor* tensor : core::tensors_of(call)) {
+    core::require(!*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
+                  "{} has neither a buffer nor host memory", tensor->name);
+  }
+  const std::shared_ptr<core::Buffer> status = add_status(device, call);
+  std::vector<Staged> staged;
+  for (Tensor* tensor : core::tensors_of(call)) {
+    if (tensor->host != nullptr && !tensor->is_empty()) staged.emplace_back(device, *tensor);
+  }
+
+  const Prepared prepared(device, call, core::Coverage::this_shape);
+  const core::Scratch scratch{prepared.scratch_bytes() != 0 ? device.create_buffer(prepared.scratch_bytes()) : nullptr};
+  const std::unique_ptr<core::Recording> recording = device.create_recording();
+  recording->record(prepared.bind(call, scratch));
+  recording->run();
+
+  if (status) check_status(*status);
+  for (Staged& tensor : staged) tensor.download();
+  for (Staged& tensor : staged) tensor.deliver();
+}
+
+core::Explanation explain(core::Device& device, core::Operation call, core::Detail detail) {
+  for (Tensor* tensor : core::tensors_of(call)) {
+    if (tensor->host != nullptr) *tensor = device_layout(*tensor);
+  }
+  return device.explain(call, detail);
+}
+
+}  // namespace foveal::runtime

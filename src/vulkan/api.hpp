@@ -1,0 +1,16 @@
+// Vulkan-Hpp and VMA, set up to reach the driver only through function pointers found at run time.
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#define VULKAN_HPP_NO_CONSTRUCTORS
+#define VULKAN_HPP_NO_SETTERS
+#define VULKAN_HPP_NO_SMART_HANDLE
+#define VULKAN_HPP_NO_SPACESHIP_OPERATOR
+#define VMA_VULKAN_VERSION 1002000
+#define VMA_STATIC_VULKAN_FUNCTIONS 0
+#define VMA_DYNAMIC_VULKAN_FUNCTIONS 1
+
+#include <vulkan/vulkan_raii.hpp>
+
+// After the Vulkan headers, which it would otherwise configure itself.
+#include <vk_mem_alloc.h>

@@ -1,0 +1,53 @@
+#include "vulkan/binding.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "core/error.hpp"
+#include "vulkan/buffer.hpp"
+
+namespace foveal::vulkan {
+namespace {
+
+void fill_in_addresses(const Context& context, plan::Pass& pass) {
+  for (const auto& [address_at, tensor] : pass.tensors) {
+    const auto* buffer = dynamic_cast<const Buffer*>(tensor.buffer.get());
+    core::require(buffer != nullptr && &buffer->context() == &context,
+                  "the buffer of {} belongs to another device", tensor.name);
+    const vk::DeviceAddress address = buffer->address() + static_cast<std::uint64_t>(tensor.offset_bytes);
+    std::memcpy(&pass.parameters[address_at], &address, sizeof address);
+  }
+}
+
+}  // namespace
+
+void record_barrier(const Context& context, vk::CommandBuffer commands) {
+  using Access = vk::AccessFlagBits;
+  const vk::PipelineStageFlags stage = vk::PipelineStageFlagBits::eComputeShader;
+  const vk::MemoryBarrier barrier{.srcAccessMask = Access::eShaderWrite,
+                                  .dstAccessMask = Access::eShaderRead | Access::eShaderWrite};
+  commands.pipelineBarrier(stage, stage, {}, barrier, {}, {}, *context.device.getDispatcher());
+}
+
+Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines, std::vector<plan::Pass> passes)
+    : context_(std::move(context)) {
+  for (plan::Pass& pass : passes) {
+    fill_in_addresses(*context_, pass);
+    const vk::Pipeline pipeline = pipelines.at(pass.role);
+    std::shared_ptr<const ParameterBlock> parameters = context_->parameters.store(pass.parameters);
+    dispatches_.push_back({std::move(pass), pipeline, std::move(parameters)});
+  }
+}
+
+void Binding::record(vk::CommandBuffer commands) const {
+  constexpr vk::PipelineBindPoint compute = vk::PipelineBindPoint::eCompute;
+  const auto& functions = *context_->device.getDispatcher();
+  for (const auto& [pass, pipeline, parameters] : dispatches_) {
+    if (pass.needs_barrier) record_barrier(*context_, commands);
+    commands.bindPipeline(compute, pipeline, functions);
+    commands.bindDescriptorSets(compute, context_->pipelines.layout(), 0, parameters->set, parameters->offset_bytes, functions);
+    commands.dispatch(pass.grid[0], pass.grid[1], pass.grid[2], functions);
+  }
+}
+
+}  // namespace foveal::vulkan

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "plan/plan.hpp"
+#include "vulkan/context.hpp"
+
+namespace foveal::vulkan {
+
+using PipelinesByRole = std::map<plan::Role, vk::Pipeline>;
+
+// Makes what one kernel wrote visible to the next.
+void record_barrier(const Context& context, vk::CommandBuffer commands);
+
+// A call's passes, with everything looked up, so that recording them is nothing but commands.
+class Binding final : public core::Binding {
+ public:
+  Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines, std::vector<plan::Pass> passes);
+
+  [[nodiscard]] const Context& context() const { return *context_; }
+  void record(vk::CommandBuffer commands) const;
+
+ private:
+  struct Dispatch {
+    plan::Pass pass;  // Keeps the buffers alive.
+    vk::Pipeline pipeline;
+    std::shared_ptr<const ParameterBlock> parameters;
+  };
+
+  std::shared_ptr<Context> context_;
+  std::vector<Dispatch> dispatches_;
+};
+
+}  // namespace foveal::vulkan

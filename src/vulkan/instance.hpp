@@ -1,0 +1,39 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/backend.hpp"
+#include "vulkan/api.hpp"
+
+namespace foveal::vulkan {
+
+// The loader and an instance of Foveal's own.
+class Instance {
+ public:
+  // Throws FOVEAL_ERROR_NO_DEVICE where there is no loader or no driver.
+  explicit Instance(bool validate);
+
+  [[nodiscard]] const vk::raii::Instance& handle() const { return instance_; }
+  // Those that Foveal can use, best first.
+  [[nodiscard]] std::vector<vk::raii::PhysicalDevice> usable_devices() const;
+  // Throws what the validation layer has reported since the last call.
+  void check_validation();
+
+ private:
+  static VKAPI_ATTR vk::Bool32 VKAPI_CALL collect(vk::DebugUtilsMessageSeverityFlagBitsEXT severity,
+                                                  vk::DebugUtilsMessageTypeFlagsEXT types,
+                                                  const vk::DebugUtilsMessengerCallbackDataEXT* data,
+                                                  void* instance);
+
+  std::mutex messages_mutex_;
+  std::string messages_;
+  vk::raii::Context context_;
+  vk::raii::Instance instance_ = nullptr;
+  vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
+};
+
+core::DeviceInfo describe(const vk::raii::PhysicalDevice& device, std::string name);
+
+}  // namespace foveal::vulkan

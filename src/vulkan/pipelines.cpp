@@ -1,0 +1,80 @@
+#include "vulkan/pipelines.hpp"
+
+#include <cstdlib>
+
+#include "vulkan/shader_code.hpp"
+
+namespace foveal::vulkan {
+namespace {
+
+// GLSL cannot give the workgroup size and a named constant one id, so the size has a second.
+constexpr std::uint32_t workgroup_size_id = 100;
+
+vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) {
+  const vk::DescriptorSetLayoutBinding binding{.descriptorType = vk::DescriptorType::eUniformBufferDynamic,
+                                               .descriptorCount = 1,
+                                               .stageFlags = vk::ShaderStageFlagBits::eCompute};
+  return device.createDescriptorSetLayout({.bindingCount = 1, .pBindings = &binding});
+}
+
+std::vector<vk::SpecializationMapEntry> constant_entries() {
+  constexpr std::uint32_t word_bytes = sizeof(std::uint32_t);
+  std::vector<vk::SpecializationMapEntry> entries{{workgroup_size_id, offsetof(plan::Constants, workgroup_threads), word_bytes}};
+  for (std::uint32_t id = 0; id < sizeof(plan::Constants) / word_bytes; ++id) {
+    entries.push_back({id, id * word_bytes, word_bytes});
+  }
+  return entries;
+}
+
+}  // namespace
+
+Pipelines::Pipelines(const vk::raii::Device& device)
+    : device_(device),
+      set_layout_(create_set_layout(device)),
+      layout_(device.createPipelineLayout({.setLayoutCount = 1, .pSetLayouts = &*set_layout_})) {}
+
+vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline, vk::PipelineCreateFlags flags) const {
+  std::span<const std::uint32_t> code = shader_code(pipeline.shader, pipeline.operands);
+  std::vector<std::uint32_t> rolled;
+  if (std::getenv("ROLLED") != nullptr) code = rolled = without_unrolling(code);
+  const vk::raii::ShaderModule module = device_.createShaderModule({.codeSize = code.size_bytes(), .pCode = code.data()});
+
+  const std::vector<vk::SpecializationMapEntry> entries = constant_entries();
+  const vk::SpecializationInfo constants{.mapEntryCount = static_cast<std::uint32_t>(entries.size()),
+                                         .pMapEntries = entries.data(),
+                                         .dataSize = sizeof pipeline.constants,
+                                         .pData = &pipeline.constants};
+  vk::PipelineShaderStageCreateInfo stage{.stage = vk::ShaderStageFlagBits::eCompute,
+                                          .module = module,
+                                          .pName = "main",
+                                          .pSpecializationInfo = &constants};
+  const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups{.requiredSubgroupSize = pipeline.subgroup_size};
+  if (pipeline.subgroup_size != 0) {
+    stage.pNext = &subgroups;
+    stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
+  }
+  return device_.createComputePipeline(nullptr, {.flags = flags, .stage = stage, .layout = layout_});
+}
+
+vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {
+  std::unique_lock lock(mutex_);
+  if (const auto found = compiled_.find(pipeline); found != compiled_.end()) return found->second;
+  // Compiling takes long, and other threads' pipelines need not wait for it.
+  lock.unlock();
+  vk::raii::Pipeline made = compile(pipeline, {});
+  lock.lock();
+  return compiled_.try_emplace(pipeline, std::move(made)).first->second;
+}
+
+std::vector<std::pair<std::string, std::uint64_t>> Pipelines::statistics(const plan::Pipeline& pipeline) const {
+  const vk::raii::Pipeline made = compile(pipeline, vk::PipelineCreateFlagBits::eCaptureStatisticsKHR);
+  std::vector<std::pair<std::string, std::uint64_t>> figures;
+  for (const auto& statistic : device_.getPipelineExecutableStatisticsKHR({.pipeline = made})) {
+    if (statistic.format == vk::PipelineExecutableStatisticFormatKHR::eUint64) {
+      figures.emplace_back(statistic.name.data(), statistic.value.u64);
+    }
+  }
+  return figures;
+}
+
+}  // namespace foveal::vulkan

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "plan/plan.hpp"
+#include "vulkan/api.hpp"
+
+namespace foveal::vulkan {
+
+// Compiles each pipeline once, and keeps it for the life of the device. All have the same layout:
+// one uniform block of parameters.
+class Pipelines {
+ public:
+  explicit Pipelines(const vk::raii::Device& device);
+
+  [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return set_layout_; }
+  [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
+  vk::Pipeline get(const plan::Pipeline& pipeline);
+  // What the driver says of its code, such as the registers used.
+  [[nodiscard]] std::vector<std::pair<std::string, std::uint64_t>> statistics(const plan::Pipeline& pipeline) const;
+
+ private:
+  [[nodiscard]] vk::raii::Pipeline compile(const plan::Pipeline& pipeline, vk::PipelineCreateFlags flags) const;
+
+  const vk::raii::Device& device_;
+  vk::raii::DescriptorSetLayout set_layout_;
+  vk::raii::PipelineLayout layout_;
+  std::mutex mutex_;
+  std::map<plan::Pipeline, vk::raii::Pipeline> compiled_;
+};
+
+}  // namespace foveal::vulkan

@@ -1,0 +1,172 @@
+// Attention for few rows, with the keys split over workgroups, and with no matrix units, f16
+// arithmetic or subgroups.
+//
+// Grid: see work.glsl. A tile has a key for each thread, which scores it against all rows. For the
+// values, a thread takes one chunk and every KEY_LANES-th key. K and V go from memory straight
+// into registers, once for all rows.
+// Precision: f32 throughout.
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "parts/prelude.glsl"
+
+#include "parts/attend.glsl"
+
+const uint HEAD_CHUNKS = (HEAD_DIM + 7) / 8;
+const uint KEY_LANES = WORKGROUP_THREADS / VALUE_CHUNKS;
+const uint REDUCERS = 8;  // Threads that share a row in the first step of a reduction.
+const uint FETCHES_IN_FLIGHT = 4;
+
+shared vec4 row_tile[ROW_TILE_VECTORS];            // The queries.
+shared float exchange[4 * EXCHANGE_VECTORS];       // [row][thread]: scores, weights, then sums.
+shared float reduced[4 * STATISTICS_VECTORS];      // [row][reducer]
+shared vec4 value_tile[VALUE_TILE_VECTORS];        // One row's sums from every thread.
+
+ScoreTerms terms[TILE_ROWS];
+float scores[TILE_ROWS];
+Statistics statistics[TILE_ROWS];  // The sums are this thread's share.
+Chunk weighted_values[TILE_ROWS];
+
+uint own_chunk() { return gl_LocalInvocationIndex % VALUE_CHUNKS; }
+uint own_key_lane() { return gl_LocalInvocationIndex / VALUE_CHUNKS; }
+uint own_place(uint row) { return row * TILE_KEYS + gl_LocalInvocationIndex; }
+
+void stage_queries(Work work) {
+  for (uint i = gl_LocalInvocationIndex; i < TILE_ROWS * HEAD_CHUNKS; i += WORKGROUP_THREADS) {
+    Address query = row_address(call.q, find_row(work, i / HEAD_CHUNKS));
+    Chunk values = load_chunk(query, query_format(), i % HEAD_CHUNKS);
+    row_tile[2 * i] = values[0];
+    row_tile[2 * i + 1] = values[1];
+  }
+}
+
+void score_tile(CacheHead head, KeyTile tile) {
+  const uint PADDED_CHUNKS = (HEAD_CHUNKS + FETCHES_IN_FLIGHT - 1) / FETCHES_IN_FLIGHT * FETCHES_IN_FLIGHT;
+  uint key = readable_key(tile, gl_LocalInvocationIndex);
+  vec4 products[TILE_ROWS];
+  UNROLLED(row, TILE_ROWS) products[row] = vec4(0);
+  [[dont_unroll]] for (uint first = 0; first < HEAD_CHUNKS; first += FETCHES_IN_FLIGHT) {
+    RawChunk fetched[FETCHES_IN_FLIGHT];
+    UNROLLED(i, FETCHES_IN_FLIGHT) fetched[i] = fetch_key_chunk(head, key, PADDED_CHUNKS * 8, first, i);
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      if (PADDED_CHUNKS == HEAD_CHUNKS || first + i < HEAD_CHUNKS) {
+        Chunk channels = widen_cached(fetched[i]);
+        UNROLLED(row, TILE_ROWS) UNROLLED(part, 2) {
+          products[row] += channels[part] * row_tile[2 * (row * HEAD_CHUNKS + first + i) + part];
+        }
+      }
+    }
+  }
+  UNROLLED(row, TILE_ROWS) {
+    float product = products[row].x + products[row].y + products[row].z + products[row].w;
+    scores[row] = scaled_score(product, terms[row], tile, gl_LocalInvocationIndex);
+  }
+}
+
+void hide_invisible_keys(Work work, KeyTile tile) {
+  UNROLLED(row, TILE_ROWS) {
+    if (!contains(visible_keys(work, terms[row].position), tile.first_key + gl_LocalInvocationIndex)) {
+      scores[row] = MINUS_INFINITY;
+    }
+  }
+}
+
+float combine(float a, float b, bool takes_maximum) { return takes_maximum ? max(a, b) : a + b; }
+
+// Reduces each row of `exchange` to REDUCERS numbers, which read_reduced finishes.
+void reduce_rows(bool takes_maximum) {
+  barrier();
+  uint thread = gl_LocalInvocationIndex;
+  if (thread < TILE_ROWS * REDUCERS) {
+    uint start = thread / REDUCERS * TILE_KEYS + thread % REDUCERS;
+    float value = exchange[start];
+    for (uint i = REDUCERS; i < TILE_KEYS; i += REDUCERS) value = combine(value, exchange[start + i], takes_maximum);
+    reduced[thread] = value;
+  }
+  barrier();
+}
+
+float read_reduced(uint row, bool takes_maximum) {
+  float value = reduced[row * REDUCERS];
+  UNROLLED(i, REDUCERS - 1) value = combine(value, reduced[row * REDUCERS + i + 1], takes_maximum);
+  return value;
+}
+
+// Leaves the weights in `exchange`.
+void update_softmax() {
+  UNROLLED(row, TILE_ROWS) exchange[own_place(row)] = scores[row];
+  reduce_rows(true);
+  UNROLLED(row, TILE_ROWS) {
+    float maximum = max(statistics[row].maximum, read_reduced(row, true));
+    float factor = relative_weight(statistics[row].maximum, maximum);
+    float weight = relative_weight(scores[row], maximum);
+    exchange[own_place(row)] = weight;
+    statistics[row] = Statistics(maximum, statistics[row].sum * factor + weight);
+    weighted_values[row] *= factor;
+  }
+  barrier();
+}
+
+void accumulate_values(CacheHead head, KeyTile tile) {
+  // The threads left over after the last whole key lane have nothing to do.
+  uint end = own_key_lane() < KEY_LANES ? min(TILE_KEYS, tile.walk_end - tile.first_key) : 0;
+  [[dont_unroll]] for (uint first = own_key_lane(); first < end; first += FETCHES_IN_FLIGHT * KEY_LANES) {
+    RawChunk fetched[FETCHES_IN_FLIGHT];
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      uint key = readable_key(tile, min(first + i * KEY_LANES, TILE_KEYS - 1));
+      fetched[i] = fetch_value_chunk(head, key, VALUE_DIM, own_chunk(), 0);
+    }
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      uint key = first + i * KEY_LANES;
+      if (key < end) {
+        Chunk values = widen_cached(fetched[i]);
+        UNROLLED(row, TILE_ROWS) weighted_values[row] += values * exchange[row * TILE_KEYS + key];
+      }
+    }
+  }
+}
+
+void store_rows(Work work) {
+  UNROLLED(row, TILE_ROWS) exchange[own_place(row)] = statistics[row].sum;
+  reduce_rows(false);
+  [[dont_unroll]] for (uint wanted = 0; wanted < TILE_ROWS; ++wanted) {
+    Statistics whole = Statistics(LOWEST_FLOAT, read_reduced(wanted, false));
+    // A choice among constant indices keeps the sums in registers, and the stores in one loop.
+    UNROLLED(row, TILE_ROWS) {
+      if (row == wanted) {
+        whole.maximum = statistics[row].maximum;
+        UNROLLED(part, 2) value_tile[part * WORKGROUP_THREADS + gl_LocalInvocationIndex] = weighted_values[row][part];
+      }
+    }
+    barrier();
+    if (own_key_lane() == 0) {
+      Chunk values = ZERO_CHUNK;
+      for (uint thread = own_chunk(); thread < KEY_LANES * VALUE_CHUNKS; thread += VALUE_CHUNKS) {
+        values += Chunk(value_tile[thread], value_tile[WORKGROUP_THREADS + thread]);
+      }
+      store_values(end_row(work, find_row(work, wanted), whole, own_chunk() == 0), own_chunk(), values);
+    }
+    barrier();
+  }
+}
+
+void main() {
+  Work work = find_work();
+  CacheHead head = find_cache_head(work);
+  KeyWalk walk = plan_walk(work);
+  stage_queries(work);
+  UNROLLED(row, TILE_ROWS) {
+    terms[row] = score_terms(find_row(work, row));
+    statistics[row] = NO_KEYS;
+    weighted_values[row] = ZERO_CHUNK;
+  }
+  barrier();
+
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(walk, tile)) {
+    score_tile(head, tile);
+    if (tile.on_boundary) hide_invisible_keys(work, tile);
+    update_softmax();
+    accumulate_values(head, tile);
+    barrier();
+  }
+  store_rows(work);
+}

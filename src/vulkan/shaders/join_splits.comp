@@ -1,0 +1,74 @@
+// Joins the partial results of a row's key splits, in a fixed order, and finishes the row.
+//
+// Grid: x is a run of heads, y the token, z the batch entry. A thread has one chunk of one row, and
+// shares its splits with join_lanes - 1 others: a decode step is short, so latency is what counts.
+// Precision: f32 throughout.
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "parts/prelude.glsl"
+
+#include "parts/work.glsl"
+
+#include "parts/epilogue.glsl"
+
+const uint FETCHES_IN_FLIGHT = 4;
+
+// [0]: statistics, [1] and [2]: weighted values, each for every thread.
+shared vec4 exchange[EXCHANGE_VECTORS];
+
+Statistics statistics = NO_KEYS;
+Chunk weighted_values = ZERO_CHUNK;
+
+// A split without keys has left its values unwritten.
+void absorb_split(Statistics split, Chunk values) {
+  if (split.sum == 0) return;
+  vec2 factors = absorb(statistics, split);
+  weighted_values = weighted_values * factors.x + values * factors.y;
+}
+
+void absorb_own_splits(Row row, uint chunk, uint lane) {
+  uint splits = call.sizes.key_splits, lanes = call.sizes.join_lanes;
+  [[dont_unroll]] for (uint first = lane; first < splits; first += FETCHES_IN_FLIGHT * lanes) {
+    vec2 pairs[FETCHES_IN_FLIGHT];
+    Chunk values[FETCHES_IN_FLIGHT];
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      uint split = min(first + i * lanes, splits - 1);
+      pairs[i] = StoredStatistics(partial_address(call.partial_statistics, row, split)).pair;
+      values[i] = load_chunk(partial_address(call.partial_values, row, split), partial_format(), chunk);
+    }
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      if (first + i * lanes < splits) absorb_split(Statistics(pairs[i].x, pairs[i].y), values[i]);
+    }
+  }
+}
+
+// A tree over the lanes, whose number is a power of two; lane 0 ends with the whole.
+void absorb_other_lanes(uint lane) {
+  uint thread = gl_LocalInvocationIndex;
+  for (uint distance = call.sizes.join_lanes / 2; distance > 0; distance /= 2) {
+    if (lane >= distance && lane < 2 * distance) {
+      exchange[thread] = vec4(statistics.maximum, statistics.sum, 0, 0);
+      UNROLLED(part, 2) exchange[(part + 1) * WORKGROUP_THREADS + thread] = weighted_values[part];
+    }
+    barrier();
+    uint other = thread + distance * VALUE_CHUNKS;
+    if (lane < distance && other < WORKGROUP_THREADS) {
+      absorb_split(Statistics(exchange[other].x, exchange[other].y),
+                   Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]));
+    }
+  }
+}
+
+void main() {
+  uvec3 position = grid_position();
+  uint thread = gl_LocalInvocationIndex, row_threads = VALUE_CHUNKS * call.sizes.join_lanes;
+  uint rows = WORKGROUP_THREADS / row_threads;
+  uint head = position.x * rows + thread / row_threads;
+  uint chunk = thread % VALUE_CHUNKS, lane = thread % row_threads / VALUE_CHUNKS;
+  Row row = row_of(find_entry(position.z), head, position.y);
+  bool has_row = thread < rows * row_threads && head < call.sizes.q_heads;
+
+  if (has_row) absorb_own_splits(row, chunk, lane);
+  absorb_other_lanes(lane);
+  if (has_row && lane == 0) store_values(end_whole_row(row, statistics, chunk == 0), chunk, weighted_values);
+}

@@ -1,0 +1,70 @@
+// What becomes of a row's sum of weighted values: the result, with its sink, gate and log-sum-exp,
+// or one split's share of it, which join_splits finishes.
+#include "softmax_state.glsl"
+
+const uint VALUE_CHUNKS = (VALUE_DIM + 7) / 8;
+
+layout(buffer_reference, buffer_reference_align = 8) buffer StoredStatistics { vec2 pair; };
+
+struct RowEnding {
+  Address destination;
+  Address gate;
+  float factor;
+  bool is_partial;
+  bool is_padding;
+  bool is_stored;
+};
+
+// Of the threads that share a row, exactly one is its leader.
+RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
+  float factor = 1;
+  if (is_given(call.sinks)) {
+    float sink = load_float(row_address(call.sinks, row), call.sinks.format);
+    factor = absorb(statistics, Statistics(sink, 1.0)).x;
+  }
+  if (row.is_padding) statistics = NO_KEYS;
+  if (is_leader && row.exists && is_given(call.lse)) {
+    Word(row_address(call.lse, row)).bits = floatBitsToUint(log_sum_exp(statistics));
+  }
+  return RowEnding(row_address(call.destination, row), row_address(call.gate, row),
+                   factor * normalizer(statistics), false, row.is_padding, row.exists);
+}
+
+Address partial_address(TensorView partials, Row row, uint split) {
+  return advance(row_address(partials, row), split, partials.channel_stride);
+}
+
+// The maximum and the sum are kept apart: beside a huge maximum, a log-sum-exp would lose the sum.
+RowEnding end_partial_row(Row row, uint split, Statistics statistics, bool is_leader) {
+  if (is_leader && row.exists) {
+    StoredStatistics(partial_address(call.partial_statistics, row, split)).pair =
+        vec2(statistics.maximum, statistics.sum);
+  }
+  return RowEnding(partial_address(call.partial_values, row, split), Address(0), 1.0, true, false,
+                   row.exists && statistics.sum != 0);
+}
+
+RowEnding end_row(Work work, Row row, Statistics statistics, bool is_leader) {
+  if (call.sizes.key_splits > 1) return end_partial_row(row, work.split, statistics, is_leader);
+  return end_whole_row(row, statistics, is_leader);
+}
+
+RowFormat partial_format() { return RowFormat(FORMAT_F32, true, VALUE_CHUNKS * 8, uvec2(4, 0)); }
+
+vec4 sigmoid(vec4 x) { return 1 / (1 + exp2(min(-LOG2_E * x, 126.0))); }
+
+void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
+  if (!ending.is_stored || chunk >= VALUE_CHUNKS) return;
+  if (ending.is_partial) {
+    store_chunk(ending.destination, partial_format(), chunk, weighted_values);
+    return;
+  }
+  Chunk values = weighted_values * ending.factor;
+  if (ending.is_padding) {
+    values = ZERO_CHUNK;  // Its query and gate may hold anything.
+  } else if (is_given(call.gate)) {
+    Chunk gate = load_chunk(ending.gate, row_format(call.gate, VALUE_DIM), chunk);
+    values = Chunk(values[0] * sigmoid(gate[0]), values[1] * sigmoid(gate[1]));
+  }
+  store_chunk(ending.destination, row_format(call.destination, VALUE_DIM), chunk, values);
+}

@@ -1,0 +1,54 @@
+// Conversions between floats and stored bits. Kernels move channels in chunks of eight.
+
+#define Chunk mat2x4
+const Chunk ZERO_CHUNK = Chunk(0);
+
+// A chunk as it lies in memory. Only f32 fills `second`.
+struct RawChunk {
+  uvec4 first;
+  uvec4 second;
+};
+
+vec2 widen_pair(uint word, uint format) {
+  if (format == FORMAT_F16) return unpackHalf2x16(word);
+  return uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u));
+}
+
+float widen_element(uint bits, uint format) {
+  return format == FORMAT_F32 ? uintBitsToFloat(bits) : widen_pair(bits, format).x;
+}
+
+Chunk widen(RawChunk raw, uint format) {
+  if (format == FORMAT_F32) return Chunk(uintBitsToFloat(raw.first), uintBitsToFloat(raw.second));
+  return Chunk(widen_pair(raw.first.x, format), widen_pair(raw.first.y, format),
+               widen_pair(raw.first.z, format), widen_pair(raw.first.w, format));
+}
+
+// Rounds to nearest even and saturates. packHalf2x16 would leave both to the driver.
+uvec4 f16_bits(vec4 values) {
+  const uint LARGEST_F16 = 0x477fe000u, SMALLEST_NORMAL_F16 = 0x38800000u;
+  uvec4 bits = floatBitsToUint(values) & 0x7fffffffu;
+  uvec4 magnitude = min(bits, LARGEST_F16);
+  uvec4 normal = (magnitude - 0x38000000u + 0xfffu + ((magnitude >> 13) & 1u)) >> 13;
+  // The last bit of a float near 0.5 weighs as much as that of a subnormal f16.
+  uvec4 subnormal = floatBitsToUint(uintBitsToFloat(magnitude) + 0.5) - floatBitsToUint(0.5);
+  uvec4 rounded = mix(normal, subnormal, lessThan(magnitude, uvec4(SMALLEST_NORMAL_F16)));
+  rounded = mix(rounded, uvec4(0x7e00u), greaterThan(bits, uvec4(0x7f800000u)));
+  return rounded | ((floatBitsToUint(values) >> 16) & 0x8000u);
+}
+
+uvec4 bf16_bits(vec4 values) {
+  uvec4 bits = floatBitsToUint(values);
+  uvec4 rounded = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+  return mix(rounded, uvec4(0x7fc0u), greaterThan(bits & 0x7fffffffu, uvec4(0x7f800000u)));
+}
+
+uvec2 narrow_four(vec4 values, uint format) {
+  uvec4 bits = format == FORMAT_F16 ? f16_bits(values) : bf16_bits(values);
+  return bits.xz | (bits.yw << 16);
+}
+
+RawChunk narrow(Chunk chunk, uint format) {
+  if (format == FORMAT_F32) return RawChunk(floatBitsToUint(chunk[0]), floatBitsToUint(chunk[1]));
+  return RawChunk(uvec4(narrow_four(chunk[0], format), narrow_four(chunk[1], format)), uvec4(0));
+}

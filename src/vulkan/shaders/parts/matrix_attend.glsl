@@ -1,0 +1,7 @@
+// The parts that both matrix kernels are made of.
+#include "attend.glsl"
+
+#include "matrix.glsl"
+#include "matrix_exchange.glsl"
+#include "matrix_query.glsl"
+#include "matrix_softmax.glsl"

@@ -1,0 +1,188 @@
+// The online softmax of one subgroup, on the elements that its lanes hold: LANE_ROWS rows by
+// LANE_COLUMNS keys of each block. Where the lane layout is not known, the matrices go through
+// shared memory, and a lane holds its owned chunk instead.
+
+const uint LANE_COLUMNS = 8 / LANE_ROWS;
+
+// Weights are made 2^12 times too large, or f16 would drop the long tail of a peaked row.
+const float WEIGHT_HEADROOM = OPERAND_FORMAT == FORMAT_F16 ? 12.0 : 0.0;
+
+shared vec4 row_statistics[STATISTICS_VECTORS];
+
+SumMatrix products[KEY_BLOCKS];
+Chunk scores[KEY_BLOCKS];  // Row by row.
+LeftMatrix weights[KEY_BLOCKS];
+SumMatrix weighted_values[VALUE_BLOCKS];
+
+float product_units[LANE_ROWS];  // score = product * unit
+float maxima[LANE_ROWS];
+float lane_sums[LANE_ROWS];  // Lanes add theirs up once, at the end.
+
+#define SCORE(block, row, column) \
+  scores[block][((row) * LANE_COLUMNS + (column)) / 4][((row) * LANE_COLUMNS + (column)) % 4]
+
+uint sum_element(uint row, uint column) { return nibble(SUM_ORDER, row * LANE_COLUMNS + column); }
+uint matrix_row(uint row) { return row_of_element(SUM_LAYOUT, sum_element(row, 0)); }
+
+uint key_of(uint block, uint column) {
+  return block * MATRIX_COLUMNS + column_of_element(SUM_LAYOUT, sum_element(0, column));
+}
+
+bool lane_bit_is_in_row(uint bit) { return (1u << nibble(SUM_LAYOUT, 3 + bit)) < MATRIX_COLUMNS; }
+
+float row_maximum(float value) {
+  UNROLLED(bit, 5) {
+    if (lane_bit_is_in_row(bit)) value = max(value, subgroupShuffleXor(value, 1u << bit));
+  }
+  return value;
+}
+
+float row_sum(float value) {
+  UNROLLED(bit, 5) {
+    if (lane_bit_is_in_row(bit)) value += subgroupShuffleXor(value, 1u << bit);
+  }
+  return value;
+}
+
+// Plain products are never scaled: the unit goes into the exponent's multiply-add.
+float score_unit(uint row) { return MODIFIES_SCORES != 0 ? 1.0 : product_units[row]; }
+
+void start_softmax(float owned_unit) {
+  UNROLLED(row, LANE_ROWS) {
+    product_units[row] = owned_unit;
+    if (RESCALES_QUERIES) product_units[row] = subgroupShuffle(owned_unit, owner_of(matrix_row(row)));
+    maxima[row] = LOWEST_FLOAT;
+    lane_sums[row] = 0;
+  }
+  UNROLLED(block, VALUE_BLOCKS) weighted_values[block] = SumMatrix(0);
+}
+
+Chunk held_elements(SumMatrix matrix) {
+  Chunk elements;
+  UNROLLED(i, 8) elements[i / 4][i % 4] = matrix[nibble(SUM_ORDER, i)];
+  return elements;
+}
+
+// With several slices, a barrier has to come between this and collect_scores, and another after.
+void publish_products() {
+  if (CHANNEL_SLICES == 1) return;
+  UNROLLED(block, KEY_BLOCKS) {
+    uint start = region_of(gl_SubgroupID) + block * SUM_BLOCK_VECTORS;
+    if (LANES_KNOWN != 0) {
+      write_lane_chunk(start, held_elements(products[block]));
+    } else {
+      write_sums(start, products[block]);
+    }
+  }
+}
+
+void collect_scores() {
+  UNROLLED(block, KEY_BLOCKS) {
+    if (CHANNEL_SLICES > 1) {
+      // All members add in the same order, so that they agree on the weights to the bit.
+      uint start = region_of(own_team() * CHANNEL_SLICES) + block * SUM_BLOCK_VECTORS;
+      scores[block] = read_lane_chunk(start);
+      UNROLLED(slice, CHANNEL_SLICES - 1) scores[block] += read_lane_chunk(start + region_of(slice + 1));
+    } else if (LANES_KNOWN != 0) {
+      scores[block] = held_elements(products[block]);
+    } else {
+      write_sums(private_block(), products[block]);
+      scores[block] = read_private_block();
+    }
+  }
+}
+
+// Here and below, the subgroup's keys start at `first_in_tile`.
+void modify_scores(ScoreTerms owned_terms, KeyTile tile, uint first_in_tile) {
+  UNROLLED(row, LANE_ROWS) {
+    uint owner = owner_of(matrix_row(row));
+    ScoreTerms terms = ScoreTerms(subgroupShuffle(owned_terms.mask_row, owner),
+                                  subgroupShuffle(owned_terms.slope, owner),
+                                  subgroupShuffle(owned_terms.position, owner));
+    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
+      uint key = readable_key(tile, first_in_tile + key_of(block, column));
+      SCORE(block, row, column) =
+          modify_score(SCORE(block, row, column) * product_units[row], terms, key);
+    }
+  }
+}
+
+void hide_invisible_keys(Work work, Row owned, KeyTile tile, uint first_in_tile) {
+  UNROLLED(row, LANE_ROWS) {
+    KeyRange visible = visible_keys(work, subgroupShuffle(owned.position, owner_of(matrix_row(row))));
+    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
+      if (!contains(visible, tile.first_key + first_in_tile + key_of(block, column))) {
+        SCORE(block, row, column) = MINUS_INFINITY;
+      }
+    }
+  }
+}
+
+void rescale_weighted_values(uint row, float factor) {
+  if (LANES_KNOWN != 0) {
+    UNROLLED(block, VALUE_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
+      weighted_values[block][sum_element(row, column)] *= factor;
+    }
+  } else {
+    SumMatrix factors = sum_matrix_of(Chunk(vec4(factor), vec4(factor)));
+    UNROLLED(block, VALUE_BLOCKS) weighted_values[block] = weighted_values[block] * factors;
+  }
+}
+
+LeftMatrix weight_matrix_of(Chunk held) {
+  if (LANES_KNOWN == 0) return left_matrix_of(narrow(held, OPERAND_FORMAT).first);
+  LeftMatrix matrix;
+  UNROLLED(i, 8) matrix[nibble(LEFT_ORDER, i)] = Operand(held[i / 4][i % 4]);
+  return matrix;
+}
+
+// Turns the scores into `weights`, and rescales what has been summed to the new maxima.
+void update_softmax() {
+  UNROLLED(row, LANE_ROWS) {
+    float maximum = maxima[row];
+    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
+      maximum = max(maximum, SCORE(block, row, column));
+    }
+    maximum = row_maximum(maximum);
+    float exponent_unit = score_unit(row) * LOG2_E;
+    // `precise` keeps the subtraction first; see relative_weight.
+    precise float fall = maxima[row] - maximum;
+    float factor = exp2(fall * exponent_unit);
+    maxima[row] = maximum;
+    lane_sums[row] *= factor;
+    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
+      precise float below = SCORE(block, row, column) - maximum;
+      float weight = exp2(fma(below, exponent_unit, WEIGHT_HEADROOM));
+      SCORE(block, row, column) = weight;
+      lane_sums[row] += weight;
+    }
+    rescale_weighted_values(row, factor);
+  }
+  UNROLLED(block, KEY_BLOCKS) weights[block] = weight_matrix_of(scores[block]);
+}
+
+// After a barrier, any subgroup can read these.
+void publish_statistics() {
+  UNROLLED(row, LANE_ROWS) {
+    float sum = row_sum(lane_sums[row]) * exp2(-WEIGHT_HEADROOM);
+    float maximum = sum == 0 ? LOWEST_FLOAT : maxima[row] * score_unit(row);
+    if (key_of(0, 0) == 0) {
+      row_statistics[gl_SubgroupID * MATRIX_ROWS + matrix_row(row)] = vec4(maximum, sum, 0, 0);
+    }
+  }
+}
+
+Statistics owned_statistics(uint subgroup) {
+  vec4 published = row_statistics[subgroup * MATRIX_ROWS + owned_row()];
+  return Statistics(published.x, published.y);
+}
+
+// Writes `count` blocks from block `first` on, which may vary: a choice among constant indices
+// keeps the matrices in registers, while the code that stores the result exists only once.
+void write_weighted_values(uint start, uint first, uint count) {
+  UNROLLED(block, VALUE_BLOCKS) {
+    if (block / count * count == first) {
+      write_sums(start + block % count * SUM_BLOCK_VECTORS, weighted_values[block]);
+    }
+  }
+}

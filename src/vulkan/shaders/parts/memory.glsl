@@ -1,0 +1,114 @@
+// Loads and stores through 64-bit addresses, for any strides. Nothing here checks a bound.
+#include "formats.glsl"
+
+#define Address uvec2
+
+layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint bits; };
+layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { uvec4 at[]; };
+
+Address advance(Address address, uint index, uvec2 stride) {
+#ifdef HAS_MATRICES
+  return unpackUint2x32(packUint2x32(address) + uint64_t(index) * packUint2x32(stride));
+#else  // Many phones have no 64-bit integers.
+  uint high, low, carry;
+  umulExtended(index, stride.x, high, low);
+  low = uaddCarry(address.x, low, carry);
+  return Address(low, address.y + high + index * stride.y + carry);
+#endif
+}
+
+bool is_given(TensorView tensor) { return tensor.format != FORMAT_NONE; }
+
+Address head_address(TensorView tensor, uint entry, uint head) {
+  return advance(advance(tensor.address, entry, tensor.entry_stride), head, tensor.head_stride);
+}
+
+Address row_address(TensorView tensor, uint entry, uint head, uint token) {
+  return advance(head_address(tensor, entry, head), token, tensor.token_stride);
+}
+
+// Small elements go through the word around them, so that no 8- or 16-bit storage is needed.
+Word word_around(Address address) { return Word(Address(address.x & ~3u, address.y)); }
+
+// The element is in the low bits of the result.
+uint load_bits(Address address) { return word_around(address).bits >> ((address.x & 3u) * 8); }
+
+float load_float(Address address, uint format) { return widen_element(load_bits(address), format); }
+
+void store_half(Address address, uint bits) {
+  // The other half of the word may be another thread's.
+  uint shift = (address.x & 2u) * 8;
+  atomicAnd(word_around(address).bits, ~(0xffffu << shift));
+  atomicOr(word_around(address).bits, (bits & 0xffffu) << shift);
+}
+
+// How the channels of a row lie. A kernel that knows a member as a constant gets a straight path.
+struct RowFormat {
+  uint format;
+  bool vectorized;
+  uint channels;
+  uvec2 channel_stride;
+};
+
+RowFormat row_format(TensorView tensor, uint channels) {
+  return RowFormat(tensor.format, tensor.vectorized != 0, channels, tensor.channel_stride);
+}
+
+// Reads chunk `first_chunk + step`, which exists at least in part; missing channels are zero. A
+// constant `step` becomes the load's immediate offset.
+RawChunk fetch_chunk(Address row, RowFormat form, uint first_chunk, uint step) {
+  RawChunk raw = RawChunk(uvec4(0), uvec4(0));
+  bool is_f32 = form.format == FORMAT_F32;
+  if (form.vectorized) {
+    Vectors vectors = Vectors(advance(row, first_chunk, uvec2(is_f32 ? 32 : 16, 0)));
+    raw.first = vectors.at[is_f32 ? 2 * step : step];
+    if (is_f32) raw.second = vectors.at[2 * step + 1];
+    return raw;
+  }
+  uint bits[8];
+  UNROLLED(i, 8) {
+    uint channel = (first_chunk + step) * 8 + i;
+    bits[i] = load_bits(advance(row, min(channel, form.channels - 1), form.channel_stride));
+    if (channel >= form.channels) bits[i] = 0;
+  }
+  UNROLLED(i, 4) {
+    raw.first[i] = is_f32 ? bits[i] : (bits[2 * i] & 0xffffu) | (bits[2 * i + 1] << 16);
+    raw.second[i] = bits[4 + i];
+  }
+  return raw;
+}
+
+// The same for rows that a kernel pads to `padded_channels`: chunks past the end are zero.
+RawChunk fetch_padded_chunk(Address row, RowFormat form, uint padded_channels, uint first_chunk,
+                            uint step) {
+  if (padded_channels < form.channels + 8 || (first_chunk + step) * 8 < form.channels) {
+    return fetch_chunk(row, form, first_chunk, step);
+  }
+  return RawChunk(uvec4(0), uvec4(0));
+}
+
+Chunk load_chunk(Address row, RowFormat form, uint chunk) {
+  return widen(fetch_chunk(row, form, chunk, 0), form.format);
+}
+
+void store_chunk(Address row, RowFormat form, uint chunk, Chunk values) {
+  RawChunk raw = narrow(values, form.format);
+  bool is_f32 = form.format == FORMAT_F32;
+  if (form.vectorized) {
+    Vectors(row).at[is_f32 ? 2 * chunk : chunk] = raw.first;
+    if (is_f32) Vectors(row).at[2 * chunk + 1] = raw.second;
+    return;
+  }
+  // The chunk is shifted down as it goes: an index that varies would move it out of registers.
+  uint end = min(chunk * 8 + 8, form.channels);
+  [[dont_unroll]] for (uint channel = chunk * 8; channel < end; ++channel) {
+    Address address = advance(row, channel, form.channel_stride);
+    if (is_f32) {
+      Word(address).bits = raw.first.x;
+      raw = RawChunk(uvec4(raw.first.yzw, raw.second.x), raw.second.yzwx);
+    } else {
+      store_half(address, raw.first.x);
+      raw.first = (raw.first >> 16) | (raw.first.yzwx << 16);
+    }
+  }
+}

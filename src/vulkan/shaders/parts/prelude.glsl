@@ -1,0 +1,33 @@
+// What every kernel starts with. A matrix kernel is compiled with MATRIX_F16 or MATRIX_BF16 defined;
+// the others need nothing from a device but buffer addresses.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_buffer_reference_uvec2 : require
+#extension GL_EXT_control_flow_attributes : require
+
+#if defined(MATRIX_F16) || defined(MATRIX_BF16)
+#define HAS_MATRICES
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_basic : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#ifdef MATRIX_BF16
+#extension GL_EXT_bfloat16 : require
+#endif
+
+#define CONSTANT(id, NAME, name) layout(constant_id = id) const uint NAME = 8;
+#include "plan/interface/constants.inc"
+#include "plan/interface/parameters.inc"
+
+layout(local_size_x_id = 100) in;  // The same as WORKGROUP_THREADS.
+
+// Register arrays stay in registers only if every loop that indexes them is unrolled.
+#define UNROLLED(index, count) [[unroll]] for (uint index = 0; index < (count); ++index)
+
+const float LOG2_E = 1.44269504;
+const float LOWEST_FLOAT = -3.40282347e38;
+const float SMALLEST_NORMAL = 1.17549435e-38;
+#define MINUS_INFINITY uintBitsToFloat(0xff800000u)
+
+uint divide_up(uint dividend, uint divisor) { return (dividend + divisor - 1) / divisor; }

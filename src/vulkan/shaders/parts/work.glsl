@@ -1,0 +1,92 @@
+// Which query rows a workgroup owns. The rows of a KV head are its tokens times the query heads of
+// its group, heads fastest, so that the group reads each key once.
+//
+// Grid: x is the KV head, y the row tile and key split, z the batch entry.
+#include "memory.glsl"
+
+layout(set = 0, binding = 0, std140) uniform Parameters { AttendParameters call; };
+
+uvec3 grid_position() {
+  return gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);
+}
+
+void report_fault(uint fault) {
+  if (is_given(call.status)) atomicOr(Word(call.status.address).bits, fault);
+}
+
+// A number that only the device can see is never trusted.
+int load_clamped(TensorView tensor, uint entry, int lowest, int highest, uint fault) {
+  int value = int(Word(advance(tensor.address, entry, tensor.entry_stride)).bits);
+  int clamped = clamp(value, lowest, highest);
+  if (clamped != value && gl_LocalInvocationIndex == 0) report_fault(fault);
+  return clamped;
+}
+
+uint load_length(TensorView lengths, uint entry, uint limit, uint fault) {
+  return is_given(lengths) ? uint(load_clamped(lengths, entry, 0, int(limit), fault)) : limit;
+}
+
+struct Entry {
+  uint index;
+  uint q_length;
+  uint kv_length;
+  int query_offset;
+};
+
+Entry find_entry(uint index) {
+  Entry entry;
+  entry.index = index;
+  entry.q_length = load_length(call.q_lengths, index, call.sizes.q_length, FAULT_Q_LENGTH);
+  entry.kv_length = load_length(call.kv_lengths, index, call.sizes.kv_length, FAULT_KV_LENGTH);
+  if (is_given(call.query_offsets)) {
+    entry.query_offset =
+        load_clamped(call.query_offsets, index, -MAX_POSITION, MAX_POSITION, FAULT_QUERY_OFFSET);
+  } else if (call.options.aligns_to_offset != 0) {
+    entry.query_offset = call.options.query_offset;
+  } else {
+    entry.query_offset = int(entry.kv_length) - int(entry.q_length);
+  }
+  return entry;
+}
+
+struct Work {
+  Entry entry;
+  uint kv_head;
+  uint first_row;
+  uint split;
+};
+
+Work find_work() {
+  uvec3 position = grid_position();
+  // Late rows see the most keys, so they start first.
+  uint row_tile = call.sizes.row_tiles - 1 - position.y / call.sizes.key_splits;
+  return Work(find_entry(position.z), position.x, row_tile * TILE_ROWS,
+              position.y % call.sizes.key_splits);
+}
+
+struct Row {
+  uint entry;
+  uint head;
+  uint token;    // Always inside the tensors, so that loads need no test.
+  int position;  // Among the keys.
+  bool exists;   // False where the last tile overhangs.
+  bool is_padding;
+};
+
+Row row_of(Entry entry, uint head, uint token) {
+  return Row(entry.index, head, min(token, call.sizes.q_length - 1), entry.query_offset + int(token),
+             token < call.sizes.q_length, token >= entry.q_length);
+}
+
+Row find_row(Work work, uint row_in_tile) {
+  uint row = work.first_row + row_in_tile, group_size = call.sizes.group_size;
+  return row_of(work.entry, work.kv_head * group_size + row % group_size, row / group_size);
+}
+
+Address row_address(TensorView tensor, Row row) {
+  return row_address(tensor, row.entry, row.head, row.token);
+}
+
+RowFormat query_format() {
+  return RowFormat(Q_FORMAT, Q_VECTORIZED != 0, HEAD_DIM, call.q.channel_stride);
+}
