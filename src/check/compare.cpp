@@ -23,7 +23,9 @@ RowError measure(const Operation& operation, core::Axes index, double value_scal
   }
   double squares = 0;
   for (const double value : expected.values) {
-    squares += std::pow(operation.out.host_element(index) - value, 2);
+    // Rounded to f32's range: under a large sink the right value can be too small for any output.
+    const double storable = std::abs(value) < std::numeric_limits<float>::denorm_min() ? 0 : value;
+    squares += std::pow(operation.out.host_element(index) - storable, 2);
     ++index[core::channel_axis];
   }
   error.values = relative(std::sqrt(squares), std::max(expected.norm, value_scale * expected.noise_norm));

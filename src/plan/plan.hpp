@@ -28,6 +28,7 @@ struct Pipeline {
   Shader shader{};
   foveal_dtype operands = FOVEAL_DTYPE_NONE;  // Of the matrices, if the shader has any.
   std::uint32_t subgroup_size = 0;            // 0 if any will do.
+  bool unrolls = true;
   Constants constants;
 
   auto operator<=>(const Pipeline&) const = default;

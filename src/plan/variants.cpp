@@ -99,6 +99,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
     unit = available.value_or(unit);
     if (variant.needs == Needs::matrices) unit.lanes.reset();
     pipeline.subgroup_size = unit.subgroup_size();
+    // A software driver expands each matrix operation, and takes ten times as long over them unrolled.
+    pipeline.unrolls = capabilities.vendor != Vendor::software;
   }
 
   Tunables tunables = starting_tunables(variant, signature, capabilities.vendor);

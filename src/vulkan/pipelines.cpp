@@ -1,6 +1,6 @@
 #include "vulkan/pipelines.hpp"
 
-#include <cstdlib>
+#include <cstddef>
 
 #include "vulkan/shader_code.hpp"
 
@@ -36,7 +36,7 @@ Pipelines::Pipelines(const vk::raii::Device& device)
 vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline, vk::PipelineCreateFlags flags) const {
   std::span<const std::uint32_t> code = shader_code(pipeline.shader, pipeline.operands);
   std::vector<std::uint32_t> rolled;
-  if (std::getenv("ROLLED") != nullptr) code = rolled = without_unrolling(code);
+  if (!pipeline.unrolls) code = rolled = without_unrolling(code);
   const vk::raii::ShaderModule module = device_.createShaderModule({.codeSize = code.size_bytes(), .pCode = code.data()});
 
   const std::vector<vk::SpecializationMapEntry> entries = constant_entries();

@@ -125,15 +125,15 @@ void accumulate_values() {
 
 // A chunk of the owned row, back in order, from the run of matrices that a subgroup has written.
 Chunk read_output_chunk(uint subgroup, uint chunk_in_run) {
-  Chunk values;
+  float values[8];
   UNROLLED(channel, 8) {
     uint column = deposit_bits(chunk_in_run, ~element_column_bits()) |
                   deposit_bits(channel % RIGHT_LANE_COLUMNS, element_column_bits());
     uint vector = region_of(subgroup) + channel / RIGHT_LANE_COLUMNS * SUM_BLOCK_VECTORS +
                   owned_row() * 2 * BLOCK_CHUNKS + column / 4;
-    values[channel / 4][channel % 4] = uintBitsToFloat(exchange[vector][column % 4]);
+    values[channel] = uintBitsToFloat(exchange[vector][column % 4]);
   }
-  return values;
+  return chunk_of(values);
 }
 
 uint same_slice_in(uint team) { return team * CHANNEL_SLICES + own_slice(); }
@@ -152,7 +152,7 @@ void store_rows(Work work, Row row) {
   RowEnding ending = end_row(work, row, joined, gl_SubgroupID == 0 && owned_chunk() == 0);
 
   [[dont_unroll]] for (uint run = 0; run < VALUE_RUNS; ++run) {
-    write_weighted_values(region_of(gl_SubgroupID), run * VALUE_RUN_BLOCKS, VALUE_RUN_BLOCKS);
+    pop_weighted_values(region_of(gl_SubgroupID), VALUE_RUN_BLOCKS);
     barrier();
     uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS + run * VALUE_RUN_CHUNKS;
     [[dont_unroll]] for (uint chunk = own_team() * BLOCK_CHUNKS + owned_chunk();

@@ -128,14 +128,13 @@ void accumulate_values(CacheHead head, KeyTile tile) {
 void store_rows(Work work) {
   UNROLLED(row, TILE_ROWS) exchange[own_place(row)] = statistics[row].sum;
   reduce_rows(false);
-  [[dont_unroll]] for (uint wanted = 0; wanted < TILE_ROWS; ++wanted) {
-    Statistics whole = Statistics(LOWEST_FLOAT, read_reduced(wanted, false));
-    // A choice among constant indices keeps the sums in registers, and the stores in one loop.
-    UNROLLED(row, TILE_ROWS) {
-      if (row == wanted) {
-        whole.maximum = statistics[row].maximum;
-        UNROLLED(part, 2) value_tile[part * WORKGROUP_THREADS + gl_LocalInvocationIndex] = weighted_values[row][part];
-      }
+  [[dont_unroll]] for (uint row = 0; row < TILE_ROWS; ++row) {
+    Statistics whole = Statistics(statistics[0].maximum, read_reduced(row, false));
+    UNROLLED(part, 2) value_tile[part * WORKGROUP_THREADS + gl_LocalInvocationIndex] = weighted_values[0][part];
+    // The other rows move up, so that no index into the registers varies.
+    UNROLLED(later, TILE_ROWS - 1) {
+      statistics[later] = statistics[later + 1];
+      weighted_values[later] = weighted_values[later + 1];
     }
     barrier();
     if (own_key_lane() == 0) {
@@ -143,7 +142,7 @@ void store_rows(Work work) {
       for (uint thread = own_chunk(); thread < KEY_LANES * VALUE_CHUNKS; thread += VALUE_CHUNKS) {
         values += Chunk(value_tile[thread], value_tile[WORKGROUP_THREADS + thread]);
       }
-      store_values(end_row(work, find_row(work, wanted), whole, own_chunk() == 0), own_chunk(), values);
+      store_values(end_row(work, find_row(work, row), whole, own_chunk() == 0), own_chunk(), values);
     }
     barrier();
   }

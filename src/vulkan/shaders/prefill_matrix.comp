@@ -110,7 +110,7 @@ void store_rows(Work work, Row row) {
   bool is_leader = own_slice() == 0 && owned_chunk() == 0;
   RowEnding ending = end_row(work, row, owned_statistics(gl_SubgroupID), is_leader);
   [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {
-    write_weighted_values(private_block(), block, 1);
+    pop_weighted_values(private_block(), 1);
     uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS + owned_chunk();
     store_values(ending, chunk, read_private_block() * exp2(-WEIGHT_HEADROOM));
   }

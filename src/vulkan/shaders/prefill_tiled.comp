@@ -104,8 +104,8 @@ void update_softmax() {
     UNROLLED(column, THREAD_COLUMNS) maximum = max(maximum, exchange[tile_row(row) * THREAD_COLUMNS + column]);
     float factor = relative_weight(statistics[row].maximum, maximum), sum = 0;
     UNROLLED(quad, THREAD_KEYS / 4) {
-      vec4 weights;
-      UNROLLED(i, 4) weights[i] = relative_weight(scores[row][4 * quad + i], maximum);
+      vec4 weights = vec4(relative_weight(scores[row][4 * quad], maximum), relative_weight(scores[row][4 * quad + 1], maximum),
+                          relative_weight(scores[row][4 * quad + 2], maximum), relative_weight(scores[row][4 * quad + 3], maximum));
       sum += weights.x + weights.y + weights.z + weights.w;
       row_tile[tile_row(row) * ROW_PITCH + quad * THREAD_COLUMNS + own_column()] = weights;
     }
@@ -141,13 +141,14 @@ void accumulate_values(CacheHead head, KeyTile tile) {
   }
 }
 
-// A choice among constant indices keeps the sums in registers, and the stores in one loop.
-Chunk weighted_values_at(uint wanted_row, uint wanted_step) {
-  Chunk values = ZERO_CHUNK;
-  UNROLLED(row, THREAD_ROWS) UNROLLED(step, VALUE_STEPS) {
-    if (row == wanted_row && step == wanted_step) values = weighted_values[row][step];
+// Takes the first chunk and moves the others up, so that the stores can be a loop while no index
+// into the registers varies.
+Chunk pop_weighted_values() {
+  Chunk first = weighted_values[0][0];
+  UNROLLED(i, THREAD_ROWS * VALUE_STEPS - 1) {
+    weighted_values[i / VALUE_STEPS][i % VALUE_STEPS] = weighted_values[(i + 1) / VALUE_STEPS][(i + 1) % VALUE_STEPS];
   }
-  return values;
+  return first;
 }
 
 void store_rows(Work work) {
@@ -162,7 +163,7 @@ void store_rows(Work work) {
     UNROLLED(column, THREAD_COLUMNS) whole.sum += row_tile[start + column].y;
     RowEnding ending = end_row(work, find_row(work, tile_row(row)), whole, own_column() == 0);
     [[dont_unroll]] for (uint step = 0; step < VALUE_STEPS; ++step) {
-      store_values(ending, step * THREAD_COLUMNS + own_column(), weighted_values_at(row, step));
+      store_values(ending, step * THREAD_COLUMNS + own_column(), pop_weighted_values());
     }
   }
 }

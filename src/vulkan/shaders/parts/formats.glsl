@@ -3,6 +3,13 @@
 #define Chunk mat2x4
 const Chunk ZERO_CHUNK = Chunk(0);
 
+// An array, unlike a vector, stays in registers when an unrolled loop indexes it.
+Chunk chunk_of(float e[8]) { return Chunk(e[0], e[1], e[2], e[3], e[4], e[5], e[6], e[7]); }
+
+float[8] elements_of(Chunk c) {
+  return float[](c[0].x, c[0].y, c[0].z, c[0].w, c[1].x, c[1].y, c[1].z, c[1].w);
+}
+
 // A chunk as it lies in memory. Only f32 fills `second`.
 struct RawChunk {
   uvec4 first;

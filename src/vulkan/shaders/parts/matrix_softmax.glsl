@@ -10,7 +10,7 @@ const float WEIGHT_HEADROOM = OPERAND_FORMAT == FORMAT_F16 ? 12.0 : 0.0;
 shared vec4 row_statistics[STATISTICS_VECTORS];
 
 SumMatrix products[KEY_BLOCKS];
-Chunk scores[KEY_BLOCKS];  // Row by row.
+float scores[KEY_BLOCKS][8];  // Row by row.
 LeftMatrix weights[KEY_BLOCKS];
 SumMatrix weighted_values[VALUE_BLOCKS];
 
@@ -18,8 +18,7 @@ float product_units[LANE_ROWS];  // score = product * unit
 float maxima[LANE_ROWS];
 float lane_sums[LANE_ROWS];  // Lanes add theirs up once, at the end.
 
-#define SCORE(block, row, column) \
-  scores[block][((row) * LANE_COLUMNS + (column)) / 4][((row) * LANE_COLUMNS + (column)) % 4]
+#define SCORE(block, row, column) scores[block][(row) * LANE_COLUMNS + (column)]
 
 uint sum_element(uint row, uint column) { return nibble(SUM_ORDER, row * LANE_COLUMNS + column); }
 uint matrix_row(uint row) { return row_of_element(SUM_LAYOUT, sum_element(row, 0)); }
@@ -57,10 +56,8 @@ void start_softmax(float owned_unit) {
   UNROLLED(block, VALUE_BLOCKS) weighted_values[block] = SumMatrix(0);
 }
 
-Chunk held_elements(SumMatrix matrix) {
-  Chunk elements;
-  UNROLLED(i, 8) elements[i / 4][i % 4] = matrix[nibble(SUM_ORDER, i)];
-  return elements;
+void take_held_products(uint block) {
+  UNROLLED(i, 8) scores[block][i] = products[block][nibble(SUM_ORDER, i)];
 }
 
 // With several slices, a barrier has to come between this and collect_scores, and another after.
@@ -69,7 +66,8 @@ void publish_products() {
   UNROLLED(block, KEY_BLOCKS) {
     uint start = region_of(gl_SubgroupID) + block * SUM_BLOCK_VECTORS;
     if (LANES_KNOWN != 0) {
-      write_lane_chunk(start, held_elements(products[block]));
+      take_held_products(block);
+      write_lane_chunk(start, chunk_of(scores[block]));
     } else {
       write_sums(start, products[block]);
     }
@@ -81,13 +79,14 @@ void collect_scores() {
     if (CHANNEL_SLICES > 1) {
       // All members add in the same order, so that they agree on the weights to the bit.
       uint start = region_of(own_team() * CHANNEL_SLICES) + block * SUM_BLOCK_VECTORS;
-      scores[block] = read_lane_chunk(start);
-      UNROLLED(slice, CHANNEL_SLICES - 1) scores[block] += read_lane_chunk(start + region_of(slice + 1));
+      Chunk sum = read_lane_chunk(start);
+      UNROLLED(slice, CHANNEL_SLICES - 1) sum += read_lane_chunk(start + region_of(slice + 1));
+      scores[block] = elements_of(sum);
     } else if (LANES_KNOWN != 0) {
-      scores[block] = held_elements(products[block]);
+      take_held_products(block);
     } else {
       write_sums(private_block(), products[block]);
-      scores[block] = read_private_block();
+      scores[block] = elements_of(read_private_block());
     }
   }
 }
@@ -129,11 +128,12 @@ void rescale_weighted_values(uint row, float factor) {
   }
 }
 
-LeftMatrix weight_matrix_of(Chunk held) {
-  if (LANES_KNOWN == 0) return left_matrix_of(narrow(held, OPERAND_FORMAT).first);
-  LeftMatrix matrix;
-  UNROLLED(i, 8) matrix[nibble(LEFT_ORDER, i)] = Operand(held[i / 4][i % 4]);
-  return matrix;
+void narrow_weights(uint block) {
+  if (LANES_KNOWN != 0) {
+    UNROLLED(i, 8) weights[block][nibble(LEFT_ORDER, i)] = Operand(scores[block][i]);
+  } else {
+    weights[block] = left_matrix_of(narrow(chunk_of(scores[block]), OPERAND_FORMAT).first);
+  }
 }
 
 // Turns the scores into `weights`, and rescales what has been summed to the new maxima.
@@ -158,7 +158,7 @@ void update_softmax() {
     }
     rescale_weighted_values(row, factor);
   }
-  UNROLLED(block, KEY_BLOCKS) weights[block] = weight_matrix_of(scores[block]);
+  UNROLLED(block, KEY_BLOCKS) narrow_weights(block);
 }
 
 // After a barrier, any subgroup can read these.
@@ -177,12 +177,14 @@ Statistics owned_statistics(uint subgroup) {
   return Statistics(published.x, published.y);
 }
 
-// Writes `count` blocks from block `first` on, which may vary: a choice among constant indices
-// keeps the matrices in registers, while the code that stores the result exists only once.
-void write_weighted_values(uint start, uint first, uint count) {
+// Writes the first `count` blocks, and moves the others up. That way the code that stores the result
+// can be a loop, while no index into the matrices varies.
+void pop_weighted_values(uint start, uint count) {
   UNROLLED(block, VALUE_BLOCKS) {
-    if (block / count * count == first) {
-      write_sums(start + block % count * SUM_BLOCK_VECTORS, weighted_values[block]);
+    if (block < count) {
+      write_sums(start + block * SUM_BLOCK_VECTORS, weighted_values[block]);
+    } else {
+      weighted_values[block - count] = weighted_values[block];
     }
   }
 }
