@@ -1,0 +1,32 @@
+find_package(GTest CONFIG REQUIRED)
+
+add_executable(foveal_tests)
+foveal_sources(foveal_tests .)
+target_link_libraries(foveal_tests PRIVATE foveal_internal GTest::gtest_main)
+if(NOT MSVC)
+  target_compile_options(foveal_tests PRIVATE -O0)
+endif()
+add_test(NAME unit COMMAND foveal_tests)
+
+# The case list, on the best device, under the validation layer.
+function(foveal_check_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 TEST "" "LABEL;LANES" "")
+  add_test(NAME check.${name} COMMAND foveal_cli check --validate ${TEST_UNPARSED_ARGUMENTS})
+  set_tests_properties(check.${name} PROPERTIES LABELS "${TEST_LABEL}" COST 10)
+  if(TEST_LANES)
+    # lavapipe's subgroups are as wide as its vectors. Other drivers ignore this.
+    math(EXPR bits "32 * ${TEST_LANES}")
+    set_tests_properties(check.${name} PROPERTIES ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
+  endif()
+endfunction()
+
+foreach(kernel prefill_matrix prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
+  foveal_check_test(${kernel} --kernel ${kernel} --random 4 LANES 8)
+endforeach()
+
+foveal_check_test(auto --kernel auto --random 0 LANES 8 LABEL wide)
+foveal_check_test(subgroups-of-4 LANES 4 LABEL wide)
+foveal_check_test(subgroups-of-16 LANES 16 LABEL wide)
+foveal_check_test(least-device --kernel auto --kernel prefill_tiled --kernel decode_tiled
+  --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 LANES 8 LABEL wide)
+foveal_check_test(random --filter random --random 60 --seed 100 LANES 8 LABEL wide)

@@ -1,0 +1,75 @@
+"""The tensors of one call, whatever their kinds, as views that the native module takes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _device, _host, _native
+from ._errors import DeviceLostError
+from ._tensor import Tensor
+
+
+class Call:
+    def __init__(self, device: _device.Device) -> None:
+        self.device = device
+        # A view is only an address, so what it points to is held here.
+        self._held: list[object] = []
+
+    def read(self, name: str, value: object, *, narrows: bool = False) -> Tensor | _host.Array:
+        if isinstance(value, Tensor):
+            if value.device is not self.device:
+                raise ValueError(f"{name} belongs to another foveal.Device than the call")
+            return value
+        array = _host.as_array(name, value)
+        return _host.addressable(name, _host.narrowed(name, array) if narrows else array)
+
+    def rows(self, name: str, value: object) -> Tensor | _host.Array:
+        tensor = self.read(name, value)
+        if len(tensor.shape) != 4:
+            raise ValueError(f"{name} has {len(tensor.shape)} axes, but must be [batch, heads, length, head_dim]")
+        return tensor
+
+    def view(self, tensor: Tensor | _host.Array) -> _native.View:
+        self._held.append(tensor)
+        return tensor._view() if isinstance(tensor, Tensor) else _host.view_of(tensor)
+
+    def optional(self, name: str, value: object) -> _native.View:
+        return _native.View() if value is None else self.view(self.read(name, value, narrows=True))
+
+    def given_output(self, name: str, value: object) -> _native.View:
+        if isinstance(value, Tensor):
+            return self.view(self.read(name, value))
+        if not (isinstance(value, np.ndarray) or _host.is_torch(value)):
+            raise ValueError(f"{name} is a {type(value).__name__}, but must be an array or a tensor")
+        array = _host.as_array(name, value)
+        if not _host.is_addressable(array) or not array.flags.writeable:
+            raise ValueError(f"{name} must be writable, in native byte order, with whole strides")
+        return self.view(self.read(name, array))
+
+    def new_output(self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike) -> tuple[Any, _native.View]:
+        """A tensor of the same kind as `like`, and its view."""
+        if isinstance(like, Tensor):
+            tensor = Tensor.empty(shape, dtype, self.device)
+            return tensor, self.view(tensor)
+        array = np.empty(shape, dtype)
+        return _host.to_torch(array) if _host.is_torch(like) else array, self.view(array)
+
+
+@contextmanager
+def calling(operation: str, device: _device.Device | str | None, arguments: Iterable[object]) -> Iterator[Call]:
+    """Runs on `device`, or else where the arguments are, or else on the best device."""
+    if device is None:
+        device = next((value.device for value in arguments if isinstance(value, Tensor)), None)
+    call = Call(_device.resolve(device))
+    try:
+        yield call
+    except DeviceLostError:
+        _device.forget(call.device)
+        raise
+    except ValueError as error:
+        if not str(error).startswith(f"{operation}: "):
+            error.args = (f"{operation}: {error}",)
+        raise

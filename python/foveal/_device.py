@@ -1,0 +1,84 @@
+"""Listing and opening devices."""
+
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from . import _native, _scalars
+
+_UINT32_MAX = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    name: str
+    """What `Device` takes, such as "vulkan:0"."""
+    description: str
+    driver: str
+    is_software: bool
+    memory_bytes: int
+
+
+def _info_from(info: _native.DeviceInfo) -> DeviceInfo:
+    return DeviceInfo(info.name, info.description, info.driver, info.is_software, info.memory_bytes)
+
+
+def devices() -> list[DeviceInfo]:
+    """The devices of this machine, best first."""
+    return [_info_from(info) for info in _native.devices()]
+
+
+class Device:
+    """An open device, with its own compiled kernels. Threads can share one.
+
+    `name` is "vulkan" or "vulkan:1"; without it the best device is taken. `validate` turns the
+    messages of the API's validation layer into errors. The other arguments make the device act as
+    a smaller one.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        validate: bool = False,
+        without: Iterable[_native.Feature] = (),
+        max_shared_bytes: int = 0,
+        max_workgroup_threads: int = 0,
+    ) -> None:
+        if name is not None and not (isinstance(name, str) and name.isprintable()):
+            raise ValueError(f"device is {name!r}, but must be a name such as 'vulkan'")
+        self._native = _native.Device(
+            name,
+            _scalars.flag("validate", validate),
+            sum({_native.Feature(feature).value for feature in without}),
+            _scalars.integer("max_shared_bytes", max_shared_bytes, 0, _UINT32_MAX),
+            _scalars.integer("max_workgroup_threads", max_workgroup_threads, 0, _UINT32_MAX),
+        )
+        self.info = _info_from(self._native.info())
+
+    def __repr__(self) -> str:
+        return f"<foveal.Device {self.info.name}: {self.info.description}>"
+
+
+_lock = threading.Lock()
+_shared: dict[str | None, Device] = {}
+
+
+def resolve(device: Device | str | None) -> Device:
+    """All names of one device lead to one `Device`, so that their tensors and kernels mix."""
+    if isinstance(device, Device):
+        return device
+    if not isinstance(device, str | None):
+        raise ValueError(f"device is {device!r}, but must be a foveal.Device or a name")
+    with _lock:
+        if device not in _shared:
+            opened = Device(device)
+            _shared[device] = _shared.setdefault(opened.info.name, opened)
+        return _shared[device]
+
+
+def forget(lost: Device) -> None:
+    """The next call that gives a name opens the device afresh."""
+    with _lock:
+        for name in [name for name, device in _shared.items() if device is lost]:
+            del _shared[name]

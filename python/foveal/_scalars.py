@@ -1,0 +1,35 @@
+"""Checks of plain arguments, so that none reaches the native module as something else."""
+
+import math
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+
+_FLOAT32 = np.finfo(np.float32)
+
+
+def integer(name: str, value: Any, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} is {value!r}, but must be an integer") from None
+    if isinstance(value, bool):
+        raise ValueError(f"{name} is {value}, but must be an integer")
+    if not lowest <= number <= highest:
+        raise ValueError(f"{name} is {number}, outside the range {lowest} to {highest}")
+    return number
+
+
+def nonzero_float32(name: str, value: object) -> float:
+    """Zero means the default in C, so what would round to it becomes the smallest normal number."""
+    if not isinstance(value, numbers.Real) or not abs(float(value)) <= float(_FLOAT32.max):
+        raise ValueError(f"{name} is {value!r}, but must be a finite float32 number")
+    return math.copysign(max(abs(float(value)), float(_FLOAT32.smallest_normal)), float(value))
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, int | np.bool_) or value not in (0, 1):
+        raise ValueError(f"{name} is {value!r}, but must be True or False")
+    return bool(value)

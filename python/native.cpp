@@ -1,0 +1,139 @@
+// The C ABI, struct for struct. All that is Pythonic is in the package around this module.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <foveal/foveal.hpp>
+#include <optional>
+
+namespace nb = nanobind;
+using namespace nb::literals;  // NOLINT(*-using-namespace)
+
+namespace {
+
+using foveal::Attend;
+using foveal::Buffer;
+using foveal::Device;
+using foveal::Tensor;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+// The package keeps the array alive whose address it passes.
+void* pointer_to(std::uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(*-reinterpret-cast,*-int-to-ptr)
+}
+
+void translate_error(const std::exception_ptr& pointer, void* /*payload*/) {
+  try {
+    std::rethrow_exception(pointer);
+  } catch (const foveal::Error& error) {
+    const nb::object type = nb::module_::import_("foveal._errors").attr("BY_STATUS")[nb::int_(int{error.status()})];
+    PyErr_SetString(type.ptr(), error.what());
+  }
+}
+
+void bind_enums(nb::module_& module) {
+  nb::enum_<foveal_dtype>(module, "DType")
+      .value("F32", FOVEAL_DTYPE_F32)
+      .value("F16", FOVEAL_DTYPE_F16)
+      .value("BF16", FOVEAL_DTYPE_BF16)
+      .value("I32", FOVEAL_DTYPE_I32)
+      .value("BOOL", FOVEAL_DTYPE_BOOL);
+  nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
+      .value("AUTO", FOVEAL_KERNEL_AUTO)
+      .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
+      .value("PREFILL_MATRIX_SHARED", FOVEAL_KERNEL_PREFILL_MATRIX_SHARED)
+      .value("PREFILL_TILED", FOVEAL_KERNEL_PREFILL_TILED)
+      .value("DECODE_MATRIX", FOVEAL_KERNEL_DECODE_MATRIX)
+      .value("DECODE_TILED", FOVEAL_KERNEL_DECODE_TILED);
+  nb::enum_<foveal_feature>(module, "Feature", "Something that a device can be told to leave unused.")
+      .value("MATRICES", FOVEAL_FEATURE_MATRICES)
+      .value("LANE_LAYOUT", FOVEAL_FEATURE_LANE_LAYOUT);
+}
+
+void bind_memory(nb::module_& module) {
+  nb::class_<Buffer>(module, "Buffer")
+      .def("write", [](const Buffer& buffer, std::uintptr_t source, std::uint64_t size_bytes) { buffer.write(pointer_to(source), size_bytes); }, WithoutGil())
+      .def("read", [](const Buffer& buffer, std::uintptr_t destination, std::uint64_t size_bytes, std::uint64_t offset_bytes) {
+             buffer.read(pointer_to(destination), size_bytes, offset_bytes);
+           }, WithoutGil());
+
+  const auto construct_view = [](Tensor* view, const Buffer* buffer, std::uintptr_t start, foveal_dtype dtype,
+                                 const foveal::Shape& shape, const foveal::Shape& strides) {
+    new (view) Tensor(buffer != nullptr ? buffer->tensor(dtype, shape, start) : foveal::tensor(pointer_to(start), dtype, shape));
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) view->strides[axis] = strides.at(axis);
+    view->exact_strides = true;
+  };
+  nb::class_<Tensor>(module, "View")
+      .def(nb::init<>())
+      .def("__init__", construct_view, "buffer"_a.none(), "start"_a, "dtype"_a, "shape"_a, "strides"_a);
+}
+
+void bind_attend(nb::module_& module) {
+  nb::class_<Attend>(module, "Attend")
+      .def(nb::init<>())
+      .def_rw("q", &Attend::q)
+      .def_rw("k", &Attend::k)
+      .def_rw("v", &Attend::v)
+      .def_rw("out", &Attend::out)
+      .def_rw("lse", &Attend::lse)
+      .def_rw("scale", &Attend::scale)
+      .def_rw("softcap", &Attend::softcap)
+      .def_rw("causal", &Attend::causal)
+      .def_rw("window", &Attend::window)
+      .def_rw("mask", &Attend::mask)
+      .def_rw("alibi_slopes", &Attend::alibi_slopes)
+      .def_rw("sinks", &Attend::sinks)
+      .def_rw("gate", &Attend::gate)
+      .def_rw("kv_lengths", &Attend::kv_lengths)
+      .def_rw("q_lengths", &Attend::q_lengths)
+      .def_rw("round_cache_to_f16", &Attend::round_cache_to_f16)
+      .def("align_to", [](Attend& attend, std::int64_t offset, const Tensor& offsets) {
+        attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
+        attend.query_offset = offset;
+        attend.query_offsets = offsets;
+      })
+      .def("force", [](Attend& attend, foveal_kernel kernel, std::uint32_t key_splits) { attend.tuning = {kernel, key_splits}; });
+}
+
+void bind_device(nb::module_& module) {
+  using Info = foveal::DeviceInfo;
+  nb::class_<Info>(module, "DeviceInfo")
+      .def_prop_ro("name", [](const Info& info) { return std::data(info.name); })
+      .def_prop_ro("description", [](const Info& info) { return std::data(info.description); })
+      .def_prop_ro("driver", [](const Info& info) { return std::data(info.driver); })
+      .def_ro("is_software", &Info::is_software)
+      .def_ro("memory_bytes", &Info::memory_bytes);
+  module.def("devices", foveal::devices, WithoutGil());
+
+  const auto open = [](Device* device, const std::optional<std::string>& name, bool validate, std::uint32_t disabled_features,
+                       std::uint32_t max_shared_bytes, std::uint32_t max_workgroup_threads) {
+    new (device) Device({.name = name ? name->c_str() : nullptr,
+                         .validate = validate,
+                         .disabled_features = disabled_features,
+                         .max_shared_bytes = max_shared_bytes,
+                         .max_workgroup_threads = max_workgroup_threads});
+  };
+  const auto merge = [](const Device& device, const std::vector<Tensor>& outputs, const std::vector<Tensor>& lses,
+                        const Tensor& out, const Tensor& lse) {
+    device.run(foveal::Merge{.part_count = static_cast<std::uint32_t>(std::min(outputs.size(), lses.size())),
+                             .outputs = outputs.data(), .lses = lses.data(), .out = out, .lse = lse});
+  };
+  nb::class_<Device>(module, "Device")
+      .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a, "max_shared_bytes"_a, "max_workgroup_threads"_a)
+      .def("info", &Device::info)
+      .def("create_buffer", &Device::create_buffer, WithoutGil())
+      .def("attend", &Device::run<Attend>, WithoutGil())
+      .def("merge", merge, WithoutGil());
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {  // NOLINT: the macro's expansion is nanobind's.
+  nb::register_exception_translator(translate_error);
+  module.attr("VERSION") = foveal_version();
+  bind_enums(module);
+  bind_memory(module);
+  bind_attend(module);
+  bind_device(module);
+}

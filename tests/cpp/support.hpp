@@ -1,0 +1,39 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <foveal/foveal.hpp>
+#include <functional>
+#include <string>
+
+#include "check/trial.hpp"
+
+namespace foveal::tests {
+
+inline const Device& device() {
+  // Never destroyed: at exit the validation layer's own statics would be gone first.
+  static const Device* const shared = new Device({.validate = true});
+  return *shared;
+}
+
+// Without memory.
+inline Attend signature(const check::Sizes& sizes) {
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] = sizes;
+  const std::int64_t value_dim = given_value_dim != 0 ? given_value_dim : head_dim;
+  return {.q = tensor(dtype, {batch, q_heads, q_length, head_dim}),
+          .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}),
+          .v = tensor(dtype, {batch, kv_heads, kv_length, value_dim}),
+          .out = tensor(dtype, {batch, q_heads, q_length, value_dim})};
+}
+
+inline testing::AssertionResult fails_with(const std::string& words, const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const std::exception& error) {
+    if (std::string(error.what()).find(words) != std::string::npos) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << "the message is: " << error.what();
+  }
+  return testing::AssertionFailure() << "nothing was thrown";
+}
+
+}  // namespace foveal::tests

@@ -1,0 +1,155 @@
+// Planning needs no GPU, so these hold for devices that nobody here has.
+#include <cstring>
+
+#include "plan/plan.hpp"
+#include "support.hpp"
+
+namespace foveal::tests {
+namespace {
+
+using check::Sizes;
+
+core::Operation validated(Attend attend) { return core::validate(detail::header(attend)); }
+
+plan::Choice choose(const Attend& attend, const char* profile = "nvidia") {
+  return plan::choose(validated(attend), plan::profile_named(profile));
+}
+
+std::vector<plan::Pass> schedule(const Attend& attend, const char* profile = "nvidia") {
+  return plan::schedule(choose(attend, profile), validated(attend), {});
+}
+
+std::string kernel_for(const Sizes& sizes, const char* profile) {
+  const Attend attend = signature(sizes);
+  return plan::explain(choose(attend, profile), schedule(attend, profile)).steps.at(0).kernel;
+}
+
+plan::AttendParameters parameters_of(const plan::Pass& pass) {
+  plan::AttendParameters parameters{};
+  std::memcpy(&parameters, pass.parameters.data(), sizeof parameters);
+  return parameters;
+}
+
+constexpr Sizes prefill{.q_heads = 32, .kv_heads = 8, .q_length = 4096, .kv_length = 4096, .head_dim = 128};
+constexpr Sizes decode{.q_heads = 32, .kv_heads = 8, .kv_length = 32768, .head_dim = 128};
+
+TEST(Plan, TakesTheFastestKernelThatADeviceCanRun) {
+  EXPECT_EQ(kernel_for(prefill, "nvidia"), "prefill_matrix");
+  EXPECT_EQ(kernel_for(prefill, "amd"), "prefill_matrix_shared");
+  EXPECT_EQ(kernel_for(prefill, "intel"), "prefill_matrix_shared");
+  EXPECT_EQ(kernel_for(prefill, "phone"), "prefill_tiled");
+  EXPECT_EQ(kernel_for(decode, "nvidia"), "decode_matrix");
+  EXPECT_EQ(kernel_for(decode, "apple"), "decode_tiled");
+}
+
+TEST(Plan, KeepsAnF32CacheOffTheMatricesUnlessAsked) {
+  Attend attend = signature({.q_length = 500, .kv_length = 500, .dtype = check::f32});
+  EXPECT_EQ(choose(attend).find(plan::Role::many_rows)->name, "prefill_tiled");
+  attend.round_cache_to_f16 = true;
+  EXPECT_EQ(choose(attend).find(plan::Role::many_rows)->name, "prefill_matrix");
+}
+
+TEST(Plan, SaysWhyAForcedKernelCannotRun) {
+  Attend attend = signature(decode);
+  attend.tuning.kernel = FOVEAL_KERNEL_DECODE_MATRIX;
+  EXPECT_TRUE(fails_with("decode_matrix cannot run: the device has no usable f16 matrices", [&] { choose(attend, "phone"); }));
+  EXPECT_TRUE(fails_with("no lane layout", [&] { choose(attend, "amd"); }));
+}
+
+TEST(Plan, FitsEveryHeadSizeIntoEveryDevice) {
+  for (const std::string& profile : plan::profile_names()) {
+    const plan::Capabilities limits = plan::profile_named(profile);
+    for (std::int64_t head_dim = 1; head_dim <= core::max_head_dim; ++head_dim) {
+      for (const std::int64_t value_dim : {std::int64_t{1}, head_dim, core::max_head_dim}) {
+        const Attend attend = signature({.q_heads = 16, .q_length = 999, .kv_length = 999, .head_dim = head_dim, .value_dim = value_dim});
+        for (const plan::Kernel& kernel : choose(attend, profile.c_str()).kernels) {
+          ASSERT_LE(kernel.pipeline.constants.shared_bytes(), limits.max_shared_bytes) << profile << head_dim;
+          ASSERT_LE(kernel.pipeline.constants.workgroup_threads, limits.max_workgroup_threads);
+        }
+      }
+    }
+  }
+}
+
+TEST(Plan, AsksForNoSubgroupWidthUnlessItUsesMatrices) {
+  // A device whose subgroups can only be 64 wide has no usable matrices, as the phone has none.
+  for (const plan::Kernel& kernel : choose(signature(prefill), "phone").kernels) EXPECT_EQ(kernel.pipeline.subgroup_size, 0);
+  EXPECT_EQ(choose(signature(prefill), "amd").find(plan::Role::many_rows)->pipeline.subgroup_size, 32);
+}
+
+TEST(Plan, CompilesNothingNewForAnotherLength) {
+  Sizes other = prefill;
+  other.batch = 3;
+  other.q_length = other.kv_length = 777;
+  for (const plan::Role role : {plan::Role::few_rows, plan::Role::many_rows}) {
+    EXPECT_EQ(choose(signature(prefill)).find(role)->pipeline, choose(signature(other)).find(role)->pipeline);
+  }
+}
+
+TEST(Plan, SplitsKeysOnlyToFillTheDevice) {
+  const std::vector<plan::Pass> alone = schedule(signature(decode));
+  ASSERT_EQ(alone.size(), 2);
+  EXPECT_GE(alone[0].grid[0] * alone[0].grid[1], 132);
+  EXPECT_FALSE(alone[0].needs_barrier);
+  EXPECT_TRUE(alone[1].needs_barrier);
+  EXPECT_LT(schedule(signature(decode), "phone")[0].key_splits, alone[0].key_splits);
+
+  Sizes crowd = decode;
+  crowd.batch = 256;
+  EXPECT_EQ(schedule(signature(crowd)).size(), 1);
+  EXPECT_EQ(schedule(signature(prefill)).size(), 1);
+}
+
+TEST(Plan, NeedsLittleScratchForALongPrefill) {
+  for (const std::string& profile : plan::profile_names()) {
+    for (const std::int64_t head_dim : {64, 128, 256, 576}) {
+      const Attend attend = signature({.q_heads = 32, .kv_heads = 8, .q_length = 131072, .kv_length = 131072, .head_dim = head_dim});
+      EXPECT_LT(choose(attend, profile.c_str()).scratch_bytes, 64'000'000) << profile << head_dim;
+    }
+  }
+}
+
+TEST(Plan, ScratchCoversEverySmallerCall) {
+  check::Random random(1);
+  for (int round = 0; round < 3000; ++round) {
+    Sizes sizes{.batch = random.between(1, 40), .kv_heads = random.between(1, 9), .q_length = random.between(1, random.pick({4, 600})),
+                .kv_length = random.between(1, random.pick({300, 200000})), .head_dim = random.between(1, 576)};
+    sizes.q_heads = sizes.kv_heads * random.between(1, 20);
+    Attend attend = signature(sizes);
+    const foveal_tuning tuning{.key_splits = random.pick({0U, 0U, 0U, 3U})};
+    attend.tuning = tuning;
+    const plan::Choice choice = choose(attend, random.pick({"nvidia", "amd", "phone"}));
+    for (std::int64_t* size : {&sizes.batch, &sizes.q_length, &sizes.kv_length}) *size = random.between(1, random.pick({std::int64_t{1}, *size, *size}));
+    attend = signature(sizes);
+    attend.tuning = tuning;
+    for (const plan::Pass& pass : plan::schedule(choice, validated(attend), {})) {
+      for (const auto& [unused, tensor] : pass.tensors) {
+        if (tensor.name.starts_with("partial")) {
+          ASSERT_LT(tensor.span().end, choice.scratch_bytes) << round;
+        }
+      }
+    }
+  }
+}
+
+TEST(Plan, CutsAGridThatIsTooLarge) {
+  const std::vector<plan::Pass> passes = schedule(signature({.batch = 70000}));
+  ASSERT_EQ(passes.size(), 2);
+  EXPECT_EQ(passes[0].grid[2], 65535);
+  EXPECT_EQ(passes[1].grid[2], 70000 - 65535);
+  EXPECT_EQ(parameters_of(passes[1]).origin.z, 65535);
+  EXPECT_FALSE(passes[1].needs_barrier);
+}
+
+TEST(Plan, KeepsOffsetsPast32Bits) {
+  Attend attend = signature({.batch = 5, .kv_length = 16});
+  attend.k.offset_bytes = std::uint64_t{5} << 32U;
+  std::ranges::copy(std::array{std::int64_t{1} << 32U, std::int64_t{0}, std::int64_t{-64}, std::int64_t{1}}, std::begin(attend.k.strides));
+  const plan::TensorView k = parameters_of(schedule(attend).at(0)).k;
+  EXPECT_EQ(k.address.bits, std::uint64_t{5} << 32U);
+  EXPECT_EQ(k.entry_stride.bits, std::uint64_t{1} << 33U);
+  EXPECT_EQ(static_cast<std::int64_t>(k.token_stride.bits), -128);
+}
+
+}  // namespace
+}  // namespace foveal::tests

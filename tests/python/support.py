@@ -1,0 +1,73 @@
+"""Attention in float64 NumPy, written apart from the C++ reference, and ways to compare with it."""
+
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+ROOT = Path(__file__).parents[2]
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+TOLERANCES = {np.dtype(np.float32): 2e-5, np.dtype(np.float16): 2e-3, BFLOAT16: 1e-2}
+
+
+def random_qkv(dtype=np.float16, *, batch=2, heads=(4, 2), lengths=(5, 37), head_dim=64, seed=0):
+    generator = np.random.default_rng(seed)
+    shapes = [(batch, heads[i], lengths[i], head_dim) for i in (0, 1, 1)]
+    return [generator.standard_normal(shape).astype(dtype) for shape in shapes]
+
+
+def reference(
+    q, k, v, *, scale=None, causal=False, query_offset=None, window=None, softcap=None, mask=None,
+    alibi_slopes=None, sinks=None, gate=None, kv_lengths=None, q_lengths=None,
+):
+    """Returns the output, the log-sum-exp, and the norm that each row's error is measured by."""
+    q, k, v = (np.asarray(x, np.float64) for x in (q, k, v))
+    k, v = (np.repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
+
+    def per_entry(values, default):
+        return np.reshape(default if values is None else values, (-1, 1, 1, 1))
+
+    def per_head(values):
+        return np.asarray(values, np.float64).reshape(-1, 1, 1)
+
+    keys, tokens = np.arange(k.shape[2]), np.arange(q.shape[2])[:, None]
+    kv_lengths, q_lengths = per_entry(kv_lengths, k.shape[2]), per_entry(q_lengths, q.shape[2])
+    distance = per_entry(query_offset, kv_lengths - q_lengths) + tokens - keys
+    scores = q @ k.swapaxes(2, 3) * (q.shape[3] ** -0.5 if scale is None else scale)
+    if softcap:
+        scores = softcap * np.tanh(scores / softcap)
+    if alibi_slopes is not None:
+        scores = scores - per_head(alibi_slopes) * np.abs(distance)
+    visible = (keys < kv_lengths) & (tokens < q_lengths)
+    if causal:
+        visible = visible & (distance >= 0) & (distance < (window or np.inf))
+    if mask is not None and mask.dtype == bool:
+        visible = visible & mask
+    elif mask is not None:
+        scores = scores + mask.astype(np.float64)
+    scores = np.where(visible, scores, -np.inf)
+
+    lse = np.logaddexp.reduce(scores, axis=3, keepdims=True)
+    if sinks is not None:
+        lse = np.logaddexp(lse, np.where(tokens < q_lengths, per_head(sinks), -np.inf))
+    weights = np.exp(scores - np.where(np.isfinite(lse), lse, 0))
+    out = weights @ v
+    noise = np.sqrt(max(v.shape[3], 32) * np.sum(weights**2, axis=3))
+    norm = np.maximum(np.linalg.norm(out, axis=3), noise)
+    if gate is not None:
+        out = out / (1 + np.exp(-gate.astype(np.float64)))
+    return out, lse[..., 0], norm
+
+
+def assert_attention(found, q, k, v, **options):
+    expected, _, norm = reference(q, k, v, **options)
+    tolerance = max(TOLERANCES.get(x.dtype, 0) for x in (q, k, found))
+    assert found.shape == expected.shape
+    error = np.linalg.norm(found.astype(np.float64) - expected, axis=3)
+    assert np.all(error <= tolerance * (2 if q.shape[3] < 32 else 1) * norm)
+
+
+def foveal_command(*arguments, **options):
+    command = [ROOT / "build" / "foveal", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)

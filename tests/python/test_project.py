@@ -1,0 +1,32 @@
+"""Rules about the project itself."""
+
+import re
+import subprocess
+
+import pytest
+from support import ROOT
+
+LAYERS = ["core", "plan", "vulkan", "runtime", "reference", "api", "check"]
+
+
+def test_a_layer_includes_only_those_before_it():
+    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} == set(LAYERS)
+    for place, layer in enumerate(LAYERS):
+        for path in (ROOT / "src" / layer).glob("*.[ch]pp"):
+            included = set(re.findall(r'#include "(\w+)/', path.read_text()))
+            assert included <= set(LAYERS[: place + 1]), path
+            assert layer == "vulkan" or "<vulkan/" not in path.read_text(), path
+
+
+def test_the_library_exports_the_c_abi_and_nothing_else():
+    headers = "".join(path.read_text() for path in (ROOT / "include" / "foveal").glob("*.h"))
+    declared = set(re.findall(r"^FOVEAL_API [^(]*?(\w+)\(", headers, re.MULTILINE))
+    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", ROOT / "build" / "libfoveal.so"]
+    assert set(subprocess.check_output(command, text=True).split()) == declared
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_in_the_docs_runs(page):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert blocks
+    exec("\n".join(blocks), {})
