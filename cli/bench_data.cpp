@@ -10,10 +10,13 @@ namespace foveal::cli {
 namespace {
 
 std::size_t bytes_of(const Tensor& tensor) {
-  return static_cast<std::size_t>(tensor.shape[0] * tensor.shape[1] * tensor.shape[2] * tensor.shape[3] * core::size_of(tensor.dtype));
+  return static_cast<std::size_t>(tensor.shape[0] * tensor.shape[1] * tensor.shape[2] *
+                                  tensor.shape[3] * core::size_of(tensor.dtype));
 }
 
-core::Attend validated(Attend attend) { return std::get<core::Attend>(core::validate(detail::header(attend))); }
+core::Attend validated(Attend attend) {
+  return std::get<core::Attend>(core::validate(detail::header(attend)));
+}
 
 }  // namespace
 
@@ -23,8 +26,11 @@ BenchData::BenchData(const Device& device, const Workload& workload, std::uint64
       out_buffer_(device.create_buffer(bytes_of(signature_.out))) {
   constexpr std::uint64_t most_copies = 1024;
   const std::uint64_t cache_bytes = bytes_of(signature_.k) + bytes_of(signature_.v);
-  caches_.resize(std::clamp<std::uint64_t>(core::divide_up(rotation_bytes, cache_bytes), 1, most_copies));
-  for (CacheCopy& copy : caches_) copy = {device.create_buffer(bytes_of(signature_.k)), device.create_buffer(bytes_of(signature_.v))};
+  caches_.resize(
+      std::clamp<std::uint64_t>(core::divide_up(rotation_bytes, cache_bytes), 1, most_copies));
+  for (CacheCopy& copy : caches_)
+    copy = {device.create_buffer(bytes_of(signature_.k)),
+            device.create_buffer(bytes_of(signature_.v))};
   k_ = draw(signature_.k, 1);
   v_ = draw(signature_.v, 1);
   for (const CacheCopy& copy : caches_) {
@@ -59,7 +65,9 @@ Attend BenchData::call(std::size_t copy) const {
   return attend;
 }
 
-std::uint64_t BenchData::traffic_bytes() const { return bytes_of(signature_.q) + k_.size() + v_.size() + bytes_of(signature_.out); }
+std::uint64_t BenchData::traffic_bytes() const {
+  return bytes_of(signature_.q) + k_.size() + v_.size() + bytes_of(signature_.out);
+}
 
 double BenchData::tolerance() const { return reference::tolerance(validated(signature_)); }
 
@@ -80,11 +88,13 @@ double BenchData::worst_error() {
   const core::Attend attend = validated(on_host);
 
   constexpr std::int64_t affordable_products = 20'000'000;
-  const std::int64_t rows = std::clamp<std::int64_t>(affordable_products / (attend.kv_length() * attend.head_dim()), 2, 64);
+  const std::int64_t rows = std::clamp<std::int64_t>(
+      affordable_products / (attend.kv_length() * attend.head_dim()), 2, 64);
   const core::Axes last{attend.batch() - 1, attend.q_heads() - 1, attend.q_length() - 1, 0};
   double worst = check::row_error(attend, last).values;
   for (std::int64_t row = 1; row < rows; ++row) {
-    const core::Axes index{random_.between(0, last[0]), random_.between(0, last[1]), random_.between(0, last[2]), 0};
+    const core::Axes index{random_.between(0, last[0]), random_.between(0, last[1]),
+                           random_.between(0, last[2]), 0};
     worst = std::max(worst, check::row_error(attend, index).values);
   }
   return worst;

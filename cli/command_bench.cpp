@@ -24,7 +24,8 @@ constexpr double wide_deviation = 8;
 // A recording of many calls, one after another.
 class Timer {
  public:
-  Timer(const Device& device, const BenchData& data, const foveal_tuning& tuning, const Method& method)
+  Timer(const Device& device, const BenchData& data, const foveal_tuning& tuning,
+        const Method& method)
       : method_(method), recording_(device.create_recording()) {
     const auto tuned = [&](std::size_t copy) {
       Attend call = data.call(copy);
@@ -37,7 +38,8 @@ class Timer {
     const Buffer scratch = device.create_buffer(scratch_bytes_);
     const auto add_rounds = [&](double rounds) {
       for (int round = 0; round < static_cast<int>(rounds); ++round) {
-        for (std::size_t copy = 0; copy < data.cache_copies(); ++copy, ++calls_) recording_.record(prepared.bind(tuned(copy), scratch));
+        for (std::size_t copy = 0; copy < data.cache_copies(); ++copy, ++calls_)
+          recording_.record(prepared.bind(tuned(copy), scratch));
       }
     };
     add_rounds(1);
@@ -71,9 +73,11 @@ const char* numpy_name_of(foveal_dtype dtype) {
 }
 
 Json to_json(const Workload& workload) {
-  return {{"name", workload.name}, {"batch", workload.batch}, {"q_heads", workload.q_heads}, {"kv_heads", workload.kv_heads},
-          {"q_length", workload.q_length}, {"kv_length", workload.kv_length}, {"head_dim", workload.head_dim},
-          {"causal", workload.causal}, {"window", workload.window}, {"dtype", numpy_name_of(workload.dtype)}};
+  return {{"name", workload.name},         {"batch", workload.batch},
+          {"q_heads", workload.q_heads},   {"kv_heads", workload.kv_heads},
+          {"q_length", workload.q_length}, {"kv_length", workload.kv_length},
+          {"head_dim", workload.head_dim}, {"causal", workload.causal},
+          {"window", workload.window},     {"dtype", numpy_name_of(workload.dtype)}};
 }
 
 // Tunings are compared on one kind of data, which halves the time of a sweep.
@@ -91,22 +95,25 @@ Json measure(const Workload& workload, BenchData& data, Timer& timer, bool with_
   }
   const Attend call = data.call(0);
   const auto channels = static_cast<double>(call.q.shape[3] + call.v.shape[3]);
-  row.update({{"error", std::min(error, 1e30)},  // JSON has no infinity.
-              {"tolerance", data.tolerance()},
-              {"passed", error <= data.tolerance()},
-              {"tflops", 2 * channels * visible_pairs(workload) / microseconds / 1e6},
-              {"gigabytes_per_second", static_cast<double>(data.traffic_bytes()) / microseconds / 1e3},
-              {"scratch_bytes", timer.scratch_bytes()}});
+  row.update(
+      {{"error", std::min(error, 1e30)},  // JSON has no infinity.
+       {"tolerance", data.tolerance()},
+       {"passed", error <= data.tolerance()},
+       {"tflops", 2 * channels * visible_pairs(workload) / microseconds / 1e6},
+       {"gigabytes_per_second", static_cast<double>(data.traffic_bytes()) / microseconds / 1e3},
+       {"scratch_bytes", timer.scratch_bytes()}});
   return row;
 }
 
 void print_table(const Json& rows) {
-  print("{:<16}{:>12}{:>10}{:>8}{:>10}  {}\n", "workload", "time (us)", "TFLOP/s", "GB/s", "error", "kernels");
+  print("{:<16}{:>12}{:>10}{:>8}{:>10}  {}\n", "workload", "time (us)", "TFLOP/s", "GB/s", "error",
+        "kernels");
   for (const Json& row : rows) {
     const auto number = [&](const char* key) { return row[key].get<double>(); };
-    print("{:<16}{:>12.1f}{:>10.3g}{:>8.0f}{:>10.1e}  {} {}{}\n", row["name"].get<std::string>(), number("microseconds"),
-          number("tflops"), number("gigabytes_per_second"), number("error"), row["kernels"].get<std::string>(),
-          row.value("tunables", ""), row["passed"].get<bool>() ? "" : " WRONG");
+    print("{:<16}{:>12.1f}{:>10.3g}{:>8.0f}{:>10.1e}  {} {}{}\n", row["name"].get<std::string>(),
+          number("microseconds"), number("tflops"), number("gigabytes_per_second"), number("error"),
+          row["kernels"].get<std::string>(), row.value("tunables", ""),
+          row["passed"].get<bool>() ? "" : " WRONG");
   }
 }
 
@@ -116,21 +123,28 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
   const Device device(common.device_options());
   progress("{}\n", to_text(device.info()));
   // At full size a software driver would take hours over the standard workloads.
-  const bool is_small = arguments.small || (device.info().is_software && arguments.workloads.empty());
+  const bool is_small =
+      arguments.small || (device.info().is_software && arguments.workloads.empty());
   if (is_small) progress("The shapes are shrunk, so the times say little.\n");
   const Method& method = is_small ? small_method : full_method;
-  const std::vector<Workload>& workloads = arguments.workloads.empty() ? standard_workloads() : arguments.workloads;
-  const std::vector<std::string> tunings = arguments.tunables.empty() ? std::vector<std::string>(1) : arguments.tunables;
+  const std::vector<Workload>& workloads =
+      arguments.workloads.empty() ? standard_workloads() : arguments.workloads;
+  const std::vector<std::string> tunings =
+      arguments.tunables.empty() ? std::vector<std::string>(1) : arguments.tunables;
 
   Json rows = Json::array();
   for (const Workload& listed : workloads) {
     const Workload workload = is_small ? shrunk(listed) : listed;
-    static_cast<void>(device.explain(signature_of(workload)));  // Validates it before memory is taken.
+    static_cast<void>(
+        device.explain(signature_of(workload)));  // Validates it before memory is taken.
     core::require(visible_pairs(workload) > 0, "the workload has nothing to compute");
-    BenchData data(device, workload, workload.q_length <= most_decode_queries ? method.decode_rotation_bytes : 0);
+    BenchData data(device, workload,
+                   workload.q_length <= most_decode_queries ? method.decode_rotation_bytes : 0);
     for (const std::string& tunables : tunings) {
-      progress("[{}/{}] {} {}... ", rows.size() + 1, workloads.size() * tunings.size(), workload.name, tunables);
-      Timer timer(device, data, {arguments.tuning.kernel, arguments.tuning.key_splits, tunables.c_str()}, method);
+      progress("[{}/{}] {} {}... ", rows.size() + 1, workloads.size() * tunings.size(),
+               workload.name, tunables);
+      Timer timer(device, data,
+                  {arguments.tuning.kernel, arguments.tuning.key_splits, tunables.c_str()}, method);
       rows.push_back(measure(workload, data, timer, arguments.tunables.empty() && !is_small));
       if (!tunables.empty()) rows.back()["tunables"] = tunables;
       progress("{:.1f} us\n", rows.back()["microseconds"].get<double>());
@@ -142,7 +156,8 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
   } else {
     print_table(rows);
   }
-  return std::ranges::all_of(rows, [](const Json& row) { return row["passed"].get<bool>(); }) ? 0 : 1;
+  return std::ranges::all_of(rows, [](const Json& row) { return row["passed"].get<bool>(); }) ? 0
+                                                                                              : 1;
 }
 
 }  // namespace foveal::cli

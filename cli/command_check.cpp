@@ -22,8 +22,11 @@ struct Tally {
   void add(const check::Case& ran, const std::string& kernel, const Outcome& outcome) {
     ++counts[outcome.verdict];
     if (outcome.verdict == Outcome::skipped) ++skip_reasons[outcome.reason];
-    results.push_back({{"case", ran.name}, {"kernel", kernel}, {"verdict", verdict_names[outcome.verdict]},
-                       {"reason", outcome.reason}, {"share_of_tolerance", outcome.error}});
+    results.push_back({{"case", ran.name},
+                       {"kernel", kernel},
+                       {"verdict", verdict_names[outcome.verdict]},
+                       {"reason", outcome.reason},
+                       {"share_of_tolerance", outcome.error}});
   }
 };
 
@@ -37,9 +40,12 @@ std::vector<foveal_kernel> every_kernel() {
 
 int check_device(const Common& common, const CheckArguments& arguments) {
   std::vector<check::Case> cases = check::all_cases(arguments.random_cases, arguments.seed);
-  std::erase_if(cases, [&](const check::Case& one) { return one.name.find(arguments.filter) == std::string::npos; });
+  std::erase_if(cases, [&](const check::Case& one) {
+    return one.name.find(arguments.filter) == std::string::npos;
+  });
   core::require(!cases.empty(), "no case has {:?} in its name", arguments.filter);
-  const std::vector<foveal_kernel> kernels = arguments.kernels.empty() ? every_kernel() : arguments.kernels;
+  const std::vector<foveal_kernel> kernels =
+      arguments.kernels.empty() ? every_kernel() : arguments.kernels;
 
   const Device device(common.device_options());
   progress("{}\n", to_text(device.info()));
@@ -50,21 +56,28 @@ int check_device(const Common& common, const CheckArguments& arguments) {
     progress("[{:>3}/{}] {:<40}", index + 1, cases.size(), current.name);
     std::string failures;
     double worst = 0;
-    for (const foveal_kernel kernel : std::span(kernels).first(current.uses_attend ? kernels.size() : 1)) {
+    for (const foveal_kernel kernel :
+         std::span(kernels).first(current.uses_attend ? kernels.size() : 1)) {
       const Outcome outcome = check::run_case(current, device, arena, kernel);
       tally.add(current, plan::name_of(kernel), outcome);
       progress("{}", ".F-"[outcome.verdict]);
       worst = std::max(worst, outcome.error);
-      if (outcome.verdict == Outcome::failed) failures += core::format("    FAILED on {}: {}\n", plan::name_of(kernel), outcome.reason);
+      if (outcome.verdict == Outcome::failed)
+        failures += core::format("    FAILED on {}: {}\n", plan::name_of(kernel), outcome.reason);
     }
     progress("  {:.0f}% of the tolerance\n{}", 100 * worst, failures);
   }
 
   const auto [passed, failed, skipped] = tally.counts;
   if (common.json) {
-    print_json({{"device", to_json(device.info())}, {"passed", passed}, {"failed", failed}, {"skipped", skipped}, {"results", tally.results}});
+    print_json({{"device", to_json(device.info())},
+                {"passed", passed},
+                {"failed", failed},
+                {"skipped", skipped},
+                {"results", tally.results}});
   } else {
-    for (const auto& [reason, count] : tally.skip_reasons) print("{:>4} skipped, as {}\n", count, reason);
+    for (const auto& [reason, count] : tally.skip_reasons)
+      print("{:>4} skipped, as {}\n", count, reason);
     print("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
   }
   return failed == 0 && passed > 0 ? 0 : 1;

@@ -4,7 +4,8 @@
 namespace foveal::cli {
 
 int list_devices(const Common& common) {
-  const std::vector<DeviceInfo> infos = common.device.empty() ? devices() : std::vector{Device(common.device_options()).info()};
+  const std::vector<DeviceInfo> infos =
+      common.device.empty() ? devices() : std::vector{Device(common.device_options()).info()};
   if (common.json) {
     Json list = Json::array();
     for (const DeviceInfo& info : infos) list.push_back(to_json(info));
@@ -12,7 +13,8 @@ int list_devices(const Common& common) {
     return 0;
   }
   for (const DeviceInfo& info : infos) print("{}\n", to_text(info));
-  if (infos.empty()) print("No device: Foveal needs a Vulkan loader, and a driver for Vulkan 1.2 or later.\n");
+  if (infos.empty())
+    print("No device: Foveal needs a Vulkan loader, and a driver for Vulkan 1.2 or later.\n");
   return 0;
 }
 

@@ -9,11 +9,17 @@ namespace {
 Json to_json(const core::Explanation& explanation, const std::string& target) {
   Json steps = Json::array();
   for (const core::Explanation::Step& step : explanation.steps) {
-    Json fields{{"kernel", step.kernel}, {"reason", step.reason}, {"workgroups", step.workgroups}, {"dispatches", step.dispatches}};
+    Json fields{{"kernel", step.kernel},
+                {"reason", step.reason},
+                {"workgroups", step.workgroups},
+                {"dispatches", step.dispatches}};
     for (const auto& [name, value] : step.figures) fields[name] = value;
     steps.push_back(fields);
   }
-  return {{"target", target}, {"steps", steps}, {"passed_over", explanation.passed_over}, {"scratch_bytes", explanation.scratch_bytes}};
+  return {{"target", target},
+          {"steps", steps},
+          {"passed_over", explanation.passed_over},
+          {"scratch_bytes", explanation.scratch_bytes}};
 }
 
 }  // namespace
@@ -29,9 +35,11 @@ int show_plan(const Common& common, const PlanArguments& arguments) {
   if (arguments.profile.empty()) {
     const auto device = runtime::open_device(common.device_options());
     target = device->info().name + " " + device->info().description;
-    explanation = device->explain(call, arguments.compile ? core::Detail::compiled : core::Detail::plan);
+    explanation =
+        device->explain(call, arguments.compile ? core::Detail::compiled : core::Detail::plan);
   } else {
-    const plan::Choice choice = plan::choose(call, plan::lowered(plan::profile_named(arguments.profile), common.options));
+    const plan::Choice choice =
+        plan::choose(call, plan::lowered(plan::profile_named(arguments.profile), common.options));
     explanation = plan::explain(choice, plan::schedule(choice, call, {}));
   }
 

@@ -40,11 +40,14 @@ std::map<std::string, Array> read_inputs(const RunArguments& arguments) {
   for (const Input& input : inputs) {
     const std::string& source = arguments.sources.at(input.name);
     if (!source.empty()) {
-      arrays[input.name] = file && !source.ends_with(".npy") ? file->read(source) : files::read_npy(source);
+      arrays[input.name] =
+          file && !source.ends_with(".npy") ? file->read(source) : files::read_npy(source);
     } else if (file && (input.is_required || file->contains(input.name))) {
       arrays[input.name] = file->read(input.name);
     } else {
-      core::require(!input.is_required, "{0} is missing: name a safetensors file, or a .npy file with --{0}", input.name);
+      core::require(!input.is_required,
+                    "{0} is missing: name a safetensors file, or a .npy file with --{0}",
+                    input.name);
     }
   }
   return arrays;
@@ -64,12 +67,14 @@ Attend describe_call(const RunArguments& arguments, const std::map<std::string, 
     const auto found = arrays.find(input.name);
     if (found == arrays.end()) continue;
     const Tensor view = found->second.view();
-    core::require(!input.follows_layout || view.rank == 4, "{} has the shape [{}], but must have the four axes {}",
-                  input.name, core::join(found->second.shape, ", "), arguments.layout);
+    core::require(!input.follows_layout || view.rank == 4,
+                  "{} has the shape [{}], but must have the four axes {}", input.name,
+                  core::join(found->second.shape, ", "), arguments.layout);
     attend.*input.member = input.follows_layout ? heads_first(view, arguments) : view;
   }
   if (arguments.scale) attend.scale = *arguments.scale != 0 ? *arguments.scale : FLT_MIN;
-  if (arguments.query_offset || arrays.contains("query_offsets")) attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
+  if (arguments.query_offset || arrays.contains("query_offsets"))
+    attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
   attend.query_offset = arguments.query_offset.value_or(0);
   return attend;
 }
@@ -92,9 +97,12 @@ void write_outputs(const RunArguments& arguments, const Array& out, const Array&
 void check_output_names(const RunArguments& arguments) {
   core::require(arguments.output.ends_with(".npy") || arguments.output.ends_with(".safetensors"),
                 "--output is {:?}, but must end in .npy or .safetensors", arguments.output);
-  core::require(arguments.lse.empty() || arguments.lse.ends_with(".npy"), "--lse is {:?}, but must end in .npy", arguments.lse);
+  core::require(arguments.lse.empty() || arguments.lse.ends_with(".npy"),
+                "--lse is {:?}, but must end in .npy", arguments.lse);
   const auto same = [](const std::string& a, const std::string& b) {
-    const auto resolved = [](const std::string& name) { return std::filesystem::weakly_canonical(std::filesystem::absolute(name)); };
+    const auto resolved = [](const std::string& name) {
+      return std::filesystem::weakly_canonical(std::filesystem::absolute(name));
+    };
     return !a.empty() && !b.empty() && resolved(a) == resolved(b);
   };
   core::require(!same(arguments.output, arguments.lse), "--output and --lse name the same file");
@@ -138,11 +146,16 @@ int run_files(const Common& common, const RunArguments& arguments) {
     if (arrays.contains(input.name)) used.emplace_back(input.name);
   }
   if (common.json) {
-    print_json({{"device", to_json(device.info())}, {"kernels", kernels}, {"inputs", used},
-                {"output", arguments.output}, {"dtype", core::name_of(out_dtype)}, {"shape", out_shape}});
+    print_json({{"device", to_json(device.info())},
+                {"kernels", kernels},
+                {"inputs", used},
+                {"output", arguments.output},
+                {"dtype", core::name_of(out_dtype)},
+                {"shape", out_shape}});
   } else {
-    print("{}\n{} on {} wrote {} [{}] to {}\n", to_text(device.info()), kernels, core::join(used, ", "),
-          core::name_of(out_dtype), core::join(out_shape, ", "), arguments.output);
+    print("{}\n{} on {} wrote {} [{}] to {}\n", to_text(device.info()), kernels,
+          core::join(used, ", "), core::name_of(out_dtype), core::join(out_shape, ", "),
+          arguments.output);
   }
   return 0;
 }

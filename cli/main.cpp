@@ -21,7 +21,9 @@ CLI::Option* add_choice(CLI::App& app, const std::string& flag, const Names<Valu
   const auto take_all = [names, take](const std::vector<std::string>& words) {
     for (const std::string& word : words) take(names.at(word));
   };
-  return app.add_option_function<std::vector<std::string>>(flag, take_all, help)->check(CLI::IsMember(names))->allow_extra_args(false);
+  return app.add_option_function<std::vector<std::string>>(flag, take_all, help)
+      ->check(CLI::IsMember(names))
+      ->allow_extra_args(false);
 }
 
 template <class Value>
@@ -34,7 +36,9 @@ std::function<void(const Value&)> onto(std::vector<Value>& list) {
   return [&list](const Value& value) { list.push_back(value); };
 }
 
-Names<foveal_dtype> float_names() { return {{"f32", FOVEAL_DTYPE_F32}, {"f16", FOVEAL_DTYPE_F16}, {"bf16", FOVEAL_DTYPE_BF16}}; }
+Names<foveal_dtype> float_names() {
+  return {{"f32", FOVEAL_DTYPE_F32}, {"f16", FOVEAL_DTYPE_F16}, {"bf16", FOVEAL_DTYPE_BF16}};
+}
 
 Names<foveal_kernel> kernel_names() {
   Names<foveal_kernel> names{{plan::name_of(FOVEAL_KERNEL_AUTO), FOVEAL_KERNEL_AUTO}};
@@ -53,15 +57,20 @@ void add_common(CLI::App& command, Common& common) {
   command.add_option("--device", common.device, "Such as vulkan:1; the best one by default");
   command.add_flag("--validate", common.options.validate, "Run under the validation layer");
   CLI::App& lower = *command.add_option_group("Act as a smaller device");
-  add_choice<foveal_feature>(lower, "--without", {{"matrices", FOVEAL_FEATURE_MATRICES}, {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT}},
-                             [&common](const foveal_feature& feature) { common.options.disabled_features |= static_cast<std::uint32_t>(feature); },
-                             "A feature to leave unused");
+  add_choice<foveal_feature>(
+      lower, "--without",
+      {{"matrices", FOVEAL_FEATURE_MATRICES}, {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT}},
+      [&common](const foveal_feature& feature) {
+        common.options.disabled_features |= static_cast<std::uint32_t>(feature);
+      },
+      "A feature to leave unused");
   lower.add_option("--max-shared-bytes", common.options.max_shared_bytes);
   lower.add_option("--max-workgroup-threads", common.options.max_workgroup_threads);
 }
 
 void add_forcing(CLI::App& command, foveal_tuning& tuning) {
-  add_choice(command, "--kernel", kernel_names(), into<foveal_kernel>(tuning.kernel), "Force a kernel");
+  add_choice(command, "--kernel", kernel_names(), into<foveal_kernel>(tuning.kernel),
+             "Force a kernel");
   command.add_option("--key-splits", tuning.key_splits, "Force the number of splits");
 }
 
@@ -76,51 +85,76 @@ CLI::App* add_shape(CLI::App& command, Workload& workload) {
   shape->add_option("--value-dim", workload.value_dim, "The head size of V, if it differs");
   shape->add_flag("--causal", workload.causal);
   shape->add_option("--window", workload.window);
-  add_choice(*shape, "--dtype", float_names(), into<foveal_dtype>(workload.dtype), "f16 by default");
+  add_choice(*shape, "--dtype", float_names(), into<foveal_dtype>(workload.dtype),
+             "f16 by default");
   return shape;
 }
 
 void add_run(CLI::App& command, RunArguments& arguments) {
-  command.add_option("input", arguments.input, "A safetensors file, whose tensors are found by the names below");
-  command.add_option("-o,--output", arguments.output, "A .npy file, or a .safetensors file for out and lse")->required();
+  command.add_option("input", arguments.input,
+                     "A safetensors file, whose tensors are found by the names below");
+  command
+      .add_option("-o,--output", arguments.output,
+                  "A .npy file, or a .safetensors file for out and lse")
+      ->required();
   command.add_option("--lse", arguments.lse, "A .npy file for the log-sum-exp");
   command.add_option("--layout", arguments.layout, "The axes of q, k, v, the gate and the output")
-      ->check(CLI::IsMember({"bhsd", "bshd"}, CLI::ignore_case))->transform(CLI::detail::to_lower)->capture_default_str();
-  add_choice(command, "--out-dtype", float_names(), into<foveal_dtype>(arguments.out_dtype), "That of q by default");
+      ->check(CLI::IsMember({"bhsd", "bshd"}, CLI::ignore_case))
+      ->transform(CLI::detail::to_lower)
+      ->capture_default_str();
+  add_choice(command, "--out-dtype", float_names(), into<foveal_dtype>(arguments.out_dtype),
+             "That of q by default");
   command.add_option("--scale", arguments.scale, "1 / sqrt(head size) by default");
   command.add_flag("--causal", arguments.options.causal, "Hide the keys after each query");
-  command.add_option("--query-offset", arguments.query_offset, "The first query's position; by default the last query is at the last key");
-  command.add_option("--window", arguments.options.window, "The keys that a query sees, its own included")->check(CLI::PositiveNumber);
+  command.add_option("--query-offset", arguments.query_offset,
+                     "The first query's position; by default the last query is at the last key");
+  command
+      .add_option("--window", arguments.options.window,
+                  "The keys that a query sees, its own included")
+      ->check(CLI::PositiveNumber);
   command.add_option("--softcap", arguments.options.softcap, "Cap the scores with a tanh");
-  command.add_flag("--round-cache-to-f16", arguments.options.round_cache_to_f16, "Let an f32 cache use the matrix units");
+  command.add_flag("--round-cache-to-f16", arguments.options.round_cache_to_f16,
+                   "Let an f32 cache use the matrix units");
   add_forcing(command, arguments.options.tuning);
-  CLI::App* tensors = command.add_option_group("Tensors", "Each a .npy file, or another name in the safetensors file");
+  CLI::App* tensors = command.add_option_group(
+      "Tensors", "Each a .npy file, or another name in the safetensors file");
   for (const std::string& name : input_names()) {
-    tensors->add_option("--" + CLI::detail::find_and_replace(name, "_", "-"), arguments.sources[name]);
+    tensors->add_option("--" + CLI::detail::find_and_replace(name, "_", "-"),
+                        arguments.sources[name]);
   }
 }
 
 void add_plan(CLI::App& command, PlanArguments& arguments) {
-  CLI::Option* named = add_choice(command, "--workload", workload_names(), into<Workload>(arguments.workload), "A standard shape");
-  for (CLI::Option* option : add_shape(command, arguments.workload)->get_options()) named->excludes(option);
-  command.add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
+  CLI::Option* named = add_choice(command, "--workload", workload_names(),
+                                  into<Workload>(arguments.workload), "A standard shape");
+  for (CLI::Option* option : add_shape(command, arguments.workload)->get_options())
+    named->excludes(option);
+  command
+      .add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
       ->check(CLI::IsMember(plan::profile_names()))
-      ->excludes(command.add_flag("--compile", arguments.compile, "Add what the driver says of the compiled kernels"));
+      ->excludes(command.add_flag("--compile", arguments.compile,
+                                  "Add what the driver says of the compiled kernels"));
   command.add_option("--tunables", arguments.tunables, "name=value,...");
   add_forcing(command, arguments.tuning);
 }
 
 void add_check(CLI::App& command, CheckArguments& arguments) {
-  add_choice(command, "--kernel", kernel_names(), onto(arguments.kernels), "Only this kernel; can be repeated");
+  add_choice(command, "--kernel", kernel_names(), onto(arguments.kernels),
+             "Only this kernel; can be repeated");
   command.add_option("--filter", arguments.filter, "Only the cases with this in their name");
-  command.add_option("--random", arguments.random_cases, "The number of random cases")->check(CLI::Range(0, 1'000'000))->capture_default_str();
-  command.add_option("--seed", arguments.seed, "That of the first random case")->capture_default_str();
+  command.add_option("--random", arguments.random_cases, "The number of random cases")
+      ->check(CLI::Range(0, 1'000'000))
+      ->capture_default_str();
+  command.add_option("--seed", arguments.seed, "That of the first random case")
+      ->capture_default_str();
 }
 
 void add_bench(CLI::App& command, BenchArguments& arguments) {
-  add_choice(command, "--workload", workload_names(), onto(arguments.workloads), "Only this workload; can be repeated");
+  add_choice(command, "--workload", workload_names(), onto(arguments.workloads),
+             "Only this workload; can be repeated");
   command.add_flag("--small", arguments.small, "Shrink the shapes, for a software driver");
-  command.add_option("--tunables", arguments.tunables, "name=value,...; each repetition is measured");
+  command.add_option("--tunables", arguments.tunables,
+                     "name=value,...; each repetition is measured");
   add_forcing(command, arguments.tuning);
 }
 
@@ -144,7 +178,8 @@ int parse_and_run(int count, char** words) {
   add_run(add_command("run", "Run attention on tensors in files"), run);
   add_plan(add_command("plan", "Show the kernels chosen for a shape, and why"), plan);
   add_check(add_command("check", "Run every test case on every kernel of a device"), check);
-  CLI::App& bench_command = add_command("bench", "Time the standard workloads, or a shape of your own");
+  CLI::App& bench_command =
+      add_command("bench", "Time the standard workloads, or a shape of your own");
   add_bench(bench_command, bench);
   const CLI::App* shape_options = add_shape(bench_command, own_shape);
   try {

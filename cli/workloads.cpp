@@ -49,7 +49,9 @@ Attend signature_of(const Workload& workload) {
 double visible_pairs(const Workload& workload) {
   double pairs = 0;
   for (std::int64_t later = 0; later < workload.q_length; ++later) {
-    const std::int64_t keys = workload.causal ? std::max<std::int64_t>(workload.kv_length - later, 0) : workload.kv_length;
+    const std::int64_t keys = workload.causal
+                                  ? std::max<std::int64_t>(workload.kv_length - later, 0)
+                                  : workload.kv_length;
     pairs += static_cast<double>(workload.window != 0 ? std::min(keys, workload.window) : keys);
   }
   return pairs * static_cast<double>(workload.batch * workload.q_heads);

@@ -1,5 +1,5 @@
-// Runs one attention layer of a real model, first as a prefill and then token by token, and compares
-// both with what the model itself computed.
+// Runs one attention layer of a real model, first as a prefill and then token by token, and
+// compares both with what the model itself computed.
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
@@ -33,7 +33,8 @@ Layer upload(const foveal::Device& device, foveal::files::SafetensorsFile& sampl
     return tensor;
   };
   Layer layer;
-  layer.whole = {.q = place("q", layer.q), .k = place("k", layer.k), .v = place("v", layer.v), .causal = true};
+  layer.whole = {
+      .q = place("q", layer.q), .k = place("k", layer.k), .v = place("v", layer.v), .causal = true};
   layer.whole.out = place("expected", layer.out);  // Only for the shape: each run clears it.
   return layer;
 }
@@ -41,7 +42,8 @@ Layer upload(const foveal::Device& device, foveal::files::SafetensorsFile& sampl
 // The step that decodes `token`: its query, over the keys up to its own.
 foveal::Attend decode_step(foveal::Attend step, std::int64_t token) {
   for (foveal::Tensor* rows : {&step.q, &step.out}) {
-    rows->offset_bytes = static_cast<std::uint64_t>(token * rows->strides[2] * foveal::core::size_of(rows->dtype));
+    rows->offset_bytes =
+        static_cast<std::uint64_t>(token * rows->strides[2] * foveal::core::size_of(rows->dtype));
     rows->shape[2] = 1;
   }
   step.k.shape[2] = step.v.shape[2] = token + 1;
@@ -58,7 +60,8 @@ double worst_error(const Array& found, const Array& expected) {
     double norm = 0;
     for (std::int64_t at = row; at < row + row_bytes; at += size) {
       const double wanted = foveal::core::load_element(expected.bytes.data() + at, expected.dtype);
-      difference += std::pow(foveal::core::load_element(found.bytes.data() + at, found.dtype) - wanted, 2);
+      difference +=
+          std::pow(foveal::core::load_element(found.bytes.data() + at, found.dtype) - wanted, 2);
       norm += wanted * wanted;
     }
     worst = std::isnan(difference) ? HUGE_VAL : std::max(worst, std::sqrt(difference / norm));
@@ -95,16 +98,19 @@ int run_demo(const char* path, const char* device_name) {
     const std::string plan = device.explain(calls.back());
     const double error = worst_error(found, expected);
     std::printf("%-8s %s: %.1f us a call, worst row %.1e from the model's own output\n", title,
-                plan.substr(0, plan.find('\n')).c_str(), 1e6 * seconds / static_cast<double>(calls.size()), error);
+                plan.substr(0, plan.find('\n')).c_str(),
+                1e6 * seconds / static_cast<double>(calls.size()), error);
     return error <= allowed_error;
   };
 
   std::vector<foveal::Attend> steps;
-  for (std::int64_t token = 0; token < tokens; ++token) steps.push_back(decode_step(layer.whole, token));
+  for (std::int64_t token = 0; token < tokens; ++token)
+    steps.push_back(decode_step(layer.whole, token));
   const bool prefill_agrees = show("Prefill:", {layer.whole});
   const bool decode_agrees = show("Decode:", steps);
   const bool agrees = prefill_agrees && decode_agrees;
-  std::printf("%s %.0e, which allows for the sample's rounding to f16.\n", agrees ? "Both are within" : "FAILED: the limit is", allowed_error);
+  std::printf("%s %.0e, which allows for the sample's rounding to f16.\n",
+              agrees ? "Both are within" : "FAILED: the limit is", allowed_error);
   return agrees ? 0 : 1;
 }
 

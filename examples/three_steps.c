@@ -18,8 +18,11 @@ static void check(foveal_status status) {
 }
 
 static foveal_tensor rows(foveal_buffer* buffer, size_t offset_bytes, int64_t count) {
-  return (foveal_tensor){.buffer = buffer, .offset_bytes = offset_bytes, .dtype = FOVEAL_DTYPE_F32,
-                         .rank = 4, .shape = {1, 1, count, head_dim}};
+  return (foveal_tensor){.buffer = buffer,
+                         .offset_bytes = offset_bytes,
+                         .dtype = FOVEAL_DTYPE_F32,
+                         .rank = 4,
+                         .shape = {1, 1, count, head_dim}};
 }
 
 int main(void) {
@@ -39,8 +42,11 @@ int main(void) {
       .k = rows(buffer, offsetof(memory_layout, k), capacity),
       .v = rows(buffer, offsetof(memory_layout, v), capacity),
       .out = rows(buffer, offsetof(memory_layout, out), 1),
-      .kv_lengths = {.buffer = buffer, .offset_bytes = offsetof(memory_layout, length),
-                     .dtype = FOVEAL_DTYPE_I32, .rank = 1, .shape = {1}},
+      .kv_lengths = {.buffer = buffer,
+                     .offset_bytes = offsetof(memory_layout, length),
+                     .dtype = FOVEAL_DTYPE_I32,
+                     .rank = 1,
+                     .shape = {1}},
   };
   foveal_prepared* prepared = NULL;
   foveal_buffer* scratch = NULL;

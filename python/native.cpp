@@ -27,7 +27,8 @@ void translate_error(const std::exception_ptr& pointer, void* /*payload*/) {
   try {
     std::rethrow_exception(pointer);
   } catch (const foveal::Error& error) {
-    const nb::object type = nb::module_::import_("foveal._errors").attr("BY_STATUS")[nb::int_(int{error.status()})];
+    const nb::object type =
+        nb::module_::import_("foveal._errors").attr("BY_STATUS")[nb::int_(int{error.status()})];
     PyErr_SetString(type.ptr(), error.what());
   }
 }
@@ -46,27 +47,40 @@ void bind_enums(nb::module_& module) {
       .value("PREFILL_TILED", FOVEAL_KERNEL_PREFILL_TILED)
       .value("DECODE_MATRIX", FOVEAL_KERNEL_DECODE_MATRIX)
       .value("DECODE_TILED", FOVEAL_KERNEL_DECODE_TILED);
-  nb::enum_<foveal_feature>(module, "Feature", "Something that a device can be told to leave unused.")
+  nb::enum_<foveal_feature>(module, "Feature",
+                            "Something that a device can be told to leave unused.")
       .value("MATRICES", FOVEAL_FEATURE_MATRICES)
       .value("LANE_LAYOUT", FOVEAL_FEATURE_LANE_LAYOUT);
 }
 
 void bind_memory(nb::module_& module) {
   nb::class_<Buffer>(module, "Buffer")
-      .def("write", [](const Buffer& buffer, std::uintptr_t source, std::uint64_t size_bytes) { buffer.write(pointer_to(source), size_bytes); }, WithoutGil())
-      .def("read", [](const Buffer& buffer, std::uintptr_t destination, std::uint64_t size_bytes, std::uint64_t offset_bytes) {
-             buffer.read(pointer_to(destination), size_bytes, offset_bytes);
-           }, WithoutGil());
+      .def(
+          "write",
+          [](const Buffer& buffer, std::uintptr_t source, std::uint64_t size_bytes) {
+            buffer.write(pointer_to(source), size_bytes);
+          },
+          WithoutGil())
+      .def(
+          "read",
+          [](const Buffer& buffer, std::uintptr_t destination, std::uint64_t size_bytes,
+             std::uint64_t offset_bytes) {
+            buffer.read(pointer_to(destination), size_bytes, offset_bytes);
+          },
+          WithoutGil());
 
-  const auto construct_view = [](Tensor* view, const Buffer* buffer, std::uintptr_t start, foveal_dtype dtype,
-                                 const foveal::Shape& shape, const foveal::Shape& strides) {
-    new (view) Tensor(buffer != nullptr ? buffer->tensor(dtype, shape, start) : foveal::tensor(pointer_to(start), dtype, shape));
+  const auto construct_view = [](Tensor* view, const Buffer* buffer, std::uintptr_t start,
+                                 foveal_dtype dtype, const foveal::Shape& shape,
+                                 const foveal::Shape& strides) {
+    new (view) Tensor(buffer != nullptr ? buffer->tensor(dtype, shape, start)
+                                        : foveal::tensor(pointer_to(start), dtype, shape));
     for (std::size_t axis = 0; axis < shape.size(); ++axis) view->strides[axis] = strides.at(axis);
     view->exact_strides = true;
   };
   nb::class_<Tensor>(module, "View")
       .def(nb::init<>())
-      .def("__init__", construct_view, "buffer"_a.none(), "start"_a, "dtype"_a, "shape"_a, "strides"_a);
+      .def("__init__", construct_view, "buffer"_a.none(), "start"_a, "dtype"_a, "shape"_a,
+           "strides"_a);
 }
 
 void bind_attend(nb::module_& module) {
@@ -88,12 +102,15 @@ void bind_attend(nb::module_& module) {
       .def_rw("kv_lengths", &Attend::kv_lengths)
       .def_rw("q_lengths", &Attend::q_lengths)
       .def_rw("round_cache_to_f16", &Attend::round_cache_to_f16)
-      .def("align_to", [](Attend& attend, std::int64_t offset, const Tensor& offsets) {
-        attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
-        attend.query_offset = offset;
-        attend.query_offsets = offsets;
-      })
-      .def("force", [](Attend& attend, foveal_kernel kernel, std::uint32_t key_splits) { attend.tuning = {kernel, key_splits}; });
+      .def("align_to",
+           [](Attend& attend, std::int64_t offset, const Tensor& offsets) {
+             attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
+             attend.query_offset = offset;
+             attend.query_offsets = offsets;
+           })
+      .def("force", [](Attend& attend, foveal_kernel kernel, std::uint32_t key_splits) {
+        attend.tuning = {kernel, key_splits};
+      });
 }
 
 void bind_device(nb::module_& module) {
@@ -106,21 +123,27 @@ void bind_device(nb::module_& module) {
       .def_ro("memory_bytes", &Info::memory_bytes);
   module.def("devices", foveal::devices, WithoutGil());
 
-  const auto open = [](Device* device, const std::optional<std::string>& name, bool validate, std::uint32_t disabled_features,
-                       std::uint32_t max_shared_bytes, std::uint32_t max_workgroup_threads) {
+  const auto open = [](Device* device, const std::optional<std::string>& name, bool validate,
+                       std::uint32_t disabled_features, std::uint32_t max_shared_bytes,
+                       std::uint32_t max_workgroup_threads) {
     new (device) Device({.name = name ? name->c_str() : nullptr,
                          .validate = validate,
                          .disabled_features = disabled_features,
                          .max_shared_bytes = max_shared_bytes,
                          .max_workgroup_threads = max_workgroup_threads});
   };
-  const auto merge = [](const Device& device, const std::vector<Tensor>& outputs, const std::vector<Tensor>& lses,
-                        const Tensor& out, const Tensor& lse) {
-    device.run(foveal::Merge{.part_count = static_cast<std::uint32_t>(std::min(outputs.size(), lses.size())),
-                             .outputs = outputs.data(), .lses = lses.data(), .out = out, .lse = lse});
+  const auto merge = [](const Device& device, const std::vector<Tensor>& outputs,
+                        const std::vector<Tensor>& lses, const Tensor& out, const Tensor& lse) {
+    device.run(foveal::Merge{
+        .part_count = static_cast<std::uint32_t>(std::min(outputs.size(), lses.size())),
+        .outputs = outputs.data(),
+        .lses = lses.data(),
+        .out = out,
+        .lse = lse});
   };
   nb::class_<Device>(module, "Device")
-      .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a, "max_shared_bytes"_a, "max_workgroup_threads"_a)
+      .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a,
+           "max_shared_bytes"_a, "max_workgroup_threads"_a)
       .def("info", &Device::info)
       .def("create_buffer", &Device::create_buffer, WithoutGil())
       .def("attend", &Device::run<Attend>, WithoutGil())

@@ -30,7 +30,8 @@ constexpr auto stored_types = std::to_array<StoredType>({
 float narrow(double value) {
   // Masks are often filled with the lowest double, which has to go on hiding keys.
   if (value < std::numeric_limits<float>::lowest()) return -std::numeric_limits<float>::infinity();
-  core::require(std::isinf(value) || !(value > std::numeric_limits<float>::max()), "it holds {}, which f32 cannot", value);
+  core::require(std::isinf(value) || !(value > std::numeric_limits<float>::max()),
+                "it holds {}, which f32 cannot", value);
   return static_cast<float>(value);
 }
 
@@ -72,7 +73,9 @@ const StoredType* find_stored_type(std::string_view StoredType::* field, std::st
   return found != stored_types.end() ? found : nullptr;
 }
 
-const StoredType& stored_type_of(foveal_dtype dtype) { return *std::ranges::find(stored_types, dtype, &StoredType::dtype); }
+const StoredType& stored_type_of(foveal_dtype dtype) {
+  return *std::ranges::find(stored_types, dtype, &StoredType::dtype);
+}
 
 std::uint64_t stored_bytes(const StoredType& type, const Shape& shape) {
   auto bytes = static_cast<std::int64_t>(type.size_bytes);
@@ -85,7 +88,8 @@ std::uint64_t stored_bytes(const StoredType& type, const Shape& shape) {
 }
 
 Array decode(const StoredType& type, Shape shape, std::vector<std::byte> bytes) {
-  core::require(shape.size() <= FOVEAL_MAX_RANK, "it has {} axes, and the limit is {}", shape.size(), FOVEAL_MAX_RANK);
+  core::require(shape.size() <= FOVEAL_MAX_RANK, "it has {} axes, and the limit is {}",
+                shape.size(), FOVEAL_MAX_RANK);
   if (type.size_bytes == 8 && type.dtype == FOVEAL_DTYPE_F32) narrow_in_place<double>(bytes);
   if (type.size_bytes == 8 && type.dtype == FOVEAL_DTYPE_I32) narrow_in_place<std::int64_t>(bytes);
   return {type.dtype, std::move(shape), false, std::move(bytes)};

@@ -22,12 +22,15 @@ InputFile::InputFile(const std::filesystem::path& path) {
   core::require(stream_.is_open(), "it cannot be read: {}", last_system_error());
 }
 
-std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count, std::string_view what) {
+std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count,
+                                       std::string_view what) {
   core::require(count <= size_bytes_ && offset <= size_bytes_ - count,
-                "it is truncated: {} needs {} bytes from byte {}, but the file has {}", what, count, offset, size_bytes_);
+                "it is truncated: {} needs {} bytes from byte {}, but the file has {}", what, count,
+                offset, size_bytes_);
   std::vector<std::byte> bytes(count);
   stream_.seekg(static_cast<std::streamoff>(offset));
-  stream_.read(static_cast<char*>(static_cast<void*>(bytes.data())), static_cast<std::streamsize>(count));
+  stream_.read(static_cast<char*>(static_cast<void*>(bytes.data())),
+               static_cast<std::streamsize>(count));
   core::require(stream_.good(), "{} cannot be read: {}", what, last_system_error());
   return bytes;
 }
@@ -35,19 +38,22 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
 std::string InputFile::read_text(std::uint64_t offset, std::uint64_t count, std::string_view what) {
   const std::vector<std::byte> bytes = read(offset, count, what);
   std::string text(count, '\0');
-  std::ranges::transform(bytes, text.begin(), [](std::byte byte) { return static_cast<char>(byte); });
+  std::ranges::transform(bytes, text.begin(),
+                         [](std::byte byte) { return static_cast<char>(byte); });
   return text;
 }
 
-std::uint64_t InputFile::read_little_endian(std::uint64_t offset, std::uint64_t count, std::string_view what) {
+std::uint64_t InputFile::read_little_endian(std::uint64_t offset, std::uint64_t count,
+                                            std::string_view what) {
   std::uint64_t value = 0;
   std::memcpy(&value, read(offset, count, what).data(), count);
   return value;
 }
 
 void InputFile::refuse_archives() {
-  core::require(size_bytes_ < 4 || read_text(0, 4, "its start") != "PK\3\4",
-                "it is a zip archive, as from numpy.savez or torch.save; use numpy.save or safetensors");
+  core::require(
+      size_bytes_ < 4 || read_text(0, 4, "its start") != "PK\3\4",
+      "it is a zip archive, as from numpy.savez or torch.save; use numpy.save or safetensors");
 }
 
 OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)), draft_(path_) {
@@ -64,11 +70,13 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::check() const {
-  core::require(stream_.good(), "{}: it cannot be written: {}", path_.string(), last_system_error());
+  core::require(stream_.good(), "{}: it cannot be written: {}", path_.string(),
+                last_system_error());
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
-  stream_.write(static_cast<const char*>(static_cast<const void*>(bytes.data())), static_cast<std::streamsize>(bytes.size()));
+  stream_.write(static_cast<const char*>(static_cast<const void*>(bytes.data())),
+                static_cast<std::streamsize>(bytes.size()));
   stream_.flush();
   check();
 }

@@ -21,7 +21,8 @@ class InputFile {
   [[nodiscard]] std::uint64_t size_bytes() const { return size_bytes_; }
   std::vector<std::byte> read(std::uint64_t offset, std::uint64_t count, std::string_view what);
   std::string read_text(std::uint64_t offset, std::uint64_t count, std::string_view what);
-  std::uint64_t read_little_endian(std::uint64_t offset, std::uint64_t count, std::string_view what);
+  std::uint64_t read_little_endian(std::uint64_t offset, std::uint64_t count,
+                                   std::string_view what);
   // Refuses what is often mistaken for these formats, with advice.
   void refuse_archives();
 
@@ -40,7 +41,9 @@ class OutputFile {
 
   void write(std::span<const std::byte> bytes);
   void write_text(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  void write_little_endian(std::uint64_t value, std::size_t count) { write(std::as_bytes(std::span(&value, 1)).first(count)); }
+  void write_little_endian(std::uint64_t value, std::size_t count) {
+    write(std::as_bytes(std::span(&value, 1)).first(count));
+  }
   void commit();
 
  private:

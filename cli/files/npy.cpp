@@ -18,21 +18,25 @@ std::string_view trim_start(std::string_view text, std::string_view characters) 
 
 // The header is a Python dictionary. This gives the text from a key's value on.
 std::string_view value_of(std::string_view header, std::string_view key) {
-  const std::size_t at = std::min(header.find(core::format("'{}'", key)), header.find(core::format("\"{}\"", key)));
+  const std::size_t at =
+      std::min(header.find(core::format("'{}'", key)), header.find(core::format("\"{}\"", key)));
   core::require(at != std::string_view::npos, "its header has no '{}'", key);
   return trim_start(header.substr(at + key.size() + 2), " :");
 }
 
 std::string_view read_descr(std::string_view header) {
   const std::string_view value = value_of(header, "descr");
-  const std::size_t end = value.starts_with('\'') || value.starts_with('"') ? value.find(value[0], 1) : std::string_view::npos;
+  const std::size_t end = value.starts_with('\'') || value.starts_with('"')
+                              ? value.find(value[0], 1)
+                              : std::string_view::npos;
   core::require(end != std::string_view::npos, "it holds records, not plain numbers");
   return value.substr(1, end - 1);
 }
 
 bool read_is_fortran_order(std::string_view header) {
   const std::string_view value = value_of(header, "fortran_order");
-  core::require(value.starts_with("True") || value.starts_with("False"), "its fortran_order is neither True nor False");
+  core::require(value.starts_with("True") || value.starts_with("False"),
+                "its fortran_order is neither True nor False");
   return value.starts_with("True");
 }
 
@@ -43,7 +47,8 @@ Shape read_shape(std::string_view header) {
   // Python 2 wrote an L after each number.
   for (rest = trim_start(rest, "( "); !rest.starts_with(')'); rest = trim_start(rest, "L, ")) {
     const char* start = std::to_address(rest.begin());
-    const auto [end, error] = std::from_chars(start, std::to_address(rest.end()), shape.emplace_back());
+    const auto [end, error] =
+        std::from_chars(start, std::to_address(rest.end()), shape.emplace_back());
     core::require(error == std::errc{}, "its shape is not made of whole numbers");
     rest.remove_prefix(static_cast<std::size_t>(end - start));
   }
@@ -54,18 +59,24 @@ Array read(InputFile file) {
   file.refuse_archives();
   core::require(file.read_text(0, magic.size(), "its signature") == magic, "it is no .npy file");
   const std::uint64_t version = file.read_little_endian(magic.size(), 1, "its version");
-  core::require(version >= 1 && version <= 3, "it has version {} of the .npy format, and 1 to 3 are known", version);
+  core::require(version >= 1 && version <= 3,
+                "it has version {} of the .npy format, and 1 to 3 are known", version);
   const std::uint64_t length_bytes = version == 1 ? 2 : 4;
-  const std::uint64_t header_bytes = file.read_little_endian(length_at, length_bytes, "its header's length");
+  const std::uint64_t header_bytes =
+      file.read_little_endian(length_at, length_bytes, "its header's length");
   const std::string header = file.read_text(length_at + length_bytes, header_bytes, "its header");
 
   const std::string_view descr = read_descr(header);
   const StoredType* type = find_stored_type(&StoredType::npy_name, trim_start(descr, "<>|="));
-  core::require(type != nullptr, "its dtype is {:?}; float16, bfloat16, float32, float64, int32, int64 and bool can be read", descr);
+  core::require(
+      type != nullptr,
+      "its dtype is {:?}; float16, bfloat16, float32, float64, int32, int64 and bool can be read",
+      descr);
   Shape shape = read_shape(header);
   const std::uint64_t start = length_at + length_bytes + header_bytes;
   std::vector<std::byte> bytes = file.read(start, stored_bytes(*type, shape), "its data");
-  core::require(start + bytes.size() == file.size_bytes(), "it has {} bytes more than its shape [{}] accounts for",
+  core::require(start + bytes.size() == file.size_bytes(),
+                "it has {} bytes more than its shape [{}] accounts for",
                 file.size_bytes() - start - bytes.size(), core::join(shape, ", "));
   if (descr.starts_with('>')) {
     for (std::size_t at = 0; at < bytes.size(); at += type->size_bytes) {
@@ -84,8 +95,9 @@ Array read_npy(const std::filesystem::path& path) {
 }
 
 void write_npy(OutputFile& file, const Array& array) {
-  std::string header = core::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},), }}",
-                                    stored_type_of(array.dtype).npy_name, core::join(array.shape, ", "));
+  std::string header =
+      core::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},), }}",
+                   stored_type_of(array.dtype).npy_name, core::join(array.shape, ", "));
   constexpr std::size_t start = length_at + 2;
   constexpr std::size_t data_alignment = 64;
   header.resize(core::round_up(start + header.size() + 1, data_alignment) - start, ' ');

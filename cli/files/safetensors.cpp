@@ -17,7 +17,8 @@ constexpr std::uint64_t max_header_bytes = 100'000'000;  // The format's own lim
 
 bool has_sizes(const json& fields, const char* key) {
   const auto is_size = [](const json& value) { return value.is_number_unsigned(); };
-  return fields.contains(key) && fields[key].is_array() && std::ranges::all_of(fields[key], is_size);
+  return fields.contains(key) && fields[key].is_array() &&
+         std::ranges::all_of(fields[key], is_size);
 }
 
 bool is_entry(const json& fields) {
@@ -37,25 +38,32 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
 
 void SafetensorsFile::read_header() {
   file_.refuse_archives();
-  const std::uint64_t header_bytes = file_.read_little_endian(0, length_bytes, "its header's length");
-  core::require(header_bytes <= max_header_bytes, "it is no safetensors file (.npy files go with --q, --k and --v)");
+  const std::uint64_t header_bytes =
+      file_.read_little_endian(0, length_bytes, "its header's length");
+  core::require(header_bytes <= max_header_bytes,
+                "it is no safetensors file (.npy files go with --q, --k and --v)");
   data_start_ = length_bytes + header_bytes;
-  const json header = json::parse(file_.read_text(length_bytes, header_bytes, "its header"), nullptr, false);
+  const json header =
+      json::parse(file_.read_text(length_bytes, header_bytes, "its header"), nullptr, false);
   core::require(header.is_object(), "its header is no JSON object");
   for (const auto& [name, fields] : header.items()) {
     if (name == "__metadata__") continue;
-    core::require(is_entry(fields), "the tensor {:?} has no valid dtype, shape and data_offsets", name);
-    entries_[name] = {fields["dtype"], fields["shape"], fields["data_offsets"][0], fields["data_offsets"][1]};
+    core::require(is_entry(fields), "the tensor {:?} has no valid dtype, shape and data_offsets",
+                  name);
+    entries_[name] = {fields["dtype"], fields["shape"], fields["data_offsets"][0],
+                      fields["data_offsets"][1]};
   }
 }
 
 void SafetensorsFile::check_data_is_covered() const {
   std::multimap<std::pair<std::uint64_t, std::uint64_t>, std::string> by_place;
-  for (const auto& [name, entry] : entries_) by_place.emplace(std::pair(entry.begin, entry.end), name);
+  for (const auto& [name, entry] : entries_)
+    by_place.emplace(std::pair(entry.begin, entry.end), name);
   std::uint64_t covered = 0;
   for (const auto& [place, name] : by_place) {
     core::require(place.first == covered && place.second >= covered,
-                  "the tensor {:?} lies at bytes {} to {}, but the one before it ends at {}", name, place.first, place.second, covered);
+                  "the tensor {:?} lies at bytes {} to {}, but the one before it ends at {}", name,
+                  place.first, place.second, covered);
     covered = place.second;
   }
   const std::uint64_t present = file_.size_bytes() - data_start_;
@@ -65,12 +73,17 @@ void SafetensorsFile::check_data_is_covered() const {
 
 Array SafetensorsFile::read(const std::string& name) {
   constexpr int names_shown = 20;
-  core::require(contains(name), "{}: it has no tensor {:?}; it has {}", path_, name,
-                entries_.empty() ? "none" : core::join(entries_ | std::views::keys | std::views::take(names_shown), ", "));
+  core::require(
+      contains(name), "{}: it has no tensor {:?}; it has {}", path_, name,
+      entries_.empty()
+          ? "none"
+          : core::join(entries_ | std::views::keys | std::views::take(names_shown), ", "));
   return concerning(core::format("{}: the tensor {:?}", path_, name), [&] {
     const Entry& entry = entries_.at(name);
     const StoredType* type = find_stored_type(&StoredType::safetensors_name, entry.dtype);
-    core::require(type != nullptr, "its dtype is {:?}; F16, BF16, F32, F64, I32, I64 and BOOL can be read", entry.dtype);
+    core::require(type != nullptr,
+                  "its dtype is {:?}; F16, BF16, F32, F64, I32, I64 and BOOL can be read",
+                  entry.dtype);
     const std::uint64_t needed = stored_bytes(*type, entry.shape);
     core::require(needed == entry.end - entry.begin, "its shape [{}] needs {} bytes, but it has {}",
                   core::join(entry.shape, ", "), needed, entry.end - entry.begin);

@@ -33,14 +33,14 @@ extern "C" {
 
 /* ---- Errors ---- */
 
-typedef FOVEAL_ENUM(foveal_status){
-    FOVEAL_OK = 0,
-    FOVEAL_ERROR_INVALID_ARGUMENT = 1,
-    FOVEAL_ERROR_UNSUPPORTED = 2, /* Valid, but this device or the forced kernel cannot run it. */
-    FOVEAL_ERROR_NO_DEVICE = 3,
-    FOVEAL_ERROR_OUT_OF_MEMORY = 4,
-    FOVEAL_ERROR_DEVICE_LOST = 5, /* Release the device and open it again. */
-    FOVEAL_ERROR_INTERNAL = 6,
+typedef FOVEAL_ENUM(foveal_status) {
+  FOVEAL_OK = 0,
+  FOVEAL_ERROR_INVALID_ARGUMENT = 1,
+  FOVEAL_ERROR_UNSUPPORTED = 2, /* Valid, but this device or the forced kernel cannot run it. */
+  FOVEAL_ERROR_NO_DEVICE = 3,
+  FOVEAL_ERROR_OUT_OF_MEMORY = 4,
+  FOVEAL_ERROR_DEVICE_LOST = 5, /* Release the device and open it again. */
+  FOVEAL_ERROR_INTERNAL = 6,
 } foveal_status;
 
 /* The message of this thread's last failed call. It lasts until the thread's next failure. */
@@ -62,9 +62,9 @@ typedef struct foveal_device_info {
   uint64_t memory_bytes;
 } foveal_device_info;
 
-typedef FOVEAL_ENUM(foveal_feature){
-    FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them f16 arithmetic and subgroups. */
-    FOVEAL_FEATURE_LANE_LAYOUT = 2, /* The measured assignment of matrix elements to lanes. */
+typedef FOVEAL_ENUM(foveal_feature) {
+  FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them f16 arithmetic and subgroups. */
+  FOVEAL_FEATURE_LANE_LAYOUT = 2, /* The measured assignment of matrix elements to lanes. */
 } foveal_feature;
 
 typedef struct foveal_device_options {
@@ -101,13 +101,13 @@ FOVEAL_API foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_
                                             void* destination, uint64_t size_bytes);
 FOVEAL_API void foveal_release_buffer(foveal_buffer* buffer);
 
-typedef FOVEAL_ENUM(foveal_dtype){
-    FOVEAL_DTYPE_NONE = 0, /* The tensor is not given. */
-    FOVEAL_DTYPE_F32 = 1,
-    FOVEAL_DTYPE_F16 = 2,
-    FOVEAL_DTYPE_BF16 = 3,
-    FOVEAL_DTYPE_I32 = 4,
-    FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
+typedef FOVEAL_ENUM(foveal_dtype) {
+  FOVEAL_DTYPE_NONE = 0, /* The tensor is not given. */
+  FOVEAL_DTYPE_F32 = 1,
+  FOVEAL_DTYPE_F16 = 2,
+  FOVEAL_DTYPE_BF16 = 3,
+  FOVEAL_DTYPE_I32 = 4,
+  FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
 } foveal_dtype;
 
 #define FOVEAL_MAX_RANK 4
@@ -128,9 +128,9 @@ typedef struct foveal_tensor {
 
 /* ---- Operations ---- */
 
-typedef FOVEAL_ENUM(foveal_operation_kind){
-    FOVEAL_OPERATION_ATTEND = 1,
-    FOVEAL_OPERATION_MERGE = 2,
+typedef FOVEAL_ENUM(foveal_operation_kind) {
+  FOVEAL_OPERATION_ATTEND = 1,
+  FOVEAL_OPERATION_MERGE = 2,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */
@@ -139,13 +139,13 @@ typedef struct foveal_operation {
   uint32_t struct_size;
 } foveal_operation;
 
-typedef FOVEAL_ENUM(foveal_kernel){
-    FOVEAL_KERNEL_AUTO = 0,
-    FOVEAL_KERNEL_PREFILL_MATRIX = 1,
-    FOVEAL_KERNEL_PREFILL_MATRIX_SHARED = 2,
-    FOVEAL_KERNEL_PREFILL_TILED = 3,
-    FOVEAL_KERNEL_DECODE_MATRIX = 4,
-    FOVEAL_KERNEL_DECODE_TILED = 5,
+typedef FOVEAL_ENUM(foveal_kernel) {
+  FOVEAL_KERNEL_AUTO = 0,
+  FOVEAL_KERNEL_PREFILL_MATRIX = 1,
+  FOVEAL_KERNEL_PREFILL_MATRIX_SHARED = 2,
+  FOVEAL_KERNEL_PREFILL_TILED = 3,
+  FOVEAL_KERNEL_DECODE_MATRIX = 4,
+  FOVEAL_KERNEL_DECODE_TILED = 5,
 } foveal_kernel;
 
 /* Overrides of the planner, for tests and measurements. What cannot run is an error. */
@@ -156,16 +156,16 @@ typedef struct foveal_tuning {
 } foveal_tuning;
 
 /* Where the queries sit among the keys, which matters to causal, window and ALiBi. */
-typedef FOVEAL_ENUM(foveal_alignment){
-    FOVEAL_ALIGN_TO_LAST_KEY = 0, /* The last query sits at the last key. */
-    FOVEAL_ALIGN_TO_OFFSET = 1,   /* The first query sits at query_offset or query_offsets. */
+typedef FOVEAL_ENUM(foveal_alignment) {
+  FOVEAL_ALIGN_TO_LAST_KEY = 0, /* The last query sits at the last key. */
+  FOVEAL_ALIGN_TO_OFFSET = 1,   /* The first query sits at query_offset or query_offsets. */
 } foveal_alignment;
 
 /* What a kernel sets in the status word when it meets a bad value that the host could not see. */
-typedef FOVEAL_ENUM(foveal_fault){
-    FOVEAL_FAULT_KV_LENGTH = 1,
-    FOVEAL_FAULT_Q_LENGTH = 2,
-    FOVEAL_FAULT_QUERY_OFFSET = 4,
+typedef FOVEAL_ENUM(foveal_fault) {
+  FOVEAL_FAULT_KV_LENGTH = 1,
+  FOVEAL_FAULT_Q_LENGTH = 2,
+  FOVEAL_FAULT_QUERY_OFFSET = 4,
 } foveal_fault;
 
 /* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes. */

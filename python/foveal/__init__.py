@@ -9,6 +9,17 @@ from ._tensor import Tensor
 __version__ = VERSION
 
 __all__ = [
-    "Device", "DeviceInfo", "DeviceLostError", "Error", "Feature", "Kernel", "NoDeviceError",
-    "Tensor", "Tuning", "UnsupportedError", "attention", "devices", "merge",
+    "Device",
+    "DeviceInfo",
+    "DeviceLostError",
+    "Error",
+    "Feature",
+    "Kernel",
+    "NoDeviceError",
+    "Tensor",
+    "Tuning",
+    "UnsupportedError",
+    "attention",
+    "devices",
+    "merge",
 ]

@@ -29,7 +29,9 @@ class Call:
     def rows(self, name: str, value: object) -> Tensor | _host.Array:
         tensor = self.read(name, value)
         if len(tensor.shape) != 4:
-            raise ValueError(f"{name} has {len(tensor.shape)} axes, but must be [batch, heads, length, head_dim]")
+            raise ValueError(
+                f"{name} has {len(tensor.shape)} axes, but must be [batch, heads, length, head_dim]"
+            )
         return tensor
 
     def view(self, tensor: Tensor | _host.Array) -> _native.View:
@@ -43,13 +45,17 @@ class Call:
         if isinstance(value, Tensor):
             return self.view(self.read(name, value))
         if not (isinstance(value, np.ndarray) or _host.is_torch(value)):
-            raise ValueError(f"{name} is a {type(value).__name__}, but must be an array or a tensor")
+            raise ValueError(
+                f"{name} is a {type(value).__name__}, but must be an array or a tensor"
+            )
         array = _host.as_array(name, value)
         if not _host.is_addressable(array) or not array.flags.writeable:
             raise ValueError(f"{name} must be writable, in native byte order, with whole strides")
         return self.view(self.read(name, array))
 
-    def new_output(self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike) -> tuple[Any, _native.View]:
+    def new_output(
+        self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike
+    ) -> tuple[Any, _native.View]:
         """A tensor of the same kind as `like`, and its view."""
         if isinstance(like, Tensor):
             tensor = Tensor.empty(shape, dtype, self.device)
@@ -59,7 +65,9 @@ class Call:
 
 
 @contextmanager
-def calling(operation: str, device: _device.Device | str | None, arguments: Iterable[object]) -> Iterator[Call]:
+def calling(
+    operation: str, device: _device.Device | str | None, arguments: Iterable[object]
+) -> Iterator[Call]:
     """Runs on `device`, or else where the arguments are, or else on the best device."""
     if device is None:
         device = next((value.device for value in arguments if isinstance(value, Tensor)), None)

@@ -66,7 +66,9 @@ def narrowed(name: str, array: Array) -> Array:
 
 def is_addressable(array: Array) -> bool:
     """Whether a view with strides in elements can describe it."""
-    return array.dtype.isnative and all(stride % max(array.itemsize, 1) == 0 for stride in array.strides)
+    return array.dtype.isnative and all(
+        stride % max(array.itemsize, 1) == 0 for stride in array.strides
+    )
 
 
 def check_form(name: str, dtype: np.dtype[Any], rank: int) -> None:

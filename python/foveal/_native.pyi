@@ -32,7 +32,12 @@ class View:
     def __init__(self) -> None: ...
     @overload
     def __init__(
-        self, buffer: Buffer | None, start: int, dtype: DType, shape: Sequence[int], strides: Sequence[int]
+        self,
+        buffer: Buffer | None,
+        start: int,
+        dtype: DType,
+        shape: Sequence[int],
+        strides: Sequence[int],
     ) -> None: ...
 
 class Attend:
@@ -66,9 +71,16 @@ def devices() -> list[DeviceInfo]: ...
 
 class Device:
     def __init__(
-        self, name: str | None, validate: bool, disabled_features: int, max_shared_bytes: int, max_workgroup_threads: int
+        self,
+        name: str | None,
+        validate: bool,
+        disabled_features: int,
+        max_shared_bytes: int,
+        max_workgroup_threads: int,
     ) -> None: ...
     def info(self) -> DeviceInfo: ...
     def create_buffer(self, size_bytes: int, /) -> Buffer: ...
     def attend(self, attend: Attend, /) -> None: ...
-    def merge(self, outputs: Sequence[View], lses: Sequence[View], out: View, lse: View, /) -> None: ...
+    def merge(
+        self, outputs: Sequence[View], lses: Sequence[View], out: View, lse: View, /
+    ) -> None: ...

@@ -115,7 +115,9 @@ def attention(
         return result
 
 
-def merge(outputs: Sequence[Any], lses: Sequence[Any], *, device: Device | str | None = None) -> tuple[Any, Any]:
+def merge(
+    outputs: Sequence[Any], lses: Sequence[Any], *, device: Device | str | None = None
+) -> tuple[Any, Any]:
     """Joins results over disjoint sets of keys into the result over all of them.
 
     Takes a list of outputs [B, H, S, Dv] and a list of their log-sum-exps [B, H, S], and returns
@@ -124,11 +126,15 @@ def merge(outputs: Sequence[Any], lses: Sequence[Any], *, device: Device | str |
     if not (isinstance(outputs, Sequence) and isinstance(lses, Sequence)):
         raise ValueError("merge: outputs and lses must be lists")
     if len(outputs) != len(lses) or not outputs:
-        raise ValueError(f"merge: there are {len(outputs)} outputs and {len(lses)} lses, but each part needs both")
+        raise ValueError(
+            f"merge: there are {len(outputs)} outputs and {len(lses)} lses; each part needs both"
+        )
     with calling("merge", device, (*outputs, *lses)) as call:
         parts = [call.rows(f"outputs[{index}]", part) for index, part in enumerate(outputs)]
         lse_views = [call.optional(f"lses[{index}]", lse) for index, lse in enumerate(lses)]
         out, out_view = call.new_output(outputs[0], parts[0].shape, parts[0].dtype)
         lse, lse_view = call.new_output(outputs[0], parts[0].shape[:3], np.float32)
-        call.device._native.merge([call.view(part) for part in parts], lse_views, out_view, lse_view)
+        call.device._native.merge(
+            [call.view(part) for part in parts], lse_views, out_view, lse_view
+        )
         return out, lse

@@ -59,7 +59,9 @@ class Tensor:
     def __getitem__(self, key: slice | tuple[slice, ...]) -> "Tensor":
         slices = key if isinstance(key, tuple) else (key,)
         if len(slices) > len(self.shape) or not all(isinstance(part, slice) for part in slices):
-            raise ValueError(f"a tensor of {len(self.shape)} axes takes up to as many slices, not {key!r}")
+            raise ValueError(
+                f"a tensor of {len(self.shape)} axes takes up to as many slices, not {key!r}"
+            )
         view = copy.copy(self)
         shape, strides = list(self.shape), list(self._strides)
         for axis, part in enumerate(slices):
@@ -72,7 +74,9 @@ class Tensor:
 
     def swapaxes(self, first: int, second: int) -> "Tensor":
         rank = len(self.shape)
-        first, second = (_scalars.integer("axis", axis, -rank, rank - 1) for axis in (first, second))
+        first, second = (
+            _scalars.integer("axis", axis, -rank, rank - 1) for axis in (first, second)
+        )
         order = list(range(rank))
         order[first], order[second] = order[second], order[first]
         view = copy.copy(self)
@@ -90,8 +94,12 @@ class Tensor:
         span = np.empty(sum(map(abs, reaches)) + 1, self.dtype)
         self._buffer.read(span.ctypes.data, span.nbytes, (self._first_element - below) * size)
         strides = [stride * size for stride in self._strides]
-        return np.asarray(np.ndarray(self.shape, self.dtype, span, below * size, strides), order="C")
+        return np.asarray(
+            np.ndarray(self.shape, self.dtype, span, below * size, strides), order="C"
+        )
 
     def _view(self) -> _native.View:
         start = self._first_element * self.dtype.itemsize
-        return _native.View(self._buffer, start, _host.DTYPES[self.dtype], self.shape, self._strides)
+        return _native.View(
+            self._buffer, start, _host.DTYPES[self.dtype], self.shape, self._strides
+        )

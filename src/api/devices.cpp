@@ -10,33 +10,44 @@ using api::given;
 
 namespace {
 
-void copy_text(const std::string& text, std::span<char> field) { text.copy(field.data(), field.size() - 1); }
+void copy_text(const std::string& text, std::span<char> field) {
+  text.copy(field.data(), field.size() - 1);
+}
 
 void fill(const core::DeviceInfo& source, foveal_device_info& destination) {
-  core::require(destination.struct_size >= sizeof destination, "struct_size is {}, but must be the size of the struct, {}",
+  core::require(destination.struct_size >= sizeof destination,
+                "struct_size is {}, but must be the size of the struct, {}",
                 destination.struct_size, sizeof destination);
-  destination = {.struct_size = destination.struct_size, .is_software = source.is_software, .memory_bytes = source.memory_bytes};
+  destination = {.struct_size = destination.struct_size,
+                 .is_software = source.is_software,
+                 .memory_bytes = source.memory_bytes};
   copy_text(source.name, destination.name);
   copy_text(source.description, destination.description);
   copy_text(source.driver, destination.driver);
 }
 
-void check_range(const core::Buffer& buffer, std::uint64_t offset_bytes, const void* host, std::uint64_t size_bytes) {
+void check_range(const core::Buffer& buffer, std::uint64_t offset_bytes, const void* host,
+                 std::uint64_t size_bytes) {
   core::require(host != nullptr || size_bytes == 0, "the host pointer is null");
-  core::require(size_bytes <= buffer.size_bytes() && offset_bytes <= buffer.size_bytes() - size_bytes,
-                "{} bytes from byte {} do not fit in a buffer of {} bytes", size_bytes, offset_bytes, buffer.size_bytes());
+  core::require(
+      size_bytes <= buffer.size_bytes() && offset_bytes <= buffer.size_bytes() - size_bytes,
+      "{} bytes from byte {} do not fit in a buffer of {} bytes", size_bytes, offset_bytes,
+      buffer.size_bytes());
 }
 
 }  // namespace
 
 foveal_status foveal_count_devices(uint32_t* count) {
-  return api::guarded("devices", [&] { given(count, "count") = static_cast<uint32_t>(runtime::list_devices().size()); });
+  return api::guarded("devices", [&] {
+    given(count, "count") = static_cast<uint32_t>(runtime::list_devices().size());
+  });
 }
 
 foveal_status foveal_describe_listed_device(uint32_t index, foveal_device_info* info) {
   return api::guarded("devices", [&] {
     const std::vector<core::DeviceInfo> infos = runtime::list_devices();
-    core::require(index < infos.size(), "index is {}, but the number of devices is {}", index, infos.size());
+    core::require(index < infos.size(), "index is {}, but the number of devices is {}", index,
+                  infos.size());
     fill(infos[index], given(info, "info"));
   });
 }
@@ -44,29 +55,35 @@ foveal_status foveal_describe_listed_device(uint32_t index, foveal_device_info* 
 foveal_status foveal_open_device(const foveal_device_options* options, foveal_device** device) {
   return api::create("device", device, [&] {
     foveal_device_options copy{};
-    if (options != nullptr) core::copy_sized_struct(options, options->struct_size, &copy, sizeof copy, sizeof copy);
+    if (options != nullptr)
+      core::copy_sized_struct(options, options->struct_size, &copy, sizeof copy, sizeof copy);
     return runtime::open_device(copy);
   });
 }
 
 foveal_status foveal_describe_device(const foveal_device* device, foveal_device_info* info) {
-  return api::guarded("device", [&] { fill(given(device, "device").object->info(), given(info, "info")); });
+  return api::guarded("device",
+                      [&] { fill(given(device, "device").object->info(), given(info, "info")); });
 }
 
 void foveal_release_device(foveal_device* device) { delete device; }
 
-foveal_status foveal_create_buffer(foveal_device* device, uint64_t size_bytes, foveal_buffer** buffer) {
-  return api::create("buffer", buffer, [&] { return given(device, "device").object->create_buffer(size_bytes); });
+foveal_status foveal_create_buffer(foveal_device* device, uint64_t size_bytes,
+                                   foveal_buffer** buffer) {
+  return api::create("buffer", buffer,
+                     [&] { return given(device, "device").object->create_buffer(size_bytes); });
 }
 
-foveal_status foveal_write_buffer(foveal_buffer* buffer, uint64_t offset_bytes, const void* source, uint64_t size_bytes) {
+foveal_status foveal_write_buffer(foveal_buffer* buffer, uint64_t offset_bytes, const void* source,
+                                  uint64_t size_bytes) {
   return api::guarded("buffer", [&] {
     check_range(*given(buffer, "buffer").object, offset_bytes, source, size_bytes);
     buffer->object->write(offset_bytes, {static_cast<const std::byte*>(source), size_bytes});
   });
 }
 
-foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_bytes, void* destination, uint64_t size_bytes) {
+foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_bytes,
+                                 void* destination, uint64_t size_bytes) {
   return api::guarded("buffer", [&] {
     check_range(*given(buffer, "buffer").object, offset_bytes, destination, size_bytes);
     buffer->object->read(offset_bytes, {static_cast<std::byte*>(destination), size_bytes});

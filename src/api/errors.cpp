@@ -11,7 +11,8 @@ namespace {
 thread_local std::array<char, 4096> last_error{};
 
 foveal_status report(foveal_status status, const char* subject, const char* message) {
-  static_cast<void>(std::snprintf(last_error.data(), last_error.size(), "%s: %s", subject, message));
+  static_cast<void>(
+      std::snprintf(last_error.data(), last_error.size(), "%s: %s", subject, message));
   return status;
 }
 

@@ -7,20 +7,26 @@ using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outs
 using api::given;
 
 foveal_status foveal_run(foveal_device* device, const foveal_operation* operation) {
-  return api::guarded(core::name_of(operation), [&] { runtime::run(*given(device, "device").object, core::validate(operation)); });
+  return api::guarded(core::name_of(operation), [&] {
+    runtime::run(*given(device, "device").object, core::validate(operation));
+  });
 }
 
-foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation, const char** text) {
+foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation,
+                             const char** text) {
   return api::guarded(core::name_of(operation), [&] {
     thread_local std::string latest;
-    latest = core::to_text(runtime::explain(*given(device, "device").object, core::validate(operation), core::Detail::plan));
+    latest = core::to_text(runtime::explain(*given(device, "device").object,
+                                            core::validate(operation), core::Detail::plan));
     given(text, "text") = latest.c_str();
   });
 }
 
-foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature, foveal_prepared** prepared) {
+foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
+                             foveal_prepared** prepared) {
   return api::create(core::name_of(signature), prepared, [&] {
-    return runtime::Prepared(*given(device, "device").object, core::validate(signature), core::Coverage::all_smaller_shapes);
+    return runtime::Prepared(*given(device, "device").object, core::validate(signature),
+                             core::Coverage::all_smaller_shapes);
   });
 }
 
@@ -30,10 +36,12 @@ uint64_t foveal_scratch_bytes(const foveal_prepared* prepared) {
 
 void foveal_release_prepared(foveal_prepared* prepared) { delete prepared; }
 
-foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call, foveal_buffer* scratch,
-                          uint64_t scratch_offset_bytes, foveal_binding** binding) {
+foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call,
+                          foveal_buffer* scratch, uint64_t scratch_offset_bytes,
+                          foveal_binding** binding) {
   return api::create(core::name_of(call), binding, [&] {
-    const core::Scratch place{scratch != nullptr ? scratch->object : nullptr, static_cast<std::int64_t>(scratch_offset_bytes)};
+    const core::Scratch place{scratch != nullptr ? scratch->object : nullptr,
+                              static_cast<std::int64_t>(scratch_offset_bytes)};
     return given(prepared, "prepared").object.bind(core::validate(call), place);
   });
 }
@@ -41,11 +49,14 @@ foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operatio
 void foveal_release_binding(foveal_binding* binding) { delete binding; }
 
 foveal_status foveal_create_recording(foveal_device* device, foveal_recording** recording) {
-  return api::create("recording", recording, [&] { return given(device, "device").object->create_recording(); });
+  return api::create("recording", recording,
+                     [&] { return given(device, "device").object->create_recording(); });
 }
 
 foveal_status foveal_record(foveal_recording* recording, const foveal_binding* binding) {
-  return api::guarded("recording", [&] { given(recording, "recording").object->record(given(binding, "binding").object); });
+  return api::guarded("recording", [&] {
+    given(recording, "recording").object->record(given(binding, "binding").object);
+  });
 }
 
 foveal_status foveal_run_recording(foveal_recording* recording, double* device_seconds) {

@@ -20,7 +20,8 @@ Arena::Arena(const Device& device) : buffer_(device.create_buffer(capacity_bytes
 std::uint64_t Arena::reserve(std::uint64_t size_bytes) {
   const std::uint64_t offset = std::max<std::uint64_t>(bytes_.size(), guard_bytes);
   const std::uint64_t end = offset + core::round_up(size_bytes, guard_bytes) + guard_bytes;
-  core::require(end <= capacity_bytes, "the case needs more than the {} bytes it may have", capacity_bytes);
+  core::require(end <= capacity_bytes, "the case needs more than the {} bytes it may have",
+                capacity_bytes);
   bytes_.resize(end, std::byte{0xff});
   return offset;
 }
@@ -39,7 +40,8 @@ Tensor Arena::place(foveal_dtype dtype, const Shape& shape, const Layout& layout
   std::int64_t start = layout.misalignment;
   const std::uint64_t offset = reserve(static_cast<std::uint64_t>((start + stride) * size));
   if (layout.reverses_tokens && tensor.rank > core::token_axis && stride != 0) {
-    start += std::max<std::int64_t>(shape[core::token_axis] - 1, 0) * tensor.strides[core::token_axis];
+    start +=
+        std::max<std::int64_t>(shape[core::token_axis] - 1, 0) * tensor.strides[core::token_axis];
     tensor.strides[core::token_axis] *= -1;
   }
   tensor.offset_bytes = offset + static_cast<std::uint64_t>(start * size);
@@ -47,8 +49,10 @@ Tensor Arena::place(foveal_dtype dtype, const Shape& shape, const Layout& layout
 }
 
 core::Tensor Arena::mirrored(const Tensor& tensor) {
-  core::Tensor view{.host = bytes_.data(), .offset_bytes = static_cast<std::int64_t>(tensor.offset_bytes),
-                    .dtype = tensor.dtype, .shape = {1, 1, 1, 1}};
+  core::Tensor view{.host = bytes_.data(),
+                    .offset_bytes = static_cast<std::int64_t>(tensor.offset_bytes),
+                    .dtype = tensor.dtype,
+                    .shape = {1, 1, 1, 1}};
   std::copy_n(std::begin(tensor.shape), tensor.rank, view.shape.begin());
   std::copy_n(std::begin(tensor.strides), tensor.rank, view.strides.begin());
   return view;
@@ -71,11 +75,14 @@ void Arena::fill(const Tensor& tensor, const Values& values) {
   });
 }
 
-double Arena::at(const Tensor& tensor, const Index& index) { return mirrored(tensor).host_element(index); }
+double Arena::at(const Tensor& tensor, const Index& index) {
+  return mirrored(tensor).host_element(index);
+}
 
 std::vector<std::byte> Arena::bits_of(const Tensor& tensor) {
   const core::Tensor view = mirrored(tensor);
-  core::Tensor dense{.dtype = view.dtype, .shape = view.shape, .strides = core::dense_strides(view.shape)};
+  core::Tensor dense{
+      .dtype = view.dtype, .shape = view.shape, .strides = core::dense_strides(view.shape)};
   std::vector<std::byte> bits(static_cast<std::size_t>(dense.span().end));
   dense.host = bits.data();
   core::copy_elements(view, dense);
@@ -83,7 +90,8 @@ std::vector<std::byte> Arena::bits_of(const Tensor& tensor) {
 }
 
 Tensor slice(Tensor tensor, std::uint32_t axis, std::int64_t begin, std::int64_t end) {
-  tensor.offset_bytes += static_cast<std::uint64_t>(begin * tensor.strides[axis] * core::size_of(tensor.dtype));
+  tensor.offset_bytes +=
+      static_cast<std::uint64_t>(begin * tensor.strides[axis] * core::size_of(tensor.dtype));
   tensor.shape[axis] = end - begin;
   return tensor;
 }

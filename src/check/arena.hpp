@@ -27,8 +27,9 @@ struct Layout {
 inline constexpr Layout token_major{.axis_order = {0, 2, 1, 3}};
 inline constexpr Layout transposed{.axis_order = {0, 1, 3, 2}};
 
-// One device buffer and its mirror on the host. Every byte that a case has not set is 0xff, which is
-// NaN in all float formats, so reading outside a tensor spoils the result, and writing there shows.
+// One device buffer and its mirror on the host. Every byte that a case has not set is 0xff, which
+// is NaN in all float formats, so reading outside a tensor spoils the result, and writing there
+// shows.
 class Arena {
  public:
   explicit Arena(const Device& device);

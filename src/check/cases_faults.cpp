@@ -20,7 +20,8 @@ constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 void hidden_tiles(Trial& trial) {
   Attend windowed = trial.mean_attend({.kv_length = 512}, counting(token_axis));
   Attend masked = windowed;
-  masked.mask = trial.tensor(FOVEAL_DTYPE_BOOL, {512}, [](const Index& index) { return index[0] >= 448; });
+  masked.mask =
+      trial.tensor(FOVEAL_DTYPE_BOOL, {512}, [](const Index& index) { return index[0] >= 448; });
   windowed.causal = true;
   windowed.window = 64;
   for (const Attend& attend : {masked, windowed}) {
@@ -34,14 +35,16 @@ void query_with_no_key(Trial& trial) {
   attend.causal = true;
   trial.run(attend);
   trial.expect_values(attend.out, listed(token_axis, {0, 0, 1, 1.5, 2}));
-  trial.expect_values(attend.lse, listed(token_axis, {minus_infinity, minus_infinity, 0, std::numbers::ln2, std::log(3)}));
+  trial.expect_values(attend.lse, listed(token_axis, {minus_infinity, minus_infinity, 0,
+                                                      std::numbers::ln2, std::log(3)}));
 }
 
 void stale_cache(Trial& trial) {
   Attend attend = trial.mean_attend({.batch = 2, .kv_length = 128}, counting(token_axis, 1));
   attend.kv_lengths = trial.integers({1, 33});
   for (const Tensor& cache : {attend.k, attend.v}) {
-    trial.arena().fill(slice(slice(cache, entry_axis, 0, 1), token_axis, 1, 128), constant(not_a_number));
+    trial.arena().fill(slice(slice(cache, entry_axis, 0, 1), token_axis, 1, 128),
+                       constant(not_a_number));
     trial.arena().fill(slice(cache, token_axis, 33, 128), constant(not_a_number));
   }
   trial.run(attend);
@@ -50,9 +53,11 @@ void stale_cache(Trial& trial) {
 
 void masked_keys_leak(Trial& trial) {
   Attend attend = trial.random_attend({.kv_length = 256});
-  attend.mask = trial.tensor(FOVEAL_DTYPE_BOOL, {256}, [](const Index& index) { return index[0] < 100 || index[0] >= 110; });
+  attend.mask = trial.tensor(FOVEAL_DTYPE_BOOL, {256},
+                             [](const Index& index) { return index[0] < 100 || index[0] >= 110; });
   const auto result_with = [&](double hidden_value) {
-    for (const Tensor& cache : {attend.k, attend.v}) trial.arena().fill(slice(cache, token_axis, 100, 110), constant(hidden_value));
+    for (const Tensor& cache : {attend.k, attend.v})
+      trial.arena().fill(slice(cache, token_axis, 100, 110), constant(hidden_value));
     trial.run(attend);
     return trial.arena().bits_of(attend.out);
   };
@@ -61,9 +66,11 @@ void masked_keys_leak(Trial& trial) {
 }
 
 void score_overflow(Trial& trial) {
-  const Attend attend = trial.mean_attend({.kv_length = 2, .head_dim = 128}, listed(token_axis, {1, 3}));
+  const Attend attend =
+      trial.mean_attend({.kv_length = 2, .head_dim = 128}, listed(token_axis, {1, 3}));
   // The last two are the largest products that f16 can make, of either sign.
-  for (const auto [query, key, lesser_key, result] : {std::array{256., 256., 255., 1.}, {65504, 65504, 65472, 1}, {-65504, 65504, 65472, 3}}) {
+  for (const auto [query, key, lesser_key, result] :
+       {std::array{256., 256., 255., 1.}, {65504, 65504, 65472, 1}, {-65504, 65504, 65472, 3}}) {
     trial.arena().fill(attend.q, constant(query));
     trial.arena().fill(attend.k, listed(token_axis, {key, lesser_key}));
     trial.run(attend);
@@ -86,7 +93,8 @@ void sum_overflow(Trial& trial) {
 
 void large_values(Trial& trial, std::int64_t head_dim) {
   Attend attend = trial.random_attend({.q_length = 65, .kv_length = 65, .head_dim = head_dim});
-  for (const Tensor& input : {attend.q, attend.k, attend.v}) trial.arena().fill(input, trial.normal(100));
+  for (const Tensor& input : {attend.q, attend.k, attend.v})
+    trial.arena().fill(input, trial.normal(100));
   attend.causal = true;
   trial.run(attend, {.tolerance = 2e-2});
 }
@@ -110,7 +118,8 @@ void causal_corner(Trial& trial) {
 }
 
 void odd_head_size(Trial& trial, std::int64_t head_dim) {
-  const Attend attend = trial.mean_attend({.kv_length = 130, .head_dim = head_dim}, counting(channel_axis));
+  const Attend attend =
+      trial.mean_attend({.kv_length = 130, .head_dim = head_dim}, counting(channel_axis));
   trial.run(attend);
   trial.expect_values(attend.out, counting(channel_axis));
   // A query of zeros would forgive a mix-up of K's channels.
@@ -118,22 +127,25 @@ void odd_head_size(Trial& trial, std::int64_t head_dim) {
 }
 
 void odd_group_size(Trial& trial, std::int64_t q_heads, std::int64_t kv_heads) {
-  const Attend attend = trial.mean_attend({.q_heads = q_heads, .kv_heads = kv_heads, .kv_length = 5}, counting(head_axis, 1));
+  const Attend attend = trial.mean_attend(
+      {.q_heads = q_heads, .kv_heads = kv_heads, .kv_length = 5}, counting(head_axis, 1));
   trial.run(attend);
-  trial.expect_values(attend.out, [&](const Index& index) { return index[head_axis] * kv_heads / q_heads + 1; });
+  trial.expect_values(
+      attend.out, [&](const Index& index) { return index[head_axis] * kv_heads / q_heads + 1; });
 }
 
 // All cases keep their tensors in one buffer; here V is also a part of K.
 void values_inside_keys(Trial& trial) {
-  Attend attend = trial.random_attend({.q_heads = 16, .q_length = 2, .kv_length = 70, .head_dim = 576, .value_dim = 512});
+  Attend attend = trial.random_attend(
+      {.q_heads = 16, .q_length = 2, .kv_length = 70, .head_dim = 576, .value_dim = 512});
   attend.v = slice(attend.k, channel_axis, 0, 512);
   trial.run(attend);
 }
 
 void subgroup_width(Trial& trial) {
-  const Attend attend = trial.mean_attend({.kv_length = 1024, .head_dim = 128}, [](const Index& index) {
-    return index[token_axis] % 128 == index[channel_axis];
-  });
+  const Attend attend = trial.mean_attend(
+      {.kv_length = 1024, .head_dim = 128},
+      [](const Index& index) { return index[token_axis] % 128 == index[channel_axis]; });
   trial.run(attend);
   trial.expect_values(attend.out, constant(1.0 / 128));
 }
@@ -167,8 +179,11 @@ void trusted_lengths(Trial& trial) {
     trial.arena().fill(numbers, constant(good_value));
     return trial.arena().at(attend.status, {});
   };
-  const auto expect_fault = [&](const Tensor& numbers, std::initializer_list<double> values, int fault) {
-    for (const double value : values) Trial::expect(status_with(numbers, value) == fault, core::format("{} was not reported", value));
+  const auto expect_fault = [&](const Tensor& numbers, std::initializer_list<double> values,
+                                int fault) {
+    for (const double value : values)
+      Trial::expect(status_with(numbers, value) == fault,
+                    core::format("{} was not reported", value));
   };
   expect_fault(attend.kv_lengths, {-1, 193, 0x1p31 - 1}, FOVEAL_FAULT_KV_LENGTH);
   expect_fault(attend.q_lengths, {-1, 3}, FOVEAL_FAULT_Q_LENGTH);
@@ -179,7 +194,8 @@ void trusted_lengths(Trial& trial) {
 
 // One key far above a long tail, which as a whole still outweighs the tolerance.
 void long_tail(Trial& trial) {
-  Attend attend = trial.mean_attend({.kv_length = 32768}, [](const Index& index) { return index[token_axis] == 0 ? 0 : 1000; });
+  Attend attend = trial.mean_attend(
+      {.kv_length = 32768}, [](const Index& index) { return index[token_axis] == 0 ? 0 : 1000; });
   trial.arena().fill(attend.q, constant(1));
   trial.arena().fill(slice(attend.k, token_axis, 0, 1), constant(3.25));
   attend.tuning.key_splits = 1;
@@ -242,10 +258,12 @@ std::vector<Case> fault_cases() {
       {"fault/splits-of-huge-scores", splits_of_huge_scores},
   };
   for (const int size : {64, 128, 192, 256, 512}) {
-    cases.push_back({core::format("fault/large-values-{}", size), [=](Trial& trial) { large_values(trial, size); }});
+    cases.push_back({core::format("fault/large-values-{}", size),
+                     [=](Trial& trial) { large_values(trial, size); }});
   }
   for (const int size : {8, 40, 72, 80, 88, 96, 256, 512}) {
-    cases.push_back({core::format("fault/head-size-{}", size), [=](Trial& trial) { odd_head_size(trial, size); }});
+    cases.push_back({core::format("fault/head-size-{}", size),
+                     [=](Trial& trial) { odd_head_size(trial, size); }});
   }
   for (const auto& heads : {std::pair(9, 3), {28, 4}, {24, 2}, {142, 2}}) {
     cases.push_back({core::format("fault/heads-{}-over-{}", heads.first, heads.second),

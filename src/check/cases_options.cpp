@@ -31,7 +31,8 @@ void causal_offsets(Trial& trial) {
 void windows(Trial& trial) {
   Attend attend = trial.random_attend(usual);
   attend.causal = true;
-  for (const std::int64_t window : {std::int64_t{1}, std::int64_t{17}, std::int64_t{100}, std::numeric_limits<std::int64_t>::max()}) {
+  for (const std::int64_t window : {std::int64_t{1}, std::int64_t{17}, std::int64_t{100},
+                                    std::numeric_limits<std::int64_t>::max()}) {
     attend.window = window;
     trial.run(attend);
   }
@@ -64,14 +65,16 @@ void softcaps(Trial& trial, foveal_dtype dtype) {
 void boolean_masks(Trial& trial) {
   Attend attend = trial.random_attend(usual);
   for (const Shape& shape : {Shape{2, 4, 70, 150}, {2, 1, 1, 150}, {70, 150}, {4, 70, 1}, {}}) {
-    attend.mask = trial.tensor(FOVEAL_DTYPE_BOOL, shape, [&](const Index&) { return !trial.random().one_in(3); });
+    attend.mask = trial.tensor(FOVEAL_DTYPE_BOOL, shape,
+                               [&](const Index&) { return !trial.random().one_in(3); });
     trial.run(attend);
   }
 }
 
 void additive_masks(Trial& trial) {
   Attend attend = trial.random_attend(usual);
-  for (const auto& lowest : {std::pair(f32, -double{FLT_MAX}), {f16, -65504}, {bf16, -0x1.fep127}}) {
+  for (const auto& lowest :
+       {std::pair(f32, -double{FLT_MAX}), {f16, -65504}, {bf16, -0x1.fep127}}) {
     attend.mask = trial.tensor(lowest.first, {2, 1, 70, 150}, [&](const Index& index) {
       // Some rows are hidden wholly, by the lowest value alone.
       if (index[core::token_axis] % 9 == 0) return lowest.second;
@@ -110,7 +113,8 @@ void sinks_gate_and_lengths(Trial& trial) {
 }
 
 void key_splits(Trial& trial) {
-  Attend attend = trial.random_attend({.q_heads = 6, .kv_heads = 2, .q_length = 2, .kv_length = 3000});
+  Attend attend =
+      trial.random_attend({.q_heads = 6, .kv_heads = 2, .q_length = 2, .kv_length = 3000});
   attend.causal = true;
   for (const std::uint32_t splits : {0U, 1U, 2U, 7U, 40U, 200U}) {
     attend.tuning.key_splits = splits;
@@ -160,13 +164,14 @@ void shared_cache(Trial& trial) {
 }
 
 void strides(Trial& trial, foveal_dtype dtype, const Layout& layout) {
-  trial.run(Attend{.q = trial.tensor(dtype, usual_rows, trial.normal(), layout),
-                   .k = trial.tensor(dtype, usual_cache, trial.normal(), layout),
-                   .v = trial.tensor(dtype, usual_cache, trial.normal(), layout),
-                   .out = trial.arena().place(dtype, usual_rows, layout),
-                   .lse = trial.arena().place(f32, {usual.batch, usual.q_heads, usual.q_length}, layout),
-                   .causal = true,
-                   .gate = trial.tensor(dtype, usual_rows, trial.normal(), layout)});
+  trial.run(
+      Attend{.q = trial.tensor(dtype, usual_rows, trial.normal(), layout),
+             .k = trial.tensor(dtype, usual_cache, trial.normal(), layout),
+             .v = trial.tensor(dtype, usual_cache, trial.normal(), layout),
+             .out = trial.arena().place(dtype, usual_rows, layout),
+             .lse = trial.arena().place(f32, {usual.batch, usual.q_heads, usual.q_length}, layout),
+             .causal = true,
+             .gate = trial.tensor(dtype, usual_rows, trial.normal(), layout)});
 }
 
 void dtypes(Trial& trial, foveal_dtype q, foveal_dtype cache, foveal_dtype out, bool rounds_cache) {
@@ -179,7 +184,11 @@ void dtypes(Trial& trial, foveal_dtype q, foveal_dtype cache, foveal_dtype out, 
 }
 
 void head_sizes(Trial& trial, std::int64_t head_dim, std::int64_t value_dim) {
-  Attend attend = trial.random_attend({.q_heads = 3, .q_length = 23, .kv_length = 140, .head_dim = head_dim, .value_dim = value_dim});
+  Attend attend = trial.random_attend({.q_heads = 3,
+                                       .q_length = 23,
+                                       .kv_length = 140,
+                                       .head_dim = head_dim,
+                                       .value_dim = value_dim});
   attend.causal = true;
   for (const std::uint32_t splits : {1U, 2U}) {
     attend.tuning.key_splits = splits;
@@ -189,7 +198,8 @@ void head_sizes(Trial& trial, std::int64_t head_dim, std::int64_t value_dim) {
 
 void add_stride_cases(std::vector<Case>& cases) {
   const auto add = [&](const char* name, foveal_dtype dtype, const Layout& layout) {
-    cases.push_back({core::format("strides/{}", name), [=](Trial& trial) { strides(trial, dtype, layout); }});
+    cases.push_back(
+        {core::format("strides/{}", name), [=](Trial& trial) { strides(trial, dtype, layout); }});
   };
   add("token-major", f16, token_major);
   add("reversed-tokens", f16, {.row_gap = 8, .reverses_tokens = true});
@@ -201,8 +211,10 @@ void add_stride_cases(std::vector<Case>& cases) {
 
 void add_dtype_cases(std::vector<Case>& cases) {
   const auto add = [&](foveal_dtype q, foveal_dtype cache, foveal_dtype out, bool rounds = false) {
-    cases.push_back({core::format("dtypes/{}-over-{}{}-to-{}", core::name_of(q), rounds ? "rounded-" : "", core::name_of(cache), core::name_of(out)),
-                     [=](Trial& trial) { dtypes(trial, q, cache, out, rounds); }});
+    cases.push_back(
+        {core::format("dtypes/{}-over-{}{}-to-{}", core::name_of(q), rounds ? "rounded-" : "",
+                      core::name_of(cache), core::name_of(out)),
+         [=](Trial& trial) { dtypes(trial, q, cache, out, rounds); }});
   };
   add(f32, f32, f32);
   add(bf16, bf16, bf16);

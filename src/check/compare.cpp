@@ -11,7 +11,8 @@ namespace {
 
 double relative(double difference, double unit) {
   if (difference == 0) return 0;
-  return std::isnan(difference / unit) ? std::numeric_limits<double>::infinity() : difference / unit;
+  return std::isnan(difference / unit) ? std::numeric_limits<double>::infinity()
+                                       : difference / unit;
 }
 
 template <class Operation>
@@ -19,7 +20,8 @@ RowError measure(const Operation& operation, core::Axes index, double value_scal
   const reference::Row expected = reference::compute_row(operation, index);
   RowError error;
   if (operation.lse && operation.lse.host_element(index) != expected.lse) {
-    error.lse = relative(std::abs(operation.lse.host_element(index) - expected.lse), std::max(1.0, std::abs(expected.lse)));
+    error.lse = relative(std::abs(operation.lse.host_element(index) - expected.lse),
+                         std::max(1.0, std::abs(expected.lse)));
   }
   double squares = 0;
   for (const double value : expected.values) {
@@ -28,7 +30,8 @@ RowError measure(const Operation& operation, core::Axes index, double value_scal
     squares += std::pow(operation.out.host_element(index) - storable, 2);
     ++index[core::channel_axis];
   }
-  error.values = relative(std::sqrt(squares), std::max(expected.norm, value_scale * expected.noise_norm));
+  error.values =
+      relative(std::sqrt(squares), std::max(expected.norm, value_scale * expected.noise_norm));
   return error;
 }
 

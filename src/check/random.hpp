@@ -15,7 +15,8 @@ class Random {
 
   // Both ends are included.
   std::int64_t between(std::int64_t lowest, std::int64_t highest) {
-    return lowest + static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(highest - lowest + 1));
+    return lowest +
+           static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(highest - lowest + 1));
   }
   bool one_in(std::int64_t count) { return between(1, count) == 1; }
   template <class Value>

@@ -9,7 +9,8 @@ std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed
   for (const std::vector<Case>& group : {fault_cases(), option_cases(), merge_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
-  for (std::uint64_t index = 0; index < random_count; ++index) cases.push_back(random_case(first_seed + index));
+  for (std::uint64_t index = 0; index < random_count; ++index)
+    cases.push_back(random_case(first_seed + index));
   return cases;
 }
 
@@ -18,7 +19,8 @@ Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_
   try {
     to_run.body(trial);
   } catch (const Error& error) {
-    const bool cannot_run = error.status() == FOVEAL_ERROR_UNSUPPORTED && kernel != FOVEAL_KERNEL_AUTO;
+    const bool cannot_run =
+        error.status() == FOVEAL_ERROR_UNSUPPORTED && kernel != FOVEAL_KERNEL_AUTO;
     return {cannot_run ? Outcome::skipped : Outcome::failed, error.what()};
   } catch (const std::exception& error) {
     return {Outcome::failed, error.what()};

@@ -19,7 +19,9 @@ Values counting(std::size_t axis, double first) {
 }
 
 Values listed(std::size_t axis, std::vector<double> values) {
-  return [axis, values = std::move(values)](const Index& index) { return values.at(static_cast<std::size_t>(index[axis])); };
+  return [axis, values = std::move(values)](const Index& index) {
+    return values.at(static_cast<std::size_t>(index[axis]));
+  };
 }
 
 Trial::Trial(const Device& device, Arena& arena, foveal_kernel kernel)
@@ -31,7 +33,8 @@ Values Trial::normal(double deviation) {
   return [this, deviation](const Index&) { return deviation * random_.normal(); };
 }
 
-Tensor Trial::tensor(foveal_dtype dtype, const Shape& shape, const Values& values, const Layout& layout) {
+Tensor Trial::tensor(foveal_dtype dtype, const Shape& shape, const Values& values,
+                     const Layout& layout) {
   const Tensor placed = arena_.place(dtype, shape, layout);
   arena_.fill(placed, values);
   return placed;
@@ -42,7 +45,8 @@ Tensor Trial::integers(const std::vector<std::int64_t>& values) {
 }
 
 Attend Trial::random_attend(const Sizes& sizes) {
-  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] = sizes;
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] =
+      sizes;
   const std::int64_t value_dim = given_value_dim != 0 ? given_value_dim : head_dim;
   return {.q = tensor(dtype, {batch, q_heads, q_length, head_dim}, normal()),
           .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}, normal()),
@@ -63,7 +67,8 @@ template <class Operation>
 Recording Trial::record_operation(const Operation& operation) {
   const Prepared prepared = device_.prepare(operation);
   const std::uint64_t offset = arena_.reserve(prepared.scratch_bytes());
-  scratch_.push_back({static_cast<std::int64_t>(offset), static_cast<std::int64_t>(offset + prepared.scratch_bytes())});
+  scratch_.push_back({static_cast<std::int64_t>(offset),
+                      static_cast<std::int64_t>(offset + prepared.scratch_bytes())});
   Recording recording = device_.create_recording();
   recording.record(prepared.bind(operation, arena_.buffer(), offset));
   return recording;
@@ -80,7 +85,8 @@ void Trial::execute(Recording& recording, const foveal_operation* operation) {
   std::array<std::byte, 4> junk{};
   junk.fill(std::byte{0xff});
   for (const core::Tensor* tensor : tensors) {
-    if (*tensor && tensor->access == core::Access::write) core::copy_elements({.host = junk.data(), .dtype = tensor->dtype}, *tensor);
+    if (*tensor && tensor->access == core::Access::write)
+      core::copy_elements({.host = junk.data(), .dtype = tensor->dtype}, *tensor);
   }
   std::vector<std::byte> expected = arena_.bytes();
   arena_.upload();
@@ -94,13 +100,17 @@ void Trial::execute(Recording& recording, const foveal_operation* operation) {
     core::copy_elements(*tensor, allowed);
   }
   for (const auto [begin, end] : scratch_) {
-    std::copy(arena_.bytes().begin() + begin, arena_.bytes().begin() + end, expected.begin() + begin);
+    std::copy(arena_.bytes().begin() + begin, arena_.bytes().begin() + end,
+              expected.begin() + begin);
   }
   const auto changed = std::ranges::mismatch(expected, arena_.bytes()).in1;
-  expect(changed == expected.end(), core::format("byte {}, outside the outputs, was changed", changed - expected.begin()));
+  expect(changed == expected.end(),
+         core::format("byte {}, outside the outputs, was changed", changed - expected.begin()));
 }
 
-void Trial::execute(Recording& recording, Attend attend) { execute(recording, detail::header(attend)); }
+void Trial::execute(Recording& recording, Attend attend) {
+  execute(recording, detail::header(attend));
+}
 
 template <class Operation>
 void Trial::compare_rows(const Operation& operation, const Accuracy& accuracy) {
@@ -108,8 +118,9 @@ void Trial::compare_rows(const Operation& operation, const Accuracy& accuracy) {
   core::for_each_row(operation.out.shape, [&](const Index& row) {
     const auto [values, lse] = row_error(operation, row, accuracy.value_scale);
     if (values > tolerance_ || lse > tolerance_) {
-      throw Failure(core::format("row [{}, {}, {}] is off by {:.3g} and its log-sum-exp by {:.3g}; the tolerance is {}",
-                                 row[0], row[1], row[2], values, lse, tolerance_));
+      throw Failure(core::format(
+          "row [{}, {}, {}] is off by {:.3g} and its log-sum-exp by {:.3g}; the tolerance is {}",
+          row[0], row[1], row[2], values, lse, tolerance_));
     }
     worst_error_ = std::max(worst_error_, values / tolerance_);
   });
@@ -138,8 +149,12 @@ void Trial::expect_values(const Tensor& tensor, const Values& expected) {
     for (; index.back() < shape.back(); ++index.back()) {
       const double wanted = expected(index);
       const double found = arena_.at(tensor, index);
-      if (found == wanted || (std::isfinite(wanted) && std::abs(found - wanted) <= tolerance_ * std::max(std::abs(wanted), 1e-3))) continue;
-      throw Failure(core::format("element [{}] is {}, but must be {}", core::join(index, ", "), found, wanted));
+      if (found == wanted ||
+          (std::isfinite(wanted) &&
+           std::abs(found - wanted) <= tolerance_ * std::max(std::abs(wanted), 1e-3)))
+        continue;
+      throw Failure(core::format("element [{}] is {}, but must be {}", core::join(index, ", "),
+                                 found, wanted));
     }
   });
 }

@@ -1,4 +1,5 @@
-// One case on one device with one kernel: what a case builds its tensors with, and runs them through.
+// One case on one device with one kernel: what a case builds its tensors with, and runs them
+// through.
 #pragma once
 
 #include <functional>
@@ -46,7 +47,8 @@ class Trial {
   [[nodiscard]] double worst_error() const { return worst_error_; }
 
   Values normal(double deviation = 1);
-  Tensor tensor(foveal_dtype dtype, const Shape& shape, const Values& values, const Layout& layout = {});
+  Tensor tensor(foveal_dtype dtype, const Shape& shape, const Values& values,
+                const Layout& layout = {});
   Tensor integers(const std::vector<std::int64_t>& values);
   // With normal inputs, and a log-sum-exp.
   Attend random_attend(const Sizes& sizes);

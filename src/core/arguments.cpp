@@ -53,8 +53,9 @@ Argument::Argument(std::string name, const foveal_tensor& given, const Form& for
 void Argument::read_layout(const foveal_tensor& given) {
   const std::span shape(given.shape, given.rank);
   const std::span strides(given.strides, given.rank);
-  const bool is_dense = !given.exact_strides &&
-                        std::ranges::all_of(strides, [](std::int64_t stride) { return stride == 0; });
+  const bool is_dense =
+      !given.exact_strides &&
+      std::ranges::all_of(strides, [](std::int64_t stride) { return stride == 0; });
   tensor_.shape = {1, 1, 1, 1};
   double span_elements = 1;  // A double, so that nonsense cannot overflow.
   for (std::uint32_t axis = 0; axis < given.rank; ++axis) {
@@ -65,7 +66,8 @@ void Argument::read_layout(const foveal_tensor& given) {
     tensor_.shape[form_.axes[axis]] = shape[axis];
     tensor_.strides[form_.axes[axis]] = stride;
     const auto size = static_cast<double>(std::max<std::int64_t>(shape[axis], 1));
-    span_elements += (size - 1) * (is_dense ? span_elements : std::abs(static_cast<double>(stride)));
+    span_elements +=
+        (size - 1) * (is_dense ? span_elements : std::abs(static_cast<double>(stride)));
   }
   const double span_bytes = static_cast<double>(given.offset_bytes) +
                             span_elements * static_cast<double>(size_of(given.dtype));
@@ -111,13 +113,16 @@ Argument& Argument::of_dtype(std::initializer_list<foveal_dtype> allowed) {
 
 Argument& Argument::of_shape(const Axes& expected) {
   const auto matches = [&](Axis axis) { return tensor_.shape[axis] == expected[axis]; };
-  if (!tensor_ || std::ranges::all_of(std::span(form_.axes).first(form_.rank), matches)) return *this;
+  if (!tensor_ || std::ranges::all_of(std::span(form_.axes).first(form_.rank), matches))
+    return *this;
   fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} has the shape {}, but must be {} = {}", tensor_.name,
        shape_text(tensor_.shape), form_.description, shape_text(expected));
 }
 
 Argument& Argument::broadcast_to(const Axes& expected) {
-  const auto fits = [](std::int64_t size, std::int64_t wanted) { return size == 1 || size == wanted; };
+  const auto fits = [](std::int64_t size, std::int64_t wanted) {
+    return size == 1 || size == wanted;
+  };
   if (!tensor_ || std::ranges::equal(tensor_.shape, expected, fits)) return *this;
   fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} has the shape {}, which does not broadcast to {} = [{}]",
        tensor_.name, shape_text(tensor_.shape), form_.description, join(expected, ", "));
@@ -146,7 +151,8 @@ void copy_sized_struct(const void* source, std::size_t source_bytes, void* desti
           "struct_size is {}, but must be the size of the struct, {}", source_bytes,
           destination_bytes);
   const std::size_t common_bytes = std::min(source_bytes, destination_bytes);
-  const auto unknown = std::span(static_cast<const std::byte*>(source), source_bytes).subspan(common_bytes);
+  const auto unknown =
+      std::span(static_cast<const std::byte*>(source), source_bytes).subspan(common_bytes);
   if (!std::ranges::all_of(unknown, [](std::byte byte) { return byte == std::byte{0}; })) {
     fail(FOVEAL_ERROR_UNSUPPORTED, "the struct sets a member from a later release of Foveal");
   }

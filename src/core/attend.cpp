@@ -20,14 +20,16 @@ void read_main_tensors(const foveal_attend& given, Attend& attend) {
   require(k[entry_axis] == attend.batch(), "k has a batch of {}, and q of {}", k[entry_axis],
           attend.batch());
   require(k[head_axis] > 0 && attend.q_heads() % k[head_axis] == 0,
-          "k has {} heads, which does not divide the {} heads of q", k[head_axis], attend.q_heads());
+          "k has {} heads, which does not divide the {} heads of q", k[head_axis],
+          attend.q_heads());
   require(k[channel_axis] == attend.head_dim(), "k has a head size of {}, and q of {}",
           k[channel_axis], attend.head_dim());
   require(std::equal(k.begin(), k.end() - 1, v.begin()),
           "v has the shape [{}], which must match k's [{}] in all but the head size", join(v, ", "),
           join(k, ", "));
   require(attend.value_dim() >= 1 && attend.value_dim() <= max_head_dim,
-          "v has a head size of {}, outside the limits of 1 to {}", attend.value_dim(), max_head_dim);
+          "v has a head size of {}, outside the limits of 1 to {}", attend.value_dim(),
+          max_head_dim);
   require(attend.v.dtype == attend.k.dtype, "v is {} and k is {}, but a cache has one dtype",
           name_of(attend.v.dtype), name_of(attend.k.dtype));
 }
@@ -41,7 +43,8 @@ void read_other_tensors(const foveal_attend& given, Attend& attend) {
         .of_shape(rows)
         .with_values_in(lowest, highest);
   };
-  attend.out = Argument("out", given.out, forms::rows, Access::write).required().of_floats().of_shape(rows);
+  attend.out =
+      Argument("out", given.out, forms::rows, Access::write).required().of_floats().of_shape(rows);
   attend.lse = Argument("lse", given.lse, forms::per_row, Access::write)
                    .of_dtype({FOVEAL_DTYPE_F32})
                    .of_shape(rows);
@@ -50,7 +53,8 @@ void read_other_tensors(const foveal_attend& given, Attend& attend) {
   attend.alibi_slopes =
       Argument("alibi_slopes", given.alibi_slopes, forms::per_head).of_floats().of_shape(rows);
   attend.mask =
-      Argument("mask", given.mask, trailing_axes(given.mask.rank, "[batch, q_heads, q_length, kv_length]"))
+      Argument("mask", given.mask,
+               trailing_axes(given.mask.rank, "[batch, q_heads, q_length, kv_length]"))
           .of_dtype({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16})
           .broadcast_to({attend.batch(), attend.q_heads(), attend.q_length(), attend.kv_length()});
   attend.kv_lengths = per_entry("kv_lengths", given.kv_lengths, 0, attend.kv_length());
@@ -65,7 +69,8 @@ void read_score_options(const foveal_attend& given, Attend& attend) {
   require(std::isfinite(given.scale), "scale is {}, but must be finite", given.scale);
   require(given.softcap == 0 || (std::isnormal(given.softcap) && given.softcap > 0),
           "softcap is {}, but must be positive and finite", given.softcap);
-  const auto default_scale = static_cast<float>(1 / std::sqrt(static_cast<double>(attend.head_dim())));
+  const auto default_scale =
+      static_cast<float>(1 / std::sqrt(static_cast<double>(attend.head_dim())));
   attend.scale = given.scale != 0 ? given.scale : default_scale;
   attend.softcap = given.softcap;
   attend.round_cache_to_f16 = given.round_cache_to_f16;
@@ -138,9 +143,12 @@ Traits Attend::traits() const {
       {"round_cache_to_f16", Trait::same_flag, std::int64_t{round_cache_to_f16}},
       {"tuning.kernel", Trait::same, tuning.kernel},
       {"tuning.key_splits", Trait::same, tuning.key_splits},
-      {"q having adjacent channels and rows aligned to 16 bytes", Trait::stays_true, std::int64_t{q.is_vectorized()}},
-      {"k having adjacent channels and rows aligned to 16 bytes", Trait::stays_true, std::int64_t{k.is_vectorized()}},
-      {"v having adjacent channels and rows aligned to 16 bytes", Trait::stays_true, std::int64_t{v.is_vectorized()}},
+      {"q having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
+       std::int64_t{q.is_vectorized()}},
+      {"k having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
+       std::int64_t{k.is_vectorized()}},
+      {"v having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
+       std::int64_t{v.is_vectorized()}},
   };
 }
 

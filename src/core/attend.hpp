@@ -43,9 +43,9 @@ struct Attend {
   static constexpr const char* name = "attention";
   template <class Self>
   static auto tensors(Self& self) {
-    return std::vector{&self.q,    &self.k,          &self.v,         &self.out,
-                       &self.lse,  &self.mask,       &self.sinks,     &self.alibi_slopes,
-                       &self.gate, &self.kv_lengths, &self.q_lengths, &self.query_offsets,
+    return std::vector{&self.q,     &self.k,          &self.v,         &self.out,
+                       &self.lse,   &self.mask,       &self.sinks,     &self.alibi_slopes,
+                       &self.gate,  &self.kv_lengths, &self.q_lengths, &self.query_offsets,
                        &self.status};
   }
   [[nodiscard]] Traits traits() const;

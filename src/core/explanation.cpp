@@ -14,8 +14,9 @@ std::string to_text(const Explanation& explanation) {
     for (const auto& [name, value] : step.figures) details += format("  {:<21} {}\n", name, value);
   }
   for (const std::string& reason : explanation.passed_over) details += format("not {}\n", reason);
-  return format("{}\n{}scratch: {} bytes\n", kernels.empty() ? "nothing to do" : join(kernels, " + "),
-                details, explanation.scratch_bytes);
+  return format("{}\n{}scratch: {} bytes\n",
+                kernels.empty() ? "nothing to do" : join(kernels, " + "), details,
+                explanation.scratch_bytes);
 }
 
 }  // namespace foveal::core

@@ -25,7 +25,10 @@ Merge validate(const foveal_merge& given) {
                                .of_dtype({FOVEAL_DTYPE_F32})
                                .of_shape(first.shape)});
   }
-  merge.out = Argument("out", given.out, forms::rows, Access::write).required().of_floats().of_shape(first.shape);
+  merge.out = Argument("out", given.out, forms::rows, Access::write)
+                  .required()
+                  .of_floats()
+                  .of_shape(first.shape);
   merge.lse = Argument("lse", given.lse, forms::per_row, Access::write)
                   .of_dtype({FOVEAL_DTYPE_F32})
                   .of_shape(first.shape);

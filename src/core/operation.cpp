@@ -34,7 +34,8 @@ bool has_no_gaps(const Tensor& tensor) {
   return bytes == tensor.span().end - tensor.span().begin;
 }
 
-// Views with gaps can interleave without touching, as packed rows do, so only certain overlap counts.
+// Views with gaps can interleave without touching, as packed rows do, so only certain overlap
+// counts.
 bool surely_overlap(const Tensor& a, const Tensor& b) {
   if (!a.buffer || a.buffer != b.buffer || a.is_empty() || b.is_empty()) return false;
   const auto covers_an_end_of = [](const Tensor& solid, const Tensor& other) {
@@ -114,7 +115,9 @@ void check_covers(const Operation& signature, const Operation& call) {
   }
   const std::vector<const Tensor*> prepared = tensors_of(signature);
   const std::vector<const Tensor*> given = tensors_of(call);
-  const auto state = [](const Tensor* tensor) { return *tensor ? name_of(tensor->dtype) : "absent"; };
+  const auto state = [](const Tensor* tensor) {
+    return *tensor ? name_of(tensor->dtype) : "absent";
+  };
   for (std::size_t index = 0; index < given.size(); ++index) {
     require(given[index]->dtype == prepared[index]->dtype, "{} is {}, but was prepared as {}",
             given[index]->name, state(given[index]), state(prepared[index]));

@@ -37,7 +37,9 @@ struct Tensor {
 
   explicit operator bool() const { return dtype != FOVEAL_DTYPE_NONE; }
   [[nodiscard]] bool is_empty() const;
-  [[nodiscard]] std::int64_t stride_bytes(Axis axis) const { return strides[axis] * size_of(dtype); }
+  [[nodiscard]] std::int64_t stride_bytes(Axis axis) const {
+    return strides[axis] * size_of(dtype);
+  }
   // From the start of its memory.
   [[nodiscard]] ByteRange span() const;
   // Whether every row is a whole number of aligned chunks of eight adjacent channels.

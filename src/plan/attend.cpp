@@ -15,9 +15,12 @@ namespace {
 using core::divide_up;
 
 // The rows of one KV head of one batch entry.
-std::int64_t head_rows(const core::Attend& attend) { return attend.q_length() * attend.group_size(); }
+std::int64_t head_rows(const core::Attend& attend) {
+  return attend.q_length() * attend.group_size();
+}
 
-// The few-row kernel reads the keys once for each tile of rows. A second read mostly hits the cache.
+// The few-row kernel reads the keys once for each tile of rows. A second read mostly hits the
+// cache.
 bool has_few_rows(const core::Attend& attend, const Kernel& few_rows) {
   return head_rows(attend) <= 2 * std::int64_t{few_rows.pipeline.constants.tile_rows};
 }
@@ -32,11 +35,13 @@ void add_fastest(Role role, const core::Attend& signature, Choice& choice) {
     }
     choice.passed_over.push_back(core::format("{}: {}", variant.name, result.obstacle));
   }
-  core::fail(FOVEAL_ERROR_UNSUPPORTED, "no kernel fits the device: {}", core::join(choice.passed_over, "; "));
+  core::fail(FOVEAL_ERROR_UNSUPPORTED, "no kernel fits the device: {}",
+             core::join(choice.passed_over, "; "));
 }
 
 void add_forced(const core::Attend& signature, Choice& choice) {
-  const Variant& variant = *std::ranges::find(variants(), signature.tuning.kernel, &Variant::kernel);
+  const Variant& variant =
+      *std::ranges::find(variants(), signature.tuning.kernel, &Variant::kernel);
   Fit result = fit(variant, signature, choice.capabilities);
   if (!result.kernel) {
     core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: {}", variant.name, result.obstacle);
@@ -48,7 +53,9 @@ void add_forced(const core::Attend& signature, Choice& choice) {
 const Kernel& kernel_for(const Choice& choice, const core::Attend& call) {
   const Kernel* few_rows = choice.find(Role::few_rows);
   const Kernel* many_rows = choice.find(Role::many_rows);
-  return few_rows != nullptr && (many_rows == nullptr || has_few_rows(call, *few_rows)) ? *few_rows : *many_rows;
+  return few_rows != nullptr && (many_rows == nullptr || has_few_rows(call, *few_rows))
+             ? *few_rows
+             : *many_rows;
 }
 
 std::int64_t row_tiles(const Kernel& kernel, const core::Attend& call) {
@@ -57,7 +64,8 @@ std::int64_t row_tiles(const Kernel& kernel, const core::Attend& call) {
 
 // The most splits that `keys` keys are worth.
 std::int64_t worthwhile_splits(const Kernel& kernel, std::int64_t keys) {
-  const std::int64_t least_share = core::round_up(kernel.min_split_keys, kernel.pipeline.constants.tile_keys);
+  const std::int64_t least_share =
+      core::round_up(kernel.min_split_keys, kernel.pipeline.constants.tile_keys);
   return std::clamp<std::int64_t>(divide_up(keys, least_share), 1, core::max_key_splits);
 }
 
@@ -65,23 +73,32 @@ std::int64_t worthwhile_splits(const Kernel& kernel, std::int64_t keys) {
 std::int64_t key_splits(const Kernel& kernel, const core::Attend& call) {
   if (call.tuning.key_splits != 0) return call.tuning.key_splits;
   const std::int64_t workgroups = call.batch() * call.kv_heads() * row_tiles(kernel, call);
-  const std::int64_t keys = call.window != 0 ? std::min(call.kv_length(), call.window + call.q_length() - 1) : call.kv_length();
-  return std::clamp<std::int64_t>(kernel.resident_workgroups / workgroups, 1, worthwhile_splits(kernel, keys));
+  const std::int64_t keys = call.window != 0
+                                ? std::min(call.kv_length(), call.window + call.q_length() - 1)
+                                : call.kv_length();
+  return std::clamp<std::int64_t>(kernel.resident_workgroups / workgroups, 1,
+                                  worthwhile_splits(kernel, keys));
 }
 
 // The most rows x splits of any call that the signature covers, counting only calls that split.
 std::int64_t most_partial_rows(const Kernel& kernel, const core::Attend& signature) {
   const std::int64_t rows = signature.batch() * signature.q_heads() * signature.q_length();
   const std::int64_t forced = signature.tuning.key_splits;
-  const std::int64_t splits = forced != 0 ? forced : std::min(kernel.resident_workgroups / signature.kv_heads(),
-                                                              worthwhile_splits(kernel, signature.kv_length()));
+  const std::int64_t splits = forced != 0
+                                  ? forced
+                                  : std::min(kernel.resident_workgroups / signature.kv_heads(),
+                                             worthwhile_splits(kernel, signature.kv_length()));
   if (splits <= 1) return 0;
-  const std::int64_t tile_rows = std::min<std::int64_t>(kernel.pipeline.constants.tile_rows, head_rows(signature));
-  return forced != 0 ? rows * splits : std::min(rows * splits, kernel.resident_workgroups * tile_rows);
+  const std::int64_t tile_rows =
+      std::min<std::int64_t>(kernel.pipeline.constants.tile_rows, head_rows(signature));
+  return forced != 0 ? rows * splits
+                     : std::min(rows * splits, kernel.resident_workgroups * tile_rows);
 }
 
 // What the splits leave in scratch for each row: f32 values in whole chunks, a maximum and a sum.
-std::int64_t partial_channels(const core::Attend& attend) { return core::round_up<std::int64_t>(attend.value_dim(), 8); }
+std::int64_t partial_channels(const core::Attend& attend) {
+  return core::round_up<std::int64_t>(attend.value_dim(), 8);
+}
 constexpr std::int64_t statistics_floats = 2;
 
 struct Partials {
@@ -89,18 +106,25 @@ struct Partials {
 };
 
 // Their last axis is the split, and their elements are whole rows.
-Partials place_partials(const core::Attend& call, std::int64_t splits, const core::Scratch& scratch) {
+Partials place_partials(const core::Attend& call, std::int64_t splits,
+                        const core::Scratch& scratch) {
   const core::Axes shape{call.batch(), call.q_heads(), call.q_length(), splits};
   std::int64_t offset_bytes = scratch.offset_bytes;
   const auto place = [&](const char* name, std::int64_t row_floats) {
-    core::Tensor tensor{.name = name, .access = core::Access::write, .buffer = scratch.buffer,
-                        .offset_bytes = offset_bytes, .dtype = FOVEAL_DTYPE_F32, .shape = shape,
+    core::Tensor tensor{.name = name,
+                        .access = core::Access::write,
+                        .buffer = scratch.buffer,
+                        .offset_bytes = offset_bytes,
+                        .dtype = FOVEAL_DTYPE_F32,
+                        .shape = shape,
                         .strides = core::dense_strides(shape)};
     for (std::int64_t& stride : tensor.strides) stride *= row_floats;
-    offset_bytes += shape[0] * shape[1] * shape[2] * shape[3] * row_floats * core::size_of(tensor.dtype);
+    offset_bytes +=
+        shape[0] * shape[1] * shape[2] * shape[3] * row_floats * core::size_of(tensor.dtype);
     return tensor;
   };
-  return {place("partial values", partial_channels(call)), place("partial statistics", statistics_floats)};
+  return {place("partial values", partial_channels(call)),
+          place("partial statistics", statistics_floats)};
 }
 
 using Builder = PassBuilder<AttendParameters>;
@@ -153,10 +177,13 @@ Pass join_pass(Builder builder, const Kernel& join, const core::Attend& call) {
   constexpr std::uint32_t splits_per_lane = 4;
   const std::uint32_t chunks = to_u32(partial_channels(call) / 8);
   const std::uint32_t row_slots = join.pipeline.constants.workgroup_threads / chunks;
-  const std::uint32_t lanes = std::min(std::bit_floor(row_slots), std::bit_ceil(divide_up(builder->sizes.key_splits, splits_per_lane)));
+  const std::uint32_t lanes =
+      std::min(std::bit_floor(row_slots),
+               std::bit_ceil(divide_up(builder->sizes.key_splits, splits_per_lane)));
   builder->sizes.join_lanes = lanes;
   use_epilogue(builder, call);
-  return builder.pass(Role::join_splits, {divide_up(to_u32(call.q_heads()), row_slots / lanes), to_u32(call.q_length()), to_u32(call.batch())});
+  return builder.pass(Role::join_splits, {divide_up(to_u32(call.q_heads()), row_slots / lanes),
+                                          to_u32(call.q_length()), to_u32(call.batch())});
 }
 
 }  // namespace
@@ -167,27 +194,35 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
     add_forced(signature, choice);
   } else {
     add_fastest(Role::few_rows, signature, choice);
-    if (!has_few_rows(signature, choice.kernels.front())) add_fastest(Role::many_rows, signature, choice);
+    if (!has_few_rows(signature, choice.kernels.front()))
+      add_fastest(Role::many_rows, signature, choice);
   }
 
   std::int64_t partial_rows = 0;
-  for (const Kernel& kernel : choice.kernels) partial_rows = std::max(partial_rows, most_partial_rows(kernel, signature));
+  for (const Kernel& kernel : choice.kernels)
+    partial_rows = std::max(partial_rows, most_partial_rows(kernel, signature));
   if (partial_rows == 0) return choice;
-  choice.scratch_bytes = sizeof(float) * static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats));
-  choice.kernels.push_back({.role = Role::join_splits,
-                            .name = "join_splits",
-                            .reason = "the rows alone would not fill the device, so the keys are split",
-                            .pipeline = {.shader = Shader::join_splits,
-                                         .constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities)}});
+  choice.scratch_bytes =
+      sizeof(float) *
+      static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats));
+  choice.kernels.push_back(
+      {.role = Role::join_splits,
+       .name = "join_splits",
+       .reason = "the rows alone would not fill the device, so the keys are split",
+       .pipeline = {
+           .shader = Shader::join_splits,
+           .constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities)}});
   return choice;
 }
 
-std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call, const core::Scratch& scratch) {
+std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call,
+                               const core::Scratch& scratch) {
   if (call.out.is_empty()) return {};
   const Kernel& kernel = kernel_for(choice, call);
   const std::int64_t splits = key_splits(kernel, call);
   const std::int64_t grid_height = row_tiles(kernel, call) * splits;
-  core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries", splits, call.q_length());
+  core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries", splits,
+                call.q_length());
   const Partials partials = place_partials(call, splits, scratch);
 
   Builder builder = common_parameters(call, kernel, splits);
@@ -199,13 +234,16 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call, c
     use_partials(builder, partials, core::Access::write);
     use_partials(join, partials, core::Access::read);
   }
-  Pass attention = builder.pass(kernel.role, {to_u32(call.kv_heads()), to_u32(grid_height), to_u32(call.batch())});
+  Pass attention = builder.pass(
+      kernel.role, {to_u32(call.kv_heads()), to_u32(grid_height), to_u32(call.batch())});
   attention.key_splits = to_u32(splits);
 
   const std::uint32_t most = choice.capabilities.max_grid_size;
   std::vector<Pass> passes;
   add_dispatches(attention, {most, most, most}, passes);
-  if (splits > 1) add_dispatches(join_pass(join, *choice.find(Role::join_splits), call), {most, most, most}, passes);
+  if (splits > 1)
+    add_dispatches(join_pass(join, *choice.find(Role::join_splits), call), {most, most, most},
+                   passes);
   return passes;
 }
 

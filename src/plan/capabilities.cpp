@@ -13,7 +13,8 @@ struct Profile {
   Capabilities capabilities;
 };
 
-// As measured on an H100: lane 4r + c holds rows r and r + 8, and columns 2c, 2c + 1, 2c + 8, 2c + 9.
+// As measured on an H100: lane 4r + c holds rows r and r + 8, and columns 2c, 2c + 1, 2c + 8, 2c
+// + 9.
 constexpr LaneLayout nvidia_rows{.bits = 0x65421730, .order = 0x76543210, .lane_rows = 2};
 constexpr LaneLayout nvidia_columns{.bits = 0x21065374, .order = 0x73625140, .lane_rows = 4};
 constexpr MatrixUnit nvidia_matrices{16, 16, LaneLayouts{nvidia_rows, nvidia_rows, nvidia_columns}};
@@ -26,7 +27,8 @@ constexpr std::array<Profile, 5> profiles{{
     {"phone", {Vendor::arm, 4, 128, 16384, 65535}},
 }};
 
-void lower_limit(std::uint32_t& limit, std::uint32_t wanted, std::uint32_t least, const char* name) {
+void lower_limit(std::uint32_t& limit, std::uint32_t wanted, std::uint32_t least,
+                 const char* name) {
   if (wanted == 0) return;
   core::require(wanted >= least, "{} is {}, but must be at least {}", name, wanted, least);
   limit = std::min(limit, wanted);
@@ -45,7 +47,8 @@ Capabilities lowered(Capabilities capabilities, const foveal_device_options& opt
               least.max_workgroup_threads, "max_workgroup_threads");
   for (auto* unit : {&capabilities.f16_matrices, &capabilities.bf16_matrices}) {
     if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
-    if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit) (*unit)->lanes.reset();
+    if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit)
+      (*unit)->lanes.reset();
   }
   return capabilities;
 }

@@ -17,22 +17,27 @@ constexpr std::uint32_t tiled_threads = 128;
 std::uint32_t odd_pitch(std::uint32_t vectors) { return vectors | 1U; }
 
 // The blocks in a subgroup's slice of a head, in whole runs.
-std::uint32_t slice_blocks(std::uint32_t channels, std::uint32_t run_blocks, const Constants& constants) {
-  return round_up(divide_up(channels, constants.channel_slices * constants.matrix_columns), run_blocks);
+std::uint32_t slice_blocks(std::uint32_t channels, std::uint32_t run_blocks,
+                           const Constants& constants) {
+  return round_up(divide_up(channels, constants.channel_slices * constants.matrix_columns),
+                  run_blocks);
 }
 
 std::uint32_t chunks_in(std::uint32_t blocks, const Constants& constants) {
   return blocks * constants.matrix_columns / chunk_channels;
 }
 
-std::uint32_t subgroups_in(const Tunables& tunables) { return tunables.teams * tunables.channel_slices; }
+std::uint32_t subgroups_in(const Tunables& tunables) {
+  return tunables.teams * tunables.channel_slices;
+}
 
 // A matrix of f32.
 std::uint32_t sum_block_vectors(const MatrixUnit& unit) { return unit.rows * unit.columns / 4; }
 
 void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& tunables) {
   const LaneLayout through_shared = row_major_layout(unit.rows, unit.columns);
-  const LaneLayouts lanes = unit.lanes.value_or(LaneLayouts{through_shared, through_shared, through_shared});
+  const LaneLayouts lanes =
+      unit.lanes.value_or(LaneLayouts{through_shared, through_shared, through_shared});
   constants.workgroup_threads = subgroups_in(tunables) * unit.subgroup_size();
   constants.matrix_rows = unit.rows;
   constants.matrix_columns = unit.columns;
@@ -57,23 +62,28 @@ std::uint32_t published_blocks(const Tunables& tunables) {
 
 }  // namespace
 
-Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit, const Tunables& tunables) {
+Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
+                                  const Tunables& tunables) {
   set_matrices(constants, unit, tunables);
   constants.tile_rows = tunables.teams * unit.rows;
   constants.tile_keys = tunables.key_blocks * unit.columns;
   constants.head_blocks = slice_blocks(constants.head_dim, 1, constants);
   constants.value_blocks = slice_blocks(constants.value_dim, 1, constants);
-  constants.key_pitch = odd_pitch(chunks_in(constants.head_blocks * tunables.channel_slices, constants));
-  constants.value_pitch = odd_pitch(chunks_in(constants.value_blocks * tunables.channel_slices, constants));
+  constants.key_pitch =
+      odd_pitch(chunks_in(constants.head_blocks * tunables.channel_slices, constants));
+  constants.value_pitch =
+      odd_pitch(chunks_in(constants.value_blocks * tunables.channel_slices, constants));
   constants.key_tile_vectors = constants.tile_keys * constants.key_pitch;
   constants.value_tile_vectors = constants.tile_keys * constants.value_pitch;
   // With known lanes the private block is idle in the main loop, and can double as a published one.
-  const std::uint32_t blocks = unit.lanes ? std::max(published_blocks(tunables), 1U) : published_blocks(tunables) + 1;
+  const std::uint32_t blocks =
+      unit.lanes ? std::max(published_blocks(tunables), 1U) : published_blocks(tunables) + 1;
   constants.exchange_vectors = subgroups_in(tunables) * blocks * sum_block_vectors(unit);
   return constants;
 }
 
-Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit, const Tunables& tunables) {
+Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
+                                 const Tunables& tunables) {
   set_matrices(constants, unit, tunables);
   const std::uint32_t key_run_blocks = chunk_channels / constants.right_lane_rows;
   const std::uint32_t value_run_blocks = constants.right_lane_rows;
@@ -83,12 +93,15 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit, co
   constants.value_blocks = slice_blocks(constants.value_dim, value_run_blocks, constants);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
   // A subgroup's region holds its queries, then its products, then a run of its outputs.
-  const std::uint32_t sum_vectors = std::max(published_blocks(tunables), value_run_blocks) * sum_block_vectors(unit);
-  constants.exchange_vectors = subgroups_in(tunables) * std::max(unit.rows * constants.row_pitch, sum_vectors);
+  const std::uint32_t sum_vectors =
+      std::max(published_blocks(tunables), value_run_blocks) * sum_block_vectors(unit);
+  constants.exchange_vectors =
+      subgroups_in(tunables) * std::max(unit.rows * constants.row_pitch, sum_vectors);
   return constants;
 }
 
-Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/, const Tunables& tunables) {
+Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/,
+                                 const Tunables& tunables) {
   constexpr std::uint32_t thread_columns = 8;
   constexpr std::uint32_t step_vectors = 8;
   constants.workgroup_threads = tiled_threads;
@@ -103,12 +116,14 @@ Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/
   return constants;
 }
 
-Constants decode_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/, const Tunables& tunables) {
+Constants decode_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/,
+                                const Tunables& tunables) {
   constexpr std::uint32_t reducers = 8;
   constants.workgroup_threads = tiled_threads;
   constants.tile_rows = tunables.thread_rows;
   constants.tile_keys = tiled_threads;
-  constants.row_tile_vectors = constants.tile_rows * 2 * divide_up(constants.head_dim, chunk_channels);
+  constants.row_tile_vectors =
+      constants.tile_rows * 2 * divide_up(constants.head_dim, chunk_channels);
   constants.exchange_vectors = constants.tile_rows * tiled_threads / 4;
   constants.statistics_vectors = constants.tile_rows * reducers / 4;
   constants.value_tile_vectors = 2 * tiled_threads;

@@ -8,11 +8,15 @@
 namespace foveal::plan {
 
 // These use the unit's lane layouts if it has them; decode needs them.
-Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit, const Tunables& tunables);
-Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit, const Tunables& tunables);
+Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
+                                  const Tunables& tunables);
+Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
+                                 const Tunables& tunables);
 
-Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& unit, const Tunables& tunables);
-Constants decode_tiled_geometry(Constants constants, const MatrixUnit& unit, const Tunables& tunables);
+Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& unit,
+                                 const Tunables& tunables);
+Constants decode_tiled_geometry(Constants constants, const MatrixUnit& unit,
+                                const Tunables& tunables);
 
 Constants join_splits_geometry(std::uint32_t value_dim, const Capabilities& capabilities);
 

@@ -23,7 +23,8 @@ static_assert(sizeof(TensorView) % 16 == 0 && sizeof(AttendSizes) % 16 == 0 &&
 static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &&
               FORMAT_BF16 == FOVEAL_DTYPE_BF16 && FORMAT_I32 == FOVEAL_DTYPE_I32 &&
               FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_NONE == FOVEAL_DTYPE_NONE);
-static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH && FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
+static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
+              FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
               FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts);
 

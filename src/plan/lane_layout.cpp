@@ -43,14 +43,18 @@ LaneLayout layout_of(const Cells& cells, std::uint32_t columns) {
   LaneLayout layout;
   for (std::uint32_t bit = 0; bit < slot_bits; ++bit) {
     const std::uint32_t slot = 1U << bit;
-    const auto moved = slot < cells.size() ? static_cast<std::uint32_t>(std::countr_zero(cells[slot])) : unused_bit;
+    const auto moved = slot < cells.size()
+                           ? static_cast<std::uint32_t>(std::countr_zero(cells[slot]))
+                           : unused_bit;
     layout.bits |= moved << (4 * bit);
   }
   std::array<std::uint32_t, lane_elements> elements{};
   std::iota(elements.begin(), elements.end(), 0);
   std::ranges::sort(elements, {}, [&](std::uint32_t element) { return cells[element]; });
-  for (std::uint32_t rank = 0; rank < lane_elements; ++rank) layout.order |= elements[rank] << (4 * rank);
-  layout.lane_rows = 1U << static_cast<std::uint32_t>(std::popcount(cells[lane_elements - 1] / columns));
+  for (std::uint32_t rank = 0; rank < lane_elements; ++rank)
+    layout.order |= elements[rank] << (4 * rank);
+  layout.lane_rows =
+      1U << static_cast<std::uint32_t>(std::popcount(cells[lane_elements - 1] / columns));
   return layout;
 }
 

@@ -1,7 +1,8 @@
 // Which lane of a subgroup holds which element of a cooperative matrix.
 //
-// A slot is lane * 8 + element, and a cell is row * columns + column. On the devices seen so far each
-// bit of the slot is one bit of the cell, so a layout fits in one constant, and one shader serves all.
+// A slot is lane * 8 + element, and a cell is row * columns + column. On the devices seen so far
+// each bit of the slot is one bit of the cell, so a layout fits in one constant, and one shader
+// serves all.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +27,9 @@ LaneLayout row_major_layout(std::uint32_t rows, std::uint32_t columns);
 
 inline constexpr std::uint32_t probe_tables = 4;
 
-// Reads the report of probe_lanes.comp on square matrices. Gives nothing unless the layouts have the
-// form above, a lane holds the same cells of a sum and a left matrix, and the test product is right.
+// Reads the report of probe_lanes.comp on square matrices. Gives nothing unless the layouts have
+// the form above, a lane holds the same cells of a sum and a left matrix, and the test product is
+// right.
 std::optional<LaneLayouts> read_probe_report(std::span<const float> report, std::uint32_t size);
 
 }  // namespace foveal::plan

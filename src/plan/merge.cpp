@@ -11,10 +11,11 @@ constexpr std::uint32_t merge_threads = 128;
 }  // namespace
 
 Choice choose_for(const core::Merge& /*signature*/, const Capabilities& capabilities) {
-  const Kernel kernel{.role = Role::whole_operation,
-                      .name = "merge",
-                      .reason = "one kernel serves every shape",
-                      .pipeline = {.shader = Shader::merge, .constants = {.workgroup_threads = merge_threads}}};
+  const Kernel kernel{
+      .role = Role::whole_operation,
+      .name = "merge",
+      .reason = "one kernel serves every shape",
+      .pipeline = {.shader = Shader::merge, .constants = {.workgroup_threads = merge_threads}}};
   return {.capabilities = capabilities, .kernels = {kernel}};
 }
 

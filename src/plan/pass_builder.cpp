@@ -24,7 +24,8 @@ void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& pass
     for (std::uint32_t y = 0; y < height; y += most[1]) {
       for (std::uint32_t x = 0; x < width; x += most[0]) {
         Pass& pass = passes.emplace_back(whole);
-        pass.grid = {std::min(most[0], width - x), std::min(most[1], height - y), std::min(most[2], depth - z)};
+        pass.grid = {std::min(most[0], width - x), std::min(most[1], height - y),
+                     std::min(most[2], depth - z)};
         const GridOrigin origin{x, y, z, 0};
         std::memcpy(pass.parameters.data(), &origin, sizeof origin);
       }

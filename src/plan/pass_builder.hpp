@@ -29,13 +29,17 @@ class PassBuilder {
   [[nodiscard]] Pass pass(Role role, const Grid& grid, const void* end = nullptr) const {
     const auto bytes = std::as_bytes(std::span(&parameters_, 1))
                            .first(end != nullptr ? offset_of(end) : sizeof parameters_);
-    return {.role = role, .grid = grid, .parameters = {bytes.begin(), bytes.end()}, .tensors = tensors_};
+    return {.role = role,
+            .grid = grid,
+            .parameters = {bytes.begin(), bytes.end()},
+            .tensors = tensors_};
   }
 
  private:
   [[nodiscard]] std::size_t offset_of(const void* member) const {
     const void* start = &parameters_;
-    return static_cast<std::size_t>(static_cast<const std::byte*>(member) - static_cast<const std::byte*>(start));
+    return static_cast<std::size_t>(static_cast<const std::byte*>(member) -
+                                    static_cast<const std::byte*>(start));
   }
 
   Parameters parameters_{};

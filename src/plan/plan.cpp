@@ -9,7 +9,8 @@
 namespace foveal::plan {
 namespace {
 
-// Passes never write the same bytes twice, nor what an earlier one read, so only reads can conflict.
+// Passes never write the same bytes twice, nor what an earlier one read, so only reads can
+// conflict.
 void place_barriers(std::vector<Pass>& passes) {
   std::set<std::string> unfinished;
   for (Pass& pass : passes) {
@@ -56,14 +57,16 @@ std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
 }
 
 core::Explanation explain(const Choice& choice, const std::vector<Pass>& passes) {
-  core::Explanation explanation{.passed_over = choice.passed_over, .scratch_bytes = choice.scratch_bytes};
+  core::Explanation explanation{.passed_over = choice.passed_over,
+                                .scratch_bytes = choice.scratch_bytes};
   for (const Pass& pass : passes) {
     const Kernel& kernel = *choice.find(pass.role);
     if (explanation.steps.empty() || explanation.steps.back().kernel != kernel.name) {
       explanation.steps.push_back(step_of(kernel, pass));
     }
     explanation.steps.back().dispatches += 1;
-    explanation.steps.back().workgroups += std::uint64_t{pass.grid[0]} * pass.grid[1] * pass.grid[2];
+    explanation.steps.back().workgroups +=
+        std::uint64_t{pass.grid[0]} * pass.grid[1] * pass.grid[2];
   }
   return explanation;
 }

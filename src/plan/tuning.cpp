@@ -70,7 +70,8 @@ void apply_override(Tunables& tunables, std::string_view setting) {
   std::uint32_t value = 0;
   const bool is_number = std::from_chars(std::to_address(digits.begin()), end, value).ptr == end;
   core::require(is_number && value >= 1 && value <= knob->most,
-                "the tunable {} is '{}', but must be a number from 1 to {}", name, digits, knob->most);
+                "the tunable {} is '{}', but must be a number from 1 to {}", name, digits,
+                knob->most);
   tunables.*knob->member = value;
 }
 

@@ -63,7 +63,8 @@ Tunables starting_tunables(const Variant& variant, const core::Attend& attend, V
   Tunables tunables = tunables_for(variant.shader, vendor, widest_head, attend.tuning.tunables);
   if (variant.shader == Shader::decode_tiled) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
-    tunables.thread_rows = std::min(tunables.thread_rows, std::bit_ceil(to_u32(attend.group_size())));
+    tunables.thread_rows =
+        std::min(tunables.thread_rows, std::bit_ceil(to_u32(attend.group_size())));
   }
   return tunables;
 }
@@ -84,7 +85,8 @@ bool shrink(Tunables& tunables, bool needs_fewer_threads) {
 std::span<const Variant> variants() { return table; }
 
 const char* name_of(foveal_kernel kernel) {
-  return kernel == FOVEAL_KERNEL_AUTO ? "auto" : std::ranges::find(table, kernel, &Variant::kernel)->name;
+  return kernel == FOVEAL_KERNEL_AUTO ? "auto"
+                                      : std::ranges::find(table, kernel, &Variant::kernel)->name;
 }
 
 Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities) {
@@ -99,7 +101,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
     unit = available.value_or(unit);
     if (variant.needs == Needs::matrices) unit.lanes.reset();
     pipeline.subgroup_size = unit.subgroup_size();
-    // A software driver expands each matrix operation, and takes ten times as long over them unrolled.
+    // A software driver expands each matrix operation, and takes ten times as long over them
+    // unrolled.
     pipeline.unrolls = capabilities.vendor != Vendor::software;
   }
 
@@ -107,20 +110,23 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   for (;;) {
     pipeline.constants = variant.geometry(operation_constants(signature), unit, tunables);
     const Constants& constants = pipeline.constants;
-    const bool needs_fewer_threads = constants.workgroup_threads > capabilities.max_workgroup_threads;
+    const bool needs_fewer_threads =
+        constants.workgroup_threads > capabilities.max_workgroup_threads;
     if (!needs_fewer_threads && constants.shared_bytes() <= capabilities.max_shared_bytes) break;
     if (!shrink(tunables, needs_fewer_threads)) {
-      return {.obstacle = core::format("it needs {} threads and {} bytes of shared memory, and the device has {} and {}",
-                                       constants.workgroup_threads, constants.shared_bytes(),
-                                       capabilities.max_workgroup_threads, capabilities.max_shared_bytes)};
+      return {.obstacle = core::format(
+                  "it needs {} threads and {} bytes of shared memory, and the device has {} and {}",
+                  constants.workgroup_threads, constants.shared_bytes(),
+                  capabilities.max_workgroup_threads, capabilities.max_shared_bytes)};
     }
   }
-  return {.kernel = Kernel{.role = variant.role,
-                           .name = variant.name,
-                           .reason = variant.summary,
-                           .pipeline = pipeline,
-                           .resident_workgroups = capabilities.core_count * tunables.workgroups_per_core,
-                           .min_split_keys = tunables.min_split_keys}};
+  return {.kernel =
+              Kernel{.role = variant.role,
+                     .name = variant.name,
+                     .reason = variant.summary,
+                     .pipeline = pipeline,
+                     .resident_workgroups = capabilities.core_count * tunables.workgroups_per_core,
+                     .min_split_keys = tunables.min_split_keys}};
 }
 
 }  // namespace foveal::plan

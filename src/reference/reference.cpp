@@ -18,7 +18,8 @@ std::vector<double> row_of(const Tensor& tensor, const Axes& row) {
   const std::byte* address = tensor.host_address(row);
   const std::int64_t step = tensor.stride_bytes(core::channel_axis);
   for (std::size_t channel = 0; channel < values.size(); ++channel) {
-    values[channel] = core::load_element(address + static_cast<std::int64_t>(channel) * step, tensor.dtype);
+    values[channel] =
+        core::load_element(address + static_cast<std::int64_t>(channel) * step, tensor.dtype);
   }
   return values;
 }
@@ -45,9 +46,11 @@ double mask_addend(const Tensor& mask, const Axes& index) {
 
 // The softmax of `scores` and `sink`, applied to the rows that `values_of` gives for each score.
 template <class ValuesOf>
-Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels, ValuesOf values_of) {
+Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
+          ValuesOf values_of) {
   Row row{.values = std::vector<double>(static_cast<std::size_t>(channels)), .lse = hidden};
-  const double largest = std::accumulate(scores.begin(), scores.end(), sink, [](double a, double b) { return std::max(a, b); });
+  const double largest = std::accumulate(scores.begin(), scores.end(), sink,
+                                         [](double a, double b) { return std::max(a, b); });
   if (largest == hidden) return row;
   double denominator = std::exp(sink - largest);
   for (const double score : scores) denominator += std::exp(score - largest);
@@ -59,7 +62,8 @@ Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
     const double weight = std::exp(scores[index] - largest) / denominator;
     squared_weights += weight * weight;
     const std::vector<double> values = values_of(index);
-    for (std::size_t channel = 0; channel < values.size(); ++channel) row.values[channel] += weight * values[channel];
+    for (std::size_t channel = 0; channel < values.size(); ++channel)
+      row.values[channel] += weight * values[channel];
   }
   const auto effective_channels = static_cast<double>(std::max<std::int64_t>(channels, 32));
   row.norm = std::sqrt(dot(row.values, row.values));
@@ -79,7 +83,9 @@ Row compute_row(const core::Attend& attend, const Axes& row) {
   const std::int64_t kv_head = head / attend.group_size();
   const std::int64_t kv_length = number_or(attend.kv_lengths, row, attend.kv_length());
   const std::int64_t q_length = number_or(attend.q_lengths, row, attend.q_length());
-  const std::int64_t position = token + number_or(attend.query_offsets, row, attend.query_offset.value_or(kv_length - q_length));
+  const std::int64_t position =
+      token +
+      number_or(attend.query_offsets, row, attend.query_offset.value_or(kv_length - q_length));
   const bool is_padding = token >= q_length;
 
   const std::vector<double> query = row_of(attend.q, row);
@@ -90,7 +96,9 @@ Row compute_row(const core::Attend& attend, const Axes& row) {
     if (attend.window != 0 && key <= position - attend.window) continue;
     double score = attend.scale * dot(query, row_of(attend.k, {entry, kv_head, key, 0}));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
-    if (attend.alibi_slopes) score -= attend.alibi_slopes.host_element(row) * static_cast<double>(std::abs(position - key));
+    if (attend.alibi_slopes)
+      score -=
+          attend.alibi_slopes.host_element(row) * static_cast<double>(std::abs(position - key));
     scores[static_cast<std::size_t>(key)] = score + addend;
   }
 
@@ -107,14 +115,16 @@ Row compute_row(const core::Attend& attend, const Axes& row) {
 
 Row compute_row(const core::Merge& merge, const Axes& row) {
   std::vector<double> lses(merge.parts.size());
-  std::ranges::transform(merge.parts, lses.begin(), [&](const core::Merge::Part& part) { return part.lse.host_element(row); });
+  std::ranges::transform(merge.parts, lses.begin(),
+                         [&](const core::Merge::Part& part) { return part.lse.host_element(row); });
   return weigh(lses, hidden, merge.out.shape[core::channel_axis],
                [&](std::size_t part) { return row_of(merge.parts[part].values, row); });
 }
 
 double tolerance(const core::Attend& attend) {
-  const double coarsest = std::max({tolerance_of(attend.q.dtype), tolerance_of(attend.k.dtype), tolerance_of(attend.out.dtype),
-                                    tolerance_of(attend.round_cache_to_f16 ? FOVEAL_DTYPE_F16 : FOVEAL_DTYPE_F32)});
+  const double coarsest = std::max(
+      {tolerance_of(attend.q.dtype), tolerance_of(attend.k.dtype), tolerance_of(attend.out.dtype),
+       tolerance_of(attend.round_cache_to_f16 ? FOVEAL_DTYPE_F16 : FOVEAL_DTYPE_F32)});
   return attend.head_dim() < 32 ? 2 * coarsest : coarsest;
 }
 

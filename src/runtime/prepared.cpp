@@ -17,17 +17,21 @@ void Prepared::check_scratch(const core::Operation& call, const core::Scratch& s
   const auto needed = static_cast<std::int64_t>(scratch_bytes());
   if (needed == 0) return;
   core::require(scratch.buffer != nullptr, "scratch is missing; {} bytes are needed", needed);
-  core::require(scratch.offset_bytes % 16 == 0, "scratch starts at byte {}, which is no multiple of 16", scratch.offset_bytes);
+  core::require(scratch.offset_bytes % 16 == 0,
+                "scratch starts at byte {}, which is no multiple of 16", scratch.offset_bytes);
   const auto size = static_cast<std::int64_t>(scratch.buffer->size_bytes());
   core::require(scratch.offset_bytes >= 0 && scratch.offset_bytes <= size - needed,
-                "scratch needs {} bytes from byte {}, but its buffer has {}", needed, scratch.offset_bytes, size);
+                "scratch needs {} bytes from byte {}, but its buffer has {}", needed,
+                scratch.offset_bytes, size);
   for (const core::Tensor* tensor : core::tensors_of(call)) {
-    core::require(!core::has_an_end_in(*tensor, scratch.buffer.get(), {scratch.offset_bytes, scratch.offset_bytes + needed}),
+    core::require(!core::has_an_end_in(*tensor, scratch.buffer.get(),
+                                       {scratch.offset_bytes, scratch.offset_bytes + needed}),
                   "scratch overlaps {} in their buffer", tensor->name);
   }
 }
 
-std::shared_ptr<const core::Binding> Prepared::bind(const core::Operation& call, const core::Scratch& scratch) const {
+std::shared_ptr<const core::Binding> Prepared::bind(const core::Operation& call,
+                                                    const core::Scratch& scratch) const {
   core::check_covers(signature_, call);
   for (const core::Tensor* tensor : core::tensors_of(call)) {
     core::require(!*tensor || tensor->is_empty() || tensor->buffer != nullptr,

@@ -49,14 +49,18 @@ class Staged {
 
   // Cannot fail, so the caller gets all outputs or none.
   void deliver() {
-    if (original_.access != core::Access::read) core::copy_elements(stored_part(result_), original_);
+    if (original_.access != core::Access::read)
+      core::copy_elements(stored_part(result_), original_);
   }
 
  private:
-  [[nodiscard]] std::size_t size_bytes() const { return static_cast<std::size_t>(twin_.span().end); }
+  [[nodiscard]] std::size_t size_bytes() const {
+    return static_cast<std::size_t>(twin_.span().end);
+  }
 
   Tensor stored_part(std::vector<std::byte>& bytes) const {
-    Tensor part{.host = bytes.data(), .dtype = twin_.dtype, .shape = twin_.shape, .strides = twin_.strides};
+    Tensor part{
+        .host = bytes.data(), .dtype = twin_.dtype, .shape = twin_.shape, .strides = twin_.strides};
     for (std::size_t axis = 0; axis < part.shape.size(); ++axis) {
       if (part.strides[axis] == 0) part.shape[axis] = 1;
     }
@@ -80,8 +84,11 @@ std::shared_ptr<core::Buffer> add_status(core::Device& device, core::Operation& 
   Tensor* status = core::status_of(call);
   if (status == nullptr || *status || !has_unchecked_numbers(call)) return nullptr;
   constexpr std::array<std::byte, 4> no_faults{};
-  *status = {.name = "status", .access = core::Access::update, .buffer = device.create_buffer(no_faults.size()),
-             .dtype = FOVEAL_DTYPE_I32, .shape = {1, 1, 1, 1}};
+  *status = {.name = "status",
+             .access = core::Access::update,
+             .buffer = device.create_buffer(no_faults.size()),
+             .dtype = FOVEAL_DTYPE_I32,
+             .shape = {1, 1, 1, 1}};
   status->buffer->write(0, no_faults);
   return status->buffer;
 }
@@ -96,8 +103,9 @@ void check_status(const core::Buffer& status) {
 
 void run(core::Device& device, core::Operation call) {
   for (const Tensor* tensor : core::tensors_of(call)) {
-    core::require(!*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
-                  "{} has neither a buffer nor host memory", tensor->name);
+    core::require(
+        !*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
+        "{} has neither a buffer nor host memory", tensor->name);
   }
   const std::shared_ptr<core::Buffer> status = add_status(device, call);
   std::vector<Staged> staged;
@@ -106,7 +114,8 @@ void run(core::Device& device, core::Operation call) {
   }
 
   const Prepared prepared(device, call, core::Coverage::this_shape);
-  const core::Scratch scratch{prepared.scratch_bytes() != 0 ? device.create_buffer(prepared.scratch_bytes()) : nullptr};
+  const core::Scratch scratch{
+      prepared.scratch_bytes() != 0 ? device.create_buffer(prepared.scratch_bytes()) : nullptr};
   const std::unique_ptr<core::Recording> recording = device.create_recording();
   recording->record(prepared.bind(call, scratch));
   recording->run();

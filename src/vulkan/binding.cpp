@@ -14,7 +14,8 @@ void fill_in_addresses(const Context& context, plan::Pass& pass) {
     const auto* buffer = dynamic_cast<const Buffer*>(tensor.buffer.get());
     core::require(buffer != nullptr && &buffer->context() == &context,
                   "the buffer of {} belongs to another device", tensor.name);
-    const vk::DeviceAddress address = buffer->address() + static_cast<std::uint64_t>(tensor.offset_bytes);
+    const vk::DeviceAddress address =
+        buffer->address() + static_cast<std::uint64_t>(tensor.offset_bytes);
     std::memcpy(&pass.parameters[address_at], &address, sizeof address);
   }
 }
@@ -29,7 +30,8 @@ void record_barrier(const Context& context, vk::CommandBuffer commands) {
   commands.pipelineBarrier(stage, stage, {}, barrier, {}, {}, *context.device.getDispatcher());
 }
 
-Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines, std::vector<plan::Pass> passes)
+Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines,
+                 std::vector<plan::Pass> passes)
     : context_(std::move(context)) {
   for (plan::Pass& pass : passes) {
     fill_in_addresses(*context_, pass);
@@ -45,7 +47,8 @@ void Binding::record(vk::CommandBuffer commands) const {
   for (const auto& [pass, pipeline, parameters] : dispatches_) {
     if (pass.needs_barrier) record_barrier(*context_, commands);
     commands.bindPipeline(compute, pipeline, functions);
-    commands.bindDescriptorSets(compute, context_->pipelines.layout(), 0, parameters->set, parameters->offset_bytes, functions);
+    commands.bindDescriptorSets(compute, context_->pipelines.layout(), 0, parameters->set,
+                                parameters->offset_bytes, functions);
     commands.dispatch(pass.grid[0], pass.grid[1], pass.grid[2], functions);
   }
 }

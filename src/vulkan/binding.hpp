@@ -17,7 +17,8 @@ void record_barrier(const Context& context, vk::CommandBuffer commands);
 // A call's passes, with everything looked up, so that recording them is nothing but commands.
 class Binding final : public core::Binding {
  public:
-  Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines, std::vector<plan::Pass> passes);
+  Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines,
+          std::vector<plan::Pass> passes);
 
   [[nodiscard]] const Context& context() const { return *context_; }
   void record(vk::CommandBuffer commands) const;

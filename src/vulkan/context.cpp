@@ -11,11 +11,12 @@ vk::raii::Device create_device(const vk::raii::PhysicalDevice& physical_device, 
   const vk::DeviceQueueCreateInfo queue{.queueFamilyIndex = choose_queue_family(physical_device),
                                         .queueCount = 1,
                                         .pQueuePriorities = &priority};
-  return physical_device.createDevice({.pNext = &request.chain(),
-                                       .queueCreateInfoCount = 1,
-                                       .pQueueCreateInfos = &queue,
-                                       .enabledExtensionCount = static_cast<std::uint32_t>(request.extensions().size()),
-                                       .ppEnabledExtensionNames = request.extensions().data()});
+  return physical_device.createDevice(
+      {.pNext = &request.chain(),
+       .queueCreateInfoCount = 1,
+       .pQueueCreateInfos = &queue,
+       .enabledExtensionCount = static_cast<std::uint32_t>(request.extensions().size()),
+       .ppEnabledExtensionNames = request.extensions().data()});
 }
 
 }  // namespace

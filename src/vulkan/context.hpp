@@ -10,7 +10,8 @@
 
 namespace foveal::vulkan {
 
-// An open Vulkan device, with all that its buffers, bindings and recordings share. They keep it alive.
+// An open Vulkan device, with all that its buffers, bindings and recordings share. They keep it
+// alive.
 struct Context {
   Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features wanted);
 

@@ -27,7 +27,9 @@ Struct properties_of(const vk::raii::PhysicalDevice& device) {
   return device.getProperties2<vk::PhysicalDeviceProperties2, Struct>().template get<Struct>();
 }
 
-bool all_true(std::initializer_list<vk::Bool32> flags) { return std::ranges::find(flags, vk::False) == flags.end(); }
+bool all_true(std::initializer_list<vk::Bool32> flags) {
+  return std::ranges::find(flags, vk::False) == flags.end();
+}
 
 bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& extensions) {
   if (!extensions.contains(vk::KHRCooperativeMatrixExtensionName) ||
@@ -37,10 +39,13 @@ bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& exte
   const auto core = features_of<vk::PhysicalDeviceVulkan12Features>(device);
   const auto sizes = features_of<vk::PhysicalDeviceSubgroupSizeControlFeatures>(device);
   const auto subgroups = properties_of<vk::PhysicalDeviceSubgroupProperties>(device);
-  const auto stages = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device).requiredSubgroupSizeStages;
-  return all_true({features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(device).cooperativeMatrix,
-                   core.shaderFloat16, core.vulkanMemoryModel, core.vulkanMemoryModelDeviceScope,
-                   device.getFeatures().shaderInt64, sizes.subgroupSizeControl, sizes.computeFullSubgroups}) &&
+  const auto stages = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device)
+                          .requiredSubgroupSizeStages;
+  return all_true(
+             {features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(device).cooperativeMatrix,
+              core.shaderFloat16, core.vulkanMemoryModel, core.vulkanMemoryModelDeviceScope,
+              device.getFeatures().shaderInt64, sizes.subgroupSizeControl,
+              sizes.computeFullSubgroups}) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
          (stages & vk::ShaderStageFlagBits::eCompute);
 }
@@ -48,7 +53,8 @@ bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& exte
 bool has_bf16_matrices(const vk::raii::PhysicalDevice& device, const Extensions& extensions) {
   if (!extensions.contains(vk::KHRShaderBfloat16ExtensionName)) return false;
   const auto bf16 = features_of<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>(device);
-  return all_true({bf16.shaderBFloat16Type, bf16.shaderBFloat16CooperativeMatrix, device.getFeatures().shaderInt16});
+  return all_true({bf16.shaderBFloat16Type, bf16.shaderBFloat16CooperativeMatrix,
+                   device.getFeatures().shaderInt16});
 }
 
 plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
@@ -64,7 +70,8 @@ plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
   }
 }
 
-// Core Vulkan does not say, so without a vendor's extension this is a guess from the kind of device.
+// Core Vulkan does not say, so without a vendor's extension this is a guess from the kind of
+// device.
 std::uint32_t count_cores(const vk::raii::PhysicalDevice& device) {
   const Extensions extensions = extensions_of(device);
   if (extensions.contains(vk::NVShaderSmBuiltinsExtensionName)) {
@@ -79,16 +86,22 @@ std::uint32_t count_cores(const vk::raii::PhysicalDevice& device) {
   return device.getProperties().deviceType == vk::PhysicalDeviceType::eDiscreteGpu ? 32 : 8;
 }
 
-std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice& device, vk::ComponentTypeKHR operands) {
+std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice& device,
+                                                 vk::ComponentTypeKHR operands) {
   const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
-  const std::vector<vk::CooperativeMatrixPropertiesKHR> shapes = device.getCooperativeMatrixPropertiesKHR();
-  for (const plan::MatrixUnit& unit : {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
+  const std::vector<vk::CooperativeMatrixPropertiesKHR> shapes =
+      device.getCooperativeMatrixPropertiesKHR();
+  for (const plan::MatrixUnit& unit :
+       {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
     const auto matches = [&](const vk::CooperativeMatrixPropertiesKHR& shape) {
-      return shape.MSize == unit.rows && shape.NSize == unit.columns && shape.KSize == unit.columns &&
-             shape.AType == operands && shape.BType == operands && shape.CType == vk::ComponentTypeKHR::eFloat32 &&
-             shape.ResultType == vk::ComponentTypeKHR::eFloat32 && shape.scope == vk::ScopeKHR::eSubgroup;
+      return shape.MSize == unit.rows && shape.NSize == unit.columns &&
+             shape.KSize == unit.columns && shape.AType == operands && shape.BType == operands &&
+             shape.CType == vk::ComponentTypeKHR::eFloat32 &&
+             shape.ResultType == vk::ComponentTypeKHR::eFloat32 &&
+             shape.scope == vk::ScopeKHR::eSubgroup;
     };
-    const bool has_width = sizes.minSubgroupSize <= unit.subgroup_size() && unit.subgroup_size() <= sizes.maxSubgroupSize;
+    const bool has_width = sizes.minSubgroupSize <= unit.subgroup_size() &&
+                           unit.subgroup_size() <= sizes.maxSubgroupSize;
     if (has_width && std::ranges::any_of(shapes, matches)) return unit;
   }
   return std::nullopt;
@@ -101,7 +114,8 @@ Features supported_features(const vk::raii::PhysicalDevice& device) {
   Features features;
   features.matrices = has_matrices(device, extensions);
   features.bf16_matrices = features.matrices && has_bf16_matrices(device, extensions);
-  features.pipeline_statistics = extensions.contains(vk::KHRPipelineExecutablePropertiesExtensionName);
+  features.pipeline_statistics =
+      extensions.contains(vk::KHRPipelineExecutablePropertiesExtensionName);
   return features;
 }
 
@@ -113,7 +127,8 @@ FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features 
   if (extensions_of(device).contains(portability_subset)) extensions_.push_back(portability_subset);
 
   if (features.matrices) {
-    extensions_.insert(extensions_.end(), {vk::KHRCooperativeMatrixExtensionName, vk::EXTSubgroupSizeControlExtensionName});
+    extensions_.insert(extensions_.end(), {vk::KHRCooperativeMatrixExtensionName,
+                                           vk::EXTSubgroupSizeControlExtensionName});
     auto& sizes = chain_.get<vk::PhysicalDeviceSubgroupSizeControlFeatures>();
     chain_.get<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>().cooperativeMatrix = vk::True;
     chain_.get().features.shaderInt64 = vk::True;
@@ -133,7 +148,8 @@ FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features 
   }
   if (features.pipeline_statistics) {
     extensions_.push_back(vk::KHRPipelineExecutablePropertiesExtensionName);
-    chain_.get<vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>().pipelineExecutableInfo = vk::True;
+    chain_.get<vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>().pipelineExecutableInfo =
+        vk::True;
   } else {
     chain_.unlink<vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>();
   }
@@ -145,11 +161,14 @@ plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Fea
   plan::Capabilities capabilities{
       .vendor = vendor_of(properties),
       .core_count = count_cores(device),
-      .max_workgroup_threads = std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+      .max_workgroup_threads =
+          std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
       .max_shared_bytes = limits.maxComputeSharedMemorySize,
       .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount)};
-  if (features.matrices) capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
-  if (features.bf16_matrices) capabilities.bf16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eBfloat16);
+  if (features.matrices)
+    capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
+  if (features.bf16_matrices)
+    capabilities.bf16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eBfloat16);
   return capabilities;
 }
 

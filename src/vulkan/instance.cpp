@@ -23,7 +23,8 @@ vk::raii::Context load_vulkan() {
 
 bool is_usable(const vk::raii::PhysicalDevice& device) {
   if (device.getProperties().apiVersion < vk::ApiVersion12) return false;
-  const auto features = device.getFeatures2<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan12Features>();
+  const auto features =
+      device.getFeatures2<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan12Features>();
   return features.get<vk::PhysicalDeviceVulkan12Features>().bufferDeviceAddress == vk::True;
 }
 
@@ -47,9 +48,12 @@ Instance::Instance(bool validate) : context_(load_vulkan()) {
     }
   }
   if (validate) {
-    const auto is_validation = [](const vk::LayerProperties& layer) { return std::string_view(layer.layerName) == validation_layer; };
+    const auto is_validation = [](const vk::LayerProperties& layer) {
+      return std::string_view(layer.layerName) == validation_layer;
+    };
     if (std::ranges::none_of(context_.enumerateInstanceLayerProperties(), is_validation)) {
-      core::fail(FOVEAL_ERROR_UNSUPPORTED, "validation needs the layer {}, which is not installed", validation_layer);
+      core::fail(FOVEAL_ERROR_UNSUPPORTED, "validation needs the layer {}, which is not installed",
+                 validation_layer);
     }
     extensions.push_back(vk::EXTDebugUtilsExtensionName);
     create.enabledLayerCount = 1;
@@ -61,10 +65,11 @@ Instance::Instance(bool validate) : context_(load_vulkan()) {
 
   if (!validate) return;
   using Severity = vk::DebugUtilsMessageSeverityFlagBitsEXT;
-  messenger_ = instance_.createDebugUtilsMessengerEXT({.messageSeverity = Severity::eError | Severity::eWarning,
-                                                       .messageType = vk::DebugUtilsMessageTypeFlagBitsEXT::eValidation,
-                                                       .pfnUserCallback = collect,
-                                                       .pUserData = this});
+  messenger_ = instance_.createDebugUtilsMessengerEXT(
+      {.messageSeverity = Severity::eError | Severity::eWarning,
+       .messageType = vk::DebugUtilsMessageTypeFlagBitsEXT::eValidation,
+       .pfnUserCallback = collect,
+       .pUserData = this});
 }
 
 vk::Bool32 Instance::collect(vk::DebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
@@ -79,7 +84,8 @@ vk::Bool32 Instance::collect(vk::DebugUtilsMessageSeverityFlagBitsEXT /*severity
 void Instance::check_validation() {
   const std::scoped_lock lock(messages_mutex_);
   if (messages_.empty()) return;
-  core::fail(FOVEAL_ERROR_INTERNAL, "the validation layer reports:{}", std::exchange(messages_, {}));
+  core::fail(FOVEAL_ERROR_INTERNAL, "the validation layer reports:{}",
+             std::exchange(messages_, {}));
 }
 
 std::vector<vk::raii::PhysicalDevice> Instance::usable_devices() const {
@@ -90,16 +96,19 @@ std::vector<vk::raii::PhysicalDevice> Instance::usable_devices() const {
 }
 
 core::DeviceInfo describe(const vk::raii::PhysicalDevice& device, std::string name) {
-  const auto chain = device.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceDriverProperties>();
+  const auto chain =
+      device.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceDriverProperties>();
   const vk::PhysicalDeviceProperties& properties = chain.get().properties;
   const auto& driver = chain.get<vk::PhysicalDeviceDriverProperties>();
-  core::DeviceInfo info{.name = std::move(name),
-                        .description = properties.deviceName,
-                        .driver = core::format("{} {}", driver.driverName.data(), driver.driverInfo.data()),
-                        .is_software = properties.deviceType == vk::PhysicalDeviceType::eCpu};
+  core::DeviceInfo info{
+      .name = std::move(name),
+      .description = properties.deviceName,
+      .driver = core::format("{} {}", driver.driverName.data(), driver.driverInfo.data()),
+      .is_software = properties.deviceType == vk::PhysicalDeviceType::eCpu};
   const vk::PhysicalDeviceMemoryProperties memory = device.getMemoryProperties();
   for (const vk::MemoryHeap& heap : std::span(memory.memoryHeaps.data(), memory.memoryHeapCount)) {
-    if (heap.flags & vk::MemoryHeapFlagBits::eDeviceLocal) info.memory_bytes = std::max(info.memory_bytes, heap.size);
+    if (heap.flags & vk::MemoryHeapFlagBits::eDeviceLocal)
+      info.memory_bytes = std::max(info.memory_bytes, heap.size);
   }
   return info;
 }

@@ -22,10 +22,9 @@ class Instance {
   void check_validation();
 
  private:
-  static VKAPI_ATTR vk::Bool32 VKAPI_CALL collect(vk::DebugUtilsMessageSeverityFlagBitsEXT severity,
-                                                  vk::DebugUtilsMessageTypeFlagsEXT types,
-                                                  const vk::DebugUtilsMessengerCallbackDataEXT* data,
-                                                  void* instance);
+  static VKAPI_ATTR vk::Bool32 VKAPI_CALL collect(
+      vk::DebugUtilsMessageSeverityFlagBitsEXT severity, vk::DebugUtilsMessageTypeFlagsEXT types,
+      const vk::DebugUtilsMessengerCallbackDataEXT* data, void* instance);
 
   std::mutex messages_mutex_;
   std::string messages_;

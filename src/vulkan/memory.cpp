@@ -11,10 +11,12 @@ namespace {
 
 constexpr std::uint64_t vector_bytes = 16;
 
-VmaAllocator create_allocator(const vk::raii::Instance& instance, const vk::raii::PhysicalDevice& physical_device,
+VmaAllocator create_allocator(const vk::raii::Instance& instance,
+                              const vk::raii::PhysicalDevice& physical_device,
                               const vk::raii::Device& device) {
-  const VmaVulkanFunctions functions{.vkGetInstanceProcAddr = instance.getDispatcher()->vkGetInstanceProcAddr,
-                                     .vkGetDeviceProcAddr = instance.getDispatcher()->vkGetDeviceProcAddr};
+  const VmaVulkanFunctions functions{
+      .vkGetInstanceProcAddr = instance.getDispatcher()->vkGetInstanceProcAddr,
+      .vkGetDeviceProcAddr = instance.getDispatcher()->vkGetDeviceProcAddr};
   const VmaAllocatorCreateInfo create{.flags = VMA_ALLOCATOR_CREATE_BUFFER_DEVICE_ADDRESS_BIT,
                                       .physicalDevice = *physical_device,
                                       .device = *device,
@@ -27,7 +29,8 @@ VmaAllocator create_allocator(const vk::raii::Instance& instance, const vk::raii
 }
 
 std::uint64_t largest_allocation(const vk::raii::PhysicalDevice& device) {
-  const auto chain = device.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceMaintenance3Properties>();
+  const auto chain = device.getProperties2<vk::PhysicalDeviceProperties2,
+                                           vk::PhysicalDeviceMaintenance3Properties>();
   const auto heaps = device.getMemoryProperties().memoryHeaps;
   return std::min(chain.get<vk::PhysicalDeviceMaintenance3Properties>().maxMemoryAllocationSize,
                   std::ranges::max(heaps, {}, &vk::MemoryHeap::size).size);
@@ -35,7 +38,8 @@ std::uint64_t largest_allocation(const vk::raii::PhysicalDevice& device) {
 
 }  // namespace
 
-Allocator::Allocator(const vk::raii::Instance& instance, const vk::raii::PhysicalDevice& physical_device,
+Allocator::Allocator(const vk::raii::Instance& instance,
+                     const vk::raii::PhysicalDevice& physical_device,
                      const vk::raii::Device& device)
     : handle_(create_allocator(instance, physical_device, device), vmaDestroyAllocator),
       max_buffer_bytes_(largest_allocation(physical_device) / vector_bytes * vector_bytes) {}
@@ -48,8 +52,9 @@ Allocation::Allocation(const Allocator& allocator, MemoryUse use, std::uint64_t 
   }
   using Usage = vk::BufferUsageFlagBits;
   // Kernels reach small elements through the word around them, so the end is padded.
-  vk::BufferCreateInfo buffer{.size = core::round_up(std::max<std::uint64_t>(size_bytes, 1), vector_bytes),
-                              .usage = Usage::eTransferSrc | Usage::eTransferDst};
+  vk::BufferCreateInfo buffer{
+      .size = core::round_up(std::max<std::uint64_t>(size_bytes, 1), vector_bytes),
+      .usage = Usage::eTransferSrc | Usage::eTransferDst};
   VmaAllocationCreateInfo memory{.usage = VMA_MEMORY_USAGE_AUTO_PREFER_DEVICE};
   if (use == MemoryUse::tensors) {
     buffer.usage |= Usage::eStorageBuffer | Usage::eShaderDeviceAddress;
@@ -66,8 +71,8 @@ Allocation::Allocation(const Allocator& allocator, MemoryUse use, std::uint64_t 
   }
   constexpr std::uint64_t cache_line_alignment = 256;
   VmaAllocationInfo info{};
-  check(vmaCreateBufferWithAlignment(allocator_, &static_cast<const VkBufferCreateInfo&>(buffer), &memory,
-                                     cache_line_alignment, &buffer_, &memory_, &info),
+  check(vmaCreateBufferWithAlignment(allocator_, &static_cast<const VkBufferCreateInfo&>(buffer),
+                                     &memory, cache_line_alignment, &buffer_, &memory_, &info),
         core::format("allocate {} bytes", size_bytes).c_str());
   mapped_ = static_cast<std::byte*>(info.pMappedData);
 }

@@ -13,7 +13,9 @@ constexpr std::uint64_t page_bytes = std::uint64_t{256} << 10U;
 vk::raii::DescriptorPool create_pool(const vk::raii::Device& device) {
   const vk::DescriptorPoolSize size{vk::DescriptorType::eUniformBufferDynamic, 1};
   return device.createDescriptorPool({.flags = vk::DescriptorPoolCreateFlagBits::eFreeDescriptorSet,
-                                      .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &size});
+                                      .maxSets = 1,
+                                      .poolSizeCount = 1,
+                                      .pPoolSizes = &size});
 }
 
 VmaVirtualBlock create_places() {
@@ -29,20 +31,28 @@ VmaVirtualBlock create_places() {
 ParameterArena::Page::Page(const ParameterArena& arena)
     : memory(arena.allocator_, MemoryUse::parameters, page_bytes + plan::max_parameter_bytes),
       pool(create_pool(arena.device_)),
-      set(arena.device_.allocateDescriptorSets({.descriptorPool = pool, .descriptorSetCount = 1, .pSetLayouts = &arena.set_layout_}).front().release()),
+      set(arena.device_
+              .allocateDescriptorSets({.descriptorPool = pool,
+                                       .descriptorSetCount = 1,
+                                       .pSetLayouts = &arena.set_layout_})
+              .front()
+              .release()),
       places(create_places(), vmaDestroyVirtualBlock) {
-  const vk::DescriptorBufferInfo range{.buffer = memory.buffer(), .range = plan::max_parameter_bytes};
-  arena.device_.updateDescriptorSets(vk::WriteDescriptorSet{.dstSet = set,
-                                                            .descriptorCount = 1,
-                                                            .descriptorType = vk::DescriptorType::eUniformBufferDynamic,
-                                                            .pBufferInfo = &range},
-                                     {});
+  const vk::DescriptorBufferInfo range{.buffer = memory.buffer(),
+                                       .range = plan::max_parameter_bytes};
+  arena.device_.updateDescriptorSets(
+      vk::WriteDescriptorSet{.dstSet = set,
+                             .descriptorCount = 1,
+                             .descriptorType = vk::DescriptorType::eUniformBufferDynamic,
+                             .pBufferInfo = &range},
+      {});
 }
 
 class ParameterArena::Lease : public ParameterBlock {
  public:
   Lease(ParameterArena& arena, std::span<const std::byte> parameters) : arena_(arena) {
-    const VmaVirtualAllocationCreateInfo wanted{.size = parameters.size(), .alignment = arena.alignment_bytes_};
+    const VmaVirtualAllocationCreateInfo wanted{.size = parameters.size(),
+                                                .alignment = arena.alignment_bytes_};
     const std::scoped_lock lock(arena.mutex_);
     VkDeviceSize offset = 0;
     for (page_ = arena.pages_.begin();; ++page_) {
@@ -69,7 +79,10 @@ class ParameterArena::Lease : public ParameterBlock {
 
 ParameterArena::ParameterArena(const vk::raii::Device& device, const Allocator& allocator,
                                vk::DescriptorSetLayout set_layout, std::uint64_t alignment_bytes)
-    : device_(device), allocator_(allocator), set_layout_(set_layout), alignment_bytes_(alignment_bytes) {}
+    : device_(device),
+      allocator_(allocator),
+      set_layout_(set_layout),
+      alignment_bytes_(alignment_bytes) {}
 
 std::shared_ptr<const ParameterBlock> ParameterArena::store(std::span<const std::byte> parameters) {
   return std::make_shared<Lease>(*this, parameters);

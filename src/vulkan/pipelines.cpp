@@ -11,15 +11,17 @@ namespace {
 constexpr std::uint32_t workgroup_size_id = 100;
 
 vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) {
-  const vk::DescriptorSetLayoutBinding binding{.descriptorType = vk::DescriptorType::eUniformBufferDynamic,
-                                               .descriptorCount = 1,
-                                               .stageFlags = vk::ShaderStageFlagBits::eCompute};
+  const vk::DescriptorSetLayoutBinding binding{
+      .descriptorType = vk::DescriptorType::eUniformBufferDynamic,
+      .descriptorCount = 1,
+      .stageFlags = vk::ShaderStageFlagBits::eCompute};
   return device.createDescriptorSetLayout({.bindingCount = 1, .pBindings = &binding});
 }
 
 std::vector<vk::SpecializationMapEntry> constant_entries() {
   constexpr std::uint32_t word_bytes = sizeof(std::uint32_t);
-  std::vector<vk::SpecializationMapEntry> entries{{workgroup_size_id, offsetof(plan::Constants, workgroup_threads), word_bytes}};
+  std::vector<vk::SpecializationMapEntry> entries{
+      {workgroup_size_id, offsetof(plan::Constants, workgroup_threads), word_bytes}};
   for (std::uint32_t id = 0; id < sizeof(plan::Constants) / word_bytes; ++id) {
     entries.push_back({id, id * word_bytes, word_bytes});
   }
@@ -33,27 +35,32 @@ Pipelines::Pipelines(const vk::raii::Device& device)
       set_layout_(create_set_layout(device)),
       layout_(device.createPipelineLayout({.setLayoutCount = 1, .pSetLayouts = &*set_layout_})) {}
 
-vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline, vk::PipelineCreateFlags flags) const {
+vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
+                                      vk::PipelineCreateFlags flags) const {
   std::span<const std::uint32_t> code = shader_code(pipeline.shader, pipeline.operands);
   std::vector<std::uint32_t> rolled;
   if (!pipeline.unrolls) code = rolled = without_unrolling(code);
-  const vk::raii::ShaderModule module = device_.createShaderModule({.codeSize = code.size_bytes(), .pCode = code.data()});
+  const vk::raii::ShaderModule module =
+      device_.createShaderModule({.codeSize = code.size_bytes(), .pCode = code.data()});
 
   const std::vector<vk::SpecializationMapEntry> entries = constant_entries();
-  const vk::SpecializationInfo constants{.mapEntryCount = static_cast<std::uint32_t>(entries.size()),
-                                         .pMapEntries = entries.data(),
-                                         .dataSize = sizeof pipeline.constants,
-                                         .pData = &pipeline.constants};
+  const vk::SpecializationInfo constants{
+      .mapEntryCount = static_cast<std::uint32_t>(entries.size()),
+      .pMapEntries = entries.data(),
+      .dataSize = sizeof pipeline.constants,
+      .pData = &pipeline.constants};
   vk::PipelineShaderStageCreateInfo stage{.stage = vk::ShaderStageFlagBits::eCompute,
                                           .module = module,
                                           .pName = "main",
                                           .pSpecializationInfo = &constants};
-  const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups{.requiredSubgroupSize = pipeline.subgroup_size};
+  const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups{.requiredSubgroupSize =
+                                                                            pipeline.subgroup_size};
   if (pipeline.subgroup_size != 0) {
     stage.pNext = &subgroups;
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   }
-  return device_.createComputePipeline(nullptr, {.flags = flags, .stage = stage, .layout = layout_});
+  return device_.createComputePipeline(nullptr,
+                                       {.flags = flags, .stage = stage, .layout = layout_});
 }
 
 vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {
@@ -66,8 +73,10 @@ vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {
   return compiled_.try_emplace(pipeline, std::move(made)).first->second;
 }
 
-std::vector<std::pair<std::string, std::uint64_t>> Pipelines::statistics(const plan::Pipeline& pipeline) const {
-  const vk::raii::Pipeline made = compile(pipeline, vk::PipelineCreateFlagBits::eCaptureStatisticsKHR);
+std::vector<std::pair<std::string, std::uint64_t>> Pipelines::statistics(
+    const plan::Pipeline& pipeline) const {
+  const vk::raii::Pipeline made =
+      compile(pipeline, vk::PipelineCreateFlagBits::eCaptureStatisticsKHR);
   std::vector<std::pair<std::string, std::uint64_t>> figures;
   for (const auto& statistic : device_.getPipelineExecutableStatisticsKHR({.pipeline = made})) {
     if (statistic.format == vk::PipelineExecutableStatisticFormatKHR::eUint64) {

@@ -22,10 +22,12 @@ class Pipelines {
   [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
   vk::Pipeline get(const plan::Pipeline& pipeline);
   // What the driver says of its code, such as the registers used.
-  [[nodiscard]] std::vector<std::pair<std::string, std::uint64_t>> statistics(const plan::Pipeline& pipeline) const;
+  [[nodiscard]] std::vector<std::pair<std::string, std::uint64_t>> statistics(
+      const plan::Pipeline& pipeline) const;
 
  private:
-  [[nodiscard]] vk::raii::Pipeline compile(const plan::Pipeline& pipeline, vk::PipelineCreateFlags flags) const;
+  [[nodiscard]] vk::raii::Pipeline compile(const plan::Pipeline& pipeline,
+                                           vk::PipelineCreateFlags flags) const;
 
   const vk::raii::Device& device_;
   vk::raii::DescriptorSetLayout set_layout_;

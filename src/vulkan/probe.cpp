@@ -9,7 +9,8 @@
 namespace foveal::vulkan {
 namespace {
 
-void measure(const std::shared_ptr<Context>& context, foveal_dtype operands, std::optional<plan::MatrixUnit>& unit) {
+void measure(const std::shared_ptr<Context>& context, foveal_dtype operands,
+             std::optional<plan::MatrixUnit>& unit) {
   // Only then do all three matrices of a product have eight elements a lane.
   if (!unit || unit->rows != unit->columns) return;
   const std::uint32_t lanes = unit->subgroup_size();
@@ -23,12 +24,14 @@ void measure(const std::shared_ptr<Context>& context, foveal_dtype operands, std
   std::vector<float> report(std::size_t{plan::probe_tables} * unit->rows * unit->columns);
   const auto buffer = std::make_shared<Buffer>(context, std::span(report).size_bytes());
   plan::PassBuilder<plan::ProbeParameters> builder;
-  builder.use(builder->report, {.buffer = buffer, .dtype = FOVEAL_DTYPE_F32, .shape = {1, 1, 1, 1}});
+  builder.use(builder->report,
+              {.buffer = buffer, .dtype = FOVEAL_DTYPE_F32, .shape = {1, 1, 1, 1}});
 
   constexpr plan::Role role = plan::Role::whole_operation;
   Recording recording(context);
-  recording.record(std::make_shared<Binding>(context, PipelinesByRole{{role, context->pipelines.get(pipeline)}},
-                                             std::vector{builder.pass(role, {1, 1, 1})}));
+  recording.record(
+      std::make_shared<Binding>(context, PipelinesByRole{{role, context->pipelines.get(pipeline)}},
+                                std::vector{builder.pass(role, {1, 1, 1})}));
   recording.run();
   buffer->read(0, std::as_writable_bytes(std::span(report)));
   unit->lanes = plan::read_probe_report(report, unit->rows);

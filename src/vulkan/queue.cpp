@@ -10,12 +10,15 @@ namespace foveal::vulkan {
 std::uint32_t choose_queue_family(const vk::raii::PhysicalDevice& device) {
   const std::vector<vk::QueueFamilyProperties> families = device.getQueueFamilyProperties();
   const auto merit = [](const vk::QueueFamilyProperties& family) {
-    return std::pair(static_cast<bool>(family.queueFlags & vk::QueueFlagBits::eCompute), family.timestampValidBits != 0);
+    return std::pair(static_cast<bool>(family.queueFlags & vk::QueueFlagBits::eCompute),
+                     family.timestampValidBits != 0);
   };
-  return static_cast<std::uint32_t>(std::ranges::max_element(families, {}, merit) - families.begin());
+  return static_cast<std::uint32_t>(std::ranges::max_element(families, {}, merit) -
+                                    families.begin());
 }
 
-Queue::Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::Device& device, std::uint32_t family)
+Queue::Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::Device& device,
+             std::uint32_t family)
     : device_(device),
       family_(family),
       timestamp_bits_(physical_device.getQueueFamilyProperties().at(family).timestampValidBits),
@@ -23,7 +26,8 @@ Queue::Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::De
       queue_(device.getQueue(family, 0)) {}
 
 double Queue::seconds_between(std::uint64_t start, std::uint64_t end) const {
-  const std::uint64_t valid_bits = std::numeric_limits<std::uint64_t>::max() >> (64 - timestamp_bits_);
+  const std::uint64_t valid_bits =
+      std::numeric_limits<std::uint64_t>::max() >> (64 - timestamp_bits_);
   return static_cast<double>((end - start) & valid_bits) * tick_seconds_;
 }
 
@@ -35,7 +39,8 @@ void Queue::submit_and_wait(vk::CommandBuffer commands, const vk::raii::Fence& f
       const std::scoped_lock lock(mutex_);
       queue_.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &commands}, fence);
     }
-    const vk::Result waited = device_.waitForFences(*fence, vk::True, std::numeric_limits<std::uint64_t>::max());
+    const vk::Result waited =
+        device_.waitForFences(*fence, vk::True, std::numeric_limits<std::uint64_t>::max());
     check(static_cast<VkResult>(waited), "wait for the device");
   } catch (const vk::DeviceLostError&) {
     // Drivers may accept work after a loss, and never do it.
@@ -47,7 +52,10 @@ void Queue::submit_and_wait(vk::CommandBuffer commands, const vk::raii::Fence& f
 Submission::Submission(Queue& queue)
     : queue_(queue),
       pool_(queue.device().createCommandPool({.queueFamilyIndex = queue.family()})),
-      commands_(std::move(queue.device().allocateCommandBuffers({.commandPool = pool_, .commandBufferCount = 1}).front())),
+      commands_(
+          std::move(queue.device()
+                        .allocateCommandBuffers({.commandPool = pool_, .commandBufferCount = 1})
+                        .front())),
       fence_(queue.device().createFence({})) {}
 
 void Submission::record(const std::function<void(const vk::raii::CommandBuffer&)>& body) {
@@ -58,9 +66,13 @@ void Submission::record(const std::function<void(const vk::raii::CommandBuffer&)
   const vk::AccessFlags reads = Access::eShaderRead | Access::eTransferRead;
   pool_.reset();
   commands_.begin({});
-  commands_.pipelineBarrier(stages, stages, {}, vk::MemoryBarrier{.srcAccessMask = writes, .dstAccessMask = reads | writes}, {}, {});
+  commands_.pipelineBarrier(
+      stages, stages, {},
+      vk::MemoryBarrier{.srcAccessMask = writes, .dstAccessMask = reads | writes}, {}, {});
   body(commands_);
-  commands_.pipelineBarrier(stages, Stage::eHost, {}, vk::MemoryBarrier{.srcAccessMask = writes, .dstAccessMask = Access::eHostRead}, {}, {});
+  commands_.pipelineBarrier(
+      stages, Stage::eHost, {},
+      vk::MemoryBarrier{.srcAccessMask = writes, .dstAccessMask = Access::eHostRead}, {}, {});
   commands_.end();
 }
 

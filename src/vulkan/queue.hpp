@@ -15,7 +15,8 @@ std::uint32_t choose_queue_family(const vk::raii::PhysicalDevice& device);
 
 class Queue {
  public:
-  Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::Device& device, std::uint32_t family);
+  Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::Device& device,
+        std::uint32_t family);
 
   [[nodiscard]] const vk::raii::Device& device() const { return device_; }
   [[nodiscard]] std::uint32_t family() const { return family_; }
@@ -34,7 +35,8 @@ class Queue {
   std::atomic<bool> is_lost_ = false;
 };
 
-// One submission that can be repeated. It sees all that ran before it, and the host sees its results.
+// One submission that can be repeated. It sees all that ran before it, and the host sees its
+// results.
 class Submission {
  public:
   explicit Submission(Queue& queue);

@@ -10,7 +10,8 @@ namespace foveal::vulkan {
 
 Recording::Recording(std::shared_ptr<Context> context)
     : context_(std::move(context)),
-      timestamps_(context_->device.createQueryPool({.queryType = vk::QueryType::eTimestamp, .queryCount = 2})),
+      timestamps_(context_->device.createQueryPool(
+          {.queryType = vk::QueryType::eTimestamp, .queryCount = 2})),
       submission_(context_->queue) {}
 
 void Recording::record(std::shared_ptr<const core::Binding> binding) {
@@ -23,7 +24,8 @@ void Recording::record(std::shared_ptr<const core::Binding> binding) {
 void Recording::write_commands() {
   submission_.record([&](const vk::raii::CommandBuffer& commands) {
     const auto stamp = [&](std::uint32_t query) {
-      if (context_->queue.has_timestamps()) commands.writeTimestamp(vk::PipelineStageFlagBits::eBottomOfPipe, timestamps_, query);
+      if (context_->queue.has_timestamps())
+        commands.writeTimestamp(vk::PipelineStageFlagBits::eBottomOfPipe, timestamps_, query);
     };
     commands.resetQueryPool(timestamps_, 0, 2);
     stamp(0);

@@ -19,9 +19,11 @@ const std::initializer_list<Module> modules{
 }  // namespace
 
 std::span<const std::uint32_t> shader_code(plan::Shader shader, foveal_dtype operands) {
-  return std::ranges::find_if(modules, [&](const Module& module) {
-           return module.shader == shader && module.operands == operands;
-         })->code;
+  return std::ranges::find_if(modules,
+                              [&](const Module& module) {
+                                return module.shader == shader && module.operands == operands;
+                              })
+      ->code;
 }
 
 std::vector<std::uint32_t> without_unrolling(std::span<const std::uint32_t> code) {

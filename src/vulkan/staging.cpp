@@ -15,11 +15,14 @@ const Allocation& Staging::area() {
 }
 
 void Staging::copy(vk::Buffer source, vk::Buffer destination, const vk::BufferCopy& region) {
-  submission_.record([&](const vk::raii::CommandBuffer& commands) { commands.copyBuffer(source, destination, region); });
+  submission_.record([&](const vk::raii::CommandBuffer& commands) {
+    commands.copyBuffer(source, destination, region);
+  });
   submission_.run();
 }
 
-void Staging::upload(std::span<const std::byte> source, vk::Buffer destination, std::uint64_t offset_bytes) {
+void Staging::upload(std::span<const std::byte> source, vk::Buffer destination,
+                     std::uint64_t offset_bytes) {
   const std::scoped_lock lock(mutex_);
   for (std::size_t done = 0; done < source.size(); done += piece_bytes) {
     const std::size_t size = std::min(piece_bytes, source.size() - done);
@@ -28,7 +31,8 @@ void Staging::upload(std::span<const std::byte> source, vk::Buffer destination, 
   }
 }
 
-void Staging::download(vk::Buffer source, std::uint64_t offset_bytes, std::span<std::byte> destination) {
+void Staging::download(vk::Buffer source, std::uint64_t offset_bytes,
+                       std::span<std::byte> destination) {
   const std::scoped_lock lock(mutex_);
   for (std::size_t done = 0; done < destination.size(); done += piece_bytes) {
     const std::size_t size = std::min(piece_bytes, destination.size() - done);

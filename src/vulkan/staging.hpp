@@ -16,7 +16,8 @@ class Staging {
  public:
   Staging(const Allocator& allocator, Queue& queue) : allocator_(allocator), submission_(queue) {}
 
-  void upload(std::span<const std::byte> source, vk::Buffer destination, std::uint64_t offset_bytes);
+  void upload(std::span<const std::byte> source, vk::Buffer destination,
+              std::uint64_t offset_bytes);
   void download(vk::Buffer source, std::uint64_t offset_bytes, std::span<std::byte> destination);
 
  private:

@@ -18,7 +18,8 @@ inline const Device& device() {
 
 // Without memory.
 inline Attend signature(const check::Sizes& sizes) {
-  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] = sizes;
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] =
+      sizes;
   const std::int64_t value_dim = given_value_dim != 0 ? given_value_dim : head_dim;
   return {.q = tensor(dtype, {batch, q_heads, q_length, head_dim}),
           .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}),
@@ -26,11 +27,13 @@ inline Attend signature(const check::Sizes& sizes) {
           .out = tensor(dtype, {batch, q_heads, q_length, value_dim})};
 }
 
-inline testing::AssertionResult fails_with(const std::string& words, const std::function<void()>& body) {
+inline testing::AssertionResult fails_with(const std::string& words,
+                                           const std::function<void()>& body) {
   try {
     body();
   } catch (const std::exception& error) {
-    if (std::string(error.what()).find(words) != std::string::npos) return testing::AssertionSuccess();
+    if (std::string(error.what()).find(words) != std::string::npos)
+      return testing::AssertionSuccess();
     return testing::AssertionFailure() << "the message is: " << error.what();
   }
   return testing::AssertionFailure() << "nothing was thrown";

@@ -31,7 +31,8 @@ TEST(Dtype, KnowsTheLandmarks) {
 }
 
 TEST(Dtype, KeepsEveryValueAndRoundsEveryTieToEven) {
-  for (const auto& [dtype, largest] : {std::pair(FOVEAL_DTYPE_F16, 0x7bff), {FOVEAL_DTYPE_BF16, 0x7f7f}}) {
+  for (const auto& [dtype, largest] :
+       {std::pair(FOVEAL_DTYPE_F16, 0x7bff), {FOVEAL_DTYPE_BF16, 0x7f7f}}) {
     for (int bits = 0; bits < largest; ++bits) {
       ASSERT_EQ(narrow(widen(bits, dtype), dtype), bits);
       ASSERT_EQ(narrow((widen(bits, dtype) + widen(bits + 1, dtype)) / 2, dtype), bits + bits % 2);

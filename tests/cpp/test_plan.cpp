@@ -30,7 +30,8 @@ plan::AttendParameters parameters_of(const plan::Pass& pass) {
   return parameters;
 }
 
-constexpr Sizes prefill{.q_heads = 32, .kv_heads = 8, .q_length = 4096, .kv_length = 4096, .head_dim = 128};
+constexpr Sizes prefill{
+    .q_heads = 32, .kv_heads = 8, .q_length = 4096, .kv_length = 4096, .head_dim = 128};
 constexpr Sizes decode{.q_heads = 32, .kv_heads = 8, .kv_length = 32768, .head_dim = 128};
 
 TEST(Plan, TakesTheFastestKernelThatADeviceCanRun) {
@@ -52,7 +53,8 @@ TEST(Plan, KeepsAnF32CacheOffTheMatricesUnlessAsked) {
 TEST(Plan, SaysWhyAForcedKernelCannotRun) {
   Attend attend = signature(decode);
   attend.tuning.kernel = FOVEAL_KERNEL_DECODE_MATRIX;
-  EXPECT_TRUE(fails_with("decode_matrix cannot run: the device has no usable f16 matrices", [&] { choose(attend, "phone"); }));
+  EXPECT_TRUE(fails_with("decode_matrix cannot run: the device has no usable f16 matrices",
+                         [&] { choose(attend, "phone"); }));
   EXPECT_TRUE(fails_with("no lane layout", [&] { choose(attend, "amd"); }));
 }
 
@@ -61,9 +63,14 @@ TEST(Plan, FitsEveryHeadSizeIntoEveryDevice) {
     const plan::Capabilities limits = plan::profile_named(profile);
     for (std::int64_t head_dim = 1; head_dim <= core::max_head_dim; ++head_dim) {
       for (const std::int64_t value_dim : {std::int64_t{1}, head_dim, core::max_head_dim}) {
-        const Attend attend = signature({.q_heads = 16, .q_length = 999, .kv_length = 999, .head_dim = head_dim, .value_dim = value_dim});
+        const Attend attend = signature({.q_heads = 16,
+                                         .q_length = 999,
+                                         .kv_length = 999,
+                                         .head_dim = head_dim,
+                                         .value_dim = value_dim});
         for (const plan::Kernel& kernel : choose(attend, profile.c_str()).kernels) {
-          ASSERT_LE(kernel.pipeline.constants.shared_bytes(), limits.max_shared_bytes) << profile << head_dim;
+          ASSERT_LE(kernel.pipeline.constants.shared_bytes(), limits.max_shared_bytes)
+              << profile << head_dim;
           ASSERT_LE(kernel.pipeline.constants.workgroup_threads, limits.max_workgroup_threads);
         }
       }
@@ -73,8 +80,10 @@ TEST(Plan, FitsEveryHeadSizeIntoEveryDevice) {
 
 TEST(Plan, AsksForNoSubgroupWidthUnlessItUsesMatrices) {
   // A device whose subgroups can only be 64 wide has no usable matrices, as the phone has none.
-  for (const plan::Kernel& kernel : choose(signature(prefill), "phone").kernels) EXPECT_EQ(kernel.pipeline.subgroup_size, 0);
-  EXPECT_EQ(choose(signature(prefill), "amd").find(plan::Role::many_rows)->pipeline.subgroup_size, 32);
+  for (const plan::Kernel& kernel : choose(signature(prefill), "phone").kernels)
+    EXPECT_EQ(kernel.pipeline.subgroup_size, 0);
+  EXPECT_EQ(choose(signature(prefill), "amd").find(plan::Role::many_rows)->pipeline.subgroup_size,
+            32);
 }
 
 TEST(Plan, CompilesNothingNewForAnotherLength) {
@@ -82,7 +91,8 @@ TEST(Plan, CompilesNothingNewForAnotherLength) {
   other.batch = 3;
   other.q_length = other.kv_length = 777;
   for (const plan::Role role : {plan::Role::few_rows, plan::Role::many_rows}) {
-    EXPECT_EQ(choose(signature(prefill)).find(role)->pipeline, choose(signature(other)).find(role)->pipeline);
+    EXPECT_EQ(choose(signature(prefill)).find(role)->pipeline,
+              choose(signature(other)).find(role)->pipeline);
   }
 }
 
@@ -103,7 +113,11 @@ TEST(Plan, SplitsKeysOnlyToFillTheDevice) {
 TEST(Plan, NeedsLittleScratchForALongPrefill) {
   for (const std::string& profile : plan::profile_names()) {
     for (const std::int64_t head_dim : {64, 128, 256, 576}) {
-      const Attend attend = signature({.q_heads = 32, .kv_heads = 8, .q_length = 131072, .kv_length = 131072, .head_dim = head_dim});
+      const Attend attend = signature({.q_heads = 32,
+                                       .kv_heads = 8,
+                                       .q_length = 131072,
+                                       .kv_length = 131072,
+                                       .head_dim = head_dim});
       EXPECT_LT(choose(attend, profile.c_str()).scratch_bytes, 64'000'000) << profile << head_dim;
     }
   }
@@ -112,14 +126,18 @@ TEST(Plan, NeedsLittleScratchForALongPrefill) {
 TEST(Plan, ScratchCoversEverySmallerCall) {
   check::Random random(1);
   for (int round = 0; round < 3000; ++round) {
-    Sizes sizes{.batch = random.between(1, 40), .kv_heads = random.between(1, 9), .q_length = random.between(1, random.pick({4, 600})),
-                .kv_length = random.between(1, random.pick({300, 200000})), .head_dim = random.between(1, 576)};
+    Sizes sizes{.batch = random.between(1, 40),
+                .kv_heads = random.between(1, 9),
+                .q_length = random.between(1, random.pick({4, 600})),
+                .kv_length = random.between(1, random.pick({300, 200000})),
+                .head_dim = random.between(1, 576)};
     sizes.q_heads = sizes.kv_heads * random.between(1, 20);
     Attend attend = signature(sizes);
     const foveal_tuning tuning{.key_splits = random.pick({0U, 0U, 0U, 3U})};
     attend.tuning = tuning;
     const plan::Choice choice = choose(attend, random.pick({"nvidia", "amd", "phone"}));
-    for (std::int64_t* size : {&sizes.batch, &sizes.q_length, &sizes.kv_length}) *size = random.between(1, random.pick({std::int64_t{1}, *size, *size}));
+    for (std::int64_t* size : {&sizes.batch, &sizes.q_length, &sizes.kv_length})
+      *size = random.between(1, random.pick({std::int64_t{1}, *size, *size}));
     attend = signature(sizes);
     attend.tuning = tuning;
     for (const plan::Pass& pass : plan::schedule(choice, validated(attend), {})) {
@@ -144,7 +162,9 @@ TEST(Plan, CutsAGridThatIsTooLarge) {
 TEST(Plan, KeepsOffsetsPast32Bits) {
   Attend attend = signature({.batch = 5, .kv_length = 16});
   attend.k.offset_bytes = std::uint64_t{5} << 32U;
-  std::ranges::copy(std::array{std::int64_t{1} << 32U, std::int64_t{0}, std::int64_t{-64}, std::int64_t{1}}, std::begin(attend.k.strides));
+  std::ranges::copy(
+      std::array{std::int64_t{1} << 32U, std::int64_t{0}, std::int64_t{-64}, std::int64_t{1}},
+      std::begin(attend.k.strides));
   const plan::TensorView k = parameters_of(schedule(attend).at(0)).k;
   EXPECT_EQ(k.address.bits, std::uint64_t{5} << 32U);
   EXPECT_EQ(k.entry_stride.bits, std::uint64_t{1} << 33U);

@@ -9,29 +9,36 @@ namespace {
 using check::f16;
 using check::f32;
 
-Attend usual() { return signature({.batch = 2, .q_heads = 32, .kv_heads = 8, .q_length = 4, .kv_length = 10}); }
+Attend usual() {
+  return signature({.batch = 2, .q_heads = 32, .kv_heads = 8, .q_length = 4, .kv_length = 10});
+}
 
-testing::AssertionResult refuses(const std::string& words, const std::function<void(Attend&)>& spoil) {
+testing::AssertionResult refuses(const std::string& words,
+                                 const std::function<void(Attend&)>& spoil) {
   Attend attend = usual();
   spoil(attend);
   return fails_with("attention: " + words, [&] { static_cast<void>(device().prepare(attend)); });
 }
 
 TEST(Validation, NamesABadShapeOrDtype) {
-  EXPECT_TRUE(refuses("k has 6 heads, which does not divide the 32 heads of q", [](Attend& a) { a.k.shape[1] = 6; }));
+  EXPECT_TRUE(refuses("k has 6 heads, which does not divide the 32 heads of q",
+                      [](Attend& a) { a.k.shape[1] = 6; }));
   EXPECT_TRUE(refuses("k has 0 heads", [](Attend& a) { a.k.shape[1] = 0; }));
   EXPECT_TRUE(refuses("q is missing", [](Attend& a) { a.q = {}; }));
   EXPECT_TRUE(refuses("q has 9 axes", [](Attend& a) { a.q.rank = 9; }));
   EXPECT_TRUE(refuses("mask has 9 axes", [](Attend& a) { a.mask = {.dtype = f16, .rank = 9}; }));
-  EXPECT_TRUE(refuses("q has the unknown dtype -1", [](Attend& a) { a.q.dtype = static_cast<foveal_dtype>(-1); }));
+  EXPECT_TRUE(refuses("q has the unknown dtype -1",
+                      [](Attend& a) { a.q.dtype = static_cast<foveal_dtype>(-1); }));
   EXPECT_TRUE(refuses("k has a batch of 3", [](Attend& a) { a.k.shape[0] = 3; }));
   EXPECT_TRUE(refuses("k has a head size of 32", [](Attend& a) { a.k.shape[3] = 32; }));
   EXPECT_TRUE(refuses("v has the shape [2, 8, 9, 64]", [](Attend& a) { a.v.shape[2] = 9; }));
   EXPECT_TRUE(refuses("v is f32 and k is f16", [](Attend& a) { a.v.dtype = f32; }));
   EXPECT_TRUE(refuses("out has the shape [2, 32, 5, 64]", [](Attend& a) { a.out.shape[2] = 5; }));
-  EXPECT_TRUE(refuses("lse is f16, but must be f32", [](Attend& a) { a.lse = tensor(f16, {2, 32, 4}); }));
+  EXPECT_TRUE(
+      refuses("lse is f16, but must be f32", [](Attend& a) { a.lse = tensor(f16, {2, 32, 4}); }));
   EXPECT_TRUE(refuses("sinks has the shape [8]", [](Attend& a) { a.sinks = tensor(f32, {8}); }));
-  EXPECT_TRUE(refuses("mask has the shape [4, 9], which does not broadcast", [](Attend& a) { a.mask = tensor(f16, {4, 9}); }));
+  EXPECT_TRUE(refuses("mask has the shape [4, 9], which does not broadcast",
+                      [](Attend& a) { a.mask = tensor(f16, {4, 9}); }));
 }
 
 TEST(Validation, NamesABadOption) {
@@ -40,9 +47,12 @@ TEST(Validation, NamesABadOption) {
   EXPECT_TRUE(refuses("scale is nan", [](Attend& a) { a.scale = NAN; }));
   EXPECT_TRUE(refuses("softcap is -2", [](Attend& a) { a.softcap = -2; }));
   EXPECT_TRUE(refuses("a query offset needs alignment", [](Attend& a) { a.query_offset = 1; }));
-  EXPECT_TRUE(refuses("tuning.kernel has the unknown value 99", [](Attend& a) { a.tuning.kernel = static_cast<foveal_kernel>(99); }));
-  EXPECT_TRUE(refuses("there is no tunable 'speed'", [](Attend& a) { a.tuning.tunables = "speed=11"; }));
-  EXPECT_TRUE(refuses("the tunable teams is '0'", [](Attend& a) { a.tuning.tunables = "teams=0"; }));
+  EXPECT_TRUE(refuses("tuning.kernel has the unknown value 99",
+                      [](Attend& a) { a.tuning.kernel = static_cast<foveal_kernel>(99); }));
+  EXPECT_TRUE(
+      refuses("there is no tunable 'speed'", [](Attend& a) { a.tuning.tunables = "speed=11"; }));
+  EXPECT_TRUE(
+      refuses("the tunable teams is '0'", [](Attend& a) { a.tuning.tunables = "teams=0"; }));
 }
 
 TEST(Validation, RefusesSizesPastTheLimits) {
@@ -53,7 +63,8 @@ TEST(Validation, RefusesSizesPastTheLimits) {
   EXPECT_TRUE(refuses("q has 2 x 32 x 268435456 rows", [](Attend& a) { a.q.shape[2] = 1 << 28; }));
   EXPECT_TRUE(refuses("k spans", [](Attend& a) { a.k.strides[2] = INT64_MIN; }));
   EXPECT_TRUE(refuses("k spans", [](Attend& a) { a.k.offset_bytes = UINT64_MAX; }));
-  EXPECT_TRUE(fails_with("past the device's limit", [] { static_cast<void>(device().create_buffer(UINT64_MAX)); }));
+  EXPECT_TRUE(fails_with("past the device's limit",
+                         [] { static_cast<void>(device().create_buffer(UINT64_MAX)); }));
 }
 
 TEST(Validation, KeepsTensorsInsideTheirBuffersAndApart) {
@@ -62,13 +73,17 @@ TEST(Validation, KeepsTensorsInsideTheirBuffersAndApart) {
     tensor.buffer = buffer.handle();
     tensor.offset_bytes = offset_bytes;
   };
-  EXPECT_TRUE(refuses("q covers bytes 2 to 32770 of a buffer of 32768", [&](Attend& a) { place(a.q, 2); }));
+  EXPECT_TRUE(
+      refuses("q covers bytes 2 to 32770 of a buffer of 32768", [&](Attend& a) { place(a.q, 2); }));
   EXPECT_TRUE(refuses("k starts at byte 1", [&](Attend& a) { place(a.k, 1); }));
-  EXPECT_TRUE(refuses("k covers bytes -18", [&](Attend& a) { place(a.k, 0), a.k.strides[2] = -1; }));
+  EXPECT_TRUE(
+      refuses("k covers bytes -18", [&](Attend& a) { place(a.k, 0), a.k.strides[2] = -1; }));
   EXPECT_TRUE(refuses("out overlaps k", [&](Attend& a) { place(a.out, 0), place(a.k, 64); }));
-  EXPECT_TRUE(refuses("out is an output, but its strides", [](Attend& a) { a.out.exact_strides = true; }));
+  EXPECT_TRUE(
+      refuses("out is an output, but its strides", [](Attend& a) { a.out.exact_strides = true; }));
   std::array<char, 8> bytes{};
-  EXPECT_TRUE(fails_with("8 bytes from byte 32761 do not fit", [&] { buffer.read(bytes.data(), 8, 32761); }));
+  EXPECT_TRUE(fails_with("8 bytes from byte 32761 do not fit",
+                         [&] { buffer.read(bytes.data(), 8, 32761); }));
   EXPECT_TRUE(fails_with("do not fit", [&] { buffer.write(bytes.data(), 8, UINT64_MAX); }));
 }
 
@@ -81,9 +96,11 @@ TEST(Validation, TakesAStructFromALaterReleaseIfItUsesNothingNew) {
   const char* text = nullptr;
   EXPECT_EQ(foveal_explain(device().handle(), &later.attend.operation, &text), FOVEAL_OK);
   later.new_member = 1;
-  EXPECT_EQ(foveal_explain(device().handle(), &later.attend.operation, &text), FOVEAL_ERROR_UNSUPPORTED);
+  EXPECT_EQ(foveal_explain(device().handle(), &later.attend.operation, &text),
+            FOVEAL_ERROR_UNSUPPORTED);
   later.attend.operation.struct_size = 8;
-  EXPECT_EQ(foveal_explain(device().handle(), &later.attend.operation, &text), FOVEAL_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(foveal_explain(device().handle(), &later.attend.operation, &text),
+            FOVEAL_ERROR_INVALID_ARGUMENT);
 }
 
 TEST(Validation, SurvivesNullPointers) {
@@ -98,7 +115,9 @@ TEST(Validation, SurvivesNullPointers) {
 }
 
 TEST(Validation, NeverFallsBackToAnotherDevice) {
-  const auto open = [](const char* name) { return [name] { const Device opened({.name = name}); }; };
+  const auto open = [](const char* name) {
+    return [name] { const Device opened({.name = name}); };
+  };
   EXPECT_TRUE(fails_with("there is no vulkan:99", open("vulkan:99")));
   EXPECT_TRUE(fails_with("must end in a number", open("vulkan:")));
   EXPECT_TRUE(fails_with("must end in a number", open("vulkan:-1")));

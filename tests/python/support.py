@@ -18,8 +18,21 @@ def random_qkv(dtype=np.float16, *, batch=2, heads=(4, 2), lengths=(5, 37), head
 
 
 def reference(
-    q, k, v, *, scale=None, causal=False, query_offset=None, window=None, softcap=None, mask=None,
-    alibi_slopes=None, sinks=None, gate=None, kv_lengths=None, q_lengths=None,
+    q,
+    k,
+    v,
+    *,
+    scale=None,
+    causal=False,
+    query_offset=None,
+    window=None,
+    softcap=None,
+    mask=None,
+    alibi_slopes=None,
+    sinks=None,
+    gate=None,
+    kv_lengths=None,
+    q_lengths=None,
 ):
     """Returns the output, the log-sum-exp, and the norm that each row's error is measured by."""
     q, k, v = (np.asarray(x, np.float64) for x in (q, k, v))

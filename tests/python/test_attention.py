@@ -24,9 +24,15 @@ def calls(draw):
     rows = (batch, q_heads, q_length)
     choices = {
         "scale": st.sampled_from([0.0, 0.05, -0.1]),
-        "query_offset": st.integers(-5, kv_length) | st.just(generator.integers(0, kv_length, batch)),
+        "query_offset": st.integers(-5, kv_length)
+        | st.just(generator.integers(0, kv_length, batch)),
         "softcap": st.sampled_from([0.5, 30]),
-        "mask": st.sampled_from([generator.random((q_length, kv_length)) < 0.7, generator.standard_normal((*rows, kv_length))]),
+        "mask": st.sampled_from(
+            [
+                generator.random((q_length, kv_length)) < 0.7,
+                generator.standard_normal((*rows, kv_length)),
+            ]
+        ),
         "alibi_slopes": st.just(generator.random(q_heads) / 20),
         "sinks": st.just(list(generator.standard_normal(q_heads))),
         "gate": st.just(generator.standard_normal((*rows, 64)).astype(np.float16)),
@@ -36,7 +42,9 @@ def calls(draw):
     options = draw(st.fixed_dictionaries({"causal": st.booleans()}, optional=choices))
     if options["causal"]:
         options["window"] = draw(st.none() | st.integers(1, 100))
-    qkv = random_qkv(batch=batch, heads=(q_heads, kv_heads), lengths=(q_length, kv_length), seed=seed)
+    qkv = random_qkv(
+        batch=batch, heads=(q_heads, kv_heads), lengths=(q_length, kv_length), seed=seed
+    )
     return qkv, options
 
 
@@ -84,7 +92,9 @@ def test_out_may_be_q_on_the_host(device):
 
 def test_f16_output_saturates(device):
     q, k, v = random_qkv(np.float32)
-    out = foveal.attention(q, k, np.full_like(v, -1e6), out=np.empty(q.shape, np.float16), device=device)
+    out = foveal.attention(
+        q, k, np.full_like(v, -1e6), out=np.empty(q.shape, np.float16), device=device
+    )
     assert np.all(out == -65504)
 
 
@@ -93,8 +103,14 @@ def test_output_rounds_to_nearest_even(device, dtype):
     # One key makes the output a plain conversion of its value.
     exact = np.arange(0x0080, 0x7B80, 3, dtype=np.uint16)[: 160 * 64]
     below, above = (bits.view(dtype).astype(np.float64) for bits in (exact, exact + 1))
-    v = np.concatenate([(below + above) / 2, -(0.7 * below + 0.3 * above)]).astype(np.float32).reshape(-1, 1, 1, 64)
-    out = foveal.attention(np.zeros_like(v), np.zeros_like(v), v, out=np.empty(v.shape, dtype), device=device)
+    v = (
+        np.concatenate([(below + above) / 2, -(0.7 * below + 0.3 * above)])
+        .astype(np.float32)
+        .reshape(-1, 1, 1, 64)
+    )
+    out = foveal.attention(
+        np.zeros_like(v), np.zeros_like(v), v, out=np.empty(v.shape, dtype), device=device
+    )
     np.testing.assert_array_equal(out.view(np.uint16), v.astype(dtype).view(np.uint16))
 
 
@@ -115,7 +131,10 @@ def test_empty_shapes(device, batch, lengths):
 
 def test_merge_of_parts_is_the_whole(device):
     q, k, v = random_qkv()
-    parts = [foveal.attention(q, k[:, :, keys], v[:, :, keys], return_lse=True, device=device) for keys in (slice(10), slice(0), slice(10, None))]
+    parts = [
+        foveal.attention(q, k[:, :, keys], v[:, :, keys], return_lse=True, device=device)
+        for keys in (slice(10), slice(0), slice(10, None))
+    ]
     out, lse = foveal.merge(*zip(*parts, strict=True), device=device)
     assert_attention(out, q, k, v)
     np.testing.assert_allclose(lse, reference(q, k, v)[1], atol=1e-3)

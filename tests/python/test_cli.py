@@ -39,11 +39,15 @@ def test_plan_says_which_kernel_and_why():
 def test_check_counts_its_skips_and_says_why():
     report = json_of("check", "--filter", "causal-corner", "--without", "matrices")
     assert (report["passed"], report["failed"], report["skipped"]) == (3, 0, 3)
-    assert all("matrices" in row["reason"] for row in report["results"] if row["verdict"] == "skipped")
+    assert all(
+        "matrices" in row["reason"] for row in report["results"] if row["verdict"] == "skipped"
+    )
 
 
 def test_bench_measures_and_checks_a_shape_of_ones_own():
-    (row,) = json_of("bench", "--small", "--q-heads", 4, "--kv-heads", 2, "--head-dim", 64)["workloads"]
+    (row,) = json_of("bench", "--small", "--q-heads", 4, "--kv-heads", 2, "--head-dim", 64)[
+        "workloads"
+    ]
     assert (row["name"], row["q_heads"]) == ("custom", 4)
     assert row["microseconds"] > 0
     assert 0 < row["error"] <= row["tolerance"]

@@ -31,14 +31,17 @@ def assert_refused(folder, words, *arguments):
 
 
 @pytest.mark.parametrize(
-    "store", [np.asarray, np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x.astype(np.float64)]
+    "store",
+    [np.asarray, np.asfortranarray, lambda x: x.astype(">f4"), lambda x: x.astype(np.float64)],
 )
 def test_npy_in_any_order_and_width(tmp_path, store):
     q, k, v = random_qkv(np.float32)
     save_npy(tmp_path, q=store(q), k=store(k), v=store(v))
     run(tmp_path, *NPY_INPUTS, "--causal", "-o", "out.npy", "--lse", "lse.npy")
     assert_attention(np.load(tmp_path / "out.npy"), q, k, v, causal=True)
-    np.testing.assert_allclose(np.load(tmp_path / "lse.npy"), reference(q, k, v, causal=True)[1], atol=1e-5)
+    np.testing.assert_allclose(
+        np.load(tmp_path / "lse.npy"), reference(q, k, v, causal=True)[1], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("version", [(2, 0), (3, 0)])
@@ -69,7 +72,19 @@ def test_safetensors_with_metadata_options_and_other_tensors(tmp_path):
     save_npy(tmp_path, mask=mask)
     options = {"scale": 0.1, "window": 7, "softcap": 5, "query_offset": 4}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    printed = run(tmp_path, "in.safetensors", "--q", "layer.0.query", "--mask", "mask.npy", "--causal", *flags, "-o", "out.safetensors", "--json")
+    printed = run(
+        tmp_path,
+        "in.safetensors",
+        "--q",
+        "layer.0.query",
+        "--mask",
+        "mask.npy",
+        "--causal",
+        *flags,
+        "-o",
+        "out.safetensors",
+        "--json",
+    )
     assert json.loads(printed)["inputs"] == ["q", "k", "v", "mask", "sinks", "kv_lengths"]
     result = load_file(tmp_path / "out.safetensors")
     assert result["lse"].shape == q.shape[:3]
@@ -89,7 +104,10 @@ def test_safetensors_with_metadata_options_and_other_tensors(tmp_path):
         (lambda data: data.replace(b"'shape'", b"'shope'"), "no 'shape'"),
         (lambda data: data.replace(b"(2, 2,", b"(-2,2,"), "negative or too large"),
         (lambda data: data.replace(b"(2, 2,", b"(2.,2,"), "not made of whole numbers"),
-        (lambda data: data.replace(b"64), }" + b" " * 16, b"64" + b"0" * 16 + b"), }"), "too large"),
+        (
+            lambda data: data.replace(b"64), }" + b" " * 16, b"64" + b"0" * 16 + b"), }"),
+            "too large",
+        ),
         (lambda data: data.replace(b"37, 64", b"74, 32"), "k has a head size of 32"),
     ],
 )

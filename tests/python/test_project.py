@@ -21,7 +21,13 @@ def test_a_layer_includes_only_those_before_it():
 def test_the_library_exports_the_c_abi_and_nothing_else():
     headers = "".join(path.read_text() for path in (ROOT / "include" / "foveal").glob("*.h"))
     declared = set(re.findall(r"^FOVEAL_API [^(]*?(\w+)\(", headers, re.MULTILINE))
-    command = ["nm", "--dynamic", "--defined-only", "--format=just-symbols", ROOT / "build" / "libfoveal.so"]
+    command = [
+        "nm",
+        "--dynamic",
+        "--defined-only",
+        "--format=just-symbols",
+        ROOT / "build" / "libfoveal.so",
+    ]
     assert set(subprocess.check_output(command, text=True).split()) == declared
 
 

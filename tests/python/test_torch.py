@@ -20,10 +20,14 @@ def assert_rows_close(torch, found, q, k, v, **options):
     q, k, v = (x.detach().double() for x in (q, k, v))
     expected = attend(q, k, v, enable_gqa=True, **options)
     # With the identity for V, the result is the weights.
-    weights = attend(q, k, torch.eye(k.shape[2]).double().expand(*k.shape[:3], -1), enable_gqa=True, **options)
+    weights = attend(
+        q, k, torch.eye(k.shape[2]).double().expand(*k.shape[:3], -1), enable_gqa=True, **options
+    )
     norm = torch.maximum(expected.norm(dim=3), max(v.shape[3], 32) ** 0.5 * weights.norm(dim=3))
     tolerance = {torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1e-2}[found.dtype]
-    assert ((found.double() - expected).norm(dim=3) <= tolerance * (2 if q.shape[3] < 32 else 1) * norm).all()
+    assert (
+        (found.double() - expected).norm(dim=3) <= tolerance * (2 if q.shape[3] < 32 else 1) * norm
+    ).all()
 
 
 @pytest.mark.parametrize("seed", range(90))
@@ -40,7 +44,11 @@ def test_random_cases_agree_with_pytorch(torch, device, seed):
     def rows(heads, length, channels):
         return torch.randn(batch, length, heads, channels).to(dtype).transpose(1, 2)
 
-    q, k, v = rows(kv_heads * group, q_length, head_dim), rows(kv_heads, kv_length, head_dim), rows(kv_heads, kv_length, value_dim)
+    q, k, v = (
+        rows(kv_heads * group, q_length, head_dim),
+        rows(kv_heads, kv_length, head_dim),
+        rows(kv_heads, kv_length, value_dim),
+    )
     keep = torch.rand(batch, 1, q_length, kv_length) < 0.6
     keep[..., 0] = True
     bias = torch.randn(kv_heads * group, q_length, kv_length).to(dtype)
@@ -58,7 +66,9 @@ def test_random_cases_agree_with_pytorch(torch, device, seed):
 def test_torch_out_lengths_and_merge(torch, device):
     q, k, v = torch.randn(3, 1, 2, 9, 64).bfloat16()
     out = torch.empty(1, 9, 2, 64, dtype=torch.bfloat16).transpose(1, 2)
-    same, lse = foveal.attention(q, k, v, kv_lengths=torch.tensor([4]), out=out, return_lse=True, device=device)
+    same, lse = foveal.attention(
+        q, k, v, kv_lengths=torch.tensor([4]), out=out, return_lse=True, device=device
+    )
     assert same is out
     merged, _ = foveal.merge([out], [lse], device=device)
     assert_rows_close(torch, merged, q, k[:, :, :4], v[:, :, :4])
@@ -69,7 +79,9 @@ def test_the_command_line_reads_and_writes_pytorchs_files(torch, tmp_path):
 
     q, k, v = (torch.randn(1, 9, 2, 64).bfloat16() for _ in range(3))
     save_file({"q": q, "k": k, "v": v}, tmp_path / "in.safetensors", metadata={"format": "pt"})
-    result = foveal_command("run", "in.safetensors", "--layout", "bshd", "-o", "out.safetensors", cwd=tmp_path)
+    result = foveal_command(
+        "run", "in.safetensors", "--layout", "bshd", "-o", "out.safetensors", cwd=tmp_path
+    )
     assert result.returncode == 0, result.stderr
     out = load_file(tmp_path / "out.safetensors")["out"]
     assert_rows_close(torch, *(x.transpose(1, 2) for x in (out, q, k, v)))

@@ -3,8 +3,8 @@
 // Grid: see work.glsl. All teams of subgroups have the same MATRIX_ROWS rows and take turns along
 // the keys; they join their results at the end. K and V never pass through shared memory: each lane
 // loads whole chunks and deals them to the matrix elements that it holds. That shuffles the
-// channels, which is harmless as the queries are shuffled alike and the output is put back in order.
-// Precision: 16-bit operands; scores, softmax and sums in f32.
+// channels, which is harmless as the queries are shuffled alike and the output is put back in
+// order. Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"
@@ -31,7 +31,8 @@ uint right_element(uint row, uint column) {
   return nibble(RIGHT_ORDER, row * RIGHT_LANE_COLUMNS + column);
 }
 
-// The bits of a row or column number that tell a lane's elements apart; the others tell lanes apart.
+// The bits of a row or column number that tell a lane's elements apart; the others tell lanes
+// apart.
 uint element_row_bits() { return element_cell(RIGHT_LAYOUT, 7) / MATRIX_COLUMNS; }
 uint element_column_bits() { return element_cell(RIGHT_LAYOUT, 7) % MATRIX_COLUMNS; }
 
@@ -52,27 +53,29 @@ uint first_own_key() { return own_team() * KEY_BLOCKS * MATRIX_COLUMNS; }
 void fetch_keys(CacheHead head, KeyTile tile) {
   uint first_chunk = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS +
                      extract_bits(row_of_element(RIGHT_LAYOUT, 0), ~element_row_bits());
-  UNROLLED(block, KEY_BLOCKS) UNROLLED(column, RIGHT_LANE_COLUMNS) {
-    uint in_block = column_of_element(RIGHT_LAYOUT, right_element(0, column));
-    uint key = readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
-    UNROLLED(run, KEY_RUNS) {
-      fetched_keys[block][column][run] =
-          fetch_key_chunk(head, key, PADDED_HEAD_DIM, first_chunk, run * KEY_RUN_CHUNKS);
+  UNROLLED(block, KEY_BLOCKS)
+    UNROLLED(column, RIGHT_LANE_COLUMNS) {
+      uint in_block = column_of_element(RIGHT_LAYOUT, right_element(0, column));
+      uint key = readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
+      UNROLLED(run, KEY_RUNS) {
+        fetched_keys[block][column][run] =
+            fetch_key_chunk(head, key, PADDED_HEAD_DIM, first_chunk, run * KEY_RUN_CHUNKS);
+      }
     }
-  }
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
   uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS +
                      extract_bits(column_of_element(RIGHT_LAYOUT, 0), ~element_column_bits());
-  UNROLLED(block, KEY_BLOCKS) UNROLLED(row, RIGHT_LANE_ROWS) {
-    uint in_block = row_of_element(RIGHT_LAYOUT, right_element(row, 0));
-    uint key = readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
-    UNROLLED(run, VALUE_RUNS) {
-      fetched_values[block][row][run] =
-          fetch_value_chunk(head, key, PADDED_VALUE_DIM, first_chunk, run * VALUE_RUN_CHUNKS);
+  UNROLLED(block, KEY_BLOCKS)
+    UNROLLED(row, RIGHT_LANE_ROWS) {
+      uint in_block = row_of_element(RIGHT_LAYOUT, right_element(row, 0));
+      uint key = readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
+      UNROLLED(run, VALUE_RUNS) {
+        fetched_values[block][row][run] =
+            fetch_value_chunk(head, key, PADDED_VALUE_DIM, first_chunk, run * VALUE_RUN_CHUNKS);
+      }
     }
-  }
 }
 
 Operand cached_operand(RawChunk raw, uint channel) {
@@ -84,43 +87,51 @@ float load_queries(Row row) {
   float unit = load_query_chunks(row, chunks);
   uint region = region_of(gl_SubgroupID);
   UNROLLED(block, HEAD_BLOCKS) {
-    exchange[region + owned_row() * ROW_PITCH + block * BLOCK_CHUNKS + owned_chunk()] = chunks[block];
+    exchange[region + owned_row() * ROW_PITCH + block * BLOCK_CHUNKS + owned_chunk()] =
+        chunks[block];
   }
   subgroupBarrier();
-  UNROLLED(block, HEAD_BLOCKS) UNROLLED(element, 8) {
-    uint column = column_of_element(LEFT_LAYOUT, element);
-    uint chunk = block / KEY_RUN_BLOCKS * KEY_RUN_CHUNKS + extract_bits(column, ~element_row_bits());
-    uint channel = block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + extract_bits(column, element_row_bits());
-    uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
-    queries[block][element] = operand_in(exchange[vector][channel / 2] >> (channel % 2 * 16), 0);
-  }
+  UNROLLED(block, HEAD_BLOCKS)
+    UNROLLED(element, 8) {
+      uint column = column_of_element(LEFT_LAYOUT, element);
+      uint chunk =
+          block / KEY_RUN_BLOCKS * KEY_RUN_CHUNKS + extract_bits(column, ~element_row_bits());
+      uint channel =
+          block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + extract_bits(column, element_row_bits());
+      uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
+      queries[block][element] = operand_in(exchange[vector][channel / 2] >> (channel % 2 * 16), 0);
+    }
   subgroupBarrier();
   return unit;
 }
 
 void multiply_keys() {
   UNROLLED(block, KEY_BLOCKS) products[block] = SumMatrix(0);
-  UNROLLED(channel_block, HEAD_BLOCKS) UNROLLED(block, KEY_BLOCKS) {
-    RightMatrix keys;
-    UNROLLED(row, RIGHT_LANE_ROWS) UNROLLED(column, RIGHT_LANE_COLUMNS) {
-      keys[right_element(row, column)] =
-          cached_operand(fetched_keys[block][column][channel_block / KEY_RUN_BLOCKS],
-                         channel_block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + row);
+  UNROLLED(channel_block, HEAD_BLOCKS)
+    UNROLLED(block, KEY_BLOCKS) {
+      RightMatrix keys;
+      UNROLLED(row, RIGHT_LANE_ROWS)
+        UNROLLED(column, RIGHT_LANE_COLUMNS) {
+          keys[right_element(row, column)] =
+              cached_operand(fetched_keys[block][column][channel_block / KEY_RUN_BLOCKS],
+                             channel_block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + row);
+        }
+      products[block] = coopMatMulAdd(queries[channel_block], keys, products[block]);
     }
-    products[block] = coopMatMulAdd(queries[channel_block], keys, products[block]);
-  }
 }
 
 void accumulate_values() {
-  UNROLLED(key_block, KEY_BLOCKS) UNROLLED(block, VALUE_BLOCKS) {
-    RightMatrix values;
-    UNROLLED(row, RIGHT_LANE_ROWS) UNROLLED(column, RIGHT_LANE_COLUMNS) {
-      values[right_element(row, column)] =
-          cached_operand(fetched_values[key_block][row][block / VALUE_RUN_BLOCKS],
-                         block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
+  UNROLLED(key_block, KEY_BLOCKS)
+    UNROLLED(block, VALUE_BLOCKS) {
+      RightMatrix values;
+      UNROLLED(row, RIGHT_LANE_ROWS)
+        UNROLLED(column, RIGHT_LANE_COLUMNS) {
+          values[right_element(row, column)] =
+              cached_operand(fetched_values[key_block][row][block / VALUE_RUN_BLOCKS],
+                             block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
+        }
+      weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
     }
-    weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
-  }
 }
 
 // A chunk of the owned row, back in order, from the run of matrices that a subgroup has written.
@@ -142,7 +153,8 @@ void store_rows(Work work, Row row) {
   publish_statistics();
   barrier();
   Statistics joined = NO_KEYS;
-  UNROLLED(team, TEAMS) joined.maximum = max(joined.maximum, owned_statistics(same_slice_in(team)).maximum);
+  UNROLLED(team, TEAMS)
+    joined.maximum = max(joined.maximum, owned_statistics(same_slice_in(team)).maximum);
   float factors[TEAMS];
   UNROLLED(team, TEAMS) {
     Statistics part = owned_statistics(same_slice_in(team));
@@ -156,7 +168,8 @@ void store_rows(Work work, Row row) {
     barrier();
     uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS + run * VALUE_RUN_CHUNKS;
     [[dont_unroll]] for (uint chunk = own_team() * BLOCK_CHUNKS + owned_chunk();
-                         ending.is_stored && chunk < VALUE_RUN_CHUNKS; chunk += TEAMS * BLOCK_CHUNKS) {
+                         ending.is_stored && chunk < VALUE_RUN_CHUNKS;
+                         chunk += TEAMS * BLOCK_CHUNKS) {
       Chunk values = ZERO_CHUNK;
       UNROLLED(team, TEAMS) values += read_output_chunk(same_slice_in(team), chunk) * factors[team];
       store_values(ending, first_chunk + chunk, values * exp2(-WEIGHT_HEADROOM));
@@ -178,7 +191,8 @@ void main() {
   }
   start_softmax(load_queries(row));
 
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(walk, tile)) {
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
+                       tile = next_tile(walk, tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
     multiply_keys();
     fetch_keys(head, next_tile(walk, tile));

@@ -16,10 +16,10 @@ const uint KEY_LANES = WORKGROUP_THREADS / VALUE_CHUNKS;
 const uint REDUCERS = 8;  // Threads that share a row in the first step of a reduction.
 const uint FETCHES_IN_FLIGHT = 4;
 
-shared vec4 row_tile[ROW_TILE_VECTORS];            // The queries.
-shared float exchange[4 * EXCHANGE_VECTORS];       // [row][thread]: scores, weights, then sums.
-shared float reduced[4 * STATISTICS_VECTORS];      // [row][reducer]
-shared vec4 value_tile[VALUE_TILE_VECTORS];        // One row's sums from every thread.
+shared vec4 row_tile[ROW_TILE_VECTORS];        // The queries.
+shared float exchange[4 * EXCHANGE_VECTORS];   // [row][thread]: scores, weights, then sums.
+shared float reduced[4 * STATISTICS_VECTORS];  // [row][reducer]
+shared vec4 value_tile[VALUE_TILE_VECTORS];    // One row's sums from every thread.
 
 ScoreTerms terms[TILE_ROWS];
 float scores[TILE_ROWS];
@@ -40,19 +40,22 @@ void stage_queries(Work work) {
 }
 
 void score_tile(CacheHead head, KeyTile tile) {
-  const uint PADDED_CHUNKS = (HEAD_CHUNKS + FETCHES_IN_FLIGHT - 1) / FETCHES_IN_FLIGHT * FETCHES_IN_FLIGHT;
+  const uint PADDED_CHUNKS =
+      (HEAD_CHUNKS + FETCHES_IN_FLIGHT - 1) / FETCHES_IN_FLIGHT * FETCHES_IN_FLIGHT;
   uint key = readable_key(tile, gl_LocalInvocationIndex);
   vec4 products[TILE_ROWS];
   UNROLLED(row, TILE_ROWS) products[row] = vec4(0);
   [[dont_unroll]] for (uint first = 0; first < HEAD_CHUNKS; first += FETCHES_IN_FLIGHT) {
     RawChunk fetched[FETCHES_IN_FLIGHT];
-    UNROLLED(i, FETCHES_IN_FLIGHT) fetched[i] = fetch_key_chunk(head, key, PADDED_CHUNKS * 8, first, i);
+    UNROLLED(i, FETCHES_IN_FLIGHT)
+      fetched[i] = fetch_key_chunk(head, key, PADDED_CHUNKS * 8, first, i);
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       if (PADDED_CHUNKS == HEAD_CHUNKS || first + i < HEAD_CHUNKS) {
         Chunk channels = widen_cached(fetched[i]);
-        UNROLLED(row, TILE_ROWS) UNROLLED(part, 2) {
-          products[row] += channels[part] * row_tile[2 * (row * HEAD_CHUNKS + first + i) + part];
-        }
+        UNROLLED(row, TILE_ROWS)
+          UNROLLED(part, 2) {
+            products[row] += channels[part] * row_tile[2 * (row * HEAD_CHUNKS + first + i) + part];
+          }
       }
     }
   }
@@ -64,7 +67,8 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
-    if (!contains(visible_keys(work, terms[row].position), tile.first_key + gl_LocalInvocationIndex)) {
+    if (!contains(visible_keys(work, terms[row].position),
+                  tile.first_key + gl_LocalInvocationIndex)) {
       scores[row] = MINUS_INFINITY;
     }
   }
@@ -79,7 +83,8 @@ void reduce_rows(bool takes_maximum) {
   if (thread < TILE_ROWS * REDUCERS) {
     uint start = thread / REDUCERS * TILE_KEYS + thread % REDUCERS;
     float value = exchange[start];
-    for (uint i = REDUCERS; i < TILE_KEYS; i += REDUCERS) value = combine(value, exchange[start + i], takes_maximum);
+    for (uint i = REDUCERS; i < TILE_KEYS; i += REDUCERS)
+      value = combine(value, exchange[start + i], takes_maximum);
     reduced[thread] = value;
   }
   barrier();
@@ -109,7 +114,8 @@ void update_softmax() {
 void accumulate_values(CacheHead head, KeyTile tile) {
   // The threads left over after the last whole key lane have nothing to do.
   uint end = own_key_lane() < KEY_LANES ? min(TILE_KEYS, tile.walk_end - tile.first_key) : 0;
-  [[dont_unroll]] for (uint first = own_key_lane(); first < end; first += FETCHES_IN_FLIGHT * KEY_LANES) {
+  [[dont_unroll]] for (uint first = own_key_lane(); first < end;
+                       first += FETCHES_IN_FLIGHT * KEY_LANES) {
     RawChunk fetched[FETCHES_IN_FLIGHT];
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       uint key = readable_key(tile, min(first + i * KEY_LANES, TILE_KEYS - 1));
@@ -130,7 +136,8 @@ void store_rows(Work work) {
   reduce_rows(false);
   [[dont_unroll]] for (uint row = 0; row < TILE_ROWS; ++row) {
     Statistics whole = Statistics(statistics[0].maximum, read_reduced(row, false));
-    UNROLLED(part, 2) value_tile[part * WORKGROUP_THREADS + gl_LocalInvocationIndex] = weighted_values[0][part];
+    UNROLLED(part, 2)
+      value_tile[part * WORKGROUP_THREADS + gl_LocalInvocationIndex] = weighted_values[0][part];
     // The other rows move up, so that no index into the registers varies.
     UNROLLED(later, TILE_ROWS - 1) {
       statistics[later] = statistics[later + 1];
@@ -142,7 +149,8 @@ void store_rows(Work work) {
       for (uint thread = own_chunk(); thread < KEY_LANES * VALUE_CHUNKS; thread += VALUE_CHUNKS) {
         values += Chunk(value_tile[thread], value_tile[WORKGROUP_THREADS + thread]);
       }
-      store_values(end_row(work, find_row(work, row), whole, own_chunk() == 0), own_chunk(), values);
+      store_values(end_row(work, find_row(work, row), whole, own_chunk() == 0), own_chunk(),
+                   values);
     }
     barrier();
   }
@@ -160,7 +168,8 @@ void main() {
   }
   barrier();
 
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(walk, tile)) {
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
+                       tile = next_tile(walk, tile)) {
     score_tile(head, tile);
     if (tile.on_boundary) hide_invisible_keys(work, tile);
     update_softmax();

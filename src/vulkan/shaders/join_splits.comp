@@ -34,7 +34,8 @@ void absorb_own_splits(Row row, uint chunk, uint lane) {
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       uint split = min(first + i * lanes, splits - 1);
       pairs[i] = StoredStatistics(partial_address(call.partial_statistics, row, split)).pair;
-      values[i] = load_chunk(partial_address(call.partial_values, row, split), partial_format(), chunk);
+      values[i] =
+          load_chunk(partial_address(call.partial_values, row, split), partial_format(), chunk);
     }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       if (first + i * lanes < splits) absorb_split(Statistics(pairs[i].x, pairs[i].y), values[i]);
@@ -53,8 +54,9 @@ void absorb_other_lanes(uint lane) {
     barrier();
     uint other = thread + distance * VALUE_CHUNKS;
     if (lane < distance && other < WORKGROUP_THREADS) {
-      absorb_split(Statistics(exchange[other].x, exchange[other].y),
-                   Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]));
+      absorb_split(
+          Statistics(exchange[other].x, exchange[other].y),
+          Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]));
     }
   }
 }
@@ -70,5 +72,6 @@ void main() {
 
   if (has_row) absorb_own_splits(row, chunk, lane);
   absorb_other_lanes(lane);
-  if (has_row && lane == 0) store_values(end_whole_row(row, statistics, chunk == 0), chunk, weighted_values);
+  if (has_row && lane == 0)
+    store_values(end_whole_row(row, statistics, chunk == 0), chunk, weighted_values);
 }

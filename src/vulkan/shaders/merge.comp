@@ -34,6 +34,7 @@ void main() {
               row_format(call.result.values, call.value_dim), chunk,
               weighted_values * normalizer(statistics));
   if (chunk == 0 && is_given(call.result.lse)) {
-    Word(row_address(call.result.lse, entry, head, token)).bits = floatBitsToUint(log_sum_exp(statistics));
+    Word(row_address(call.result.lse, entry, head, token)).bits =
+        floatBitsToUint(log_sum_exp(statistics));
   }
 }

@@ -84,24 +84,26 @@ float load_queries(Row row) {
 void multiply_keys() {
   uint slice_start = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS;
   UNROLLED(block, KEY_BLOCKS) products[block] = SumMatrix(0);
-  UNROLLED(channel_block, HEAD_BLOCKS) UNROLLED(block, KEY_BLOCKS) {
-    RightMatrix keys;
-    coopMatLoad(keys, key_tile,
-                slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
-                KEY_PITCH, COLUMN_MAJOR);
-    products[block] = coopMatMulAdd(queries[channel_block], keys, products[block]);
-  }
+  UNROLLED(channel_block, HEAD_BLOCKS)
+    UNROLLED(block, KEY_BLOCKS) {
+      RightMatrix keys;
+      coopMatLoad(keys, key_tile,
+                  slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
+                  KEY_PITCH, COLUMN_MAJOR);
+      products[block] = coopMatMulAdd(queries[channel_block], keys, products[block]);
+    }
 }
 
 void accumulate_values() {
   uint slice_start = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS;
-  UNROLLED(key_block, KEY_BLOCKS) UNROLLED(block, VALUE_BLOCKS) {
-    RightMatrix values;
-    coopMatLoad(values, value_tile,
-                slice_start + key_block * MATRIX_COLUMNS * VALUE_PITCH + block * BLOCK_CHUNKS,
-                VALUE_PITCH, ROW_MAJOR);
-    weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
-  }
+  UNROLLED(key_block, KEY_BLOCKS)
+    UNROLLED(block, VALUE_BLOCKS) {
+      RightMatrix values;
+      coopMatLoad(values, value_tile,
+                  slice_start + key_block * MATRIX_COLUMNS * VALUE_PITCH + block * BLOCK_CHUNKS,
+                  VALUE_PITCH, ROW_MAJOR);
+      weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
+    }
 }
 
 void store_rows(Work work, Row row) {
@@ -126,7 +128,8 @@ void main() {
   if (is_valid(first_tile(walk))) fetch_keys(head, first_tile(walk));
   start_softmax(load_queries(row));
 
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(walk, tile)) {
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
+                       tile = next_tile(walk, tile)) {
     stage_keys();
     barrier();
     fetch_values(head, tile);

@@ -35,14 +35,17 @@ Chunk weighted_values[THREAD_ROWS][VALUE_STEPS];
 uint own_column() { return gl_LocalInvocationIndex % THREAD_COLUMNS; }
 uint tile_row(uint row) { return row * THREADS_DOWN + gl_LocalInvocationIndex / THREAD_COLUMNS; }
 uint tile_key(uint column, uint key) { return key * THREAD_COLUMNS + column; }
-uint staged_row(uint fetch) { return fetch * ROWS_PER_FETCH + gl_LocalInvocationIndex / STEP_CHUNKS; }
+uint staged_row(uint fetch) {
+  return fetch * ROWS_PER_FETCH + gl_LocalInvocationIndex / STEP_CHUNKS;
+}
 
 void stage_queries_and_keys(CacheHead head, KeyTile tile, uint step) {
   const uint PADDED_DIM = HEAD_STEPS * STEP_CHUNKS * 8;
   uint in_step = gl_LocalInvocationIndex % STEP_CHUNKS, chunk = step * STEP_CHUNKS + in_step;
   UNROLLED(fetch, QUERY_FETCHES) {
     if (staged_row(fetch) < TILE_ROWS) {
-      RawChunk raw = fetch_padded_chunk(staged_queries[fetch], query_format(), PADDED_DIM, chunk, 0);
+      RawChunk raw =
+          fetch_padded_chunk(staged_queries[fetch], query_format(), PADDED_DIM, chunk, 0);
       Chunk query = widen(raw, Q_FORMAT);
       UNROLLED(i, 2) row_tile[staged_row(fetch) * ROW_PITCH + 2 * in_step + i] = query[i];
     }
@@ -50,7 +53,8 @@ void stage_queries_and_keys(CacheHead head, KeyTile tile, uint step) {
   UNROLLED(fetch, (TILE_KEYS + ROWS_PER_FETCH - 1) / ROWS_PER_FETCH) {
     uint key = staged_row(fetch);
     if (key < TILE_KEYS) {
-      Chunk values = widen_cached(fetch_key_chunk(head, readable_key(tile, key), PADDED_DIM, chunk, 0));
+      Chunk values =
+          widen_cached(fetch_key_chunk(head, readable_key(tile, key), PADDED_DIM, chunk, 0));
       UNROLLED(i, 2) key_tile[key * KEY_PITCH + 2 * in_step + i] = values[i];
     }
   }
@@ -61,7 +65,8 @@ float add_dot(float sum, vec4 a, vec4 b) {
 }
 
 void score_tile(CacheHead head, KeyTile tile) {
-  UNROLLED(row, THREAD_ROWS) UNROLLED(key, THREAD_KEYS) scores[row][key] = 0;
+  UNROLLED(row, THREAD_ROWS)
+    UNROLLED(key, THREAD_KEYS) scores[row][key] = 0;
   [[dont_unroll]] for (uint step = 0; step < HEAD_STEPS; ++step) {
     barrier();
     stage_queries_and_keys(head, tile, step);
@@ -71,13 +76,16 @@ void score_tile(CacheHead head, KeyTile tile) {
       UNROLLED(row, THREAD_ROWS) queries[row] = row_tile[tile_row(row) * ROW_PITCH + vector];
       UNROLLED(key, THREAD_KEYS) {
         vec4 channels = key_tile[tile_key(own_column(), key) * KEY_PITCH + vector];
-        UNROLLED(row, THREAD_ROWS) scores[row][key] = add_dot(scores[row][key], queries[row], channels);
+        UNROLLED(row, THREAD_ROWS)
+          scores[row][key] = add_dot(scores[row][key], queries[row], channels);
       }
     }
   }
-  UNROLLED(row, THREAD_ROWS) UNROLLED(key, THREAD_KEYS) {
-    scores[row][key] = scaled_score(scores[row][key], terms[row], tile, tile_key(own_column(), key));
-  }
+  UNROLLED(row, THREAD_ROWS)
+    UNROLLED(key, THREAD_KEYS) {
+      scores[row][key] =
+          scaled_score(scores[row][key], terms[row], tile, tile_key(own_column(), key));
+    }
 }
 
 void hide_invisible_keys(Work work, KeyTile tile) {
@@ -101,11 +109,14 @@ void update_softmax() {
   barrier();
   UNROLLED(row, THREAD_ROWS) {
     float maximum = LOWEST_FLOAT;
-    UNROLLED(column, THREAD_COLUMNS) maximum = max(maximum, exchange[tile_row(row) * THREAD_COLUMNS + column]);
+    UNROLLED(column, THREAD_COLUMNS)
+      maximum = max(maximum, exchange[tile_row(row) * THREAD_COLUMNS + column]);
     float factor = relative_weight(statistics[row].maximum, maximum), sum = 0;
     UNROLLED(quad, THREAD_KEYS / 4) {
-      vec4 weights = vec4(relative_weight(scores[row][4 * quad], maximum), relative_weight(scores[row][4 * quad + 1], maximum),
-                          relative_weight(scores[row][4 * quad + 2], maximum), relative_weight(scores[row][4 * quad + 3], maximum));
+      vec4 weights = vec4(relative_weight(scores[row][4 * quad], maximum),
+                          relative_weight(scores[row][4 * quad + 1], maximum),
+                          relative_weight(scores[row][4 * quad + 2], maximum),
+                          relative_weight(scores[row][4 * quad + 3], maximum));
       sum += weights.x + weights.y + weights.z + weights.w;
       row_tile[tile_row(row) * ROW_PITCH + quad * THREAD_COLUMNS + own_column()] = weights;
     }
@@ -117,8 +128,9 @@ void update_softmax() {
 void stage_values(CacheHead head, KeyTile tile, uint step) {
   UNROLLED(fetch, TILE_KEYS / THREADS_DOWN) {
     uint key = tile_row(fetch);
-    Chunk values = widen_cached(fetch_value_chunk(head, readable_key(tile, key), VALUE_STEPS * THREAD_COLUMNS * 8,
-                                                  own_column(), step * THREAD_COLUMNS));
+    Chunk values = widen_cached(fetch_value_chunk(head, readable_key(tile, key),
+                                                  VALUE_STEPS * THREAD_COLUMNS * 8, own_column(),
+                                                  step * THREAD_COLUMNS));
     UNROLLED(i, 2) key_tile[key * VALUE_PITCH + i * THREAD_COLUMNS + own_column()] = values[i];
   }
 }
@@ -146,7 +158,8 @@ void accumulate_values(CacheHead head, KeyTile tile) {
 Chunk pop_weighted_values() {
   Chunk first = weighted_values[0][0];
   UNROLLED(i, THREAD_ROWS * VALUE_STEPS - 1) {
-    weighted_values[i / VALUE_STEPS][i % VALUE_STEPS] = weighted_values[(i + 1) / VALUE_STEPS][(i + 1) % VALUE_STEPS];
+    weighted_values[i / VALUE_STEPS][i % VALUE_STEPS] =
+        weighted_values[(i + 1) / VALUE_STEPS][(i + 1) % VALUE_STEPS];
   }
   return first;
 }
@@ -154,7 +167,8 @@ Chunk pop_weighted_values() {
 void store_rows(Work work) {
   barrier();
   UNROLLED(row, THREAD_ROWS) {
-    row_tile[tile_row(row) * ROW_PITCH + own_column()] = vec4(statistics[row].maximum, statistics[row].sum, 0, 0);
+    row_tile[tile_row(row) * ROW_PITCH + own_column()] =
+        vec4(statistics[row].maximum, statistics[row].sum, 0, 0);
   }
   barrier();
   [[dont_unroll]] for (uint row = 0; row < THREAD_ROWS; ++row) {
@@ -172,14 +186,16 @@ void main() {
   Work work = find_work();
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
-  UNROLLED(fetch, QUERY_FETCHES) staged_queries[fetch] = row_address(call.q, find_row(work, staged_row(fetch)));
+  UNROLLED(fetch, QUERY_FETCHES)
+    staged_queries[fetch] = row_address(call.q, find_row(work, staged_row(fetch)));
   UNROLLED(row, THREAD_ROWS) {
     terms[row] = score_terms(find_row(work, tile_row(row)));
     statistics[row] = NO_KEYS;
     UNROLLED(step, VALUE_STEPS) weighted_values[row][step] = ZERO_CHUNK;
   }
 
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(walk, tile)) {
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
+                       tile = next_tile(walk, tile)) {
     score_tile(head, tile);
     if (tile.on_boundary) hide_invisible_keys(work, tile);
     update_softmax();

@@ -33,7 +33,8 @@ void main() {
   coopMatLoad(left, numbered_cells, 2 * LANES, BLOCK_CHUNKS, ROW_MAJOR);
   coopMatLoad(right, numbered_cells, 2 * LANES, BLOCK_CHUNKS, ROW_MAJOR);
   if (sum.length() != 8 || left.length() != 8 || right.length() != 8) {
-    UNROLLED(table, 4) UNROLLED(element, 8) report(table, element, -1.0);
+    UNROLLED(table, 4)
+      UNROLLED(element, 8) report(table, element, -1.0);
     return;
   }
 

@@ -49,7 +49,8 @@ float score_unit(uint row) { return MODIFIES_SCORES != 0 ? 1.0 : product_units[r
 void start_softmax(float owned_unit) {
   UNROLLED(row, LANE_ROWS) {
     product_units[row] = owned_unit;
-    if (RESCALES_QUERIES) product_units[row] = subgroupShuffle(owned_unit, owner_of(matrix_row(row)));
+    if (RESCALES_QUERIES)
+      product_units[row] = subgroupShuffle(owned_unit, owner_of(matrix_row(row)));
     maxima[row] = LOWEST_FLOAT;
     lane_sums[row] = 0;
   }
@@ -98,30 +99,34 @@ void modify_scores(ScoreTerms owned_terms, KeyTile tile, uint first_in_tile) {
     ScoreTerms terms = ScoreTerms(subgroupShuffle(owned_terms.mask_row, owner),
                                   subgroupShuffle(owned_terms.slope, owner),
                                   subgroupShuffle(owned_terms.position, owner));
-    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
-      uint key = readable_key(tile, first_in_tile + key_of(block, column));
-      SCORE(block, row, column) =
-          modify_score(SCORE(block, row, column) * product_units[row], terms, key);
-    }
+    UNROLLED(block, KEY_BLOCKS)
+      UNROLLED(column, LANE_COLUMNS) {
+        uint key = readable_key(tile, first_in_tile + key_of(block, column));
+        SCORE(block, row, column) =
+            modify_score(SCORE(block, row, column) * product_units[row], terms, key);
+      }
   }
 }
 
 void hide_invisible_keys(Work work, Row owned, KeyTile tile, uint first_in_tile) {
   UNROLLED(row, LANE_ROWS) {
-    KeyRange visible = visible_keys(work, subgroupShuffle(owned.position, owner_of(matrix_row(row))));
-    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
-      if (!contains(visible, tile.first_key + first_in_tile + key_of(block, column))) {
-        SCORE(block, row, column) = MINUS_INFINITY;
+    KeyRange visible =
+        visible_keys(work, subgroupShuffle(owned.position, owner_of(matrix_row(row))));
+    UNROLLED(block, KEY_BLOCKS)
+      UNROLLED(column, LANE_COLUMNS) {
+        if (!contains(visible, tile.first_key + first_in_tile + key_of(block, column))) {
+          SCORE(block, row, column) = MINUS_INFINITY;
+        }
       }
-    }
   }
 }
 
 void rescale_weighted_values(uint row, float factor) {
   if (LANES_KNOWN != 0) {
-    UNROLLED(block, VALUE_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
-      weighted_values[block][sum_element(row, column)] *= factor;
-    }
+    UNROLLED(block, VALUE_BLOCKS)
+      UNROLLED(column, LANE_COLUMNS) {
+        weighted_values[block][sum_element(row, column)] *= factor;
+      }
   } else {
     SumMatrix factors = sum_matrix_of(Chunk(vec4(factor), vec4(factor)));
     UNROLLED(block, VALUE_BLOCKS) weighted_values[block] = weighted_values[block] * factors;
@@ -140,9 +145,10 @@ void narrow_weights(uint block) {
 void update_softmax() {
   UNROLLED(row, LANE_ROWS) {
     float maximum = maxima[row];
-    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
-      maximum = max(maximum, SCORE(block, row, column));
-    }
+    UNROLLED(block, KEY_BLOCKS)
+      UNROLLED(column, LANE_COLUMNS) {
+        maximum = max(maximum, SCORE(block, row, column));
+      }
     maximum = row_maximum(maximum);
     float exponent_unit = score_unit(row) * LOG2_E;
     // `precise` keeps the subtraction first; see relative_weight.
@@ -150,12 +156,13 @@ void update_softmax() {
     float factor = exp2(fall * exponent_unit);
     maxima[row] = maximum;
     lane_sums[row] *= factor;
-    UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS) {
-      precise float below = SCORE(block, row, column) - maximum;
-      float weight = exp2(fma(below, exponent_unit, WEIGHT_HEADROOM));
-      SCORE(block, row, column) = weight;
-      lane_sums[row] += weight;
-    }
+    UNROLLED(block, KEY_BLOCKS)
+      UNROLLED(column, LANE_COLUMNS) {
+        precise float below = SCORE(block, row, column) - maximum;
+        float weight = exp2(fma(below, exponent_unit, WEIGHT_HEADROOM));
+        SCORE(block, row, column) = weight;
+        lane_sums[row] += weight;
+      }
     rescale_weighted_values(row, factor);
   }
   UNROLLED(block, KEY_BLOCKS) narrow_weights(block);
@@ -177,8 +184,8 @@ Statistics owned_statistics(uint subgroup) {
   return Statistics(published.x, published.y);
 }
 
-// Writes the first `count` blocks, and moves the others up. That way the code that stores the result
-// can be a loop, while no index into the matrices varies.
+// Writes the first `count` blocks, and moves the others up. That way the code that stores the
+// result can be a loop, while no index into the matrices varies.
 void pop_weighted_values(uint start, uint count) {
   UNROLLED(block, VALUE_BLOCKS) {
     if (block < count) {

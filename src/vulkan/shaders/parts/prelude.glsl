@@ -1,5 +1,5 @@
-// What every kernel starts with. A matrix kernel is compiled with MATRIX_F16 or MATRIX_BF16 defined;
-// the others need nothing from a device but buffer addresses.
+// What every kernel starts with. A matrix kernel is compiled with MATRIX_F16 or MATRIX_BF16
+// defined; the others need nothing from a device but buffer addresses.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require

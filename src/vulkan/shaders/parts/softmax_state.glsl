@@ -11,10 +11,12 @@ const Statistics NO_KEYS = Statistics(LOWEST_FLOAT, 0.0);
 // The difference comes first: a product with a huge score would round by more than exp can take.
 float relative_weight(float score, float maximum) { return exp2((score - maximum) * LOG2_E); }
 
-// Adds the keys of `other`, and returns the factors for the sums of values kept with each of the two.
+// Adds the keys of `other`, and returns the factors for the sums of values kept with each of the
+// two.
 vec2 absorb(inout Statistics own, Statistics other) {
   float maximum = max(own.maximum, other.maximum);
-  vec2 factors = vec2(relative_weight(own.maximum, maximum), relative_weight(other.maximum, maximum));
+  vec2 factors =
+      vec2(relative_weight(own.maximum, maximum), relative_weight(other.maximum, maximum));
   own = Statistics(maximum, own.sum * factors.x + other.sum * factors.y);
   return factors;
 }

@@ -30,8 +30,8 @@ KeyRange share_of(KeyRange keys, uint split) {
 
 KeyWalk plan_walk(Work work) {
   uint first_token = work.first_row / call.sizes.group_size;
-  uint end_token = min(divide_up(work.first_row + TILE_ROWS, call.sizes.group_size),
-                       work.entry.q_length);
+  uint end_token =
+      min(divide_up(work.first_row + TILE_ROWS, call.sizes.group_size), work.entry.q_length);
   KeyRange first = visible_keys(work, work.entry.query_offset + int(first_token));
   KeyRange last = visible_keys(work, work.entry.query_offset + int(end_token) - 1);
   KeyRange keys = first_token < end_token ? KeyRange(first.begin, last.end) : KeyRange(0, 0);

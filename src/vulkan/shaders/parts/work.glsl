@@ -74,8 +74,8 @@ struct Row {
 };
 
 Row row_of(Entry entry, uint head, uint token) {
-  return Row(entry.index, head, min(token, call.sizes.q_length - 1), entry.query_offset + int(token),
-             token < call.sizes.q_length, token >= entry.q_length);
+  return Row(entry.index, head, min(token, call.sizes.q_length - 1),
+             entry.query_offset + int(token), token < call.sizes.q_length, token >= entry.q_length);
 }
 
 Row find_row(Work work, uint row_in_tile) {
