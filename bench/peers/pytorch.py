@@ -90,7 +90,7 @@ class TorchAttention:
         return replay
 
     def read_row(self, row: RowIndex) -> NDArray[Any]:
-        return self._output[row.batch, row.head, row.token].float().cpu().numpy()
+        return np.asarray(self._output[row.batch, row.head, row.token].float().cpu().numpy())
 
 
 def _upload(tensor: PooledTensor, device: torch.device) -> torch.Tensor:
