@@ -123,8 +123,7 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
   const Device device(common.device_options());
   progress("{}\n", to_text(device.info()));
   // At full size a software driver would take hours over the standard workloads.
-  const bool is_small =
-      arguments.small || (device.info().is_software && arguments.workloads.empty());
+  const bool is_small = arguments.small || (device.info().is_software && !arguments.has_own_shape);
   if (is_small) progress("The shapes are shrunk, so the times say little.\n");
   const Method& method = is_small ? small_method : full_method;
   const std::vector<Workload>& workloads =
@@ -134,7 +133,8 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
 
   Json rows = Json::array();
   for (const Workload& listed : workloads) {
-    const Workload workload = is_small ? shrunk(listed) : listed;
+    Workload workload = is_small ? shrunk(listed) : listed;
+    workload.dtype = arguments.dtype.value_or(workload.dtype);
     static_cast<void>(
         device.explain(signature_of(workload)));  // Validates it before memory is taken.
     core::require(visible_pairs(workload) > 0, "the workload has nothing to compute");

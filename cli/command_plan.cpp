@@ -25,7 +25,9 @@ Json to_json(const core::Explanation& explanation, const std::string& target) {
 }  // namespace
 
 int show_plan(const Common& common, const PlanArguments& arguments) {
-  Attend attend = signature_of(arguments.workload);
+  Workload workload = arguments.workload;
+  workload.dtype = arguments.dtype.value_or(workload.dtype);
+  Attend attend = signature_of(workload);
   attend.tuning = arguments.tuning;
   attend.tuning.tunables = arguments.tunables.c_str();
   const core::Operation call = core::validate(detail::header(attend));

@@ -66,6 +66,9 @@ Attend describe_call(const RunArguments& arguments, const std::map<std::string, 
   for (const Input& input : inputs) {
     const auto found = arrays.find(input.name);
     if (found == arrays.end()) continue;
+    // Masks are often filled with the lowest double, and -inf means the same to them.
+    core::require(!found->second.had_values_below_f32 || input.member == &Attend::mask,
+                  "{} holds a value below the range of f32", input.name);
     const Tensor view = found->second.view();
     core::require(!input.follows_layout || view.rank == 4,
                   "{} has the shape [{}], but must have the four axes {}", input.name,

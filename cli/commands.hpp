@@ -43,6 +43,7 @@ int run_files(const Common& common, const RunArguments& arguments);
 
 struct PlanArguments {
   Workload workload;
+  std::optional<foveal_dtype> dtype;
   std::string profile;
   std::string tunables;
   foveal_tuning tuning{};
@@ -60,6 +61,8 @@ int check_device(const Common& common, const CheckArguments& arguments);
 
 struct BenchArguments {
   std::vector<Workload> workloads;
+  bool has_own_shape = false;
+  std::optional<foveal_dtype> dtype;
   std::vector<std::string> tunables;
   foveal_tuning tuning{};
   bool small = false;

@@ -74,7 +74,7 @@ void add_forcing(CLI::App& command, foveal_tuning& tuning) {
   command.add_option("--key-splits", tuning.key_splits, "Force the number of splits");
 }
 
-CLI::App* add_shape(CLI::App& command, Workload& workload) {
+CLI::App* add_shape(CLI::App& command, Workload& workload, std::optional<foveal_dtype>& dtype) {
   CLI::App* shape = command.add_option_group("A shape of your own");
   shape->add_option("--batch", workload.batch)->capture_default_str();
   shape->add_option("--q-heads", workload.q_heads)->capture_default_str();
@@ -85,8 +85,9 @@ CLI::App* add_shape(CLI::App& command, Workload& workload) {
   shape->add_option("--value-dim", workload.value_dim, "The head size of V, if it differs");
   shape->add_flag("--causal", workload.causal);
   shape->add_option("--window", workload.window);
-  add_choice(*shape, "--dtype", float_names(), into<foveal_dtype>(workload.dtype),
-             "f16 by default");
+  for (CLI::Option* option : shape->get_options())
+    option->excludes(command.get_option("--workload"));
+  add_choice(command, "--dtype", float_names(), into<foveal_dtype>(dtype), "Of all tensors");
   return shape;
 }
 
@@ -125,10 +126,9 @@ void add_run(CLI::App& command, RunArguments& arguments) {
 }
 
 void add_plan(CLI::App& command, PlanArguments& arguments) {
-  CLI::Option* named = add_choice(command, "--workload", workload_names(),
-                                  into<Workload>(arguments.workload), "A standard shape");
-  for (CLI::Option* option : add_shape(command, arguments.workload)->get_options())
-    named->excludes(option);
+  add_choice(command, "--workload", workload_names(), into<Workload>(arguments.workload),
+             "A standard shape");
+  add_shape(command, arguments.workload, arguments.dtype);
   command
       .add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
       ->check(CLI::IsMember(plan::profile_names()))
@@ -181,14 +181,15 @@ int parse_and_run(int count, char** words) {
   CLI::App& bench_command =
       add_command("bench", "Time the standard workloads, or a shape of your own");
   add_bench(bench_command, bench);
-  const CLI::App* shape_options = add_shape(bench_command, own_shape);
+  const CLI::App* shape_options = add_shape(bench_command, own_shape, bench.dtype);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : error_status;
   }
 
-  if (shape_options->count_all() != 0) bench.workloads.push_back(own_shape);
+  bench.has_own_shape = shape_options->count_all() != 0;
+  if (bench.has_own_shape) bench.workloads = {own_shape};
   if (app.got_subcommand("run")) return run_files(common, run);
   if (app.got_subcommand("plan")) return show_plan(common, plan);
   if (app.got_subcommand("check")) return check_device(common, check);

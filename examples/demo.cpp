@@ -90,9 +90,9 @@ int run_demo(const char* path, const char* device_name) {
     Array found = Array::zeros(expected.dtype, expected.shape);
     layer.out.write(found.bytes.data(), found.bytes.size());
     // An idle GPU takes a while to come up to speed.
-    double seconds = 0;
-    for (double busy = 0; busy < 0.7; busy += std::max(seconds, 1e-4)) seconds = recording.run();
-    seconds = recording.run();
+    double busy_seconds = 0;
+    while (busy_seconds < 0.7) busy_seconds += std::max(recording.run(), 1e-4);
+    const double seconds = recording.run();
     layer.out.read(found.bytes.data(), found.bytes.size());
 
     const std::string plan = device.explain(calls.back());
@@ -104,6 +104,7 @@ int run_demo(const char* path, const char* device_name) {
   };
 
   std::vector<foveal::Attend> steps;
+  steps.reserve(static_cast<std::size_t>(tokens));
   for (std::int64_t token = 0; token < tokens; ++token)
     steps.push_back(decode_step(layer.whole, token));
   const bool prefill_agrees = show("Prefill:", {layer.whole});

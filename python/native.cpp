@@ -75,7 +75,7 @@ void bind_memory(nb::module_& module) {
     new (view) Tensor(buffer != nullptr ? buffer->tensor(dtype, shape, start)
                                         : foveal::tensor(pointer_to(start), dtype, shape));
     for (std::size_t axis = 0; axis < shape.size(); ++axis) view->strides[axis] = strides.at(axis);
-    view->exact_strides = true;
+    view->flags = FOVEAL_TENSOR_EXACT_STRIDES;
   };
   nb::class_<Tensor>(module, "View")
       .def(nb::init<>())

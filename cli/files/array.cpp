@@ -27,25 +27,26 @@ constexpr auto stored_types = std::to_array<StoredType>({
     {"i8", "I64", 8, FOVEAL_DTYPE_I32},
 });
 
-float narrow(double value) {
-  // Masks are often filled with the lowest double, which has to go on hiding keys.
-  if (value < std::numeric_limits<float>::lowest()) return -std::numeric_limits<float>::infinity();
-  core::require(std::isinf(value) || !(value > std::numeric_limits<float>::max()),
-                "it holds {}, which f32 cannot", value);
-  return static_cast<float>(value);
+float narrow(double value, Array& array) {
+  constexpr double largest = std::numeric_limits<float>::max();
+  if (!std::isfinite(value) || std::abs(value) <= largest) return static_cast<float>(value);
+  core::require(value < 0, "it holds {}, which f32 cannot", value);
+  array.had_values_below_f32 = true;
+  return -std::numeric_limits<float>::infinity();
 }
 
-std::int32_t narrow(std::int64_t value) {
+std::int32_t narrow(std::int64_t value, Array& /*array*/) {
   core::require(std::in_range<std::int32_t>(value), "it holds {}, which i32 cannot", value);
   return static_cast<std::int32_t>(value);
 }
 
 template <class Wide>
-void narrow_in_place(std::vector<std::byte>& bytes) {
+void narrow_in_place(Array& array) {
+  std::vector<std::byte>& bytes = array.bytes;
   for (std::size_t at = 0; at < bytes.size(); at += sizeof(Wide)) {
     Wide wide{};
     std::memcpy(&wide, &bytes[at], sizeof wide);
-    const auto narrowed = narrow(wide);
+    const auto narrowed = narrow(wide, array);
     std::memcpy(&bytes[at / 2], &narrowed, sizeof narrowed);
   }
   bytes.resize(bytes.size() / 2);
@@ -58,7 +59,8 @@ Array Array::zeros(foveal_dtype dtype, const Shape& shape) {
 }
 
 Tensor Array::view() const {
-  Tensor result = tensor(bytes.data(), dtype, shape);
+  Tensor result = tensor(dtype, shape);
+  result.host = bytes.data();
   std::int64_t stride = 1;
   for (std::size_t step = 0; step < shape.size(); ++step) {
     const std::size_t axis = is_fortran_order ? step : shape.size() - 1 - step;
@@ -90,9 +92,10 @@ std::uint64_t stored_bytes(const StoredType& type, const Shape& shape) {
 Array decode(const StoredType& type, Shape shape, std::vector<std::byte> bytes) {
   core::require(shape.size() <= FOVEAL_MAX_RANK, "it has {} axes, and the limit is {}",
                 shape.size(), FOVEAL_MAX_RANK);
-  if (type.size_bytes == 8 && type.dtype == FOVEAL_DTYPE_F32) narrow_in_place<double>(bytes);
-  if (type.size_bytes == 8 && type.dtype == FOVEAL_DTYPE_I32) narrow_in_place<std::int64_t>(bytes);
-  return {type.dtype, std::move(shape), false, std::move(bytes)};
+  Array array{type.dtype, std::move(shape), false, std::move(bytes)};
+  if (type.size_bytes == 8 && type.dtype == FOVEAL_DTYPE_F32) narrow_in_place<double>(array);
+  if (type.size_bytes == 8 && type.dtype == FOVEAL_DTYPE_I32) narrow_in_place<std::int64_t>(array);
+  return array;
 }
 
 }  // namespace foveal::files

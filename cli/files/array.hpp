@@ -14,6 +14,7 @@ struct Array {
   Shape shape;
   bool is_fortran_order = false;
   std::vector<std::byte> bytes;
+  bool had_values_below_f32 = false;  // They have become -inf.
 
   static Array zeros(foveal_dtype dtype, const Shape& shape);
   [[nodiscard]] Tensor view() const;

@@ -29,8 +29,7 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
                 offset, size_bytes_);
   std::vector<std::byte> bytes(count);
   stream_.seekg(static_cast<std::streamoff>(offset));
-  stream_.read(static_cast<char*>(static_cast<void*>(bytes.data())),
-               static_cast<std::streamsize>(count));
+  stream_.read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(count));
   core::require(stream_.good(), "{} cannot be read: {}", what, last_system_error());
   return bytes;
 }
@@ -75,7 +74,7 @@ void OutputFile::check() const {
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
-  stream_.write(static_cast<const char*>(static_cast<const void*>(bytes.data())),
+  stream_.write(reinterpret_cast<const char*>(bytes.data()),
                 static_cast<std::streamsize>(bytes.size()));
   stream_.flush();
   check();

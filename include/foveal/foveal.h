@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if !defined(FOVEAL_BUILDING_LIBRARY)
+#ifndef FOVEAL_BUILDING_LIBRARY
 #define FOVEAL_API
 #elif defined(_WIN32)
 #define FOVEAL_API __declspec(dllexport)
@@ -110,6 +110,12 @@ typedef FOVEAL_ENUM(foveal_dtype) {
   FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
 } foveal_dtype;
 
+typedef FOVEAL_ENUM(foveal_tensor_flag) {
+  /* Strides of all zeros repeat one element. Set it when the strides come from another library. */
+  FOVEAL_TENSOR_EXACT_STRIDES = 1,
+  FOVEAL_TENSOR_READ_ONLY = 2, /* Using it as an output is an error. */
+} foveal_tensor_flag;
+
 #define FOVEAL_MAX_RANK 4
 
 /* A view of a buffer or, for foveal_run only, of host memory. */
@@ -120,15 +126,15 @@ typedef struct foveal_tensor {
   foveal_dtype dtype;
   uint32_t rank;
   int64_t shape[FOVEAL_MAX_RANK];
-  /* In elements, of either sign. All zeros mean dense and row-major, unless exact_strides is set:
-   * then they repeat one element. Set it when the strides come from another library. */
-  int64_t strides[FOVEAL_MAX_RANK];
-  bool exact_strides;
+  int64_t strides[FOVEAL_MAX_RANK]; /* In elements, of either sign. All zeros: dense, row-major. */
+  uint32_t flags;                   /* foveal_tensor_flag bits */
+  uint32_t reserved[5];             /* Zero. Operations embed this struct, so it cannot grow. */
 } foveal_tensor;
 
 /* ---- Operations ---- */
 
 typedef FOVEAL_ENUM(foveal_operation_kind) {
+  FOVEAL_OPERATION_NONE = 0,
   FOVEAL_OPERATION_ATTEND = 1,
   FOVEAL_OPERATION_MERGE = 2,
 } foveal_operation_kind;
@@ -225,8 +231,9 @@ typedef struct foveal_prepared foveal_prepared;
 typedef struct foveal_binding foveal_binding;
 typedef struct foveal_recording foveal_recording;
 
-/* Compiles for every call like `signature`: the same dtypes, heads, head sizes and set of options;
- * at most its batch, queries and keys; q, k and v aligned as well. The tensors need no memory. */
+/* Compiles for every call like `signature`: the same dtypes, heads, head sizes and optional
+ * tensors; at most its batch, queries and keys; q, k and v aligned as well. The tensors need no
+ * memory. */
 FOVEAL_API foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
                                         foveal_prepared** prepared);
 /* Enough for any of those calls. Calls that run one after another can share their scratch. */
@@ -247,6 +254,8 @@ FOVEAL_API foveal_status foveal_record(foveal_recording* recording, const foveal
 /* Runs the calls and waits; it can be repeated. device_seconds, if not NULL, gets the time that
  * they took on the device. */
 FOVEAL_API foveal_status foveal_run_recording(foveal_recording* recording, double* device_seconds);
+/* Empties it, to be filled again. */
+FOVEAL_API foveal_status foveal_reset_recording(foveal_recording* recording);
 FOVEAL_API void foveal_release_recording(foveal_recording* recording);
 
 #ifdef __cplusplus

@@ -6,11 +6,10 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
-#include <span>
 #include <stdexcept>
 #include <string>
+#include <type_traits>
 #include <vector>
 
 namespace foveal {
@@ -66,13 +65,18 @@ inline Tensor tensor(foveal_dtype dtype, const Shape& shape) {
   return result;
 }
 
-// A dense tensor in host memory, for `Device::run`.
-inline Tensor tensor(const void* host, foveal_dtype dtype, const Shape& shape) {
+// A dense tensor in host memory, for `Device::run`. Const memory cannot be an output.
+template <class Element>
+Tensor tensor(Element* host, foveal_dtype dtype, const Shape& shape) {
   Tensor result = tensor(dtype, shape);
   result.host = host;
+  if constexpr (std::is_const_v<Element>) result.flags = FOVEAL_TENSOR_READ_ONLY;
   return result;
 }
 
+inline Tensor tensor(float* host, const Shape& shape) {
+  return tensor(host, FOVEAL_DTYPE_F32, shape);
+}
 inline Tensor tensor(const float* host, const Shape& shape) {
   return tensor(host, FOVEAL_DTYPE_F32, shape);
 }
@@ -90,12 +94,13 @@ class Buffer {
   }
   // A dense view, valid while this buffer lives.
   [[nodiscard]] Tensor tensor(foveal_dtype dtype, const Shape& shape,
-                              std::uint64_t offset_bytes = 0) const {
+                              std::uint64_t offset_bytes = 0) const& {
     Tensor result = foveal::tensor(dtype, shape);
     result.buffer = handle();
     result.offset_bytes = offset_bytes;
     return result;
   }
+  Tensor tensor(foveal_dtype dtype, const Shape& shape, std::uint64_t offset_bytes = 0) && = delete;
   [[nodiscard]] foveal_buffer* handle() const { return handle_.get(); }
 
  private:
@@ -135,6 +140,7 @@ class Recording {
   void record(const Binding& binding) {
     detail::check(foveal_record(handle_.get(), binding.handle()));
   }
+  void reset() { detail::check(foveal_reset_recording(handle_.get())); }
   // Returns the seconds that the calls took on the device.
   double run() {
     double seconds = 0;

@@ -1,6 +1,6 @@
 """The tensors of one call, whatever their kinds, as views that the native module takes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,8 @@ from . import _device, _host, _native
 from ._errors import DeviceLostError
 from ._tensor import Tensor
 
+Conversion = Callable[[str, _host.Array], _host.Array]
+
 
 class Call:
     def __init__(self, device: _device.Device) -> None:
@@ -18,13 +20,15 @@ class Call:
         # A view is only an address, so what it points to is held here.
         self._held: list[object] = []
 
-    def read(self, name: str, value: object, *, narrows: bool = False) -> Tensor | _host.Array:
+    def read(
+        self, name: str, value: object, convert: Conversion | None = None
+    ) -> Tensor | _host.Array:
         if isinstance(value, Tensor):
             if value.device is not self.device:
                 raise ValueError(f"{name} belongs to another foveal.Device than the call")
             return value
         array = _host.as_array(name, value)
-        return _host.addressable(name, _host.narrowed(name, array) if narrows else array)
+        return _host.addressable(name, convert(name, array) if convert else array)
 
     def rows(self, name: str, value: object) -> Tensor | _host.Array:
         tensor = self.read(name, value)
@@ -38,8 +42,8 @@ class Call:
         self._held.append(tensor)
         return tensor._view() if isinstance(tensor, Tensor) else _host.view_of(tensor)
 
-    def optional(self, name: str, value: object) -> _native.View:
-        return _native.View() if value is None else self.view(self.read(name, value, narrows=True))
+    def optional(self, name: str, value: object, convert: Conversion) -> _native.View:
+        return _native.View() if value is None else self.view(self.read(name, value, convert))
 
     def given_output(self, name: str, value: object) -> _native.View:
         if isinstance(value, Tensor):

@@ -1,12 +1,22 @@
 """Listing and opening devices."""
 
+import os
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from . import _native, _scalars
+from ._errors import Error
 
 _UINT32_MAX = 2**32 - 1
+
+_processes_with_devices: set[int] = set()
+
+
+def refuse_after_fork() -> None:
+    """A driver's threads do not survive a fork, so the child would wait for them forever."""
+    if _processes_with_devices - {os.getpid()}:
+        raise Error("this process was forked after a device was opened; start it with 'spawn'")
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ class Device:
     ) -> None:
         if name is not None and not (isinstance(name, str) and name.isprintable()):
             raise ValueError(f"device is {name!r}, but must be a name such as 'vulkan'")
+        refuse_after_fork()
         self._native = _native.Device(
             name,
             _scalars.flag("validate", validate),
@@ -54,6 +65,7 @@ class Device:
             _scalars.integer("max_shared_bytes", max_shared_bytes, 0, _UINT32_MAX),
             _scalars.integer("max_workgroup_threads", max_workgroup_threads, 0, _UINT32_MAX),
         )
+        _processes_with_devices.add(os.getpid())
         self.info = _info_from(self._native.info())
 
     def __repr__(self) -> str:
@@ -66,6 +78,7 @@ _shared: dict[str | None, Device] = {}
 
 def resolve(device: Device | str | None) -> Device:
     """All names of one device lead to one `Device`, so that their tensors and kernels mix."""
+    refuse_after_fork()
     if isinstance(device, Device):
         return device
     if not isinstance(device, str | None):

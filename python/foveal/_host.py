@@ -51,17 +51,36 @@ def as_array(name: str, value: object) -> Array:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
 
 
-def narrowed(name: str, array: Array) -> Array:
-    """For small arguments, which come as float64 or int64 unless the caller takes care."""
-    if array.dtype.kind == "f" and array.itemsize > 4:
-        with np.errstate(over="ignore"):  # The lowest float64 has to go on hiding a key.
-            return array.astype(np.float32)
+# Small arguments come as lists, float64 or int64 unless the caller takes care. These convert them.
+
+
+def as_floats(name: str, array: Array) -> Array:
+    if array.dtype.kind not in "iuf" or (array.dtype.kind == "f" and array.itemsize <= 4):
+        return array
+    with np.errstate(over="ignore"):
+        small = array.astype(np.float32)
+    if np.any(np.isinf(small) & np.isfinite(array)):
+        raise ValueError(f"{name} holds a number that float32 cannot")
+    return small
+
+
+def as_mask(name: str, array: Array) -> Array:
     if array.dtype.kind in "iu":
-        small = array.astype(np.int32)
-        if not np.array_equal(small, array):
-            raise ValueError(f"{name} holds a number that int32 cannot")
-        return small
-    return array
+        raise ValueError(
+            f"{name} is {array.dtype}, but must be bool to keep keys or a float to add"
+        )
+    if array.dtype == np.float64:  # Its lowest value has to go on hiding a key.
+        array = np.asarray(np.maximum(array, np.finfo(np.float32).min))
+    return as_floats(name, array)
+
+
+def as_integers(name: str, array: Array) -> Array:
+    if array.dtype.kind not in "iu" and array.size > 0:
+        return array
+    small = array.astype(np.int32)
+    if not np.array_equal(small, array):
+        raise ValueError(f"{name} holds a number that int32 cannot")
+    return small
 
 
 def is_addressable(array: Array) -> bool:

@@ -22,7 +22,7 @@ class Tuning:
 
 def _align(call: Call, attend: _native.Attend, query_offset: object) -> None:
     if isinstance(query_offset, Tensor) or _host.as_array("query_offset", query_offset).ndim > 0:
-        attend.align_to(0, call.optional("query_offset", query_offset))
+        attend.align_to(0, call.optional("query_offset", query_offset, _host.as_integers))
     else:
         attend.align_to(_scalars.integer("query_offset", query_offset), _native.View())
 
@@ -83,12 +83,12 @@ def attention(
         queries, keys, values = call.rows("q", q), call.rows("k", k), call.rows("v", v)
         attend = _native.Attend()
         attend.q, attend.k, attend.v = call.view(queries), call.view(keys), call.view(values)
-        attend.mask = call.optional("mask", mask)
-        attend.alibi_slopes = call.optional("alibi_slopes", alibi_slopes)
-        attend.sinks = call.optional("sinks", sinks)
-        attend.gate = call.optional("gate", gate)
-        attend.kv_lengths = call.optional("kv_lengths", kv_lengths)
-        attend.q_lengths = call.optional("q_lengths", q_lengths)
+        attend.mask = call.optional("mask", mask, _host.as_mask)
+        attend.alibi_slopes = call.optional("alibi_slopes", alibi_slopes, _host.as_floats)
+        attend.sinks = call.optional("sinks", sinks, _host.as_floats)
+        attend.gate = call.optional("gate", gate, _host.as_floats)
+        attend.kv_lengths = call.optional("kv_lengths", kv_lengths, _host.as_integers)
+        attend.q_lengths = call.optional("q_lengths", q_lengths, _host.as_integers)
         attend.causal = _scalars.flag("causal", causal)
         attend.round_cache_to_f16 = _scalars.flag("round_cache_to_f16", round_cache_to_f16)
         if scale is not None:
@@ -131,7 +131,9 @@ def merge(
         )
     with calling("merge", device, (*outputs, *lses)) as call:
         parts = [call.rows(f"outputs[{index}]", part) for index, part in enumerate(outputs)]
-        lse_views = [call.optional(f"lses[{index}]", lse) for index, lse in enumerate(lses)]
+        lse_views = [
+            call.optional(f"lses[{index}]", lse, _host.as_floats) for index, lse in enumerate(lses)
+        ]
         out, out_view = call.new_output(outputs[0], parts[0].shape, parts[0].dtype)
         lse, lse_view = call.new_output(outputs[0], parts[0].shape[:3], np.float32)
         call.device._native.merge(

@@ -1,7 +1,6 @@
 """Checks of plain arguments, so that none reaches the native module as something else."""
 
 import math
-import numbers
 import operator
 from typing import Any
 
@@ -22,11 +21,15 @@ def integer(name: str, value: Any, lowest: int = -(2**63), highest: int = 2**63 
     return number
 
 
-def nonzero_float32(name: str, value: object) -> float:
+def nonzero_float32(name: str, value: Any) -> float:
     """Zero means the default in C, so what would round to it becomes the smallest normal number."""
-    if not isinstance(value, numbers.Real) or not abs(float(value)) <= float(_FLOAT32.max):
+    try:
+        number = math.nan if isinstance(value, str | bytes) else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) <= float(_FLOAT32.max):
         raise ValueError(f"{name} is {value!r}, but must be a finite float32 number")
-    return math.copysign(max(abs(float(value)), float(_FLOAT32.smallest_normal)), float(value))
+    return math.copysign(max(abs(number), float(_FLOAT32.smallest_normal)), number)
 
 
 def flag(name: str, value: object) -> bool:

@@ -88,6 +88,7 @@ class Tensor:
         """A copy in host memory."""
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
+        _device.refuse_after_fork()
         size = self.dtype.itemsize
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self._strides, strict=True)]
         below = sum(-reach for reach in reaches if reach < 0)
@@ -97,6 +98,13 @@ class Tensor:
         return np.asarray(
             np.ndarray(self.shape, self.dtype, span, below * size, strides), order="C"
         )
+
+    def __array__(
+        self, dtype: npt.DTypeLike | None = None, copy: bool | None = None
+    ) -> _host.Array:
+        if copy is False:
+            raise ValueError("a foveal.Tensor is on a device, and can only be copied to the host")
+        return np.asarray(self.numpy(), dtype)
 
     def _view(self) -> _native.View:
         start = self._first_element * self.dtype.itemsize

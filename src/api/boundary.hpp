@@ -51,7 +51,7 @@ template <class Handle, class Make>
 foveal_status create(const char* subject, Handle** handle, Make make) noexcept {
   return guarded(subject, [&] {
     given(handle, "the pointer for the result") = nullptr;
-    *handle = new Handle{make()};
+    *handle = std::make_unique<Handle>(Handle{make()}).release();
   });
 }
 

@@ -28,7 +28,7 @@ std::uint64_t Arena::reserve(std::uint64_t size_bytes) {
 
 Tensor Arena::place(foveal_dtype dtype, const Shape& shape, const Layout& layout) {
   Tensor tensor = buffer_.tensor(dtype, shape);
-  tensor.exact_strides = true;
+  tensor.flags = FOVEAL_TENSOR_EXACT_STRIDES;
   std::int64_t stride = layout.element_step;
   std::int64_t gap = layout.row_gap;
   for (const std::uint32_t axis : layout.axis_order | std::views::reverse) {

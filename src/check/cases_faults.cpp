@@ -202,6 +202,26 @@ void long_tail(Trial& trial) {
   trial.run(attend, {.value_scale = 0});
 }
 
+void rounding_in_a_long_sum(Trial& trial) {
+  Attend attend = trial.mean_attend({.kv_length = 32768, .dtype = f32}, constant(0.1));
+  attend.tuning.key_splits = 1;
+  trial.run(attend);
+}
+
+void alibi_far_from_the_keys(Trial& trial) {
+  Attend attend =
+      trial.random_attend({.q_heads = 2, .q_length = 3, .kv_length = 256, .dtype = f32});
+  attend.alibi_slopes = trial.tensor(f32, {2}, listed(0, {0.5, 0x1p-16}));
+  attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
+  attend.kv_lengths = trial.integers({200});
+  attend.sinks = trial.tensor(f32, {2}, listed(0, {minus_infinity, 1}));
+  for (const auto& [offset, key_splits] : {std::pair(131072, 1U), {131072, 2U}, {-131072, 2U}}) {
+    attend.query_offset = offset;
+    attend.tuning.key_splits = key_splits;
+    trial.run(attend);
+  }
+}
+
 void query_outside_f16(Trial& trial) {
   Attend attend = trial.random_attend({.q_heads = 2, .q_length = 9, .kv_length = 70});
   for (const double deviation : {1e9, 1e-12}) {
@@ -252,6 +272,8 @@ std::vector<Case> fault_cases() {
       {"fault/replay", replay},
       {"fault/trusted-lengths", trusted_lengths},
       {"fault/long-tail", long_tail},
+      {"fault/rounding-in-a-long-sum", rounding_in_a_long_sum},
+      {"fault/alibi-far-from-the-keys", alibi_far_from_the_keys},
       {"fault/query-outside-f16", query_outside_f16},
       {"fault/bf16-outside-f16", bf16_outside_f16},
       {"fault/small-values", small_values},

@@ -11,8 +11,8 @@ constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
 
 // Several tiles of rows and of keys for every kernel, and a partial one of each.
 constexpr Sizes usual{.batch = 2, .q_heads = 4, .kv_heads = 2, .q_length = 70, .kv_length = 150};
-const Shape usual_rows{usual.batch, usual.q_heads, usual.q_length, usual.head_dim};
-const Shape usual_cache{usual.batch, usual.kv_heads, usual.kv_length, usual.head_dim};
+Shape usual_rows() { return {usual.batch, usual.q_heads, usual.q_length, usual.head_dim}; }
+Shape usual_cache() { return {usual.batch, usual.kv_heads, usual.kv_length, usual.head_dim}; }
 
 void causal_offsets(Trial& trial) {
   Attend attend = trial.random_attend(usual);
@@ -97,7 +97,7 @@ void sinks_gate_and_lengths(Trial& trial) {
   Attend attend = trial.random_attend(usual);
   attend.causal = true;
   attend.sinks = trial.tensor(f32, {4}, listed(0, {2, -3, 200, minus_infinity}));
-  attend.gate = trial.tensor(bf16, usual_rows, trial.normal(30));
+  attend.gate = trial.tensor(bf16, usual_rows(), trial.normal(30));
   attend.kv_lengths = trial.integers({20, 149});
   attend.q_lengths = trial.integers({70, 33});
   // A padded query and its gate may hold anything.
@@ -105,7 +105,7 @@ void sinks_gate_and_lengths(Trial& trial) {
     trial.arena().fill(slice(slice(tensor, core::entry_axis, 1, 2), core::token_axis, 33, 70),
                        constant(std::numeric_limits<double>::quiet_NaN()));
   }
-  attend.out = trial.arena().place(f32, usual_rows);
+  attend.out = trial.arena().place(f32, usual_rows());
   for (const std::uint32_t key_splits : {1U, 3U}) {
     attend.tuning.key_splits = key_splits;
     trial.run(attend);
@@ -153,7 +153,7 @@ void packed_qkv(Trial& trial) {
   trial.run(Attend{.q = slice(packed, core::head_axis, 0, 4),
                    .k = slice(packed, core::head_axis, 4, 6),
                    .v = slice(packed, core::head_axis, 6, 8),
-                   .out = trial.arena().place(f16, usual_rows, token_major),
+                   .out = trial.arena().place(f16, usual_rows(), token_major),
                    .causal = true});
 }
 
@@ -165,20 +165,20 @@ void shared_cache(Trial& trial) {
 
 void strides(Trial& trial, foveal_dtype dtype, const Layout& layout) {
   trial.run(
-      Attend{.q = trial.tensor(dtype, usual_rows, trial.normal(), layout),
-             .k = trial.tensor(dtype, usual_cache, trial.normal(), layout),
-             .v = trial.tensor(dtype, usual_cache, trial.normal(), layout),
-             .out = trial.arena().place(dtype, usual_rows, layout),
+      Attend{.q = trial.tensor(dtype, usual_rows(), trial.normal(), layout),
+             .k = trial.tensor(dtype, usual_cache(), trial.normal(), layout),
+             .v = trial.tensor(dtype, usual_cache(), trial.normal(), layout),
+             .out = trial.arena().place(dtype, usual_rows(), layout),
              .lse = trial.arena().place(f32, {usual.batch, usual.q_heads, usual.q_length}, layout),
              .causal = true,
-             .gate = trial.tensor(dtype, usual_rows, trial.normal(), layout)});
+             .gate = trial.tensor(dtype, usual_rows(), trial.normal(), layout)});
 }
 
 void dtypes(Trial& trial, foveal_dtype q, foveal_dtype cache, foveal_dtype out, bool rounds_cache) {
-  trial.run(Attend{.q = trial.tensor(q, usual_rows, trial.normal()),
-                   .k = trial.tensor(cache, usual_cache, trial.normal()),
-                   .v = trial.tensor(cache, usual_cache, trial.normal()),
-                   .out = trial.arena().place(out, usual_rows),
+  trial.run(Attend{.q = trial.tensor(q, usual_rows(), trial.normal()),
+                   .k = trial.tensor(cache, usual_cache(), trial.normal()),
+                   .v = trial.tensor(cache, usual_cache(), trial.normal()),
+                   .out = trial.arena().place(out, usual_rows()),
                    .causal = true,
                    .round_cache_to_f16 = rounds_cache});
 }

@@ -24,8 +24,8 @@ Values listed(std::size_t axis, std::vector<double> values) {
   };
 }
 
-Trial::Trial(const Device& device, Arena& arena, foveal_kernel kernel)
-    : device_(device), arena_(arena), kernel_(kernel) {
+Trial::Trial(Device device, Arena& arena, foveal_kernel kernel)
+    : device_(std::move(device)), arena_(arena), kernel_(kernel) {
   arena_.clear();
 }
 

@@ -39,7 +39,7 @@ struct Accuracy {
 
 class Trial {
  public:
-  Trial(const Device& device, Arena& arena, foveal_kernel kernel);
+  Trial(Device device, Arena& arena, foveal_kernel kernel);
 
   [[nodiscard]] Arena& arena() { return arena_; }
   [[nodiscard]] Random& random() { return random_; }

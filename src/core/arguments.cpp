@@ -13,6 +13,15 @@
 namespace foveal::core {
 namespace {
 
+bool has_flag(const foveal_tensor& tensor, foveal_tensor_flag flag) {
+  return (tensor.flags & static_cast<std::uint32_t>(flag)) != 0;
+}
+
+bool sets_unknown_bits(const foveal_tensor& tensor) {
+  constexpr std::uint32_t known_flags = FOVEAL_TENSOR_EXACT_STRIDES | FOVEAL_TENSOR_READ_ONLY;
+  return (tensor.flags & ~known_flags) != 0 || std::ranges::max(tensor.reserved) != 0;
+}
+
 // True if each stride steps over all that the smaller ones reach, as in any slice or transpose.
 bool has_distinct_elements(const Tensor& tensor) {
   std::array<std::pair<std::int64_t, std::int64_t>, 4> axes;
@@ -42,6 +51,9 @@ Argument::Argument(std::string name, const foveal_tensor& given, const Form& for
           form.description);
   require(given.buffer == nullptr || given.host == nullptr, "{} has both a buffer and host memory",
           tensor_.name);
+  require(!sets_unknown_bits(given), "{} sets an unknown flag or a reserved member", tensor_.name);
+  require(access == Access::read || !has_flag(given, FOVEAL_TENSOR_READ_ONLY),
+          "{} is an output, but is read-only", tensor_.name);
   tensor_.dtype = given.dtype;
   tensor_.buffer = given.buffer != nullptr ? given.buffer->object : nullptr;
   // NOLINTNEXTLINE(*-const-cast): one struct describes inputs and outputs.
@@ -54,7 +66,7 @@ void Argument::read_layout(const foveal_tensor& given) {
   const std::span shape(given.shape, given.rank);
   const std::span strides(given.strides, given.rank);
   const bool is_dense =
-      !given.exact_strides &&
+      !has_flag(given, FOVEAL_TENSOR_EXACT_STRIDES) &&
       std::ranges::all_of(strides, [](std::int64_t stride) { return stride == 0; });
   tensor_.shape = {1, 1, 1, 1};
   double span_elements = 1;  // A double, so that nonsense cannot overflow.

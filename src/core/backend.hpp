@@ -43,6 +43,7 @@ class Recording {
  public:
   virtual ~Recording() = default;
   virtual void record(std::shared_ptr<const Binding> binding) = 0;
+  virtual void reset() = 0;
   // Returns the seconds spent on the device.
   virtual double run() = 0;
 };

@@ -67,8 +67,10 @@ bool is_float(foveal_dtype dtype) {
   return dtype == FOVEAL_DTYPE_F32 || dtype == FOVEAL_DTYPE_F16 || dtype == FOVEAL_DTYPE_BF16;
 }
 
-std::int64_t size_of(foveal_dtype dtype) { return facts.at(dtype).size_bytes; }
-const char* name_of(foveal_dtype dtype) { return facts.at(dtype).name; }
+std::int64_t size_of(foveal_dtype dtype) {
+  return facts.at(static_cast<std::size_t>(dtype)).size_bytes;
+}
+const char* name_of(foveal_dtype dtype) { return facts.at(static_cast<std::size_t>(dtype)).name; }
 
 std::optional<foveal_dtype> dtype_named(std::string_view name) {
   for (std::size_t index = 1; index < facts.size(); ++index) {

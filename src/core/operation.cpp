@@ -2,6 +2,7 @@
 
 #include "core/arguments.hpp"
 #include "core/error.hpp"
+#include "core/overlap.hpp"
 
 namespace foveal::core {
 namespace {
@@ -18,30 +19,11 @@ Operation validate_by_kind(const foveal_operation* given) {
   switch (given->kind) {
     case FOVEAL_OPERATION_ATTEND: return validate_as<foveal_attend>(given);
     case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
+    case FOVEAL_OPERATION_NONE: break;
   }
   fail(FOVEAL_ERROR_INVALID_ARGUMENT,
        "kind has the unknown value {}; start the struct with FOVEAL_ATTEND or its like",
        int{given->kind});
-}
-
-bool has_no_gaps(const Tensor& tensor) {
-  std::int64_t bytes = size_of(tensor.dtype);
-  for (std::size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-    if (tensor.strides[axis] == 0) continue;
-    if (tensor.shape[axis] > (tensor.span().end - tensor.span().begin) / bytes) return false;
-    bytes *= tensor.shape[axis];
-  }
-  return bytes == tensor.span().end - tensor.span().begin;
-}
-
-// Views with gaps can interleave without touching, as packed rows do, so only certain overlap
-// counts.
-bool surely_overlap(const Tensor& a, const Tensor& b) {
-  if (!a.buffer || a.buffer != b.buffer || a.is_empty() || b.is_empty()) return false;
-  const auto covers_an_end_of = [](const Tensor& solid, const Tensor& other) {
-    return has_no_gaps(solid) && has_an_end_in(other, solid.buffer.get(), solid.span());
-  };
-  return a.offset_bytes == b.offset_bytes || covers_an_end_of(a, b) || covers_an_end_of(b, a);
 }
 
 void check_outputs_stand_alone(const Operation& operation) {
@@ -49,7 +31,7 @@ void check_outputs_stand_alone(const Operation& operation) {
   for (const Tensor* output : tensors) {
     if (output->access == Access::read) continue;
     for (const Tensor* other : tensors) {
-      require(other == output || !surely_overlap(*output, *other), "{} overlaps {} in their buffer",
+      require(other == output || !overlap(*output, *other), "{} overlaps {} in their buffer",
               output->name, other->name);
     }
   }
@@ -63,7 +45,8 @@ void check_trait(const Trait& prepared, std::int64_t value) {
     require(value == prepared.value, "{} is {}, but was prepared as {}", prepared.name, value,
             prepared.value);
   } else {
-    require(value == prepared.value || (prepared.rule == Trait::stays_true && value != 0),
+    require(value == prepared.value ||
+                prepared.rule == (value != 0 ? Trait::stays_true : Trait::stays_false),
             "{} is {}, but was prepared as {}", prepared.name, value != 0, prepared.value != 0);
   }
 }
@@ -75,9 +58,10 @@ Traits traits_of(const Operation& operation) {
 }  // namespace
 
 const char* name_of(const foveal_operation* given) {
-  switch (given != nullptr ? given->kind : foveal_operation_kind{}) {
+  switch (given != nullptr ? given->kind : FOVEAL_OPERATION_NONE) {
     case FOVEAL_OPERATION_ATTEND: return Attend::name;
     case FOVEAL_OPERATION_MERGE: return Merge::name;
+    case FOVEAL_OPERATION_NONE: break;
   }
   return "operation";
 }

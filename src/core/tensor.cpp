@@ -42,12 +42,6 @@ Axes dense_strides(const Axes& shape) {
   return strides;
 }
 
-bool has_an_end_in(const Tensor& tensor, const Buffer* buffer, ByteRange range) {
-  if (buffer == nullptr || tensor.buffer.get() != buffer || tensor.is_empty()) return false;
-  const auto holds = [&](std::int64_t byte) { return byte >= range.begin && byte < range.end; };
-  return holds(tensor.span().begin) || holds(tensor.span().end - 1);
-}
-
 void copy_elements(const Tensor& source, const Tensor& destination) {
   if (destination.is_empty()) return;
   const std::int64_t channels = destination.shape[channel_axis];

@@ -53,9 +53,6 @@ struct Tensor {
 
 Axes dense_strides(const Axes& shape);
 
-// Whether the tensor's first or last byte is in that range of that buffer.
-bool has_an_end_in(const Tensor& tensor, const Buffer* buffer, ByteRange range);
-
 // Calls `visit` with the index of the first element of each row.
 template <class Visit>
 void for_each_row(const Axes& shape, Visit visit) {

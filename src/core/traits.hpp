@@ -7,7 +7,8 @@
 namespace foveal::core {
 
 struct Trait {
-  enum Rule : std::uint8_t { same, same_flag, at_most, stays_true };
+  // A flag that "stays true" may also be true where it was prepared as false, and likewise.
+  enum Rule : std::uint8_t { same, same_flag, at_most, stays_true, stays_false };
   const char* name;
   Rule rule;
   std::int64_t value;

@@ -140,22 +140,26 @@ Builder common_parameters(const core::Attend& call, const Kernel& kernel, std::i
                     .min_split_keys = call.tuning.key_splits != 0 ? 1 : kernel.min_split_keys};
   builder->options = {.scale = call.scale,
                       .softcap = call.softcap,
-                      .causal = to_u32(call.causal),
+                      .causal = to_flag(call.causal),
                       .window = static_cast<int>(call.window),
-                      .aligns_to_offset = to_u32(call.query_offset.has_value()),
+                      .aligns_to_offset = to_flag(call.query_offset.has_value()),
                       .query_offset = static_cast<int>(call.query_offset.value_or(0))};
   builder.use(builder->q_lengths, call.q_lengths);
   return builder;
+}
+
+void use_positions(Builder& builder, const core::Attend& call) {
+  builder.use(builder->kv_lengths, call.kv_lengths);
+  builder.use(builder->query_offsets, call.query_offsets);
+  builder.use(builder->alibi_slopes, call.alibi_slopes);
 }
 
 void use_inputs(Builder& builder, const core::Attend& call) {
   builder.use(builder->q, call.q);
   builder.use(builder->k, call.k);
   builder.use(builder->v, call.v);
-  builder.use(builder->kv_lengths, call.kv_lengths);
-  builder.use(builder->query_offsets, call.query_offsets);
   builder.use(builder->mask, call.mask);
-  builder.use(builder->alibi_slopes, call.alibi_slopes);
+  use_positions(builder, call);
   builder.use(builder->status, call.status);
 }
 
@@ -181,6 +185,7 @@ Pass join_pass(Builder builder, const Kernel& join, const core::Attend& call) {
       std::min(std::bit_floor(row_slots),
                std::bit_ceil(divide_up(builder->sizes.key_splits, splits_per_lane)));
   builder->sizes.join_lanes = lanes;
+  if (call.alibi_slopes) use_positions(builder, call);
   use_epilogue(builder, call);
   return builder.pass(Role::join_splits, {divide_up(to_u32(call.q_heads()), row_slots / lanes),
                                           to_u32(call.q_length()), to_u32(call.batch())});

@@ -52,10 +52,10 @@ Constants operation_constants(const core::Attend& attend) {
           .value_dim = to_u32(attend.value_dim()),
           .q_format = to_u32(attend.q.dtype),
           .cache_format = to_u32(attend.k.dtype),
-          .q_vectorized = to_u32(attend.q.is_vectorized()),
-          .k_vectorized = to_u32(attend.k.is_vectorized()),
-          .v_vectorized = to_u32(attend.v.is_vectorized()),
-          .modifies_scores = to_u32(attend.modifies_scores())};
+          .q_vectorized = to_flag(attend.q.is_vectorized()),
+          .k_vectorized = to_flag(attend.k.is_vectorized()),
+          .v_vectorized = to_flag(attend.v.is_vectorized()),
+          .modifies_scores = to_flag(attend.modifies_scores())};
 }
 
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend, Vendor vendor) {

@@ -79,7 +79,9 @@ double tolerance_of(foveal_dtype dtype) {
 }  // namespace
 
 Row compute_row(const core::Attend& attend, const Axes& row) {
-  const auto [entry, head, token, unused] = row;
+  const std::int64_t entry = row[core::entry_axis];
+  const std::int64_t head = row[core::head_axis];
+  const std::int64_t token = row[core::token_axis];
   const std::int64_t kv_head = head / attend.group_size();
   const std::int64_t kv_length = number_or(attend.kv_lengths, row, attend.kv_length());
   const std::int64_t q_length = number_or(attend.q_lengths, row, attend.q_length());
@@ -106,7 +108,7 @@ Row compute_row(const core::Attend& attend, const Axes& row) {
   Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t key) {
     return row_of(attend.v, {entry, kv_head, static_cast<std::int64_t>(key), 0});
   });
-  if (attend.gate && !is_padding) {
+  if (!is_padding && attend.gate) {
     std::ranges::transform(result.values, row_of(attend.gate, row), result.values.begin(),
                            [](double value, double gate) { return value / (1 + std::exp(-gate)); });
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "core/overlap.hpp"
 
 namespace foveal::runtime {
 
@@ -23,10 +24,14 @@ void Prepared::check_scratch(const core::Operation& call, const core::Scratch& s
   core::require(scratch.offset_bytes >= 0 && scratch.offset_bytes <= size - needed,
                 "scratch needs {} bytes from byte {}, but its buffer has {}", needed,
                 scratch.offset_bytes, size);
+  const core::Tensor bytes{.buffer = scratch.buffer,
+                           .offset_bytes = scratch.offset_bytes,
+                           .dtype = FOVEAL_DTYPE_BOOL,
+                           .shape = {1, 1, 1, needed},
+                           .strides = {0, 0, 0, 1}};
   for (const core::Tensor* tensor : core::tensors_of(call)) {
-    core::require(!core::has_an_end_in(*tensor, scratch.buffer.get(),
-                                       {scratch.offset_bytes, scratch.offset_bytes + needed}),
-                  "scratch overlaps {} in their buffer", tensor->name);
+    core::require(!core::overlap(*tensor, bytes), "scratch overlaps {} in their buffer",
+                  tensor->name);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/run.hpp"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -73,10 +74,9 @@ class Staged {
 };
 
 bool has_unchecked_numbers(const core::Operation& call) {
-  for (const Tensor* tensor : core::tensors_of(call)) {
-    if (tensor->dtype == FOVEAL_DTYPE_I32 && tensor->buffer) return true;
-  }
-  return false;
+  return std::ranges::any_of(core::tensors_of(call), [](const Tensor* tensor) {
+    return tensor->dtype == FOVEAL_DTYPE_I32 && tensor->buffer;
+  });
 }
 
 // For a caller who gave no status word: one of Foveal's own, whose faults become errors.

@@ -68,7 +68,7 @@ vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {
   if (const auto found = compiled_.find(pipeline); found != compiled_.end()) return found->second;
   // Compiling takes long, and other threads' pipelines need not wait for it.
   lock.unlock();
-  vk::raii::Pipeline made = compile(pipeline, {});
+  vk::raii::Pipeline made = compile(pipeline, {});  // NOLINT(misc-const-correctness): moved below.
   lock.lock();
   return compiled_.try_emplace(pipeline, std::move(made)).first->second;
 }

@@ -21,6 +21,11 @@ void Recording::record(std::shared_ptr<const core::Binding> binding) {
   is_written_ = false;
 }
 
+void Recording::reset() {
+  bindings_.clear();
+  is_written_ = false;
+}
+
 void Recording::write_commands() {
   submission_.record([&](const vk::raii::CommandBuffer& commands) {
     const auto stamp = [&](std::uint32_t query) {

@@ -12,6 +12,7 @@ class Recording final : public core::Recording {
   explicit Recording(std::shared_ptr<Context> context);
 
   void record(std::shared_ptr<const core::Binding> binding) override;
+  void reset() override;
   double run() override;
 
  private:

@@ -30,6 +30,27 @@ TEST_F(ThreeSteps, OnePreparationServesPrefillAndDecode) {
   for (const Attend& call : calls) trial_.compare(call);
 }
 
+TEST_F(ThreeSteps, AResetRecordingTakesACallWithoutThePreparedWindow) {
+  Attend global = trial_.random_attend({.kv_length = 60});
+  global.causal = true;
+  Attend local = global;
+  local.window = 5;
+  local.softcap = 1;
+  Recording recording = trial_.record(local);
+  trial_.execute(recording, local);
+  recording.reset();
+  arena_.fill(global.out, check::constant(7));
+  arena_.upload();
+  recording.run();
+  arena_.download();
+  EXPECT_EQ(arena_.at(global.out, {}), 7);
+
+  const Prepared prepared = device().prepare(local);
+  recording.record(prepared.bind(global, device().create_buffer(prepared.scratch_bytes())));
+  trial_.execute(recording, global);
+  trial_.compare(global);
+}
+
 TEST_F(ThreeSteps, BindRefusesWhatWasNotPrepared) {
   const Attend call = trial_.random_attend({.kv_length = 2000});
   const Prepared prepared = device().prepare(call);
@@ -46,6 +67,7 @@ TEST_F(ThreeSteps, BindRefusesWhatWasNotPrepared) {
   EXPECT_TRUE(refuses("scratch is missing", call, {}));
   EXPECT_TRUE(refuses("scratch needs", call, scratch, 16));
   EXPECT_TRUE(refuses("scratch overlaps q", call, arena_.buffer()));
+  EXPECT_TRUE(refuses("scratch overlaps k", call, arena_.buffer(), call.k.offset_bytes + 1024));
 
   Attend other = call;
   other.k.offset_bytes += 2;
@@ -111,9 +133,9 @@ TEST_F(ThreeSteps, ABatchPastTheGridLimitIsRight) {
 
 TEST_F(ThreeSteps, ThreadsShareADevice) {
   std::vector<std::vector<float>> results(4, std::vector<float>(8));
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(results.size());
   for (std::size_t index = 0; index < results.size(); ++index) {
-    threads.emplace_back([&results, index] {
+    threads[index] = std::jthread([&results, index] {
       const std::vector<float> values(2400, static_cast<float>(index));
       const Tensor cache = tensor(values.data(), {1, 1, 300, 8});
       for (int round = 0; round < 20; ++round) {

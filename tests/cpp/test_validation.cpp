@@ -79,8 +79,12 @@ TEST(Validation, KeepsTensorsInsideTheirBuffersAndApart) {
   EXPECT_TRUE(
       refuses("k covers bytes -18", [&](Attend& a) { place(a.k, 0), a.k.strides[2] = -1; }));
   EXPECT_TRUE(refuses("out overlaps k", [&](Attend& a) { place(a.out, 0), place(a.k, 64); }));
-  EXPECT_TRUE(
-      refuses("out is an output, but its strides", [](Attend& a) { a.out.exact_strides = true; }));
+  EXPECT_TRUE(refuses("out is an output, but its strides",
+                      [](Attend& a) { a.out.flags = FOVEAL_TENSOR_EXACT_STRIDES; }));
+  const float constant = 0;
+  EXPECT_TRUE(refuses("out is an output, but is read-only",
+                      [&](Attend& a) { a.out = tensor(&constant, {2, 32, 4, 64}); }));
+  EXPECT_TRUE(refuses("q sets an unknown flag", [](Attend& a) { a.q.reserved[4] = 1; }));
   std::array<char, 8> bytes{};
   EXPECT_TRUE(fails_with("8 bytes from byte 32761 do not fit",
                          [&] { buffer.read(bytes.data(), 8, 32761); }));

@@ -138,3 +138,11 @@ def test_merge_of_parts_is_the_whole(device):
     out, lse = foveal.merge(*zip(*parts, strict=True), device=device)
     assert_attention(out, q, k, v)
     np.testing.assert_allclose(lse, reference(q, k, v)[1], atol=1e-3)
+
+
+def test_plain_numbers_are_converted(device):
+    q, k, v = random_qkv()
+    options = {"sinks": [0, 1, 2, 3], "alibi_slopes": [1, 0, 0, 0], "scale": BFLOAT16.type(0.25)}
+    out = foveal.attention(foveal.Tensor(q, device), k, v, **options)
+    assert_attention(np.asarray(out), q, k, v, **options)
+    assert foveal.attention(q[:0], k[:0], v[:0], kv_lengths=[], device=device).size == 0

@@ -53,6 +53,13 @@ def test_bench_measures_and_checks_a_shape_of_ones_own():
     assert 0 < row["error"] <= row["tolerance"]
 
 
+def test_bench_applies_a_dtype_to_a_named_workload():
+    (row,) = json_of("bench", "--small", "--workload", "decode-speech", "--dtype", "bf16")[
+        "workloads"
+    ]
+    assert (row["name"], row["dtype"]) == ("decode-speech", "bfloat16")
+
+
 def test_the_benchmark_script_runs_the_real_command(tmp_path):
     output = tmp_path / "bench.json"
     arguments = ["--small", "--workload", "decode-speech", "--peers", "none", "--output", output]
@@ -65,6 +72,7 @@ def test_the_benchmark_script_runs_the_real_command(tmp_path):
     ("arguments", "words"),
     [
         (("plan", "--head-dim", 600), "head size of 600"),
+        (("bench", "--workload", "decode-1k", "--batch", 2), "excludes"),
         (("plan", "--kernel", "fastest"), "fastest not in"),
         (("bench", "--kv-heads", 5), "does not divide"),
         (("bench", "--kv-length", 0), "nothing to compute"),

@@ -155,3 +155,13 @@ def test_a_bad_safetensors_file_gives_no_output(tmp_path, spoil, words):
 def test_bad_arguments_give_no_output(tmp_path, arguments, words):
     save_npy(tmp_path, **dict(zip("qkv", random_qkv(), strict=True)))
     assert_refused(tmp_path, words, *NPY_INPUTS, *arguments)
+
+
+def test_only_a_mask_may_hold_the_lowest_float64(tmp_path):
+    q, k, v = random_qkv(np.float32)
+    keep = np.arange(37) < 9
+    save_npy(tmp_path, q=q, k=k, v=v, mask=np.where(keep, 0, np.finfo(np.float64).min))
+    run(tmp_path, *NPY_INPUTS, "--mask", "mask.npy", "-o", "out.npy")
+    assert_attention(np.load(tmp_path / "out.npy"), q, k, v, mask=keep)
+    save_npy(tmp_path, q=np.full(q.shape, -1e300))
+    assert_refused(tmp_path, "q holds a value below", *NPY_INPUTS, "-o", "out.npy")

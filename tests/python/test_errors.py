@@ -1,3 +1,5 @@
+import os
+
 import foveal
 import numpy as np
 import pytest
@@ -26,9 +28,10 @@ Q, K, V = random_qkv()
         ({"query_offset": [0, 2**30]}, r"query_offsets\[1\] is 1073741824"),
         ({"kv_lengths": [1, 38]}, r"kv_lengths\[1\] is 38, outside the range 0 to 37"),
         ({"kv_lengths": [1, 2**32 + 1]}, "kv_lengths holds a number that int32 cannot"),
-        ({"kv_lengths": [1.5, 2]}, "kv_lengths is f32"),
+        ({"kv_lengths": [1.5, 2]}, "kv_lengths is float64"),
         ({"q_lengths": [-1, 1]}, r"q_lengths\[0\] is -1"),
-        ({"mask": np.ones((5, 37), np.uint8)}, "mask is i32"),
+        ({"mask": np.ones((5, 37), np.uint8)}, "mask is uint8"),
+        ({"sinks": [0, 0, 0, 1e300]}, "sinks holds a number that float32 cannot"),
         ({"mask": np.ones((1,) * 5, bool)}, "mask has 5 axes"),
         ({"sinks": [1.0]}, r"sinks has the shape \[1\]"),
         ({"out": np.broadcast_to(Q, Q.shape)}, "out must be writable"),
@@ -75,3 +78,24 @@ def test_devices_and_kernels_never_fall_back():
 def test_too_much_memory_is_refused(device):
     with pytest.raises(MemoryError, match="past the device's limit"):
         foveal.Tensor.empty((2**20, 2**20), np.float32, device)
+
+
+def test_an_output_may_interleave_with_an_input_but_not_overlap_it(device):
+    rows = foveal.Tensor(Q.repeat(2, axis=2), device)
+    foveal.attention(rows[:, :, ::2], K, V, out=rows[:, :, 1::2])
+    assert_attention(rows.numpy()[:, :, 1::2], Q, K, V)
+    with pytest.raises(ValueError, match="out overlaps q"):
+        foveal.attention(rows[:, :, :5], K, V, out=rows[:, :, 4:9])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_gets_an_error_instead_of_hanging(device):
+    child = os.fork()
+    if child == 0:
+        try:
+            foveal.attention(Q, K, V, device=device)
+        except foveal.Error as error:
+            os._exit(0 if "spawn" in str(error) else 1)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0

@@ -67,7 +67,7 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
-    if (!contains(visible_keys(work, terms[row].position),
+    if (!contains(visible_keys(work, find_row(work, row).position),
                   tile.first_key + gl_LocalInvocationIndex)) {
       scores[row] = MINUS_INFINITY;
     }
@@ -112,6 +112,9 @@ void update_softmax() {
 }
 
 void accumulate_values(CacheHead head, KeyTile tile) {
+  // A tile is summed apart, or a long walk would round once for every key.
+  Chunk sums[TILE_ROWS];
+  UNROLLED(row, TILE_ROWS) sums[row] = ZERO_CHUNK;
   // The threads left over after the last whole key lane have nothing to do.
   uint end = own_key_lane() < KEY_LANES ? min(TILE_KEYS, tile.walk_end - tile.first_key) : 0;
   [[dont_unroll]] for (uint first = own_key_lane(); first < end;
@@ -125,10 +128,11 @@ void accumulate_values(CacheHead head, KeyTile tile) {
       uint key = first + i * KEY_LANES;
       if (key < end) {
         Chunk values = widen_cached(fetched[i]);
-        UNROLLED(row, TILE_ROWS) weighted_values[row] += values * exchange[row * TILE_KEYS + key];
+        UNROLLED(row, TILE_ROWS) sums[row] += values * exchange[row * TILE_KEYS + key];
       }
     }
   }
+  UNROLLED(row, TILE_ROWS) weighted_values[row] += sums[row];
 }
 
 void store_rows(Work work) {

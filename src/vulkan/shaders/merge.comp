@@ -23,7 +23,9 @@ void main() {
   for (uint index = 0; index < call.part_count; ++index) {
     MergePart part = call.parts[index];
     float lse = load_float(row_address(part.lse, entry, head, token), FORMAT_F32);
-    if (lse < LOWEST_FLOAT) continue;  // The values of a part without keys may be anything.
+    // The values of a part without keys may be anything. Bits, as a driver may assume finite
+    // floats.
+    if (floatBitsToUint(lse) == floatBitsToUint(MINUS_INFINITY)) continue;
     vec2 factors = absorb(statistics, Statistics(lse, 1.0));
     Chunk values = load_chunk(row_address(part.values, entry, head, token),
                               row_format(part.values, call.value_dim), chunk);

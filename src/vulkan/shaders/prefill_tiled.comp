@@ -90,7 +90,7 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS) {
-    KeyRange visible = visible_keys(work, terms[row].position);
+    KeyRange visible = visible_keys(work, find_row(work, tile_row(row)).position);
     UNROLLED(key, THREAD_KEYS) {
       if (!contains(visible, tile.first_key + tile_key(own_column(), key))) {
         scores[row][key] = MINUS_INFINITY;
@@ -140,6 +140,9 @@ void accumulate_values(CacheHead head, KeyTile tile) {
     if (step > 0) barrier();
     stage_values(head, tile, step);
     barrier();
+    // A tile is summed apart, or a long walk would round once for every key.
+    Chunk sums[THREAD_ROWS];
+    UNROLLED(row, THREAD_ROWS) sums[row] = ZERO_CHUNK;
     [[dont_unroll]] for (uint vector = 0; vector < TILE_KEYS / 4; ++vector) {
       vec4 weights[THREAD_ROWS];
       UNROLLED(row, THREAD_ROWS) weights[row] = row_tile[tile_row(row) * ROW_PITCH + vector];
@@ -147,9 +150,10 @@ void accumulate_values(CacheHead head, KeyTile tile) {
         uint key = tile_key(vector % THREAD_COLUMNS, vector / THREAD_COLUMNS * 4 + i);
         uint start = key * VALUE_PITCH + own_column();
         Chunk values = Chunk(key_tile[start], key_tile[start + THREAD_COLUMNS]);
-        UNROLLED(row, THREAD_ROWS) weighted_values[row][step] += values * weights[row][i];
+        UNROLLED(row, THREAD_ROWS) sums[row] += values * weights[row][i];
       }
     }
+    UNROLLED(row, THREAD_ROWS) weighted_values[row][step] += sums[row];
   }
 }
 

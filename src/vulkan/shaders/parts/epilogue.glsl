@@ -17,6 +17,7 @@ struct RowEnding {
 
 // Of the threads that share a row, exactly one is its leader.
 RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
+  statistics.maximum -= alibi_slope(row) * float(abs(row.position - row.nearest_key));
   float factor = 1;
   if (is_given(call.sinks)) {
     float sink = load_float(row_address(call.sinks, row), call.sinks.format);

@@ -1,17 +1,15 @@
 // What happens to a scaled product before the softmax: softcap, ALiBi and the mask.
 
+// ALiBi counts from the nearest key, or a query far past the keys would drown their scores. The
+// epilogue adds the rest of the distance, which is the same for all.
 struct ScoreTerms {
   Address mask_row;
   float slope;
-  int position;
+  int nearest_key;
 };
 
 ScoreTerms score_terms(Row row) {
-  ScoreTerms terms = ScoreTerms(row_address(call.mask, row), 0.0, row.position);
-  if (MODIFIES_SCORES != 0 && is_given(call.alibi_slopes)) {
-    terms.slope = load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format);
-  }
-  return terms;
+  return ScoreTerms(row_address(call.mask, row), alibi_slope(row), row.nearest_key);
 }
 
 // The built-in tanh is good to only 11 bits on some devices, and overflows on others.
@@ -37,7 +35,7 @@ float apply_mask(float score, Address mask_row, uint key) {
 float modify_score(float score, ScoreTerms terms, uint key) {
   float cap = call.options.softcap;
   if (cap != 0) score = cap * accurate_tanh(score / cap);
-  score -= terms.slope * float(abs(terms.position - int(key)));
+  score -= terms.slope * float(abs(terms.nearest_key - int(key)));
   return is_given(call.mask) ? apply_mask(score, terms.mask_row, key) : score;
 }
 

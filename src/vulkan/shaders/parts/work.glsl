@@ -67,15 +67,18 @@ Work find_work() {
 struct Row {
   uint entry;
   uint head;
-  uint token;    // Always inside the tensors, so that loads need no test.
-  int position;  // Among the keys.
-  bool exists;   // False where the last tile overhangs.
+  uint token;       // Always inside the tensors, so that loads need no test.
+  int position;     // Among the keys.
+  int nearest_key;  // To that position.
+  bool exists;      // False where the last tile overhangs.
   bool is_padding;
 };
 
 Row row_of(Entry entry, uint head, uint token) {
-  return Row(entry.index, head, min(token, call.sizes.q_length - 1),
-             entry.query_offset + int(token), token < call.sizes.q_length, token >= entry.q_length);
+  int position = entry.query_offset + int(token);
+  return Row(entry.index, head, min(token, call.sizes.q_length - 1), position,
+             max(min(position, int(entry.kv_length) - 1), 0), token < call.sizes.q_length,
+             token >= entry.q_length);
 }
 
 Row find_row(Work work, uint row_in_tile) {
@@ -85,6 +88,12 @@ Row find_row(Work work, uint row_in_tile) {
 
 Address row_address(TensorView tensor, Row row) {
   return row_address(tensor, row.entry, row.head, row.token);
+}
+
+float alibi_slope(Row row) {
+  return is_given(call.alibi_slopes)
+             ? load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format)
+             : 0;
 }
 
 RowFormat query_format() {

@@ -1,0 +1,51 @@
+#include "core/overlap.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <map>
+
+#include "core/arithmetic.hpp"
+
+namespace foveal::core {
+namespace {
+
+// For each stride in bytes, largest first, how many times it can be taken.
+using Steps = std::map<std::int64_t, std::int64_t, std::greater<>>;
+
+// Whether the steps from `step` on, which reach `reach` at most, can add up to `distance`.
+// NOLINTNEXTLINE(misc-no-recursion): at most nine deep.
+bool adds_up(Steps::const_iterator step, std::int64_t reach, std::int64_t distance,
+             int& tries_left) {
+  if (distance == 0 || reach == 0) return distance == 0;
+  const auto [stride, most] = *step;
+  const std::int64_t later_reach = reach - stride * most;
+  const std::int64_t fewest = divide_up(std::max<std::int64_t>(distance - later_reach, 0), stride);
+  for (std::int64_t count = std::min(most, distance / stride); count >= fewest && --tries_left > 0;
+       --count) {
+    if (adds_up(std::next(step), later_reach, distance - count * stride, tries_left)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+// They meet if steps up from a's first byte and steps down from b's last can close the distance.
+bool overlap(const Tensor& a, const Tensor& b) {
+  if (!a.buffer || a.buffer != b.buffer || a.is_empty() || b.is_empty()) return false;
+  if (a.span().end <= b.span().begin || b.span().end <= a.span().begin) return false;
+  Steps steps;
+  std::int64_t reach = 0;
+  for (const Tensor* tensor : {&a, &b}) {
+    steps[1] += size_of(tensor->dtype) - 1;
+    for (const Axis axis : {entry_axis, head_axis, token_axis, channel_axis}) {
+      if (tensor->strides[axis] != 0)
+        steps[std::abs(tensor->stride_bytes(axis))] += tensor->shape[axis] - 1;
+    }
+    reach += tensor->span().end - tensor->span().begin - 1;
+  }
+  int tries_left = 100'000;
+  return adds_up(steps.begin(), reach, b.span().end - 1 - a.span().begin, tries_left);
+}
+
+}  // namespace foveal::core
