@@ -1,6 +1,7 @@
 # Compiles GLSL to SPIR-V at build time, and writes shader_modules.inc, which lists the modules.
 
 find_program(GLSLANG glslang REQUIRED)
+find_program(SPIRV_OPT spirv-opt REQUIRED)
 
 function(foveal_embed_shaders target)
   cmake_parse_arguments(PARSE_ARGV 1 SHADERS "" "" "PLAIN;MATRIX")
@@ -16,10 +17,15 @@ function(foveal_embed_shaders target)
     foreach(operands IN LISTS operand_types)
       set(source ${PROJECT_SOURCE_DIR}/src/vulkan/shaders/${shader}.comp)
       set(words ${folder}/${shader}_${operands}.words)
+      # spirv-opt is not optional: NVIDIA's compiler leaves global arrays of matrices in local
+      # memory, at a fifth of the speed, unless they have been made local to main.
       add_custom_command(
         OUTPUT ${words}
-        COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -x -DMATRIX_${operands}
+        COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -DMATRIX_${operands}
                 -I${PROJECT_SOURCE_DIR}/src --depfile ${words}.d -o ${words} ${source}
+        COMMAND ${SPIRV_OPT} -O --target-env=vulkan1.2 ${words} -o ${words}.spv
+        COMMAND ${CMAKE_COMMAND} -DBINARY=${words}.spv -DTEXT=${words}
+                -P ${PROJECT_SOURCE_DIR}/cmake/WriteWords.cmake
         DEPENDS ${source}
         DEPFILE ${words}.d
         COMMENT "Compiling ${shader}.comp (${operands})"

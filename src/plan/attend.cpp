@@ -127,68 +127,67 @@ Partials place_partials(const core::Attend& call, std::int64_t splits,
           place("partial statistics", statistics_floats)};
 }
 
-using Builder = PassBuilder<AttendParameters>;
+std::uint32_t flags_of(const core::Attend& call) {
+  const auto flag = [](const auto& option, std::uint32_t bit) { return option ? bit : 0; };
+  return flag(call.causal, IS_CAUSAL) | flag(call.query_offset, HAS_QUERY_OFFSET) |
+         flag(call.query_offsets, HAS_QUERY_OFFSETS) | flag(call.kv_lengths, HAS_KV_LENGTHS) |
+         flag(call.q_lengths, HAS_Q_LENGTHS) | flag(call.lse, HAS_LSE) |
+         flag(call.sinks, HAS_SINKS) | flag(call.gate, HAS_GATE) | flag(call.mask, HAS_MASK) |
+         flag(call.alibi_slopes, HAS_ALIBI) | flag(call.status, HAS_STATUS);
+}
 
-Builder common_parameters(const core::Attend& call, const Kernel& kernel, std::int64_t splits) {
-  Builder builder;
-  builder->sizes = {.q_heads = to_u32(call.q_heads()),
-                    .group_size = to_u32(call.group_size()),
+// The rows that a workgroup of join_splits would take if no threads shared one.
+std::uint32_t join_row_slots(const Kernel& join, const core::Attend& call) {
+  return join.pipeline.constants.workgroup_threads / to_u32(partial_channels(call) / 8);
+}
+
+std::uint32_t join_lane_bits(std::uint32_t row_slots, std::int64_t splits) {
+  // Each lane fetches this many splits at once, so more lanes than that gain no time.
+  constexpr std::uint32_t splits_per_lane = 4;
+  const std::uint32_t lanes = std::min(std::bit_floor(row_slots),
+                                       std::bit_ceil(divide_up(to_u32(splits), splits_per_lane)));
+  return static_cast<std::uint32_t>(std::countr_zero(lanes));
+}
+
+// Both kernels of a call get the same block, so that the second finds it in the caches.
+PassBuilder<AttendParameters> parameters_of(const core::Attend& call, const Kernel& kernel,
+                                            std::int64_t splits) {
+  PassBuilder<AttendParameters> builder;
+  builder->sizes = {.group_size = divisor_of(to_u32(call.group_size())),
+                    .key_splits = divisor_of(to_u32(splits)),
+                    .q_heads = to_u32(call.q_heads()),
                     .q_length = to_u32(call.q_length()),
                     .kv_length = to_u32(call.kv_length()),
-                    .row_tiles = to_u32(row_tiles(kernel, call)),
-                    .key_splits = to_u32(splits),
-                    .min_split_keys = call.tuning.key_splits != 0 ? 1 : kernel.min_split_keys};
-  builder->options = {.scale = call.scale,
+                    .row_tiles = to_u32(row_tiles(kernel, call))};
+  builder->options = {.flags = flags_of(call),
+                      .scale = call.scale,
                       .softcap = call.softcap,
-                      .causal = to_flag(call.causal),
                       .window = static_cast<int>(call.window),
-                      .aligns_to_offset = to_flag(call.query_offset.has_value()),
-                      .query_offset = static_cast<int>(call.query_offset.value_or(0))};
-  builder.use(builder->q_lengths, call.q_lengths);
-  return builder;
-}
-
-void use_positions(Builder& builder, const core::Attend& call) {
-  builder.use(builder->kv_lengths, call.kv_lengths);
-  builder.use(builder->query_offsets, call.query_offsets);
-  builder.use(builder->alibi_slopes, call.alibi_slopes);
-}
-
-void use_inputs(Builder& builder, const core::Attend& call) {
+                      .query_offset = static_cast<int>(call.query_offset.value_or(0)),
+                      .min_split_keys = call.tuning.key_splits != 0 ? 1 : kernel.min_split_keys};
   builder.use(builder->q, call.q);
   builder.use(builder->k, call.k);
   builder.use(builder->v, call.v);
-  builder.use(builder->mask, call.mask);
-  use_positions(builder, call);
-  builder.use(builder->status, call.status);
-}
-
-void use_epilogue(Builder& builder, const core::Attend& call) {
   builder.use(builder->destination, call.out);
+  builder.use(builder->kv_lengths, call.kv_lengths);
+  builder.use(builder->q_lengths, call.q_lengths);
+  builder.use(builder->query_offsets, call.query_offsets);
   builder.use(builder->lse, call.lse);
   builder.use(builder->sinks, call.sinks);
   builder.use(builder->gate, call.gate);
+  builder.use(builder->mask, call.mask);
+  builder.use(builder->alibi_slopes, call.alibi_slopes);
+  builder.use(builder->status, call.status);
+  return builder;
 }
 
-void use_partials(Builder& builder, Partials partials, core::Access access) {
-  partials.values.access = partials.statistics.access = access;
+Pass pass_with_partials(PassBuilder<AttendParameters> builder, Partials partials, Role role,
+                        const Grid& grid) {
+  partials.values.access = partials.statistics.access =
+      role == Role::join_splits ? core::Access::read : core::Access::write;
   builder.use(builder->partial_values, partials.values);
   builder.use(builder->partial_statistics, partials.statistics);
-}
-
-Pass join_pass(Builder builder, const Kernel& join, const core::Attend& call) {
-  // Each lane fetches this many splits at once, so more lanes than that gain no time.
-  constexpr std::uint32_t splits_per_lane = 4;
-  const std::uint32_t chunks = to_u32(partial_channels(call) / 8);
-  const std::uint32_t row_slots = join.pipeline.constants.workgroup_threads / chunks;
-  const std::uint32_t lanes =
-      std::min(std::bit_floor(row_slots),
-               std::bit_ceil(divide_up(builder->sizes.key_splits, splits_per_lane)));
-  builder->sizes.join_lanes = lanes;
-  if (call.alibi_slopes) use_positions(builder, call);
-  use_epilogue(builder, call);
-  return builder.pass(Role::join_splits, {divide_up(to_u32(call.q_heads()), row_slots / lanes),
-                                          to_u32(call.q_length()), to_u32(call.batch())});
+  return builder.pass(role, grid);
 }
 
 }  // namespace
@@ -228,27 +227,27 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call,
   const std::int64_t grid_height = row_tiles(kernel, call) * splits;
   core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries", splits,
                 call.q_length());
-  const Partials partials = place_partials(call, splits, scratch);
+  const Grid grid{to_u32(call.kv_heads()), to_u32(grid_height), to_u32(call.batch())};
+  PassBuilder<AttendParameters> builder = parameters_of(call, kernel, splits);
 
-  Builder builder = common_parameters(call, kernel, splits);
-  Builder join = builder;
-  use_inputs(builder, call);
-  if (splits == 1) {
-    use_epilogue(builder, call);
-  } else {
-    use_partials(builder, partials, core::Access::write);
-    use_partials(join, partials, core::Access::read);
-  }
-  Pass attention = builder.pass(
-      kernel.role, {to_u32(call.kv_heads()), to_u32(grid_height), to_u32(call.batch())});
-  attention.key_splits = to_u32(splits);
-
-  const std::uint32_t most = choice.capabilities.max_grid_size;
   std::vector<Pass> passes;
-  add_dispatches(attention, {most, most, most}, passes);
-  if (splits > 1)
-    add_dispatches(join_pass(join, *choice.find(Role::join_splits), call), {most, most, most},
-                   passes);
+  const auto add = [&](const Pass& pass) {
+    const std::uint32_t most = choice.capabilities.max_grid_size;
+    add_dispatches(pass, {most, most, most}, passes);
+  };
+  if (splits == 1) {
+    add(builder.pass(kernel.role, grid));
+  } else {
+    const std::uint32_t row_slots = join_row_slots(*choice.find(Role::join_splits), call);
+    builder->options.join_lane_bits = join_lane_bits(row_slots, splits);
+    const std::uint32_t head_runs =
+        divide_up(to_u32(call.q_heads()), row_slots >> builder->options.join_lane_bits);
+    const Partials partials = place_partials(call, splits, scratch);
+    add(pass_with_partials(builder, partials, kernel.role, grid));
+    add(pass_with_partials(builder, partials, Role::join_splits,
+                           {head_runs, to_u32(call.q_length()), to_u32(call.batch())}));
+  }
+  passes.front().key_splits = to_u32(splits);
   return passes;
 }
 

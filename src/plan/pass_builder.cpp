@@ -1,9 +1,17 @@
 #include "plan/pass_builder.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace foveal::plan {
+
+// Granlund and Montgomery's: n / value is (n + the high word of n * multiplier) >> shift.
+Divisor divisor_of(std::uint32_t value) {
+  const auto shift = static_cast<std::uint32_t>(std::bit_width(value - 1));
+  const std::uint64_t excess = (std::uint64_t{1} << shift) - value;
+  return {value, static_cast<std::uint32_t>((excess << 32U) / value + 1), shift, 0};
+}
 
 TensorView view_of(const core::Tensor& tensor) {
   if (!tensor) return {};

@@ -8,6 +8,7 @@
 
 namespace foveal::plan {
 
+Divisor divisor_of(std::uint32_t value);
 TensorView view_of(const core::Tensor& tensor);
 
 // Adds copies of `whole` that cover its grid with dispatches of at most `most` workgroups an axis.

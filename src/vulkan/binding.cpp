@@ -36,7 +36,10 @@ Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipeli
   for (plan::Pass& pass : passes) {
     fill_in_addresses(*context_, pass);
     const vk::Pipeline pipeline = pipelines.at(pass.role);
-    std::shared_ptr<const ParameterBlock> parameters = context_->parameters.store(pass.parameters);
+    const bool is_repeat =
+        !dispatches_.empty() && dispatches_.back().pass.parameters == pass.parameters;
+    std::shared_ptr<const ParameterBlock> parameters =
+        is_repeat ? dispatches_.back().parameters : context_->parameters.store(pass.parameters);
     dispatches_.push_back({std::move(pass), pipeline, std::move(parameters)});
   }
 }

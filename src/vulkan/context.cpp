@@ -28,8 +28,7 @@ Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chose
       device(create_device(physical_device, features)),
       allocator(instance->handle(), physical_device, device),
       pipelines(device),
-      parameters(device, allocator, pipelines.set_layout(),
-                 physical_device.getProperties().limits.minUniformBufferOffsetAlignment),
+      parameters(device, allocator, pipelines.set_layout()),
       queue(physical_device, device, choose_queue_family(physical_device)),
       staging(allocator, queue) {}
 

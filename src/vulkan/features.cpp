@@ -47,6 +47,7 @@ bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& exte
               device.getFeatures().shaderInt64, sizes.subgroupSizeControl,
               sizes.computeFullSubgroups}) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
+         (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eBallot) &&
          (stages & vk::ShaderStageFlagBits::eCompute);
 }
 

@@ -9,6 +9,8 @@ namespace foveal::vulkan {
 namespace {
 
 constexpr std::uint64_t page_bytes = std::uint64_t{256} << 10U;
+// The most that a device may ask for, and it keeps the start of a block in few cache lines.
+constexpr std::uint64_t alignment_bytes = 256;
 
 vk::raii::DescriptorPool create_pool(const vk::raii::Device& device) {
   const vk::DescriptorPoolSize size{vk::DescriptorType::eUniformBufferDynamic, 1};
@@ -52,7 +54,7 @@ class ParameterArena::Lease : public ParameterBlock {
  public:
   Lease(ParameterArena& arena, std::span<const std::byte> parameters) : arena_(arena) {
     const VmaVirtualAllocationCreateInfo wanted{.size = parameters.size(),
-                                                .alignment = arena.alignment_bytes_};
+                                                .alignment = alignment_bytes};
     const std::scoped_lock lock(arena.mutex_);
     VkDeviceSize offset = 0;
     for (page_ = arena.pages_.begin();; ++page_) {
@@ -78,11 +80,8 @@ class ParameterArena::Lease : public ParameterBlock {
 };
 
 ParameterArena::ParameterArena(const vk::raii::Device& device, const Allocator& allocator,
-                               vk::DescriptorSetLayout set_layout, std::uint64_t alignment_bytes)
-    : device_(device),
-      allocator_(allocator),
-      set_layout_(set_layout),
-      alignment_bytes_(alignment_bytes) {}
+                               vk::DescriptorSetLayout set_layout)
+    : device_(device), allocator_(allocator), set_layout_(set_layout) {}
 
 std::shared_ptr<const ParameterBlock> ParameterArena::store(std::span<const std::byte> parameters) {
   return std::make_shared<Lease>(*this, parameters);

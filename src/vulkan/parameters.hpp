@@ -21,7 +21,7 @@ struct ParameterBlock {
 class ParameterArena {
  public:
   ParameterArena(const vk::raii::Device& device, const Allocator& allocator,
-                 vk::DescriptorSetLayout set_layout, std::uint64_t alignment_bytes);
+                 vk::DescriptorSetLayout set_layout);
 
   // The place is taken until the result is dropped, which has to happen before the arena goes.
   std::shared_ptr<const ParameterBlock> store(std::span<const std::byte> parameters);
@@ -40,7 +40,6 @@ class ParameterArena {
   const vk::raii::Device& device_;
   const Allocator& allocator_;
   vk::DescriptorSetLayout set_layout_;
-  std::uint64_t alignment_bytes_;
   std::mutex mutex_;
   std::list<Page> pages_;
 };

@@ -1,7 +1,7 @@
 // Planning needs no GPU, so these hold for devices that nobody here has.
 #include <cstring>
 
-#include "plan/plan.hpp"
+#include "plan/pass_builder.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {
@@ -157,6 +157,19 @@ TEST(Plan, CutsAGridThatIsTooLarge) {
   EXPECT_EQ(passes[1].grid[2], 70000 - 65535);
   EXPECT_EQ(parameters_of(passes[1]).origin.z, 65535);
   EXPECT_FALSE(passes[1].needs_barrier);
+}
+
+TEST(Plan, DividesByMultiplying) {
+  check::Random random(2);
+  for (std::uint32_t value = 1; value <= core::max_heads; ++value) {
+    const plan::Divisor divisor = plan::divisor_of(value);
+    const auto multiple = static_cast<std::uint32_t>(random.between(1, INT32_MAX / value) * value);
+    for (const std::uint32_t n :
+         {0U, value - 1, value, multiple - 1, multiple, std::uint32_t{INT32_MAX}}) {
+      const auto high = static_cast<std::uint32_t>(std::uint64_t{n} * divisor.multiplier >> 32U);
+      ASSERT_EQ((n + high) >> divisor.shift, n / value);
+    }
+  }
 }
 
 TEST(Plan, KeepsOffsetsPast32Bits) {

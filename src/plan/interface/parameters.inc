@@ -35,41 +35,61 @@ struct GridOrigin {
   uint unused;
 };
 
+// For dividing numbers below 2^31 with a multiplication, which takes a tenth of the time.
+struct Divisor {
+  uint value;
+  uint multiplier;
+  uint shift;
+  uint unused;
+};
+
 struct AttendSizes {
+  Divisor group_size;  // query heads for each KV head
+  Divisor key_splits;
   uint q_heads;
-  uint group_size;  // query heads for each KV head
   uint q_length;
   uint kv_length;
   uint row_tiles;
-  uint key_splits;
-  uint min_split_keys;
-  uint join_lanes;  // threads that share the splits of one output chunk
 };
+
+const uint IS_CAUSAL = 1;
+const uint HAS_QUERY_OFFSET = 2;
+const uint HAS_QUERY_OFFSETS = 4;
+const uint HAS_KV_LENGTHS = 8;
+const uint HAS_Q_LENGTHS = 16;
+const uint HAS_LSE = 32;
+const uint HAS_SINKS = 64;
+const uint HAS_GATE = 128;
+const uint HAS_MASK = 256;
+const uint HAS_ALIBI = 512;
+const uint HAS_STATUS = 1024;
 
 struct AttendOptions {
+  uint flags;
   float scale;
   float softcap;
-  uint causal;
   int window;
-  uint aligns_to_offset;
   int query_offset;
-  uint unused_0;
-  uint unused_1;
+  uint min_split_keys;
+  uint join_lane_bits;  // Two to this many threads share the splits of one output chunk.
+  uint unused;
 };
 
+// A short kernel waits for each line of this block that it touches, so what all calls need is first,
+// and the flags say which of the rest to look at.
 struct AttendParameters {
   GridOrigin origin;
   AttendSizes sizes;
   AttendOptions options;
-  TensorView kv_lengths;
-  TensorView q_lengths;
-  TensorView query_offsets;
   TensorView k;
   TensorView v;
   TensorView q;
   TensorView partial_values;      // The channel stride leads to the next split,
   TensorView partial_statistics;  // here too.
   TensorView destination;
+  TensorView kv_lengths;
+  TensorView q_lengths;
+  TensorView query_offsets;
   TensorView lse;
   TensorView sinks;
   TensorView gate;

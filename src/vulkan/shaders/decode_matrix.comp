@@ -82,6 +82,13 @@ Operand cached_operand(RawChunk raw, uint channel) {
   return operand_in(to_operands(raw, CACHE_FORMAT)[channel / 2], channel % 2);
 }
 
+// Masking by what lanes can contribute shows the compiler when the result is a constant.
+uint left_column_bits(uint element, uint mask) {
+  uint lane_bits = ~element_cell(LEFT_LAYOUT, 7) % MATRIX_COLUMNS;
+  return extract_bits(lane_cell(LEFT_LAYOUT) & lane_bits, mask) |
+         extract_bits(element_cell(LEFT_LAYOUT, element) % MATRIX_COLUMNS, mask);
+}
+
 float load_queries(Row row) {
   uvec4 chunks[HEAD_BLOCKS];
   float unit = load_query_chunks(row, chunks);
@@ -93,13 +100,13 @@ float load_queries(Row row) {
   subgroupBarrier();
   UNROLLED(block, HEAD_BLOCKS)
     UNROLLED(element, 8) {
-      uint column = column_of_element(LEFT_LAYOUT, element);
       uint chunk =
-          block / KEY_RUN_BLOCKS * KEY_RUN_CHUNKS + extract_bits(column, ~element_row_bits());
+          block / KEY_RUN_BLOCKS * KEY_RUN_CHUNKS + left_column_bits(element, ~element_row_bits());
       uint channel =
-          block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + extract_bits(column, element_row_bits());
+          block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + left_column_bits(element, element_row_bits());
       uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
-      queries[block][element] = operand_in(exchange[vector][channel / 2] >> (channel % 2 * 16), 0);
+      uint word = exchange[vector][channel / 2];
+      queries[block][element] = channel % 2 == 0 ? operand_in(word, 0) : operand_in(word, 1);
     }
   subgroupBarrier();
   return unit;
@@ -136,13 +143,13 @@ void accumulate_values() {
 
 // A chunk of the owned row, back in order, from the run of matrices that a subgroup has written.
 Chunk read_output_chunk(uint subgroup, uint chunk_in_run) {
+  uint column = deposit_bits(chunk_in_run, ~element_column_bits());
+  uint start = region_of(subgroup) + owned_row() * 2 * BLOCK_CHUNKS + column / 4;
   float values[8];
   UNROLLED(channel, 8) {
-    uint column = deposit_bits(chunk_in_run, ~element_column_bits()) |
-                  deposit_bits(channel % RIGHT_LANE_COLUMNS, element_column_bits());
-    uint vector = region_of(subgroup) + channel / RIGHT_LANE_COLUMNS * SUM_BLOCK_VECTORS +
-                  owned_row() * 2 * BLOCK_CHUNKS + column / 4;
-    values[channel] = uintBitsToFloat(exchange[vector][column % 4]);
+    uint step = deposit_bits(channel % RIGHT_LANE_COLUMNS, element_column_bits());
+    uint vector = start + channel / RIGHT_LANE_COLUMNS * SUM_BLOCK_VECTORS + step / 4;
+    values[channel] = uintBitsToFloat(exchange[vector][column % 4 + step % 4]);
   }
   return chunk_of(values);
 }
@@ -195,7 +202,7 @@ void main() {
                        tile = next_tile(walk, tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
     multiply_keys();
-    fetch_keys(head, next_tile(walk, tile));
+    if (is_valid(next_tile(walk, tile))) fetch_keys(head, next_tile(walk, tile));
     if (CHANNEL_SLICES > 1) {
       barrier();
       publish_products();
@@ -206,7 +213,7 @@ void main() {
     if (tile.on_boundary) hide_invisible_keys(work, row, tile, first_own_key());
     update_softmax();
     accumulate_values();
-    fetch_values(head, next_tile(walk, tile));
+    if (is_valid(next_tile(walk, tile))) fetch_values(head, next_tile(walk, tile));
   }
   store_rows(work, row);
 }

@@ -1,7 +1,7 @@
 // Joins the partial results of a row's key splits, in a fixed order, and finishes the row.
 //
 // Grid: x is a run of heads, y the token, z the batch entry. A thread has one chunk of one row, and
-// shares its splits with join_lanes - 1 others: a decode step is short, so latency is what counts.
+// shares its splits with a few others: a decode step is short, so latency is what counts.
 // Precision: f32 throughout.
 #version 460
 #extension GL_GOOGLE_include_directive : require
@@ -19,15 +19,17 @@ shared vec4 exchange[EXCHANGE_VECTORS];
 Statistics statistics = NO_KEYS;
 Chunk weighted_values = ZERO_CHUNK;
 
-// A split without keys has left its values unwritten.
+// A split without keys has left its values unwritten. Choosing, not branching, lets all loads
+// start.
 void absorb_split(Statistics split, Chunk values) {
-  if (split.sum == 0) return;
   vec2 factors = absorb(statistics, split);
+  bvec4 has_keys = bvec4(split.sum != 0);
+  values = Chunk(mix(vec4(0), values[0], has_keys), mix(vec4(0), values[1], has_keys));
   weighted_values = weighted_values * factors.x + values * factors.y;
 }
 
 void absorb_own_splits(Row row, uint chunk, uint lane) {
-  uint splits = call.sizes.key_splits, lanes = call.sizes.join_lanes;
+  uint splits = call.sizes.key_splits.value, lanes = 1u << call.options.join_lane_bits;
   [[dont_unroll]] for (uint first = lane; first < splits; first += FETCHES_IN_FLIGHT * lanes) {
     vec2 pairs[FETCHES_IN_FLIGHT];
     Chunk values[FETCHES_IN_FLIGHT];
@@ -38,7 +40,7 @@ void absorb_own_splits(Row row, uint chunk, uint lane) {
           load_chunk(partial_address(call.partial_values, row, split), partial_format(), chunk);
     }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
-      if (first + i * lanes < splits) absorb_split(Statistics(pairs[i].x, pairs[i].y), values[i]);
+      absorb_split(Statistics(pairs[i].x, first + i * lanes < splits ? pairs[i].y : 0), values[i]);
     }
   }
 }
@@ -46,7 +48,7 @@ void absorb_own_splits(Row row, uint chunk, uint lane) {
 // A tree over the lanes, whose number is a power of two; lane 0 ends with the whole.
 void absorb_other_lanes(uint lane) {
   uint thread = gl_LocalInvocationIndex;
-  for (uint distance = call.sizes.join_lanes / 2; distance > 0; distance /= 2) {
+  for (uint distance = 1u << call.options.join_lane_bits >> 1; distance > 0; distance /= 2) {
     if (lane >= distance && lane < 2 * distance) {
       exchange[thread] = vec4(statistics.maximum, statistics.sum, 0, 0);
       UNROLLED(part, 2) exchange[(part + 1) * WORKGROUP_THREADS + thread] = weighted_values[part];
@@ -63,12 +65,13 @@ void absorb_other_lanes(uint lane) {
 
 void main() {
   uvec3 position = grid_position();
-  uint thread = gl_LocalInvocationIndex, row_threads = VALUE_CHUNKS * call.sizes.join_lanes;
-  uint rows = WORKGROUP_THREADS / row_threads;
-  uint head = position.x * rows + thread / row_threads;
-  uint chunk = thread % VALUE_CHUNKS, lane = thread % row_threads / VALUE_CHUNKS;
+  uint lane_bits = call.options.join_lane_bits,
+       rows = WORKGROUP_THREADS / VALUE_CHUNKS >> lane_bits;
+  uint chunk = gl_LocalInvocationIndex % VALUE_CHUNKS,
+       slot = gl_LocalInvocationIndex / VALUE_CHUNKS;
+  uint lane = slot & ((1u << lane_bits) - 1), head = position.x * rows + (slot >> lane_bits);
   Row row = row_of(find_entry(position.z), head, position.y);
-  bool has_row = thread < rows * row_threads && head < call.sizes.q_heads;
+  bool has_row = slot >> lane_bits < rows && head < call.sizes.q_heads;
 
   if (has_row) absorb_own_splits(row, chunk, lane);
   absorb_other_lanes(lane);

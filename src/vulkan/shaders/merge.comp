@@ -35,7 +35,7 @@ void main() {
   store_chunk(row_address(call.result.values, entry, head, token),
               row_format(call.result.values, call.value_dim), chunk,
               weighted_values * normalizer(statistics));
-  if (chunk == 0 && is_given(call.result.lse)) {
+  if (chunk == 0 && call.result.lse.format != FORMAT_NONE) {
     Word(row_address(call.result.lse, entry, head, token)).bits =
         floatBitsToUint(log_sum_exp(statistics));
   }

@@ -19,16 +19,18 @@ struct RowEnding {
 RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
   statistics.maximum -= alibi_slope(row) * float(abs(row.position - row.nearest_key));
   float factor = 1;
-  if (is_given(call.sinks)) {
+  if (has(HAS_SINKS)) {
     float sink = load_float(row_address(call.sinks, row), call.sinks.format);
     factor = absorb(statistics, Statistics(sink, 1.0)).x;
   }
   if (row.is_padding) statistics = NO_KEYS;
-  if (is_leader && row.exists && is_given(call.lse)) {
+  if (is_leader && row.exists && has(HAS_LSE)) {
     Word(row_address(call.lse, row)).bits = floatBitsToUint(log_sum_exp(statistics));
   }
-  return RowEnding(row_address(call.destination, row), row_address(call.gate, row),
-                   factor * normalizer(statistics), false, row.is_padding, row.exists);
+  Address gate = Address(0);
+  if (has(HAS_GATE)) gate = row_address(call.gate, row);
+  return RowEnding(row_address(call.destination, row), gate, factor * normalizer(statistics), false,
+                   row.is_padding, row.exists);
 }
 
 Address partial_address(TensorView partials, Row row, uint split) {
@@ -46,7 +48,8 @@ RowEnding end_partial_row(Row row, uint split, Statistics statistics, bool is_le
 }
 
 RowEnding end_row(Work work, Row row, Statistics statistics, bool is_leader) {
-  if (call.sizes.key_splits > 1) return end_partial_row(row, work.split, statistics, is_leader);
+  if (call.sizes.key_splits.value > 1)
+    return end_partial_row(row, work.split, statistics, is_leader);
   return end_whole_row(row, statistics, is_leader);
 }
 
@@ -63,7 +66,7 @@ void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
   Chunk values = weighted_values * ending.factor;
   if (ending.is_padding) {
     values = ZERO_CHUNK;  // Its query and gate may hold anything.
-  } else if (is_given(call.gate)) {
+  } else if (has(HAS_GATE)) {
     Chunk gate = load_chunk(ending.gate, row_format(call.gate, VALUE_DIM), chunk);
     values = Chunk(values[0] * sigmoid(gate[0]), values[1] * sigmoid(gate[1]));
   }

@@ -32,7 +32,7 @@ uint moved_bit(uint layout_bits, uint slot, uint bit) {
   return ((slot >> bit) & 1u) << nibble(layout_bits, bit);
 }
 
-// A cell is row * MATRIX_COLUMNS + column. It is the sum of an element's and a lane's share.
+// A cell is row * MATRIX_COLUMNS + column. An element and a lane each give some of its bits.
 uint element_cell(uint layout_bits, uint element) {
   return moved_bit(layout_bits, element, 0) | moved_bit(layout_bits, element, 1) |
          moved_bit(layout_bits, element, 2);
@@ -46,12 +46,12 @@ uint lane_cell(uint layout_bits) {
 }
 
 uint row_of_element(uint layout_bits, uint element) {
-  return lane_cell(layout_bits) / MATRIX_COLUMNS +
+  return lane_cell(layout_bits) / MATRIX_COLUMNS |
          element_cell(layout_bits, element) / MATRIX_COLUMNS;
 }
 
 uint column_of_element(uint layout_bits, uint element) {
-  return lane_cell(layout_bits) % MATRIX_COLUMNS +
+  return lane_cell(layout_bits) % MATRIX_COLUMNS |
          element_cell(layout_bits, element) % MATRIX_COLUMNS;
 }
 

@@ -170,8 +170,9 @@ void update_softmax() {
 
 // After a barrier, any subgroup can read these.
 void publish_statistics() {
+  UNROLLED(row, LANE_ROWS) lane_sums[row] = row_sum(lane_sums[row]);
   UNROLLED(row, LANE_ROWS) {
-    float sum = row_sum(lane_sums[row]) * exp2(-WEIGHT_HEADROOM);
+    float sum = lane_sums[row] * exp2(-WEIGHT_HEADROOM);
     float maximum = sum == 0 ? LOWEST_FLOAT : maxima[row] * score_unit(row);
     if (key_of(0, 0) == 0) {
       row_statistics[gl_SubgroupID * MATRIX_ROWS + matrix_row(row)] = vec4(maximum, sum, 0, 0);

@@ -6,6 +6,14 @@
 layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint bits; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { uvec4 at[]; };
 
+// No kernel reads what it writes, and saying so opens the faster caches.
+layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer InputWord {
+  uint bits;
+};
+layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer InputVectors {
+  uvec4 at[];
+};
+
 Address advance(Address address, uint index, uvec2 stride) {
 #ifdef HAS_MATRICES
   return unpackUint2x32(packUint2x32(address) + uint64_t(index) * packUint2x32(stride));
@@ -17,8 +25,6 @@ Address advance(Address address, uint index, uvec2 stride) {
 #endif
 }
 
-bool is_given(TensorView tensor) { return tensor.format != FORMAT_NONE; }
-
 Address head_address(TensorView tensor, uint entry, uint head) {
   return advance(advance(tensor.address, entry, tensor.entry_stride), head, tensor.head_stride);
 }
@@ -28,18 +34,20 @@ Address row_address(TensorView tensor, uint entry, uint head, uint token) {
 }
 
 // Small elements go through the word around them, so that no 8- or 16-bit storage is needed.
-Word word_around(Address address) { return Word(Address(address.x & ~3u, address.y)); }
+Address word_around(Address address) { return Address(address.x & ~3u, address.y); }
 
 // The element is in the low bits of the result.
-uint load_bits(Address address) { return word_around(address).bits >> ((address.x & 3u) * 8); }
+uint load_bits(Address address) {
+  return InputWord(word_around(address)).bits >> ((address.x & 3u) * 8);
+}
 
 float load_float(Address address, uint format) { return widen_element(load_bits(address), format); }
 
 void store_half(Address address, uint bits) {
   // The other half of the word may be another thread's.
   uint shift = (address.x & 2u) * 8;
-  atomicAnd(word_around(address).bits, ~(0xffffu << shift));
-  atomicOr(word_around(address).bits, (bits & 0xffffu) << shift);
+  atomicAnd(Word(word_around(address)).bits, ~(0xffffu << shift));
+  atomicOr(Word(word_around(address)).bits, (bits & 0xffffu) << shift);
 }
 
 // How the channels of a row lie. A kernel that knows a member as a constant gets a straight path.
@@ -60,7 +68,7 @@ RawChunk fetch_chunk(Address row, RowFormat form, uint first_chunk, uint step) {
   RawChunk raw = RawChunk(uvec4(0), uvec4(0));
   bool is_f32 = form.format == FORMAT_F32;
   if (form.vectorized) {
-    Vectors vectors = Vectors(advance(row, first_chunk, uvec2(is_f32 ? 32 : 16, 0)));
+    InputVectors vectors = InputVectors(advance(row, first_chunk, uvec2(is_f32 ? 32 : 16, 0)));
     raw.first = vectors.at[is_f32 ? 2 * step : step];
     if (is_f32) raw.second = vectors.at[2 * step + 1];
     return raw;

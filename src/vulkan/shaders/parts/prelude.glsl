@@ -9,6 +9,7 @@
 #extension GL_EXT_shader_explicit_arithmetic_types : require
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
@@ -31,3 +32,16 @@ const float SMALLEST_NORMAL = 1.17549435e-38;
 #define MINUS_INFINITY uintBitsToFloat(0xff800000u)
 
 uint divide_up(uint dividend, uint divisor) { return (dividend + divisor - 1) / divisor; }
+
+uint divide(uint dividend, Divisor divisor) {
+  uint high, low;
+  umulExtended(dividend, divisor.multiplier, high, low);
+  return (dividend + high) >> divisor.shift;
+}
+
+uint divide_up(uint dividend, Divisor divisor) {
+  return divide(dividend + divisor.value - 1, divisor);
+}
+uint remainder(uint dividend, Divisor divisor) {
+  return dividend - divide(dividend, divisor) * divisor.value;
+}

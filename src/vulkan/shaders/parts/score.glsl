@@ -9,6 +9,7 @@ struct ScoreTerms {
 };
 
 ScoreTerms score_terms(Row row) {
+  if (MODIFIES_SCORES == 0) return ScoreTerms(Address(0), 0.0, 0);
   return ScoreTerms(row_address(call.mask, row), alibi_slope(row), row.nearest_key);
 }
 
@@ -36,7 +37,7 @@ float modify_score(float score, ScoreTerms terms, uint key) {
   float cap = call.options.softcap;
   if (cap != 0) score = cap * accurate_tanh(score / cap);
   score -= terms.slope * float(abs(terms.nearest_key - int(key)));
-  return is_given(call.mask) ? apply_mask(score, terms.mask_row, key) : score;
+  return has(HAS_MASK) ? apply_mask(score, terms.mask_row, key) : score;
 }
 
 // For kernels that scale each product. `precise` keeps the scale out of a later multiply-add, where

@@ -8,7 +8,7 @@ struct KeyRange {
 
 KeyRange visible_keys(Work work, int position) {
   int kv_length = int(work.entry.kv_length);
-  int end = call.options.causal != 0 ? clamp(position + 1, 0, kv_length) : kv_length;
+  int end = has(IS_CAUSAL) ? clamp(position + 1, 0, kv_length) : kv_length;
   int begin = call.options.window != 0 ? clamp(position + 1 - call.options.window, 0, end) : 0;
   return KeyRange(uint(begin), uint(end));
 }
@@ -23,13 +23,13 @@ struct KeyWalk {
 // The shares come from the real length, so a grid made for a longer cache stays balanced.
 KeyRange share_of(KeyRange keys, uint split) {
   uint even_share = divide_up(keys.end - keys.begin, call.sizes.key_splits);
-  uint share = divide_up(max(even_share, call.sizes.min_split_keys), TILE_KEYS) * TILE_KEYS;
+  uint share = divide_up(max(even_share, call.options.min_split_keys), TILE_KEYS) * TILE_KEYS;
   uint begin = min(keys.begin + split * share, keys.end);
   return KeyRange(begin, min(begin + share, keys.end));
 }
 
 KeyWalk plan_walk(Work work) {
-  uint first_token = work.first_row / call.sizes.group_size;
+  uint first_token = divide(work.first_row, call.sizes.group_size);
   uint end_token =
       min(divide_up(work.first_row + TILE_ROWS, call.sizes.group_size), work.entry.q_length);
   KeyRange first = visible_keys(work, work.entry.query_offset + int(first_token));

@@ -10,20 +10,22 @@ uvec3 grid_position() {
   return gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);
 }
 
-void report_fault(uint fault) {
-  if (is_given(call.status)) atomicOr(Word(call.status.address).bits, fault);
-}
+bool has(uint flag) { return (call.options.flags & flag) != 0; }
 
 // A number that only the device can see is never trusted.
 int load_clamped(TensorView tensor, uint entry, int lowest, int highest, uint fault) {
-  int value = int(Word(advance(tensor.address, entry, tensor.entry_stride)).bits);
+  int value = int(InputWord(advance(tensor.address, entry, tensor.entry_stride)).bits);
+#ifdef HAS_MATRICES
+  // Unless the compiler knows that all lanes walk alike, it guards every shuffle in the loop.
+  value = subgroupBroadcastFirst(value);
+#endif
   int clamped = clamp(value, lowest, highest);
-  if (clamped != value && gl_LocalInvocationIndex == 0) report_fault(fault);
+  if (clamped != value && has(HAS_STATUS)) atomicOr(Word(call.status.address).bits, fault);
   return clamped;
 }
 
 uint load_length(TensorView lengths, uint entry, uint limit, uint fault) {
-  return is_given(lengths) ? uint(load_clamped(lengths, entry, 0, int(limit), fault)) : limit;
+  return uint(load_clamped(lengths, entry, 0, int(limit), fault));
 }
 
 struct Entry {
@@ -34,14 +36,17 @@ struct Entry {
 };
 
 Entry find_entry(uint index) {
-  Entry entry;
-  entry.index = index;
-  entry.q_length = load_length(call.q_lengths, index, call.sizes.q_length, FAULT_Q_LENGTH);
-  entry.kv_length = load_length(call.kv_lengths, index, call.sizes.kv_length, FAULT_KV_LENGTH);
-  if (is_given(call.query_offsets)) {
+  Entry entry = Entry(index, call.sizes.q_length, call.sizes.kv_length, 0);
+  if (has(HAS_Q_LENGTHS)) {
+    entry.q_length = load_length(call.q_lengths, index, entry.q_length, FAULT_Q_LENGTH);
+  }
+  if (has(HAS_KV_LENGTHS)) {
+    entry.kv_length = load_length(call.kv_lengths, index, entry.kv_length, FAULT_KV_LENGTH);
+  }
+  if (has(HAS_QUERY_OFFSETS)) {
     entry.query_offset =
         load_clamped(call.query_offsets, index, -MAX_POSITION, MAX_POSITION, FAULT_QUERY_OFFSET);
-  } else if (call.options.aligns_to_offset != 0) {
+  } else if (has(HAS_QUERY_OFFSET)) {
     entry.query_offset = call.options.query_offset;
   } else {
     entry.query_offset = int(entry.kv_length) - int(entry.q_length);
@@ -59,9 +64,9 @@ struct Work {
 Work find_work() {
   uvec3 position = grid_position();
   // Late rows see the most keys, so they start first.
-  uint row_tile = call.sizes.row_tiles - 1 - position.y / call.sizes.key_splits;
+  uint row_tile = call.sizes.row_tiles - 1 - divide(position.y, call.sizes.key_splits);
   return Work(find_entry(position.z), position.x, row_tile * TILE_ROWS,
-              position.y % call.sizes.key_splits);
+              remainder(position.y, call.sizes.key_splits));
 }
 
 struct Row {
@@ -82,8 +87,10 @@ Row row_of(Entry entry, uint head, uint token) {
 }
 
 Row find_row(Work work, uint row_in_tile) {
-  uint row = work.first_row + row_in_tile, group_size = call.sizes.group_size;
-  return row_of(work.entry, work.kv_head * group_size + row % group_size, row / group_size);
+  uint row = work.first_row + row_in_tile;
+  Divisor group_size = call.sizes.group_size;
+  return row_of(work.entry, work.kv_head * group_size.value + remainder(row, group_size),
+                divide(row, group_size));
 }
 
 Address row_address(TensorView tensor, Row row) {
@@ -91,9 +98,8 @@ Address row_address(TensorView tensor, Row row) {
 }
 
 float alibi_slope(Row row) {
-  return is_given(call.alibi_slopes)
-             ? load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format)
-             : 0;
+  return has(HAS_ALIBI) ? load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format)
+                        : 0;
 }
 
 RowFormat query_format() {
