@@ -10,29 +10,30 @@ function(foveal_embed_shaders target)
   set(table "")
   set(outputs "")
   foreach(shader IN LISTS SHADERS_PLAIN SHADERS_MATRIX)
-    set(operand_types NONE)
+    set(flavours PLAIN INT64)
     if(shader IN_LIST SHADERS_MATRIX)
-      set(operand_types F16 BF16)
+      set(flavours F16 BF16)
     endif()
-    foreach(operands IN LISTS operand_types)
+    foreach(flavour IN LISTS flavours)
       set(source ${PROJECT_SOURCE_DIR}/src/vulkan/shaders/${shader}.comp)
-      set(words ${folder}/${shader}_${operands}.words)
+      set(words ${folder}/${shader}_${flavour}.words)
       # spirv-opt is not optional: NVIDIA's compiler leaves global arrays of matrices in local
       # memory, at a fifth of the speed, unless they have been made local to main.
       add_custom_command(
         OUTPUT ${words}
-        COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -DMATRIX_${operands}
+        COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -DFLAVOUR_${flavour}
                 -I${PROJECT_SOURCE_DIR}/src --depfile ${words}.d -o ${words} ${source}
         COMMAND ${SPIRV_OPT} -O --target-env=vulkan1.2 ${words} -o ${words}.spv
         COMMAND ${CMAKE_COMMAND} -DBINARY=${words}.spv -DTEXT=${words}
                 -P ${PROJECT_SOURCE_DIR}/cmake/WriteWords.cmake
         DEPENDS ${source}
         DEPFILE ${words}.d
-        COMMENT "Compiling ${shader}.comp (${operands})"
+        COMMENT "Compiling ${shader}.comp (${flavour})"
         VERBATIM)
       list(APPEND outputs ${words})
+      string(TOLOWER ${flavour} enumerator)
       string(APPEND table
-        "{plan::Shader::${shader}, FOVEAL_DTYPE_${operands}, {\n#include \"${shader}_${operands}.words\"\n}},\n")
+        "{plan::Shader::${shader}, Flavour::${enumerator}, {\n#include \"${shader}_${flavour}.words\"\n}},\n")
     endforeach()
   endforeach()
   add_custom_target(foveal_shaders DEPENDS ${outputs})

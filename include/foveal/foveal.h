@@ -63,7 +63,7 @@ typedef struct foveal_device_info {
 } foveal_device_info;
 
 typedef FOVEAL_ENUM(foveal_feature) {
-  FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them f16 arithmetic and subgroups. */
+  FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them subgroups, f16 and int64. */
   FOVEAL_FEATURE_LANE_LAYOUT = 2, /* The measured assignment of matrix elements to lanes. */
 } foveal_feature;
 

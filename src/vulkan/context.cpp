@@ -27,7 +27,7 @@ Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chose
       features(wanted),
       device(create_device(physical_device, features)),
       allocator(instance->handle(), physical_device, device),
-      pipelines(device),
+      pipelines(device, features.int64),
       parameters(device, allocator, pipelines.set_layout()),
       queue(physical_device, device, choose_queue_family(physical_device)),
       staging(allocator, queue) {}

@@ -125,7 +125,7 @@ std::shared_ptr<core::Device> open_device(std::size_t index, const foveal_device
     Features features = supported_features(devices[index]);
     // Left off, so that the validation layer proves that the other kernels do without them.
     if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0)
-      features.matrices = features.bf16_matrices = false;
+      features = {.pipeline_statistics = features.pipeline_statistics};
     core::DeviceInfo info = describe(devices[index], name_at(index));
     auto context =
         std::make_shared<Context>(std::move(instance), std::move(devices[index]), features);

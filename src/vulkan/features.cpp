@@ -44,8 +44,7 @@ bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& exte
   return all_true(
              {features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(device).cooperativeMatrix,
               core.shaderFloat16, core.vulkanMemoryModel, core.vulkanMemoryModelDeviceScope,
-              device.getFeatures().shaderInt64, sizes.subgroupSizeControl,
-              sizes.computeFullSubgroups}) &&
+              sizes.subgroupSizeControl, sizes.computeFullSubgroups}) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eBallot) &&
          (stages & vk::ShaderStageFlagBits::eCompute);
@@ -113,7 +112,8 @@ std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice&
 Features supported_features(const vk::raii::PhysicalDevice& device) {
   const Extensions extensions = extensions_of(device);
   Features features;
-  features.matrices = has_matrices(device, extensions);
+  features.int64 = device.getFeatures().shaderInt64 == vk::True;
+  features.matrices = features.int64 && has_matrices(device, extensions);
   features.bf16_matrices = features.matrices && has_bf16_matrices(device, extensions);
   features.pipeline_statistics =
       extensions.contains(vk::KHRPipelineExecutablePropertiesExtensionName);
@@ -127,12 +127,12 @@ FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features 
   constexpr const char* portability_subset = "VK_KHR_portability_subset";
   if (extensions_of(device).contains(portability_subset)) extensions_.push_back(portability_subset);
 
+  if (features.int64) chain_.get().features.shaderInt64 = vk::True;
   if (features.matrices) {
     extensions_.insert(extensions_.end(), {vk::KHRCooperativeMatrixExtensionName,
                                            vk::EXTSubgroupSizeControlExtensionName});
     auto& sizes = chain_.get<vk::PhysicalDeviceSubgroupSizeControlFeatures>();
     chain_.get<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>().cooperativeMatrix = vk::True;
-    chain_.get().features.shaderInt64 = vk::True;
     core.shaderFloat16 = core.vulkanMemoryModel = core.vulkanMemoryModelDeviceScope = vk::True;
     sizes.subgroupSizeControl = sizes.computeFullSubgroups = vk::True;
   } else {

@@ -10,6 +10,7 @@ namespace foveal::vulkan {
 
 // Groups of Vulkan features and extensions that are of use only together.
 struct Features {
+  bool int64 = false;
   bool matrices = false;
   bool bf16_matrices = false;
   bool pipeline_statistics = false;

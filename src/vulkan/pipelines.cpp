@@ -18,6 +18,11 @@ vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) 
   return device.createDescriptorSetLayout({.bindingCount = 1, .pBindings = &binding});
 }
 
+Flavour flavour_of(const plan::Pipeline& pipeline, bool has_int64) {
+  if (pipeline.operands == FOVEAL_DTYPE_NONE) return has_int64 ? Flavour::int64 : Flavour::plain;
+  return pipeline.operands == FOVEAL_DTYPE_F16 ? Flavour::f16 : Flavour::bf16;
+}
+
 std::vector<vk::SpecializationMapEntry> constant_entries() {
   constexpr std::uint32_t word_bytes = sizeof(std::uint32_t);
   std::vector<vk::SpecializationMapEntry> entries{
@@ -30,14 +35,16 @@ std::vector<vk::SpecializationMapEntry> constant_entries() {
 
 }  // namespace
 
-Pipelines::Pipelines(const vk::raii::Device& device)
+Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64)
     : device_(device),
+      has_int64_(has_int64),
       set_layout_(create_set_layout(device)),
       layout_(device.createPipelineLayout({.setLayoutCount = 1, .pSetLayouts = &*set_layout_})) {}
 
 vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
                                       vk::PipelineCreateFlags flags) const {
-  std::span<const std::uint32_t> code = shader_code(pipeline.shader, pipeline.operands);
+  std::span<const std::uint32_t> code =
+      shader_code(pipeline.shader, flavour_of(pipeline, has_int64_));
   std::vector<std::uint32_t> rolled;
   if (!pipeline.unrolls) code = rolled = without_unrolling(code);
   const vk::raii::ShaderModule module =

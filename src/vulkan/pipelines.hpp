@@ -16,7 +16,7 @@ namespace foveal::vulkan {
 // one uniform block of parameters.
 class Pipelines {
  public:
-  explicit Pipelines(const vk::raii::Device& device);
+  Pipelines(const vk::raii::Device& device, bool has_int64);
 
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
@@ -30,6 +30,7 @@ class Pipelines {
                                            vk::PipelineCreateFlags flags) const;
 
   const vk::raii::Device& device_;
+  bool has_int64_;
   vk::raii::DescriptorSetLayout set_layout_;
   vk::raii::PipelineLayout layout_;
   std::mutex mutex_;

@@ -8,7 +8,7 @@ namespace {
 
 struct Module {
   plan::Shader shader;
-  foveal_dtype operands;
+  Flavour flavour;
   std::initializer_list<std::uint32_t> code;
 };
 
@@ -18,10 +18,10 @@ const std::initializer_list<Module> modules{
 
 }  // namespace
 
-std::span<const std::uint32_t> shader_code(plan::Shader shader, foveal_dtype operands) {
+std::span<const std::uint32_t> shader_code(plan::Shader shader, Flavour flavour) {
   return std::ranges::find_if(modules,
                               [&](const Module& module) {
-                                return module.shader == shader && module.operands == operands;
+                                return module.shader == shader && module.flavour == flavour;
                               })
       ->code;
 }

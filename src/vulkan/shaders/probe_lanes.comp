@@ -16,7 +16,8 @@ shared uvec4 numbered_cells[EXCHANGE_VECTORS];  // As f32, then as operands.
 
 void report(uint table, uint element, float value) {
   uint index = (table * LANES + gl_SubgroupInvocationID) * 8 + element;
-  Word(advance(call.report.address, index, uvec2(4, 0))).bits = floatBitsToUint(value);
+  Word(advance(address_from(call.report.address), index, uvec2(4, 0))).bits =
+      floatBitsToUint(value);
 }
 
 void main() {

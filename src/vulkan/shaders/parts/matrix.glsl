@@ -3,7 +3,7 @@
 // A subgroup has as many lanes as a matrix has chunks, so each lane holds eight elements. Vulkan
 // does not say which; the host measures it (plan/lane_layout.hpp) and passes layouts and orders.
 
-#ifdef MATRIX_BF16
+#ifdef FLAVOUR_BF16
 #define Operand bfloat16_t
 const uint OPERAND_FORMAT = FORMAT_BF16;
 Operand operand_in(uint word, uint half_index) {

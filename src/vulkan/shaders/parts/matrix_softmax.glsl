@@ -96,9 +96,9 @@ void collect_scores() {
 void modify_scores(ScoreTerms owned_terms, KeyTile tile, uint first_in_tile) {
   UNROLLED(row, LANE_ROWS) {
     uint owner = owner_of(matrix_row(row));
-    ScoreTerms terms = ScoreTerms(subgroupShuffle(owned_terms.mask_row, owner),
-                                  subgroupShuffle(owned_terms.slope, owner),
-                                  subgroupShuffle(owned_terms.nearest_key, owner));
+    ScoreTerms terms = ScoreTerms(
+        address_from(subgroupShuffle(unpackUint2x32(owned_terms.mask_row), owner)),
+        subgroupShuffle(owned_terms.slope, owner), subgroupShuffle(owned_terms.nearest_key, owner));
     UNROLLED(block, KEY_BLOCKS)
       UNROLLED(column, LANE_COLUMNS) {
         uint key = readable_key(tile, first_in_tile + key_of(block, column));

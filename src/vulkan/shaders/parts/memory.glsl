@@ -1,7 +1,6 @@
 // Loads and stores through 64-bit addresses, for any strides. Nothing here checks a bound.
+#include "address.glsl"
 #include "formats.glsl"
-
-#define Address uvec2
 
 layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint bits; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { uvec4 at[]; };
@@ -14,38 +13,26 @@ layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer I
   uvec4 at[];
 };
 
-Address advance(Address address, uint index, uvec2 stride) {
-#ifdef HAS_MATRICES
-  return unpackUint2x32(packUint2x32(address) + uint64_t(index) * packUint2x32(stride));
-#else  // Many phones have no 64-bit integers.
-  uint high, low, carry;
-  umulExtended(index, stride.x, high, low);
-  low = uaddCarry(address.x, low, carry);
-  return Address(low, address.y + high + index * stride.y + carry);
-#endif
-}
-
 Address head_address(TensorView tensor, uint entry, uint head) {
-  return advance(advance(tensor.address, entry, tensor.entry_stride), head, tensor.head_stride);
+  return advance(advance(address_from(tensor.address), entry, tensor.entry_stride), head,
+                 tensor.head_stride);
 }
 
 Address row_address(TensorView tensor, uint entry, uint head, uint token) {
   return advance(head_address(tensor, entry, head), token, tensor.token_stride);
 }
 
-// Small elements go through the word around them, so that no 8- or 16-bit storage is needed.
-Address word_around(Address address) { return Address(address.x & ~3u, address.y); }
-
-// The element is in the low bits of the result.
+// The element is in the low bits of the result. Small elements go through the word around them, so
+// that no 8- or 16-bit storage is needed.
 uint load_bits(Address address) {
-  return InputWord(word_around(address)).bits >> ((address.x & 3u) * 8);
+  return InputWord(word_around(address)).bits >> (byte_in_word(address) * 8);
 }
 
 float load_float(Address address, uint format) { return widen_element(load_bits(address), format); }
 
 void store_half(Address address, uint bits) {
   // The other half of the word may be another thread's.
-  uint shift = (address.x & 2u) * 8;
+  uint shift = byte_in_word(address) * 8;
   atomicAnd(Word(word_around(address)).bits, ~(0xffffu << shift));
   atomicOr(Word(word_around(address)).bits, (bits & 0xffffu) << shift);
 }

@@ -1,19 +1,21 @@
-// What every kernel starts with. A matrix kernel is compiled with MATRIX_F16 or MATRIX_BF16
-// defined; the others need nothing from a device but buffer addresses.
+// What every kernel starts with. The build defines one flavour: F16 or BF16 for a matrix kernel,
+// and for the others INT64, or PLAIN, which needs nothing from a device but buffer addresses.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
 
-#if defined(MATRIX_F16) || defined(MATRIX_BF16)
-#define HAS_MATRICES
+#ifndef FLAVOUR_PLAIN
 #extension GL_EXT_shader_explicit_arithmetic_types : require
+#endif
+#if defined(FLAVOUR_F16) || defined(FLAVOUR_BF16)
+#define HAS_MATRICES
 #extension GL_KHR_cooperative_matrix : require
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
 #endif
-#ifdef MATRIX_BF16
+#ifdef FLAVOUR_BF16
 #extension GL_EXT_bfloat16 : require
 #endif
 

@@ -14,13 +14,15 @@ bool has(uint flag) { return (call.options.flags & flag) != 0; }
 
 // A number that only the device can see is never trusted.
 int load_clamped(TensorView tensor, uint entry, int lowest, int highest, uint fault) {
-  int value = int(InputWord(advance(tensor.address, entry, tensor.entry_stride)).bits);
+  int value =
+      int(InputWord(advance(address_from(tensor.address), entry, tensor.entry_stride)).bits);
 #ifdef HAS_MATRICES
   // Unless the compiler knows that all lanes walk alike, it guards every shuffle in the loop.
   value = subgroupBroadcastFirst(value);
 #endif
   int clamped = clamp(value, lowest, highest);
-  if (clamped != value && has(HAS_STATUS)) atomicOr(Word(call.status.address).bits, fault);
+  if (clamped != value && has(HAS_STATUS))
+    atomicOr(Word(address_from(call.status.address)).bits, fault);
   return clamped;
 }
 
