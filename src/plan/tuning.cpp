@@ -18,12 +18,14 @@ struct Row {
 };
 
 constexpr std::nullopt_t any = std::nullopt;
+constexpr Vendor nvidia = Vendor::nvidia;
 
 // The first row that matches is used. Registers set the pattern: a subgroup's queries and outputs
 // grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
 // clang-format off
 constexpr auto table = std::to_array<Row>({
   // shader                 vendor  head  teams slices key_blocks thread_rows per_core min_split
+  {Shader::prefill_matrix,  nvidia, 64,  {8,    1,     8,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    128, {8,    1,     4,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    256, {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    512, {4,    2,     1,         0,          1,       128}},
