@@ -67,7 +67,7 @@ foveal_status foveal_run_recording(foveal_recording* recording, double* device_s
 }
 
 foveal_status foveal_reset_recording(foveal_recording* recording) {
-  return api::guarded("recording", [&] { given(recording, "recording").object->reset(); });
+  return api::guarded("recording", [&] { (*given(recording, "recording").object).reset(); });
 }
 
 void foveal_release_recording(foveal_recording* recording) { delete recording; }

@@ -19,6 +19,6 @@ class Buffer {
 
 }  // namespace foveal::core
 
-struct foveal_buffer {
+struct foveal_buffer {  // NOLINT(readability-identifier-naming): the C ABI's name.
   std::shared_ptr<foveal::core::Buffer> object;
 };
