@@ -2,12 +2,13 @@
 
 import argparse
 import os
+import shutil
 import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.catalog import PEERS, reason_to_skip
+from bench.catalog import PEERS, TORCH_PEERS, reason_to_skip
 from bench.isolation import run_peer
 from bench.report import FovealError, Report, run_foveal, speedup, write_atomically
 from bench.table import format_report
@@ -20,6 +21,12 @@ def parse_peers(text: str) -> list[str]:
         if name not in PEERS:
             raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(PEERS)}")
     return [peer for peer in PEERS if peer in names]
+
+
+def parse_program(name: str) -> str:
+    if not (path := shutil.which(name)):
+        raise argparse.ArgumentTypeError(f"there is no program {name!r}")
+    return os.path.abspath(path)
 
 
 def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -35,6 +42,12 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         type=Path,
         default=os.environ.get("FOVEAL_LLAMA_DIR") or None,
         help="the folder of libggml-base.so and libggml-vulkan.so ($FOVEAL_LLAMA_DIR)",
+    )
+    add(
+        "--torch-python",
+        type=parse_program,
+        default=sys.executable,
+        help="a Python that has PyTorch with CUDA",
     )
     add("--time-limit", type=float, default=120, help="seconds for each peer (%(default)s)")
     add("--output", type=Path, default="build/bench.json", help="the JSON report (%(default)s)")
@@ -64,7 +77,9 @@ def add_peer(report: Report, peer: str, options: argparse.Namespace) -> None:
         "small": options.small,
         "llama_dir": str(options.llama_dir.absolute()) if options.llama_dir else None,
     }
-    run = run_peer(job, [Workload.from_row(row) for row in rows], options.time_limit)
+    python = options.torch_python if peer in TORCH_PEERS else sys.executable
+    workloads = [Workload.from_row(row) for row in rows]
+    run = run_peer(job, workloads, options.time_limit, (python, "-m", "bench.worker"))
     report["peers"][peer] = run.description
     for row, result in zip(rows, run.results, strict=True):
         row["peers"][peer] = result
@@ -80,6 +95,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"bench: {error}", file=sys.stderr)
         return 2
 
+    # Foveal also shrinks the shapes unasked, on a software driver.
+    options.small = report.get("small", options.small)
     # Written after every step, so that an interrupted run keeps what it measured.
     write_atomically(report, options.output)
     for peer in options.peers:

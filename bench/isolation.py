@@ -15,7 +15,6 @@ from typing import Any
 from bench.catalog import PeerResult
 from bench.workload import Workload
 
-WORKER_COMMAND = (sys.executable, "-m", "bench.worker")
 REPOSITORY_ROOT = Path(__file__).resolve().parent.parent
 MAX_MESSAGE_LENGTH = 200
 
@@ -30,7 +29,7 @@ def run_peer(
     job: dict[str, Any],
     workloads: Sequence[Workload],
     time_limit_seconds: float,
-    command: Sequence[str] = WORKER_COMMAND,
+    command: Sequence[str],
 ) -> PeerRun:
     """After a crash, a new worker carries on from the next workload, within the same limit."""
     deadline = time.monotonic() + time_limit_seconds
