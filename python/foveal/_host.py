@@ -32,9 +32,10 @@ def _from_torch(tensor: Any) -> Array:
         raise ValueError(f"it is on {tensor.device}, but a torch tensor must be on the CPU")
     torch = sys.modules["torch"]
     tensor = tensor.detach().resolve_neg()
-    if tensor.dtype == torch.bfloat16:  # NumPy's DLPack does not know it.
-        return np.from_dlpack(tensor.view(torch.int16)).view(BFLOAT16)
-    return np.from_dlpack(tensor)
+    # Through DLPack, some versions of torch give a read-only array, which could not be `out`.
+    if tensor.dtype == torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
+    return np.asarray(tensor.numpy())
 
 
 def to_torch(array: Array) -> Any:
