@@ -63,21 +63,10 @@ std::uint16_t narrow_to_bf16(float value) {
 
 bool is_known(foveal_dtype dtype) { return static_cast<std::size_t>(dtype) < facts.size(); }
 
-bool is_float(foveal_dtype dtype) {
-  return dtype == FOVEAL_DTYPE_F32 || dtype == FOVEAL_DTYPE_F16 || dtype == FOVEAL_DTYPE_BF16;
-}
-
 std::int64_t size_of(foveal_dtype dtype) {
   return facts.at(static_cast<std::size_t>(dtype)).size_bytes;
 }
 const char* name_of(foveal_dtype dtype) { return facts.at(static_cast<std::size_t>(dtype)).name; }
-
-std::optional<foveal_dtype> dtype_named(std::string_view name) {
-  for (std::size_t index = 1; index < facts.size(); ++index) {
-    if (name == facts.at(index).name) return static_cast<foveal_dtype>(index);
-  }
-  return std::nullopt;
-}
 
 double load_element(const std::byte* address, foveal_dtype dtype) {
   switch (dtype) {

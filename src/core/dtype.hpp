@@ -4,16 +4,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
-#include <string_view>
 
 namespace foveal::core {
 
 bool is_known(foveal_dtype dtype);
-bool is_float(foveal_dtype dtype);
 std::int64_t size_of(foveal_dtype dtype);
 const char* name_of(foveal_dtype dtype);
-std::optional<foveal_dtype> dtype_named(std::string_view name);
 
 // One element of any dtype, at any alignment. Storing rounds to nearest even.
 double load_element(const std::byte* address, foveal_dtype dtype);
