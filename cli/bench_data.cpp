@@ -1,6 +1,8 @@
 #include "bench_data.hpp"
 
 #include <algorithm>
+#include <span>
+#include <utility>
 
 #include "check/compare.hpp"
 #include "core/arithmetic.hpp"
@@ -9,9 +11,25 @@
 namespace foveal::cli {
 namespace {
 
+using core::token_axis;
+
+constexpr std::array cache_members{&Attend::k, &Attend::v, &Attend::k_scales, &Attend::v_scales};
+
 std::size_t bytes_of(const Tensor& tensor) {
-  return static_cast<std::size_t>(tensor.shape[0] * tensor.shape[1] * tensor.shape[2] *
-                                  tensor.shape[3] * core::size_of(tensor.dtype));
+  std::int64_t bytes = core::size_of(tensor.dtype);
+  for (const std::int64_t size : std::span(tensor.shape, tensor.rank)) bytes *= size;
+  return static_cast<std::size_t>(bytes);
+}
+
+std::size_t cache_bytes(const Attend& attend) {
+  std::size_t bytes = 0;
+  for (const auto member : cache_members) bytes += bytes_of(attend.*member);
+  return bytes;
+}
+
+std::vector<std::byte> bytes_from(const std::vector<std::int32_t>& numbers) {
+  const std::span bytes = std::as_bytes(std::span(numbers));
+  return {bytes.begin(), bytes.end()};
 }
 
 core::Attend validated(Attend attend) {
@@ -20,77 +38,146 @@ core::Attend validated(Attend attend) {
 
 }  // namespace
 
-BenchData::BenchData(const Device& device, const Workload& workload, std::uint64_t rotation_bytes)
-    : signature_(signature_of(workload)),
-      q_buffer_(device.create_buffer(bytes_of(signature_.q))),
-      out_buffer_(device.create_buffer(bytes_of(signature_.out))) {
-  constexpr std::uint64_t most_copies = 1024;
-  const std::uint64_t cache_bytes = bytes_of(signature_.k) + bytes_of(signature_.v);
-  caches_.resize(
-      std::clamp<std::uint64_t>(core::divide_up(rotation_bytes, cache_bytes), 1, most_copies));
-  for (CacheCopy& copy : caches_)
-    copy = {device.create_buffer(bytes_of(signature_.k)),
-            device.create_buffer(bytes_of(signature_.v))};
-  k_ = draw(signature_.k, 1);
-  v_ = draw(signature_.v, 1);
-  for (const CacheCopy& copy : caches_) {
-    copy.keys.write(k_.data(), k_.size());
-    copy.values.write(v_.data(), v_.size());
+BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rotation_bytes)
+    : device_(std::move(device)), on_host_(signature_of(workload)) {
+  const Attend signature = on_host_;
+  const bool has_spare_slots = workload.capacity != 0 && workload.page_size == 0;
+  if (has_spare_slots) {
+    for (const Member member : cache_members)
+      (on_host_.*member).shape[token_axis] = workload.kv_length;
   }
+  constexpr std::uint64_t most_copies = 1024;
+  calls_.assign(std::clamp<std::uint64_t>(core::divide_up(rotation_bytes, cache_bytes(on_host_)), 1,
+                                          most_copies),
+                signature);
+
+  for (const Member member : cache_members) {
+    const Tensor& cached = on_host_.*member;
+    if (cached.dtype == FOVEAL_DTYPE_NONE) continue;
+    draw(member, [&] {
+      if (workload.dtype != FOVEAL_DTYPE_I8) return random_.normal();
+      return cached.dtype == FOVEAL_DTYPE_I8 ? random_.int8_code() : random_.int8_scale();
+    });
+    if (has_spare_slots) {
+      interleave_copies(member);
+    } else {
+      copy_to_each_call(member);
+    }
+  }
+  if (workload.page_size != 0) deal_pages(workload);
+  if (signature.kv_lengths.dtype != FOVEAL_DTYPE_NONE) {
+    keep(&Attend::kv_lengths,
+         bytes_from(std::vector(static_cast<std::size_t>(workload.batch),
+                                static_cast<std::int32_t>(workload.kv_length))));
+    share(&Attend::kv_lengths);
+  }
+  q_buffer_ = share(&Attend::q);
+  out_buffer_ = share(&Attend::out);
+}
+
+void BenchData::keep(Member member, std::vector<std::byte> bytes) {
+  const void* earlier = (on_host_.*member).host;
+  std::erase_if(host_memory_, [&](const auto& kept) { return kept.data() == earlier; });
+  (on_host_.*member).host = host_memory_.emplace_back(std::move(bytes)).data();
 }
 
 // Drawing every number would take longer than the benchmark, so runs are cut from a pool at random.
-std::vector<std::byte> BenchData::draw(const Tensor& tensor, double deviation) {
+void BenchData::draw(Member member, const std::function<double()>& number) {
   constexpr std::int64_t pool_elements = 1 << 18;
   constexpr std::int64_t run_elements = 1021;  // A prime, so that runs do not line up with rows.
+  const Tensor& tensor = on_host_.*member;
   const std::int64_t size = core::size_of(tensor.dtype);
   std::vector<std::byte> pool(static_cast<std::size_t>(pool_elements * size));
-  for (std::int64_t index = 0; index < pool_elements; ++index) {
-    core::store_element(pool.data() + index * size, tensor.dtype, deviation * random_.normal());
-  }
+  for (std::int64_t index = 0; index < pool_elements; ++index)
+    core::store_element(pool.data() + index * size, tensor.dtype, number());
   std::vector<std::byte> bytes(bytes_of(tensor));
   for (std::int64_t at = 0; at < std::ssize(bytes); at += run_elements * size) {
     std::copy_n(pool.begin() + random_.between(0, pool_elements - run_elements) * size,
                 std::min(run_elements * size, std::ssize(bytes) - at), bytes.begin() + at);
   }
-  return bytes;
+  keep(member, std::move(bytes));
 }
 
-Attend BenchData::call(std::size_t copy) const {
-  Attend attend = signature_;
-  attend.q.buffer = q_buffer_.handle();
-  attend.k.buffer = caches_[copy].keys.handle();
-  attend.v.buffer = caches_[copy].values.handle();
-  attend.out.buffer = out_buffer_.handle();
-  return attend;
+void BenchData::deal_pages(const Workload& workload) {
+  const std::int64_t pages = on_host_.k.shape[0];
+  const std::int64_t entry_pages = pages / workload.batch;
+  const std::int64_t width = on_host_.page_table.shape[1];
+  std::vector<std::int32_t> table(static_cast<std::size_t>(workload.batch * width), -1);
+  std::int64_t dealt = 0;
+  for (const std::int64_t page : random_.permutation(pages)) {
+    table[static_cast<std::size_t>(dealt / entry_pages * width + dealt % entry_pages)] =
+        static_cast<std::int32_t>(page);
+    ++dealt;
+  }
+  keep(&Attend::page_table, bytes_from(table));
+  share(&Attend::page_table);
+}
+
+// One buffer for all calls.
+const Buffer& BenchData::share(Member member) {
+  const Tensor& tensor = on_host_.*member;
+  const Buffer& buffer = buffers_.emplace_back(device_.create_buffer(bytes_of(tensor)));
+  if (tensor.host != nullptr) buffer.write(tensor.host, bytes_of(tensor));
+  for (Attend& call : calls_) (call.*member).buffer = buffer.handle();
+  return buffer;
+}
+
+void BenchData::copy_to_each_call(Member member) {
+  const Tensor& tensor = on_host_.*member;
+  for (Attend& call : calls_) {
+    const Buffer& buffer = buffers_.emplace_back(device_.create_buffer(bytes_of(tensor)));
+    buffer.write(tensor.host, bytes_of(tensor));
+    (call.*member).buffer = buffer.handle();
+  }
+}
+
+// Whole copies of a nearly empty cache would not fit, so each starts where the last one's keys end.
+void BenchData::interleave_copies(Member member) {
+  const Tensor& tensor = on_host_.*member;
+  const auto [entries, heads, keys, channels] = tensor.shape;
+  const std::int64_t slots =
+      (calls_.front().*member).shape[token_axis] + (std::ssize(calls_) - 1) * keys;
+  const auto head_count = static_cast<std::size_t>(entries * heads);
+  const std::size_t filled_bytes = bytes_of(tensor) / head_count;
+  const auto head_bytes = static_cast<std::size_t>(slots * channels * core::size_of(tensor.dtype));
+  const Buffer& buffer = buffers_.emplace_back(device_.create_buffer(head_count * head_bytes));
+  for (std::size_t copy = 0; copy < calls_.size(); ++copy) {
+    Tensor& view = calls_[copy].*member;
+    view.buffer = buffer.handle();
+    view.offset_bytes = copy * filled_bytes;
+    std::ranges::copy(core::dense_strides({entries, heads, slots, channels}),
+                      std::begin(view.strides));
+    view.flags = FOVEAL_TENSOR_EXACT_STRIDES;
+    for (std::size_t head = 0; head < head_count; ++head) {
+      buffer.write(static_cast<const std::byte*>(tensor.host) + head * filled_bytes, filled_bytes,
+                   view.offset_bytes + head * head_bytes);
+    }
+  }
 }
 
 std::uint64_t BenchData::traffic_bytes() const {
-  return bytes_of(signature_.q) + k_.size() + v_.size() + bytes_of(signature_.out);
+  return bytes_of(on_host_.q) + cache_bytes(on_host_) + bytes_of(on_host_.out);
 }
 
-double BenchData::tolerance() const { return reference::tolerance(validated(signature_)); }
+double BenchData::tolerance() const { return reference::tolerance(validated(on_host_)); }
 
 void BenchData::draw_queries(double deviation) {
-  q_ = draw(signature_.q, deviation);
-  q_buffer_.write(q_.data(), q_.size());
-  out_.assign(bytes_of(signature_.out), std::byte{0xff});
-  out_buffer_.write(out_.data(), out_.size());
+  draw(&Attend::q, [&] { return deviation * random_.normal(); });
+  q_buffer_.write(on_host_.q.host, bytes_of(on_host_.q));
+  const std::vector junk(bytes_of(on_host_.out), std::byte{0xff});
+  out_buffer_.write(junk.data(), junk.size());
 }
 
 double BenchData::worst_error() {
-  out_buffer_.read(out_.data(), out_.size());
-  Attend on_host = signature_;
-  on_host.q.host = q_.data();
-  on_host.k.host = k_.data();
-  on_host.v.host = v_.data();
-  on_host.out.host = out_.data();
-  const core::Attend attend = validated(on_host);
+  std::vector<std::byte> out(bytes_of(on_host_.out));
+  out_buffer_.read(out.data(), out.size());
+  keep(&Attend::out, std::move(out));
+  const core::Attend attend = validated(on_host_);
 
   constexpr std::int64_t affordable_products = 20'000'000;
-  const std::int64_t rows = std::clamp<std::int64_t>(
-      affordable_products / (attend.kv_length() * attend.head_dim()), 2, 64);
-  const core::Axes last{attend.batch() - 1, attend.q_heads() - 1, attend.q_length() - 1, 0};
+  const std::int64_t rows =
+      std::clamp<std::int64_t>(affordable_products / (attend.kv_length * attend.head_dim()), 2, 64);
+  const core::Axes last{attend.batch.size - 1, attend.q_heads() - 1, attend.batch.tokens - 1, 0};
   double worst = check::row_error(attend, last).values;
   for (std::int64_t row = 1; row < rows; ++row) {
     const core::Axes index{random_.between(0, last[0]), random_.between(0, last[1]),

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "check/random.hpp"
@@ -12,12 +13,12 @@ namespace foveal::cli {
 // A workload's random tensors, on the device and on the host.
 class BenchData {
  public:
-  // The cache is repeated until the copies take `rotation_bytes`.
-  BenchData(const Device& device, const Workload& workload, std::uint64_t rotation_bytes);
+  // The cache is repeated until the keys of the copies take `rotation_bytes`.
+  BenchData(Device device, const Workload& workload, std::uint64_t rotation_bytes);
 
-  [[nodiscard]] std::size_t cache_copies() const { return caches_.size(); }
+  [[nodiscard]] std::size_t cache_copies() const { return calls_.size(); }
   // The call on one copy of the cache.
-  [[nodiscard]] Attend call(std::size_t copy) const;
+  [[nodiscard]] Attend call(std::size_t copy) const { return calls_[copy]; }
   // What one call has to read and write.
   [[nodiscard]] std::uint64_t traffic_bytes() const;
   [[nodiscard]] double tolerance() const;
@@ -28,17 +29,22 @@ class BenchData {
   double worst_error();
 
  private:
-  struct CacheCopy {
-    Buffer keys, values;
-  };
+  using Member = Tensor Attend::*;
 
-  std::vector<std::byte> draw(const Tensor& tensor, double deviation);
+  void keep(Member member, std::vector<std::byte> bytes);
+  void draw(Member member, const std::function<double()>& number);
+  void deal_pages(const Workload& workload);
+  const Buffer& share(Member member);
+  void copy_to_each_call(Member member);
+  void interleave_copies(Member member);
 
-  Attend signature_;
+  Device device_;
   check::Random random_{0};
-  std::vector<std::byte> q_, k_, v_, out_;
+  Attend on_host_;  // With no room past its keys.
+  std::vector<std::vector<std::byte>> host_memory_;
+  std::vector<Attend> calls_;
+  std::vector<Buffer> buffers_;
   Buffer q_buffer_, out_buffer_;
-  std::vector<CacheCopy> caches_;
 };
 
 }  // namespace foveal::cli

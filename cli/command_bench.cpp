@@ -69,15 +69,17 @@ class Timer {
 
 const char* numpy_name_of(foveal_dtype dtype) {
   if (dtype == FOVEAL_DTYPE_F32) return "float32";
+  if (dtype == FOVEAL_DTYPE_I8) return "int8";
   return dtype == FOVEAL_DTYPE_F16 ? "float16" : "bfloat16";
 }
 
 Json to_json(const Workload& workload) {
-  return {{"name", workload.name},         {"batch", workload.batch},
-          {"q_heads", workload.q_heads},   {"kv_heads", workload.kv_heads},
-          {"q_length", workload.q_length}, {"kv_length", workload.kv_length},
-          {"head_dim", workload.head_dim}, {"causal", workload.causal},
-          {"window", workload.window},     {"dtype", numpy_name_of(workload.dtype)}};
+  return {{"name", workload.name},           {"batch", workload.batch},
+          {"q_heads", workload.q_heads},     {"kv_heads", workload.kv_heads},
+          {"q_length", workload.q_length},   {"kv_length", workload.kv_length},
+          {"head_dim", workload.head_dim},   {"causal", workload.causal},
+          {"window", workload.window},       {"dtype", numpy_name_of(workload.dtype)},
+          {"page_size", workload.page_size}, {"capacity", workload.capacity}};
 }
 
 // Tunings are compared on one kind of data, which halves the time of a sweep.
@@ -133,8 +135,8 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
 
   Json rows = Json::array();
   for (const Workload& listed : workloads) {
-    Workload workload = is_small ? shrunk(listed) : listed;
-    workload.dtype = arguments.dtype.value_or(workload.dtype);
+    Workload workload = varied(listed, arguments.variation);
+    if (is_small) workload = shrunk(workload);
     static_cast<void>(
         device.explain(signature_of(workload)));  // Validates it before memory is taken.
     core::require(visible_pairs(workload) > 0, "the workload has nothing to compute");

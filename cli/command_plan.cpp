@@ -25,9 +25,7 @@ Json to_json(const core::Explanation& explanation, const std::string& target) {
 }  // namespace
 
 int show_plan(const Common& common, const PlanArguments& arguments) {
-  Workload workload = arguments.workload;
-  workload.dtype = arguments.dtype.value_or(workload.dtype);
-  Attend attend = signature_of(workload);
+  Attend attend = signature_of(varied(arguments.workload, arguments.variation));
   attend.tuning = arguments.tuning;
   attend.tuning.tunables = arguments.tunables.c_str();
   const core::Operation call = core::validate(detail::header(attend));

@@ -43,7 +43,7 @@ int run_files(const Common& common, const RunArguments& arguments);
 
 struct PlanArguments {
   Workload workload;
-  std::optional<foveal_dtype> dtype;
+  Variation variation;
   std::string profile;
   std::string tunables;
   foveal_tuning tuning{};
@@ -62,7 +62,7 @@ int check_device(const Common& common, const CheckArguments& arguments);
 struct BenchArguments {
   std::vector<Workload> workloads;
   bool has_own_shape = false;
-  std::optional<foveal_dtype> dtype;
+  Variation variation;
   std::vector<std::string> tunables;
   foveal_tuning tuning{};
   bool small = false;

@@ -74,7 +74,7 @@ void add_forcing(CLI::App& command, foveal_tuning& tuning) {
   command.add_option("--key-splits", tuning.key_splits, "Force the number of splits");
 }
 
-CLI::App* add_shape(CLI::App& command, Workload& workload, std::optional<foveal_dtype>& dtype) {
+CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation) {
   CLI::App* shape = command.add_option_group("A shape of your own");
   shape->add_option("--batch", workload.batch)->capture_default_str();
   shape->add_option("--q-heads", workload.q_heads)->capture_default_str();
@@ -87,7 +87,17 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, std::optional<foveal_
   shape->add_option("--window", workload.window);
   for (CLI::Option* option : shape->get_options())
     option->excludes(command.get_option("--workload"));
-  add_choice(command, "--dtype", float_names(), into<foveal_dtype>(dtype), "Of all tensors");
+  Names<foveal_dtype> dtypes = float_names();
+  dtypes["i8"] = FOVEAL_DTYPE_I8;
+  add_choice(command, "--dtype", dtypes, into<foveal_dtype>(variation.dtype),
+             "Of all tensors; i8 is the cache's alone");
+  const CLI::Range lengths(std::int64_t{1}, core::max_length);
+  command.add_option("--page-size", variation.page_size, "Keep the cache in shuffled pages")
+      ->check(lengths);
+  command
+      .add_option("--capacity", variation.capacity,
+                  "Record for this many keys, with the real length on the device")
+      ->check(lengths);
   return shape;
 }
 
@@ -128,7 +138,7 @@ void add_run(CLI::App& command, RunArguments& arguments) {
 void add_plan(CLI::App& command, PlanArguments& arguments) {
   add_choice(command, "--workload", workload_names(), into<Workload>(arguments.workload),
              "A standard shape");
-  add_shape(command, arguments.workload, arguments.dtype);
+  add_shape(command, arguments.workload, arguments.variation);
   command
       .add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
       ->check(CLI::IsMember(plan::profile_names()))
@@ -181,7 +191,7 @@ int parse_and_run(int count, char** words) {
   CLI::App& bench_command =
       add_command("bench", "Time the standard workloads, or a shape of your own");
   add_bench(bench_command, bench);
-  const CLI::App* shape_options = add_shape(bench_command, own_shape, bench.dtype);
+  const CLI::App* shape_options = add_shape(bench_command, own_shape, bench.variation);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

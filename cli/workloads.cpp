@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "core/arithmetic.hpp"
+#include "core/error.hpp"
+#include "core/limits.hpp"
+
 namespace foveal::cli {
 
 const std::vector<Workload>& standard_workloads() {
@@ -19,6 +23,7 @@ const std::vector<Workload>& standard_workloads() {
     {"decode-128k",    1,   32, 8,  1,      131072, 128},
     {"decode-batch",   16,  32, 8,  1,      8192,   128},
     {"decode-speech",  1,   20, 20, 1,      1500,   64},
+    {"decode-int8",    1,   32, 8,  1,      131072, 128, 0,  false, 0, FOVEAL_DTYPE_I8},
   };
   // clang-format on
   return workloads;
@@ -27,23 +32,58 @@ const std::vector<Workload>& standard_workloads() {
 Workload shrunk(Workload workload) {
   constexpr std::int64_t factor = 32;
   workload.batch = std::min<std::int64_t>(workload.batch, 2);
-  for (std::int64_t* length : {&workload.q_length, &workload.kv_length, &workload.window}) {
+  for (std::int64_t* length :
+       {&workload.q_length, &workload.kv_length, &workload.window, &workload.capacity}) {
     *length = (*length + factor - 1) / factor;
   }
   return workload;
 }
 
+Workload varied(Workload workload, const Variation& variation) {
+  workload.dtype = variation.dtype.value_or(workload.dtype);
+  workload.page_size = variation.page_size;
+  workload.capacity = variation.capacity;
+  core::require(workload.capacity == 0 || workload.capacity >= workload.kv_length,
+                "the capacity is {}, less than the {} keys", workload.capacity, workload.kv_length);
+  return workload;
+}
+
 Attend signature_of(const Workload& workload) {
   const std::int64_t value_dim = workload.value_dim != 0 ? workload.value_dim : workload.head_dim;
-  const auto rows = [&](std::int64_t heads, std::int64_t length, std::int64_t channels) {
-    return tensor(workload.dtype, {workload.batch, heads, length, channels});
+  const bool is_int8 = workload.dtype == FOVEAL_DTYPE_I8;
+  const auto rows = [&](std::int64_t channels) {
+    return tensor(is_int8 ? FOVEAL_DTYPE_F16 : workload.dtype,
+                  {workload.batch, workload.q_heads, workload.q_length, channels});
   };
-  return {.q = rows(workload.q_heads, workload.q_length, workload.head_dim),
-          .k = rows(workload.kv_heads, workload.kv_length, workload.head_dim),
-          .v = rows(workload.kv_heads, workload.kv_length, value_dim),
-          .out = rows(workload.q_heads, workload.q_length, value_dim),
-          .causal = workload.causal,
-          .window = workload.window};
+  Attend attend{.q = rows(workload.head_dim),
+                .out = rows(value_dim),
+                .causal = workload.causal,
+                .window = workload.window};
+  // Bounded, so that nonsense reaches the library's checks without overflowing here.
+  const auto bounded = [](std::int64_t size) {
+    return std::clamp<std::int64_t>(size, -1, core::max_length + 1);
+  };
+  const std::int64_t room = std::max(workload.capacity, workload.kv_length);
+  Shape cached{workload.batch, workload.kv_heads, room, 0};
+  if (workload.page_size != 0) {
+    const auto pages_for = [&](std::int64_t keys) {
+      return core::divide_up(bounded(keys), workload.page_size);
+    };
+    cached = {bounded(workload.batch) * pages_for(workload.kv_length), workload.kv_heads,
+              workload.page_size, 0};
+    attend.page_table = tensor(FOVEAL_DTYPE_I32, {workload.batch, pages_for(room)});
+  }
+  if (workload.page_size != 0 || workload.capacity != 0)
+    attend.kv_lengths = tensor(FOVEAL_DTYPE_I32, {workload.batch});
+  const auto describe = [&](Tensor& values, Tensor& scales, std::int64_t channels) {
+    cached.back() = channels;
+    values = tensor(workload.dtype, cached);
+    cached.back() = core::divide_up<std::int64_t>(bounded(channels), FOVEAL_SCALE_GROUP);
+    if (is_int8) scales = tensor(FOVEAL_DTYPE_F16, cached);
+  };
+  describe(attend.k, attend.k_scales, workload.head_dim);
+  describe(attend.v, attend.v_scales, value_dim);
+  return attend;
 }
 
 double visible_pairs(const Workload& workload) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <foveal/foveal.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,8 +20,20 @@ struct Workload {
   std::int64_t value_dim = 0;  // 0 is the head_dim.
   bool causal = false;
   std::int64_t window = 0;
-  foveal_dtype dtype = FOVEAL_DTYPE_F16;
+  foveal_dtype dtype = FOVEAL_DTYPE_F16;  // With an int8 cache, the other tensors are f16.
+  std::int64_t page_size = 0;             // 0 is not paged.
+  std::int64_t capacity =
+      0;  // If not 0, the call is made for this many keys, and reads its length.
 };
+
+// What can be changed about any workload.
+struct Variation {
+  std::optional<foveal_dtype> dtype;
+  std::int64_t page_size = 0;
+  std::int64_t capacity = 0;
+};
+
+Workload varied(Workload workload, const Variation& variation);
 
 const std::vector<Workload>& standard_workloads();
 

@@ -1,5 +1,6 @@
 // The C ABI, struct for struct. All that is Pythonic is in the package around this module.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -12,9 +13,14 @@ using namespace nb::literals;  // NOLINT(*-using-namespace)
 
 namespace {
 
+using foveal::Append;
 using foveal::Attend;
 using foveal::Buffer;
 using foveal::Device;
+using foveal::KVCache;
+using foveal::NormRotary;
+using foveal::RmsNorm;
+using foveal::Rotary;
 using foveal::Tensor;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
@@ -39,7 +45,8 @@ void bind_enums(nb::module_& module) {
       .value("F16", FOVEAL_DTYPE_F16)
       .value("BF16", FOVEAL_DTYPE_BF16)
       .value("I32", FOVEAL_DTYPE_I32)
-      .value("BOOL", FOVEAL_DTYPE_BOOL);
+      .value("BOOL", FOVEAL_DTYPE_BOOL)
+      .value("I8", FOVEAL_DTYPE_I8);
   nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
@@ -83,12 +90,52 @@ void bind_memory(nb::module_& module) {
            "strides"_a);
 }
 
-void bind_attend(nb::module_& module) {
-  nb::class_<Attend>(module, "Attend")
+template <class Operation>
+nb::class_<Operation> bind_with_batch(nb::module_& module, const char* name) {
+  return nb::class_<Operation>(module, name)
       .def(nb::init<>())
+      .def_rw("kv_lengths", &Operation::kv_lengths)
+      .def_rw("q_lengths", &Operation::q_lengths)
+      .def_rw("q_starts", &Operation::q_starts);
+}
+
+template <class Operation>
+nb::class_<Operation> bind_with_cache(nb::module_& module, const char* name) {
+  return bind_with_batch<Operation>(module, name)
+      .def_rw("k", &Operation::k)
+      .def_rw("v", &Operation::v)
+      .def_rw("k_scales", &Operation::k_scales)
+      .def_rw("v_scales", &Operation::v_scales)
+      .def_rw("page_table", &Operation::page_table)
+      .def_rw("ring", &Operation::ring);
+}
+
+void bind_append(nb::module_& module) {
+  nb::class_<RmsNorm>(module, "RmsNorm")
+      .def(nb::init<>())
+      .def_rw("weight", &RmsNorm::weight)
+      .def_rw("eps", &RmsNorm::eps);
+  nb::class_<Rotary>(module, "Rotary")
+      .def(nb::init<>())
+      .def_rw("cos", &Rotary::cos)
+      .def_rw("sin", &Rotary::sin)
+      .def_rw("positions", &Rotary::positions)
+      .def_rw("interleaved", &Rotary::interleaved);
+  bind_with_cache<Append>(module, "Append")
+      .def_rw("k_cache", &Append::k_cache)
+      .def_rw("v_cache", &Append::v_cache)
+      .def_rw("k_norm", &Append::k_norm)
+      .def_rw("rotary", &Append::rotary);
+  bind_with_batch<NormRotary>(module, "NormRotary")
+      .def_rw("x", &NormRotary::x)
+      .def_rw("out", &NormRotary::out)
+      .def_rw("norm", &NormRotary::norm)
+      .def_rw("rotary", &NormRotary::rotary);
+}
+
+void bind_attend(nb::module_& module) {
+  bind_with_cache<Attend>(module, "Attend")
       .def_rw("q", &Attend::q)
-      .def_rw("k", &Attend::k)
-      .def_rw("v", &Attend::v)
       .def_rw("out", &Attend::out)
       .def_rw("lse", &Attend::lse)
       .def_rw("scale", &Attend::scale)
@@ -99,8 +146,7 @@ void bind_attend(nb::module_& module) {
       .def_rw("alibi_slopes", &Attend::alibi_slopes)
       .def_rw("sinks", &Attend::sinks)
       .def_rw("gate", &Attend::gate)
-      .def_rw("kv_lengths", &Attend::kv_lengths)
-      .def_rw("q_lengths", &Attend::q_lengths)
+      .def_rw("batch_invariant", &Attend::batch_invariant)
       .def_rw("round_cache_to_f16", &Attend::round_cache_to_f16)
       .def("align_to",
            [](Attend& attend, std::int64_t offset, const Tensor& offsets) {
@@ -125,12 +171,13 @@ void bind_device(nb::module_& module) {
 
   const auto open = [](Device* device, const std::optional<std::string>& name, bool validate,
                        std::uint32_t disabled_features, std::uint32_t max_shared_bytes,
-                       std::uint32_t max_workgroup_threads) {
+                       std::uint32_t max_workgroup_threads, double slice_seconds) {
     new (device) Device({.name = name ? name->c_str() : nullptr,
                          .validate = validate,
                          .disabled_features = disabled_features,
                          .max_shared_bytes = max_shared_bytes,
-                         .max_workgroup_threads = max_workgroup_threads});
+                         .max_workgroup_threads = max_workgroup_threads,
+                         .slice_seconds = slice_seconds});
   };
   const auto merge = [](const Device& device, const std::vector<Tensor>& outputs,
                         const std::vector<Tensor>& lses, const Tensor& out, const Tensor& lse) {
@@ -143,11 +190,30 @@ void bind_device(nb::module_& module) {
   };
   nb::class_<Device>(module, "Device")
       .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a,
-           "max_shared_bytes"_a, "max_workgroup_threads"_a)
+           "max_shared_bytes"_a, "max_workgroup_threads"_a, "slice_seconds"_a)
       .def("info", &Device::info)
       .def("create_buffer", &Device::create_buffer, WithoutGil())
       .def("attend", &Device::run<Attend>, WithoutGil())
+      .def("append", &Device::run<Append>, WithoutGil())
+      .def("norm_rotary", &Device::run<NormRotary>, WithoutGil())
       .def("merge", merge, WithoutGil());
+}
+
+void bind_kv_cache(nb::module_& module) {
+  const auto create = [](KVCache* cache, const Device& device,
+                         const std::array<std::int64_t, 5>& sizes, foveal_dtype dtype,
+                         std::int64_t window) {
+    const auto [batch, kv_heads, capacity, head_dim, value_dim] = sizes;
+    new (cache) KVCache(device, {0, batch, kv_heads, capacity, head_dim, value_dim, dtype, window});
+  };
+  nb::class_<KVCache>(module, "KVCache")
+      .def("__init__", create)
+      .def("append", &KVCache::append, WithoutGil())
+      .def("attend", &KVCache::attend, WithoutGil())
+      .def("lengths", &KVCache::lengths)
+      .def("truncate", &KVCache::truncate)
+      .def("reorder", &KVCache::reorder, WithoutGil())
+      .def("read", &KVCache::read, WithoutGil());
 }
 
 }  // namespace
@@ -158,5 +224,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_enums(module);
   bind_memory(module);
   bind_attend(module);
+  bind_append(module);
   bind_device(module);
+  bind_kv_cache(module);
 }

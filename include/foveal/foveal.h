@@ -5,7 +5,7 @@
  * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
- * between threads, except a recording.
+ * between threads, except recordings and caches. vulkan.h runs Foveal on an engine's own device.
  */
 #ifndef FOVEAL_FOVEAL_H
 #define FOVEAL_FOVEAL_H
@@ -75,6 +75,9 @@ typedef struct foveal_device_options {
   uint32_t disabled_features; /* foveal_feature bits */
   uint32_t max_shared_bytes;
   uint32_t max_workgroup_threads;
+  /* Longer calls are cut into slices of about this estimated time, to stay under a driver's
+   * watchdog. 0 is 0.1 s; INFINITY never cuts. */
+  double slice_seconds;
 } foveal_device_options;
 
 /* Devices are listed best first. A machine without a driver has none, which is no error. */
@@ -108,6 +111,7 @@ typedef FOVEAL_ENUM(foveal_dtype) {
   FOVEAL_DTYPE_BF16 = 3,
   FOVEAL_DTYPE_I32 = 4,
   FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
+  FOVEAL_DTYPE_I8 = 6,   /* The codes of a cache. */
 } foveal_dtype;
 
 typedef FOVEAL_ENUM(foveal_tensor_flag) {
@@ -137,6 +141,8 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_NONE = 0,
   FOVEAL_OPERATION_ATTEND = 1,
   FOVEAL_OPERATION_MERGE = 2,
+  FOVEAL_OPERATION_APPEND = 3,
+  FOVEAL_OPERATION_NORM_ROTARY = 4,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */
@@ -172,9 +178,18 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_KV_LENGTH = 1,
   FOVEAL_FAULT_Q_LENGTH = 2,
   FOVEAL_FAULT_QUERY_OFFSET = 4,
+  FOVEAL_FAULT_Q_START = 8,
+  FOVEAL_FAULT_PAGE = 16,
+  FOVEAL_FAULT_ROTARY_POSITION = 32,
 } foveal_fault;
 
-/* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes. */
+/* Channels of an int8 row that share a scale. */
+#define FOVEAL_SCALE_GROUP 64
+
+/* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
+ *
+ * docs/caches.md describes the kinds of cache, and packed batches. With q_starts, a tensor that is
+ * [B, heads, S, ...] below is [tokens, heads, ...] instead. */
 typedef struct foveal_attend {
   foveal_operation operation; /* FOVEAL_ATTEND */
   foveal_tensor q;            /* [B, H, S, D] */
@@ -197,8 +212,14 @@ typedef struct foveal_attend {
   foveal_tensor gate;          /* [B, H, S, Dv] */
   foveal_tensor kv_lengths;    /* i32 [B] */
   foveal_tensor q_lengths;     /* i32 [B] */
+  foveal_tensor q_starts;      /* i32 [B + 1]: entry b has the tokens from [b] up to [b + 1]. */
+  foveal_tensor k_scales;      /* For an int8 cache: f16, of k's shape but for ceil(D / 64). */
+  foveal_tensor v_scales;      /* The same for v. */
+  foveal_tensor page_table;    /* i32 [B, max_pages]; k and v are [pages, Hkv, page_size, D]. */
+  bool ring;                   /* Position j is in slot j mod L. Needs a window and kv_lengths. */
   foveal_tensor status;        /* i32 [1]. Kernels add foveal_fault bits and never clear them. */
   bool round_cache_to_f16;     /* Lets an f32 cache use the matrix units, at f16 accuracy. */
+  bool batch_invariant;        /* An entry's bits depend on no other entry, and on no padding. */
   foveal_tuning tuning;
 } foveal_attend;
 #define FOVEAL_ATTEND {FOVEAL_OPERATION_ATTEND, sizeof(foveal_attend)}
@@ -213,6 +234,64 @@ typedef struct foveal_merge {
   foveal_tensor lse;            /* Optional: f32 [B, H, S] */
 } foveal_merge;
 #define FOVEAL_MERGE {FOVEAL_OPERATION_MERGE, sizeof(foveal_merge)}
+
+/* x * weight / sqrt(mean(x^2) + eps) over each head. Off without a weight. */
+typedef struct foveal_rms_norm {
+  foveal_tensor weight; /* [D] */
+  float eps;            /* 0 is 1e-6. For none pass FLT_MIN. */
+  uint32_t reserved[3]; /* Zero. */
+} foveal_rms_norm;
+
+/* Turns the first R channels of each head in pairs. Off without tables. */
+typedef struct foveal_rotary {
+  foveal_tensor cos;       /* [positions, R / 2] */
+  foveal_tensor sin;       /* [positions, R / 2] */
+  foveal_tensor positions; /* Optional: i32 [B or 1, S], each token's row of the tables. */
+  bool interleaved;        /* Pairs are (2i, 2i + 1), not (i, i + R / 2). */
+  uint32_t reserved[3];    /* Zero. */
+} foveal_rotary;
+
+/* Norm, rotary, conversion and the write to a cache, in one pass. Row s of entry b goes to position
+ * kv_lengths[b] - q_lengths[b] + s. Members named as in foveal_attend mean the same. */
+typedef struct foveal_append {
+  foveal_operation operation; /* FOVEAL_APPEND */
+  foveal_tensor k;            /* [B, Hkv, S, D] */
+  foveal_tensor v;            /* [B, Hkv, S, Dv]. Leave it and v_cache out if V is a part of K. */
+  foveal_tensor k_cache;      /* [B, Hkv, capacity, D] */
+  foveal_tensor v_cache;      /* [B, Hkv, capacity, Dv], of k_cache's dtype */
+
+  /* The rest is optional. */
+  foveal_tensor kv_lengths; /* The totals after this step. Without it the cache starts empty. */
+  foveal_tensor q_lengths;
+  foveal_tensor q_starts;
+  foveal_tensor k_scales;
+  foveal_tensor v_scales;
+  foveal_tensor page_table;
+  bool ring;
+  foveal_rms_norm k_norm;
+  foveal_rotary rotary;
+  foveal_tensor q;     /* [B, H, S, D]: queries that get their norm and rotary in the same pass. */
+  foveal_tensor q_out; /* Of q's shape. It may be q itself. */
+  foveal_rms_norm q_norm;
+  foveal_tensor status;
+} foveal_append;
+#define FOVEAL_APPEND {FOVEAL_OPERATION_APPEND, sizeof(foveal_append)}
+
+/* What foveal_append does to its queries, alone. */
+typedef struct foveal_norm_rotary {
+  foveal_operation operation; /* FOVEAL_NORM_ROTARY */
+  foveal_tensor x;            /* [B, H, S, D] */
+  foveal_tensor out;          /* Of x's shape. It may be x itself. */
+
+  /* The rest is optional. */
+  foveal_rms_norm norm;
+  foveal_rotary rotary;
+  foveal_tensor kv_lengths;
+  foveal_tensor q_lengths;
+  foveal_tensor q_starts;
+  foveal_tensor status;
+} foveal_norm_rotary;
+#define FOVEAL_NORM_ROTARY {FOVEAL_OPERATION_NORM_ROTARY, sizeof(foveal_norm_rotary)}
 
 /* ---- One call ---- */
 
@@ -245,18 +324,60 @@ FOVEAL_API void foveal_release_prepared(foveal_prepared* prepared);
 FOVEAL_API foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call,
                                      foveal_buffer* scratch, uint64_t scratch_offset_bytes,
                                      foveal_binding** binding);
+/* The pieces of bounded work that the call can be submitted in; see slice_seconds. */
+FOVEAL_API uint32_t foveal_slice_count(const foveal_binding* binding);
 FOVEAL_API void foveal_release_binding(foveal_binding* binding);
 
 /* A list of calls for the device's own queue. Each call sees the results of those before it. */
 FOVEAL_API foveal_status foveal_create_recording(foveal_device* device,
                                                  foveal_recording** recording);
 FOVEAL_API foveal_status foveal_record(foveal_recording* recording, const foveal_binding* binding);
-/* Runs the calls and waits; it can be repeated. device_seconds, if not NULL, gets the time that
- * they took on the device. */
+/* Runs the calls, in as many submissions as slice_seconds asks for, and waits; it can be repeated.
+ * device_seconds, if not NULL, gets the time that they took on the device. */
 FOVEAL_API foveal_status foveal_run_recording(foveal_recording* recording, double* device_seconds);
 /* Empties it, to be filled again. */
 FOVEAL_API foveal_status foveal_reset_recording(foveal_recording* recording);
 FOVEAL_API void foveal_release_recording(foveal_recording* recording);
+
+/* ---- A KV cache that keeps its own memory and lengths ---- */
+
+typedef struct foveal_kv_cache foveal_kv_cache;
+
+typedef struct foveal_kv_cache_options {
+  uint32_t struct_size; /* sizeof(foveal_kv_cache_options) */
+  int64_t batch;
+  int64_t kv_heads;
+  int64_t capacity;
+  int64_t head_dim;
+  int64_t value_dim;  /* 0 is the head_dim. */
+  foveal_dtype dtype; /* A float or int8; none is f16. */
+  int64_t window;     /* Makes it a ring, for causal attention with at most this window. */
+} foveal_kv_cache_options;
+
+/* Its calls run like foveal_run. One that fails leaves the lengths and their keys as they were. */
+FOVEAL_API foveal_status foveal_create_kv_cache(foveal_device* device,
+                                                const foveal_kv_cache_options* options,
+                                                foveal_kv_cache** cache);
+/* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths and
+ * q_starts have to be in host memory. */
+FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step);
+/* Likewise. q_lengths default to the last append's. norm and rotary, for q, may be NULL. */
+FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
+                                                const foveal_rms_norm* norm,
+                                                const foveal_rotary* rotary);
+/* In these three, count is the length of the array, and has to be the batch. */
+FOVEAL_API foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, int32_t* lengths,
+                                                 uint64_t count);
+FOVEAL_API foveal_status foveal_kv_cache_truncate(foveal_kv_cache* cache, const int32_t* lengths,
+                                                  uint64_t count);
+/* Entry b becomes a copy of what entry entries[b] was. */
+FOVEAL_API foveal_status foveal_kv_cache_reorder(foveal_kv_cache* cache, const int32_t* entries,
+                                                 uint64_t count);
+/* Fills two float tensors in host memory, [B, Hkv, capacity, D] and [B, Hkv, capacity, Dv], slot
+ * by slot. Slots without a key read as zero. */
+FOVEAL_API foveal_status foveal_kv_cache_read(const foveal_kv_cache* cache, const foveal_tensor* k,
+                                              const foveal_tensor* v);
+FOVEAL_API void foveal_release_kv_cache(foveal_kv_cache* cache);
 
 #ifdef __cplusplus
 }

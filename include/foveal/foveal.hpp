@@ -17,6 +17,11 @@ namespace foveal {
 using Tensor = foveal_tensor;
 using Attend = foveal_attend;
 using Merge = foveal_merge;
+using Append = foveal_append;
+using NormRotary = foveal_norm_rotary;
+using RmsNorm = foveal_rms_norm;
+using Rotary = foveal_rotary;
+using KVCacheOptions = foveal_kv_cache_options;
 using DeviceInfo = foveal_device_info;
 using DeviceOptions = foveal_device_options;
 using Shape = std::vector<std::int64_t>;
@@ -49,6 +54,12 @@ inline const foveal_operation* header(Attend& attend) {
   return &(attend.operation = FOVEAL_ATTEND);
 }
 inline const foveal_operation* header(Merge& merge) { return &(merge.operation = FOVEAL_MERGE); }
+inline const foveal_operation* header(Append& append) {
+  return &(append.operation = FOVEAL_APPEND);
+}
+inline const foveal_operation* header(NormRotary& norm_rotary) {
+  return &(norm_rotary.operation = FOVEAL_NORM_ROTARY);
+}
 
 }  // namespace detail
 
@@ -80,6 +91,9 @@ inline Tensor tensor(float* host, const Shape& shape) {
 inline Tensor tensor(const float* host, const Shape& shape) {
   return tensor(host, FOVEAL_DTYPE_F32, shape);
 }
+inline Tensor tensor(const std::int32_t* host, const Shape& shape) {
+  return tensor(host, FOVEAL_DTYPE_I32, shape);
+}
 
 class Buffer {
  public:
@@ -110,6 +124,7 @@ class Buffer {
 class Binding {
  public:
   explicit Binding(std::shared_ptr<foveal_binding> handle) : handle_(std::move(handle)) {}
+  [[nodiscard]] std::uint32_t slice_count() const { return foveal_slice_count(handle()); }
   [[nodiscard]] foveal_binding* handle() const { return handle_.get(); }
 
  private:
@@ -192,6 +207,45 @@ class Device {
 
  private:
   std::shared_ptr<foveal_device> handle_;
+};
+
+// See foveal_kv_cache. Copies of this object are the same cache.
+class KVCache {
+ public:
+  KVCache(const Device& device, KVCacheOptions options)
+      : batch_(static_cast<std::size_t>(options.batch)) {
+    options.struct_size = sizeof options;
+    handle_ =
+        detail::own(foveal_release_kv_cache, foveal_create_kv_cache, device.handle(), &options);
+  }
+
+  void append(Append step) {
+    detail::header(step);
+    detail::check(foveal_kv_cache_append(handle_.get(), &step));
+  }
+  void attend(Attend call, const RmsNorm& norm = {}, const Rotary& rotary = {}) const {
+    detail::header(call);
+    detail::check(foveal_kv_cache_attend(handle(), &call, &norm, &rotary));
+  }
+  [[nodiscard]] std::vector<std::int32_t> lengths() const {
+    std::vector<std::int32_t> lengths(batch_);
+    detail::check(foveal_kv_cache_lengths(handle(), lengths.data(), lengths.size()));
+    return lengths;
+  }
+  void truncate(const std::vector<std::int32_t>& lengths) {
+    detail::check(foveal_kv_cache_truncate(handle_.get(), lengths.data(), lengths.size()));
+  }
+  void reorder(const std::vector<std::int32_t>& entries) {
+    detail::check(foveal_kv_cache_reorder(handle_.get(), entries.data(), entries.size()));
+  }
+  void read(const Tensor& k, const Tensor& v) const {
+    detail::check(foveal_kv_cache_read(handle(), &k, &v));
+  }
+  [[nodiscard]] foveal_kv_cache* handle() const { return handle_.get(); }
+
+ private:
+  std::size_t batch_;
+  std::shared_ptr<foveal_kv_cache> handle_;
 };
 
 // Best first.

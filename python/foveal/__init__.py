@@ -1,9 +1,13 @@
 """Fast attention on any GPU. docs/python.md is the manual."""
 
+from ._append import RmsNorm, Rotary, append, norm_rotary
+from ._cache_kinds import Int8, Paged, Ring
 from ._device import Device, DeviceInfo, devices
 from ._errors import DeviceLostError, Error, NoDeviceError, UnsupportedError
+from ._kv_cache import KVCache
 from ._native import VERSION, Feature, Kernel
-from ._operations import Tuning, attention, merge
+from ._operations import attention, merge
+from ._options import Tuning
 from ._tensor import Tensor
 
 __version__ = VERSION
@@ -14,12 +18,20 @@ __all__ = [
     "DeviceLostError",
     "Error",
     "Feature",
+    "Int8",
+    "KVCache",
     "Kernel",
     "NoDeviceError",
+    "Paged",
+    "Ring",
+    "RmsNorm",
+    "Rotary",
     "Tensor",
     "Tuning",
     "UnsupportedError",
+    "append",
     "attention",
     "devices",
     "merge",
+    "norm_rotary",
 ]

@@ -1,7 +1,8 @@
 """The tensors of one call, whatever their kinds, as views that the native module takes."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
@@ -30,20 +31,35 @@ class Call:
         array = _host.as_array(name, value)
         return _host.addressable(name, convert(name, array) if convert else array)
 
-    def rows(self, name: str, value: object) -> Tensor | _host.Array:
+    def rows(self, name: str, value: object, is_packed: bool = False) -> Tensor | _host.Array:
         tensor = self.read(name, value)
-        if len(tensor.shape) != 4:
-            raise ValueError(
-                f"{name} has {len(tensor.shape)} axes, but must be [batch, heads, length, head_dim]"
-            )
+        axes = "tokens, heads, head_dim" if is_packed else "batch, heads, length, head_dim"
+        if len(tensor.shape) != (3 if is_packed else 4):
+            raise ValueError(f"{name} has {len(tensor.shape)} axes, but must be [{axes}]")
         return tensor
 
     def view(self, tensor: Tensor | _host.Array) -> _native.View:
         self._held.append(tensor)
         return tensor._view() if isinstance(tensor, Tensor) else _host.view_of(tensor)
 
-    def optional(self, name: str, value: object, convert: Conversion) -> _native.View:
-        return _native.View() if value is None else self.view(self.read(name, value, convert))
+    def required(self, name: str, value: object, convert: Conversion | None = None) -> _native.View:
+        if value is None:
+            raise ValueError(f"{name} is missing")
+        return self.view(self.read(name, value, convert))
+
+    def optional(self, name: str, value: object, convert: Conversion | None = None) -> _native.View:
+        return _native.View() if value is None else self.required(name, value, convert)
+
+    def describe_batch(
+        self,
+        operation: "_native._WithBatch",
+        kv_lengths: object,
+        q_lengths: object,
+        q_starts: object,
+    ) -> None:
+        operation.kv_lengths = self.optional("kv_lengths", kv_lengths, _host.as_integers)
+        operation.q_lengths = self.optional("q_lengths", q_lengths, _host.as_integers)
+        operation.q_starts = self.optional("q_starts", q_starts, _host.as_integers)
 
     def given_output(self, name: str, value: object) -> _native.View:
         if isinstance(value, Tensor):
@@ -58,23 +74,41 @@ class Call:
         return self.view(self.read(name, array))
 
     def new_output(
-        self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike
+        self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike, fill: float | None = None
     ) -> tuple[Any, _native.View]:
-        """A tensor of the same kind as `like`, and its view."""
+        """A tensor of the same kind as `like`, and its view. `fill` is for one written in part."""
         if isinstance(like, Tensor):
-            tensor = Tensor.empty(shape, dtype, self.device)
+            tensor = (
+                Tensor.empty(shape, dtype, self.device)
+                if fill is None
+                else Tensor(np.full(shape, fill, dtype), self.device)
+            )
             return tensor, self.view(tensor)
-        array = np.empty(shape, dtype)
+        array = np.empty(shape, dtype) if fill is None else np.full(shape, fill, dtype)
         return _host.to_torch(array) if _host.is_torch(like) else array, self.view(array)
+
+
+def _devices_among(arguments: Iterable[object]) -> Iterator[_device.Device]:
+    for value in arguments:
+        if isinstance(value, Tensor):
+            yield value.device
+        elif is_dataclass(value):
+            yield from _devices_among(vars(value).values())
 
 
 @contextmanager
 def calling(
-    operation: str, device: _device.Device | str | None, arguments: Iterable[object]
+    operation: str,
+    device: _device.Device | str | None,
+    arguments: Iterable[object] = (),
+    renamed: Mapping[str, str] | None = None,
 ) -> Iterator[Call]:
-    """Runs on `device`, or else where the arguments are, or else on the best device."""
+    """Runs on `device`, or else where the arguments are, or else on the best device.
+
+    `renamed` has Python's words for those of the C ABI, for error messages.
+    """
     if device is None:
-        device = next((value.device for value in arguments if isinstance(value, Tensor)), None)
+        device = next(_devices_among(arguments), None)
     call = Call(_device.resolve(device))
     try:
         yield call
@@ -82,6 +116,8 @@ def calling(
         _device.forget(call.device)
         raise
     except ValueError as error:
-        if not str(error).startswith(f"{operation}: "):
-            error.args = (f"{operation}: {error}",)
+        message = str(error).removeprefix(f"{operation}: ")
+        for native_name, name in (renamed or {}).items():
+            message = message.replace(native_name, name)
+        error.args = (f"{operation}: {message}",)
         raise

@@ -42,8 +42,9 @@ class Device:
     """An open device, with its own compiled kernels. Threads can share one.
 
     `name` is "vulkan" or "vulkan:1"; without it the best device is taken. `validate` turns the
-    messages of the API's validation layer into errors. The other arguments make the device act as
-    a smaller one.
+    messages of the API's validation layer into errors. A call that would take longer than about
+    `slice_seconds` is cut into several submissions. The other arguments make the device act as a
+    smaller one.
     """
 
     def __init__(
@@ -54,6 +55,7 @@ class Device:
         without: Iterable[_native.Feature] = (),
         max_shared_bytes: int = 0,
         max_workgroup_threads: int = 0,
+        slice_seconds: float | None = None,
     ) -> None:
         if name is not None and not (isinstance(name, str) and name.isprintable()):
             raise ValueError(f"device is {name!r}, but must be a name such as 'vulkan'")
@@ -64,6 +66,7 @@ class Device:
             sum({_native.Feature(feature).value for feature in without}),
             _scalars.integer("max_shared_bytes", max_shared_bytes, 0, _UINT32_MAX),
             _scalars.integer("max_workgroup_threads", max_workgroup_threads, 0, _UINT32_MAX),
+            0 if slice_seconds is None else _scalars.positive("slice_seconds", slice_seconds),
         )
         _processes_with_devices.add(os.getpid())
         self.info = _info_from(self._native.info())

@@ -18,6 +18,7 @@ DTYPES: dict[np.dtype[Any], _native.DType] = {
     BFLOAT16: _native.DType.BF16,
     np.dtype(np.int32): _native.DType.I32,
     np.dtype(np.bool_): _native.DType.BOOL,
+    np.dtype(np.int8): _native.DType.I8,
 }
 _MAX_RANK = 4
 

@@ -10,6 +10,7 @@ class DType(enum.Enum):
     BF16 = 3
     I32 = 4
     BOOL = 5
+    I8 = 6
 
 class Kernel(enum.Enum):
     AUTO = 0
@@ -40,10 +41,43 @@ class View:
         strides: Sequence[int],
     ) -> None: ...
 
-class Attend:
-    q: View
+class _WithBatch:
+    kv_lengths: View
+    q_lengths: View
+    q_starts: View
+
+class _WithCache(_WithBatch):
     k: View
     v: View
+    k_scales: View
+    v_scales: View
+    page_table: View
+    ring: bool
+
+class RmsNorm:
+    weight: View
+    eps: float
+
+class Rotary:
+    cos: View
+    sin: View
+    positions: View
+    interleaved: bool
+
+class Append(_WithCache):
+    k_cache: View
+    v_cache: View
+    k_norm: RmsNorm
+    rotary: Rotary
+
+class NormRotary(_WithBatch):
+    x: View
+    out: View
+    norm: RmsNorm
+    rotary: Rotary
+
+class Attend(_WithCache):
+    q: View
     out: View
     lse: View
     scale: float
@@ -54,8 +88,7 @@ class Attend:
     alibi_slopes: View
     sinks: View
     gate: View
-    kv_lengths: View
-    q_lengths: View
+    batch_invariant: bool
     round_cache_to_f16: bool
     def align_to(self, offset: int, offsets: View, /) -> None: ...
     def force(self, kernel: Kernel, key_splits: int, /) -> None: ...
@@ -77,10 +110,24 @@ class Device:
         disabled_features: int,
         max_shared_bytes: int,
         max_workgroup_threads: int,
+        slice_seconds: float,
     ) -> None: ...
     def info(self) -> DeviceInfo: ...
     def create_buffer(self, size_bytes: int, /) -> Buffer: ...
     def attend(self, attend: Attend, /) -> None: ...
+    def append(self, append: Append, /) -> None: ...
+    def norm_rotary(self, norm_rotary: NormRotary, /) -> None: ...
     def merge(
         self, outputs: Sequence[View], lses: Sequence[View], out: View, lse: View, /
     ) -> None: ...
+
+class KVCache:
+    def __init__(
+        self, device: Device, sizes: Sequence[int], dtype: DType, window: int, /
+    ) -> None: ...
+    def append(self, append: Append, /) -> None: ...
+    def attend(self, attend: Attend, norm: RmsNorm, rotary: Rotary, /) -> None: ...
+    def lengths(self) -> list[int]: ...
+    def truncate(self, lengths: Sequence[int], /) -> None: ...
+    def reorder(self, entries: Sequence[int], /) -> None: ...
+    def read(self, k: View, v: View, /) -> None: ...

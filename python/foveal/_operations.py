@@ -1,37 +1,15 @@
 """`attention` and `merge`. docs/operations.md defines what they compute."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from . import _host, _native, _scalars
-from ._call import Call, calling
+from . import _host
+from ._cache_kinds import Paged, Ring, describe_slots, rows_of, scales_of
+from ._call import calling
 from ._device import Device
-from ._tensor import Tensor
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """Overrides of the planner, for tests and measurements."""
-
-    kernel: _native.Kernel = _native.Kernel.AUTO
-    key_splits: int = 0
-
-
-def _align(call: Call, attend: _native.Attend, query_offset: object) -> None:
-    if isinstance(query_offset, Tensor) or _host.as_array("query_offset", query_offset).ndim > 0:
-        attend.align_to(0, call.optional("query_offset", query_offset, _host.as_integers))
-    else:
-        attend.align_to(_scalars.integer("query_offset", query_offset), _native.View())
-
-
-def _force(attend: _native.Attend, tuning: Tuning) -> None:
-    if not isinstance(tuning, Tuning):
-        raise ValueError(f"tuning is {tuning!r}, but must be a foveal.Tuning")
-    key_splits = _scalars.integer("tuning.key_splits", tuning.key_splits, 0, 2**32 - 1)
-    attend.force(_native.Kernel(tuning.kernel), key_splits)
+from ._options import Options, Tuning
 
 
 def attention(
@@ -50,7 +28,10 @@ def attention(
     gate: Any = None,
     kv_lengths: Any = None,
     q_lengths: Any = None,
+    q_starts: Any = None,
+    slots: Paged | Ring | None = None,
     return_lse: bool = False,
+    batch_invariant: bool = False,
     round_cache_to_f16: bool = False,
     tuning: Tuning | None = None,
     out: Any = None,
@@ -59,7 +40,8 @@ def attention(
     """Attention of q [B, H, S, D] over k [B, Hkv, L, D] and v [B, Hkv, L, Dv].
 
     Tensors are NumPy arrays, torch tensors on the CPU or `foveal.Tensor`s, with any strides. The
-    result, [B, H, S, Dv], is `out`, or else has the kind and dtype of q.
+    result, [B, H, S, Dv], is `out`, or else has the kind and dtype of q. k and v may also be
+    `foveal.Int8`s.
 
     Args:
         scale: Of the scores; 1 / sqrt(D) by default.
@@ -74,43 +56,41 @@ def attention(
         gate: [B, H, S, Dv]; the result is multiplied by its sigmoid.
         kv_lengths: [B]; the real keys of each entry.
         q_lengths: [B]; the real queries of each entry. The others give zeros.
+        q_starts: [B + 1]; entry b has the tokens from q_starts[b] up to q_starts[b + 1]. Then q,
+            the gate, the mask and the results start with [tokens, H] in place of [B, H, S].
+        slots: Makes k and v paged or a ring.
         return_lse: Return a pair, with the log-sum-exp, float32 [B, H, S], second.
+        batch_invariant: An entry's bits do not depend on the other entries, or on padding.
         round_cache_to_f16: Lets float32 keys and values use the matrix units, at float16 accuracy.
         device: By default that of the `foveal.Tensor`s among the arguments, or the best one.
     """
-    optional = (mask, alibi_slopes, sinks, gate, kv_lengths, q_lengths, query_offset)
-    with calling("attention", device, (q, k, v, out, *optional)) as call:
-        queries, keys, values = call.rows("q", q), call.rows("k", k), call.rows("v", v)
-        attend = _native.Attend()
-        attend.q, attend.k, attend.v = call.view(queries), call.view(keys), call.view(values)
-        attend.mask = call.optional("mask", mask, _host.as_mask)
-        attend.alibi_slopes = call.optional("alibi_slopes", alibi_slopes, _host.as_floats)
-        attend.sinks = call.optional("sinks", sinks, _host.as_floats)
-        attend.gate = call.optional("gate", gate, _host.as_floats)
-        attend.kv_lengths = call.optional("kv_lengths", kv_lengths, _host.as_integers)
-        attend.q_lengths = call.optional("q_lengths", q_lengths, _host.as_integers)
-        attend.causal = _scalars.flag("causal", causal)
-        attend.round_cache_to_f16 = _scalars.flag("round_cache_to_f16", round_cache_to_f16)
-        if scale is not None:
-            attend.scale = _scalars.nonzero_float32("scale", scale)
-        if softcap is not None and softcap != 0:
-            attend.softcap = _scalars.nonzero_float32("softcap", softcap)
-        if window is not None:
-            attend.window = _scalars.integer("window", window, 1)
-        if query_offset is not None:
-            _align(call, attend, query_offset)
-        if tuning is not None:
-            _force(attend, tuning)
-
-        rows = queries.shape[:3]
-        if out is None:
-            out, attend.out = call.new_output(q, (*rows, values.shape[3]), queries.dtype)
-        else:
-            attend.out = call.given_output("out", out)
-        result = out
-        if _scalars.flag("return_lse", return_lse):
-            lse, attend.lse = call.new_output(out, rows, np.float32)
-            result = (out, lse)
+    options = Options(
+        scale=scale,
+        causal=causal,
+        query_offset=query_offset,
+        window=window,
+        softcap=softcap,
+        mask=mask,
+        alibi_slopes=alibi_slopes,
+        sinks=sinks,
+        gate=gate,
+        kv_lengths=kv_lengths,
+        q_lengths=q_lengths,
+        q_starts=q_starts,
+        return_lse=return_lse,
+        batch_invariant=batch_invariant,
+        round_cache_to_f16=round_cache_to_f16,
+        tuning=tuning,
+        out=out,
+    )
+    with calling("attention", device, (q, k, v, options, slots)) as call:
+        queries = call.rows("q", q, q_starts is not None)
+        keys, values = call.rows("k", rows_of(k)), call.rows("v", rows_of(v))
+        attend, result = options.describe(call, q, queries, values.shape[3])
+        attend.k, attend.v = call.view(keys), call.view(values)
+        attend.k_scales = scales_of("k_scales", k, call.required)
+        attend.v_scales = scales_of("v_scales", v, call.required)
+        describe_slots(call, attend, slots)
         call.device._native.attend(attend)
         return result
 

@@ -32,6 +32,12 @@ def nonzero_float32(name: str, value: Any) -> float:
     return math.copysign(max(abs(number), float(_FLOAT32.smallest_normal)), number)
 
 
+def positive(name: str, value: object) -> float:
+    if not (isinstance(value, int | float | np.floating) and value > 0):
+        raise ValueError(f"{name} is {value!r}, but must be a positive number")
+    return float(value)
+
+
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, int | np.bool_) or value not in (0, 1):
         raise ValueError(f"{name} is {value!r}, but must be True or False")

@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "core/arguments.hpp"
 #include "core/backend.hpp"
 #include "core/error.hpp"
 #include "runtime/prepared.hpp"
@@ -44,6 +45,11 @@ template <class Value>
 Value& given(Value* pointer, const char* name) {
   core::require(pointer != nullptr, "{} is null", name);
   return *pointer;
+}
+
+inline foveal_device_options options_or_defaults(const foveal_device_options* options) {
+  if (options == nullptr) return {};
+  return core::read_sized_struct<foveal_device_options>(options, options->struct_size);
 }
 
 // Sets a caller's handle to what `make` returns, or to null if that fails.

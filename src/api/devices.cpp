@@ -3,7 +3,6 @@
 #include <span>
 
 #include "api/boundary.hpp"
-#include "core/arguments.hpp"
 
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
 using api::given;
@@ -53,12 +52,8 @@ foveal_status foveal_describe_listed_device(uint32_t index, foveal_device_info* 
 }
 
 foveal_status foveal_open_device(const foveal_device_options* options, foveal_device** device) {
-  return api::create("device", device, [&] {
-    foveal_device_options copy{};
-    if (options != nullptr)
-      core::copy_sized_struct(options, options->struct_size, &copy, sizeof copy, sizeof copy);
-    return runtime::open_device(copy);
-  });
+  return api::create("device", device,
+                     [&] { return runtime::open_device(api::options_or_defaults(options)); });
 }
 
 foveal_status foveal_describe_device(const foveal_device* device, foveal_device_info* info) {

@@ -46,6 +46,10 @@ foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operatio
   });
 }
 
+uint32_t foveal_slice_count(const foveal_binding* binding) {
+  return binding != nullptr ? binding->object->slice_count() : 0;
+}
+
 void foveal_release_binding(foveal_binding* binding) { delete binding; }
 
 foveal_status foveal_create_recording(foveal_device* device, foveal_recording** recording) {

@@ -13,6 +13,11 @@ std::vector<Case> fault_cases();
 // Each option, dtype, layout and edge of a size.
 std::vector<Case> option_cases();
 std::vector<Case> merge_cases();
+std::vector<Case> append_cases();
+// int8, rings and pages.
+std::vector<Case> cache_cases();
+// Packed and invariant batches.
+std::vector<Case> batch_cases();
 // Random shapes with random combinations of options.
 Case random_case(std::uint64_t seed);
 

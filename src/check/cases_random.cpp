@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "check/caches.hpp"
 #include "check/cases.hpp"
 #include "core/text.hpp"
 
@@ -85,12 +86,69 @@ void random_attend(Trial& trial) {
   trial.run(attend);
 }
 
+// A serving engine's step: append to a cache of any kind, then attend, on a packed or padded batch.
+void random_step(Trial& trial) {
+  Random& random = trial.random();
+  Sizes sizes = any_sizes(random);
+  const foveal_dtype dtype = sizes.dtype;
+  sizes.batch = random.between(1, 6);
+  sizes.kv_length += sizes.q_length;
+  if (random.one_in(2)) sizes.dtype = i8;
+  CacheKind kind =
+      random.pick<CacheKind>({{}, {.is_ring = true}, {.page_size = 2}, {.page_size = 16}});
+  kind.layout = any_layout(random);
+  const CacheTensors cache = random_cache(trial, sizes, kind);
+
+  const std::int64_t most_keys = kind.is_ring ? 3 * sizes.kv_length : sizes.kv_length;
+  std::vector<std::int64_t> q_lengths;
+  std::vector<std::int64_t> kv_lengths;
+  std::vector<std::int64_t> starts{0};
+  for (std::int64_t entry = 0; entry < sizes.batch; ++entry) {
+    q_lengths.push_back(random.between(0, random.pick({std::int64_t{1}, sizes.q_length})));
+    kv_lengths.push_back(random.between(q_lengths.back(), most_keys));
+    starts.push_back(starts.back() + q_lengths.back());
+  }
+  const bool is_packed = random.one_in(2);
+  const auto rows = [&](std::int64_t heads, std::int64_t channels) {
+    const Shape shape = is_packed ? Shape{1, heads, starts.back(), channels}
+                                  : Shape{sizes.batch, heads, sizes.q_length, channels};
+    const Tensor made = trial.tensor(dtype, shape, trial.normal(), any_layout(random));
+    return is_packed ? packed(made) : made;
+  };
+  Append append = cache.in(Append{.k = rows(sizes.kv_heads, sizes.head_dim),
+                                  .v = rows(sizes.kv_heads, sizes.value_dim),
+                                  .kv_lengths = trial.integers(kv_lengths),
+                                  .q_lengths = is_packed ? Tensor{} : trial.integers(q_lengths),
+                                  .q_starts = is_packed ? trial.integers(starts) : Tensor{},
+                                  .q = rows(sizes.q_heads, sizes.head_dim),
+                                  .q_out = rows(sizes.q_heads, sizes.head_dim)});
+  if (random.one_in(2))
+    append.k_norm.weight = trial.tensor(any_float(random), {sizes.head_dim}, trial.normal());
+  if (sizes.head_dim > 1 && !random.one_in(4)) {
+    append.rotary = rotary_tables(trial, most_keys, random.between(1, sizes.head_dim / 2));
+    append.rotary.interleaved = random.one_in(2);
+  }
+  trial.run(append);
+
+  const std::int64_t widest_window = sizes.kv_length - sizes.q_length + 1;
+  trial.run(cache.in(
+      Attend{.q = append.q_out,
+             .out = rows(sizes.q_heads, sizes.value_dim),
+             .causal = true,
+             .window = kind.is_ring || random.one_in(3) ? random.between(1, widest_window) : 0,
+             .kv_lengths = append.kv_lengths,
+             .q_lengths = append.q_lengths,
+             .q_starts = append.q_starts,
+             .batch_invariant = random.one_in(3),
+             .tuning = {.key_splits = random.pick({0U, 0U, 0U, 3U})}}));
+}
+
 }  // namespace
 
 Case random_case(std::uint64_t seed) {
   return {core::format("random/{}", seed), [seed](Trial& trial) {
             trial.random() = Random(seed);
-            random_attend(trial);
+            (seed % 2 == 0 ? random_step : random_attend)(trial);
           }};
 }
 

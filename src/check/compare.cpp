@@ -16,8 +16,8 @@ double relative(double difference, double unit) {
 }
 
 template <class Operation>
-RowError measure(const Operation& operation, core::Axes index, double value_scale) {
-  const reference::Row expected = reference::compute_row(operation, index);
+RowError measure(const Operation& operation, core::Axes index, const reference::Row& expected,
+                 double value_scale) {
   RowError error;
   if (operation.lse && operation.lse.host_element(index) != expected.lse) {
     error.lse = relative(std::abs(operation.lse.host_element(index) - expected.lse),
@@ -38,11 +38,13 @@ RowError measure(const Operation& operation, core::Axes index, double value_scal
 }  // namespace
 
 RowError row_error(const core::Attend& attend, const core::Axes& row, double value_scale) {
-  return measure(attend, row, value_scale);
+  const auto [entry, head, token, channel] = row;
+  return measure(attend, attend.batch.row_index(entry, head, token),
+                 reference::compute_row(attend, entry, head, token), value_scale);
 }
 
 RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale) {
-  return measure(merge, row, value_scale);
+  return measure(merge, row, reference::compute_row(merge, row), value_scale);
 }
 
 }  // namespace foveal::check

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <initializer_list>
 #include <numbers>
 #include <random>
+#include <vector>
 
 namespace foveal::check {
 
@@ -26,6 +28,17 @@ class Random {
   double normal() {
     const double radius = std::sqrt(-2 * std::log(1 - uniform()));
     return radius * std::cos(2 * std::numbers::pi * uniform());
+  }
+  // A code times a scale has about unit variance.
+  double int8_code() { return std::clamp(std::round(48 * normal()), -128.0, 127.0); }
+  double int8_scale() { return (0.5 + uniform()) / 50; }
+  std::vector<std::int64_t> permutation(std::int64_t count) {
+    std::vector<std::int64_t> numbers;
+    for (std::int64_t number = 0; number < count; ++number) {
+      numbers.push_back(number);
+      std::swap(numbers.back(), numbers[static_cast<std::size_t>(between(0, number))]);
+    }
+    return numbers;
   }
 
  private:

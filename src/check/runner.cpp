@@ -6,7 +6,8 @@ namespace foveal::check {
 
 std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed) {
   std::vector<Case> cases;
-  for (const std::vector<Case>& group : {fault_cases(), option_cases(), merge_cases()}) {
+  for (const std::vector<Case>& group : {fault_cases(), option_cases(), merge_cases(),
+                                         append_cases(), cache_cases(), batch_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (std::uint64_t index = 0; index < random_count; ++index)
@@ -22,6 +23,8 @@ Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_
     const bool cannot_run =
         error.status() == FOVEAL_ERROR_UNSUPPORTED && kernel != FOVEAL_KERNEL_AUTO;
     return {cannot_run ? Outcome::skipped : Outcome::failed, error.what()};
+  } catch (const Skip& reason) {
+    return {Outcome::skipped, reason.what()};
   } catch (const std::exception& error) {
     return {Outcome::failed, error.what()};
   }

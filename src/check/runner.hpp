@@ -18,7 +18,7 @@ struct Outcome {
 // The fixed cases, then `random_count` random ones with seeds from `first_seed` on.
 std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed);
 
-// A case is skipped only where the kernel is forced and cannot run.
+// A case is skipped only where the kernel is forced and cannot run, or the device is too small.
 Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_kernel kernel);
 
 }  // namespace foveal::check

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "check/compare.hpp"
+#include "check/compare_append.hpp"
 #include "core/text.hpp"
 #include "reference/reference.hpp"
 
@@ -85,7 +87,7 @@ void Trial::execute(Recording& recording, const foveal_operation* operation) {
   std::array<std::byte, 4> junk{};
   junk.fill(std::byte{0xff});
   for (const core::Tensor* tensor : tensors) {
-    if (*tensor && tensor->access == core::Access::write)
+    if (*tensor && tensor->access == core::Access::write && !tensor->works_in_place)
       core::copy_elements({.host = junk.data(), .dtype = tensor->dtype}, *tensor);
   }
   std::vector<std::byte> expected = arena_.bytes();
@@ -103,31 +105,46 @@ void Trial::execute(Recording& recording, const foveal_operation* operation) {
     std::copy(arena_.bytes().begin() + begin, arena_.bytes().begin() + end,
               expected.begin() + begin);
   }
+  expect_only_changes_in(expected);
+}
+
+void Trial::expect_only_changes_in(const std::vector<std::byte>& expected) {
   const auto changed = std::ranges::mismatch(expected, arena_.bytes()).in1;
   expect(changed == expected.end(),
          core::format("byte {}, outside the outputs, was changed", changed - expected.begin()));
 }
 
 void Trial::execute(Recording& recording, Attend attend) {
+  // A packed output may keep what it held, so it is not spoilt with the others.
+  arena_.fill(attend.out, constant(std::numeric_limits<double>::quiet_NaN()));
   execute(recording, detail::header(attend));
 }
 
+void Trial::execute(Append append) {
+  Recording recording = record_operation(append);
+  execute(recording, detail::header(append));
+}
+
 template <class Operation>
-void Trial::compare_rows(const Operation& operation, const Accuracy& accuracy) {
+void Trial::compare_row(const Operation& operation, const Index& row, const Accuracy& accuracy) {
   tolerance_ = accuracy.tolerance != 0 ? accuracy.tolerance : reference::tolerance(operation);
-  core::for_each_row(operation.out.shape, [&](const Index& row) {
-    const auto [values, lse] = row_error(operation, row, accuracy.value_scale);
-    if (values > tolerance_ || lse > tolerance_) {
-      throw Failure(core::format(
-          "row [{}, {}, {}] is off by {:.3g} and its log-sum-exp by {:.3g}; the tolerance is {}",
-          row[0], row[1], row[2], values, lse, tolerance_));
-    }
-    worst_error_ = std::max(worst_error_, values / tolerance_);
-  });
+  const auto [values, lse] = row_error(operation, row, accuracy.value_scale);
+  if (values > tolerance_ || lse > tolerance_) {
+    throw Failure(core::format(
+        "row [{}, {}, {}] is off by {:.3g} and its log-sum-exp by {:.3g}; the tolerance is {}",
+        row[0], row[1], row[2], values, lse, tolerance_));
+  }
+  worst_error_ = std::max(worst_error_, values / tolerance_);
 }
 
 void Trial::compare(Attend attend, const Accuracy& accuracy) {
-  compare_rows(std::get<core::Attend>(arena_.mirrored(detail::header(attend))), accuracy);
+  const auto mirrored = std::get<core::Attend>(arena_.mirrored(detail::header(attend)));
+  for (std::int64_t entry = 0; entry < mirrored.batch.size; ++entry) {
+    core::for_each_row({1, mirrored.q_heads(), mirrored.batch.rows_of(entry), 1}, [&](Index row) {
+      row[core::entry_axis] = entry;
+      compare_row(mirrored, row, accuracy);
+    });
+  }
 }
 
 void Trial::run(Attend attend, const Accuracy& accuracy) {
@@ -139,8 +156,27 @@ void Trial::run(Attend attend, const Accuracy& accuracy) {
 void Trial::run(Merge merge) {
   Recording recording = record_operation(merge);
   execute(recording, detail::header(merge));
-  compare_rows(std::get<core::Merge>(arena_.mirrored(detail::header(merge))), {});
+  const auto mirrored = std::get<core::Merge>(arena_.mirrored(detail::header(merge)));
+  core::for_each_row(mirrored.out.shape, [&](const Index& row) { compare_row(mirrored, row, {}); });
 }
+
+template <class Operation>
+void Trial::run_append(Operation operation) {
+  Recording recording = record_operation(operation);
+  std::vector<std::byte> expected = arena_.bytes();
+  execute(recording, detail::header(operation));
+  const auto after = std::get<core::Append>(arena_.mirrored(detail::header(operation)));
+  core::Append before = after;
+  for (core::Tensor* tensor : core::Append::tensors(before)) {
+    if (*tensor) tensor->host = expected.data();
+  }
+  compare_append(before, after);
+  expect_only_changes_in(expected);
+  tolerance_ = reference::tolerance_of((after.k ? after.cache.k : after.q_out).dtype);
+}
+
+void Trial::run(Append append) { run_append(append); }
+void Trial::run(NormRotary norm_rotary) { run_append(norm_rotary); }
 
 void Trial::expect_values(const Tensor& tensor, const Values& expected) {
   Index shape{1, 1, 1, 1};

@@ -15,8 +15,14 @@ namespace foveal::check {
 inline constexpr foveal_dtype f32 = FOVEAL_DTYPE_F32;
 inline constexpr foveal_dtype f16 = FOVEAL_DTYPE_F16;
 inline constexpr foveal_dtype bf16 = FOVEAL_DTYPE_BF16;
+inline constexpr foveal_dtype i8 = FOVEAL_DTYPE_I8;
 
 class Failure : public std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The device cannot run the case, through no fault of Foveal's.
+class Skip : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -41,6 +47,8 @@ class Trial {
  public:
   Trial(Device device, Arena& arena, foveal_kernel kernel);
 
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] foveal_kernel kernel() const { return kernel_; }
   [[nodiscard]] Arena& arena() { return arena_; }
   [[nodiscard]] Random& random() { return random_; }
   // Of all runs so far, as a share of their tolerance.
@@ -59,9 +67,12 @@ class Trial {
   // outside the outputs and the scratch may change.
   void run(Attend attend, const Accuracy& accuracy = {});
   void run(Merge merge);
+  void run(Append append);
+  void run(NormRotary norm_rotary);
   // The same in steps, to run a recording again, or for inputs that the reference cannot take.
   Recording record(Attend attend);
   void execute(Recording& recording, Attend attend);
+  void execute(Append append);
   void compare(Attend attend, const Accuracy& accuracy = {});
 
   void expect_values(const Tensor& tensor, const Values& expected);
@@ -72,7 +83,10 @@ class Trial {
   Recording record_operation(const Operation& operation);
   void execute(Recording& recording, const foveal_operation* operation);
   template <class Operation>
-  void compare_rows(const Operation& operation, const Accuracy& accuracy);
+  void compare_row(const Operation& operation, const Index& row, const Accuracy& accuracy);
+  template <class Operation>
+  void run_append(Operation operation);
+  void expect_only_changes_in(const std::vector<std::byte>& expected);
 
   Device device_;
   Arena& arena_;

@@ -37,6 +37,12 @@ bool has_distinct_elements(const Tensor& tensor) {
   return true;
 }
 
+std::string shape_text(const Axes& shape, const Form& form) {
+  std::vector<std::int64_t> sizes;
+  for (const Axis axis : std::span(form.axes).first(form.rank)) sizes.push_back(shape[axis]);
+  return "[" + join(sizes, ", ") + "]";
+}
+
 }  // namespace
 
 Argument::Argument(std::string name, const foveal_tensor& given, const Form& form, Access access)
@@ -86,7 +92,11 @@ void Argument::read_layout(const foveal_tensor& given) {
   require(span_bytes <= static_cast<double>(max_span_bytes),
           "{} spans {:.3g} bytes, and the limit is 2^48", tensor_.name, span_bytes);
   tensor_.offset_bytes = static_cast<std::int64_t>(given.offset_bytes);
-  if (is_dense) tensor_.strides = dense_strides(tensor_.shape);
+  std::int64_t dense_stride = 1;
+  for (std::uint32_t axis = given.rank; is_dense && axis-- > 0;) {
+    tensor_.strides[form_.axes[axis]] = shape[axis] > 1 ? dense_stride : 0;
+    dense_stride *= shape[axis];
+  }
 }
 
 void Argument::check_memory() const {
@@ -102,12 +112,6 @@ void Argument::check_memory() const {
   require(span.begin >= 0 && std::cmp_less_equal(span.end, tensor_.buffer->size_bytes()),
           "{} covers bytes {} to {} of a buffer of {} bytes", tensor_.name, span.begin, span.end,
           tensor_.buffer->size_bytes());
-}
-
-std::string Argument::shape_text(const Axes& shape) const {
-  std::vector<std::int64_t> sizes;
-  for (const Axis axis : std::span(form_.axes).first(form_.rank)) sizes.push_back(shape[axis]);
-  return "[" + join(sizes, ", ") + "]";
 }
 
 Argument& Argument::required() {
@@ -128,32 +132,49 @@ Argument& Argument::of_shape(const Axes& expected) {
   if (!tensor_ || std::ranges::all_of(std::span(form_.axes).first(form_.rank), matches))
     return *this;
   fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} has the shape {}, but must be {} = {}", tensor_.name,
-       shape_text(tensor_.shape), form_.description, shape_text(expected));
+       shape_text(tensor_.shape, form_), form_.description, shape_text(expected, form_));
 }
 
-Argument& Argument::broadcast_to(const Axes& expected) {
+Argument& Argument::broadcast_to(const Axes& expected, const Form& whole) {
   const auto fits = [](std::int64_t size, std::int64_t wanted) {
     return size == 1 || size == wanted;
   };
   if (!tensor_ || std::ranges::equal(tensor_.shape, expected, fits)) return *this;
-  fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} has the shape {}, which does not broadcast to {} = [{}]",
-       tensor_.name, shape_text(tensor_.shape), form_.description, join(expected, ", "));
+  fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} has the shape {}, which does not broadcast to {} = {}",
+       tensor_.name, shape_text(tensor_.shape, form_), whole.description,
+       shape_text(expected, whole));
 }
 
 Argument& Argument::with_values_in(std::int64_t lowest, std::int64_t highest) {
   if (tensor_.host == nullptr) return *this;
   for (std::int64_t entry = 0; entry < tensor_.shape[entry_axis]; ++entry) {
-    const auto value = static_cast<std::int64_t>(tensor_.host_element({entry, 0, 0, 0}));
+    const std::int64_t value = tensor_.host_integer({entry, 0, 0, 0});
     require(value >= lowest && value <= highest, "{}[{}] is {}, outside the range {} to {}",
             tensor_.name, entry, value, lowest, highest);
   }
   return *this;
 }
 
-Form trailing_axes(std::uint32_t rank, const char* description) {
-  Form form{std::min(rank, 4U), forms::rows.axes, description};
-  std::ranges::rotate(form.axes, form.axes.end() - form.rank);
-  return form;
+Form trailing_axes(Form whole, std::uint32_t rank) {
+  const std::uint32_t dropped = whole.rank - std::min(rank, whole.rank);
+  std::ranges::rotate(whole.axes, whole.axes.begin() + dropped);
+  whole.rank -= dropped;
+  return whole;
+}
+
+Tensor read_status(const foveal_tensor& given) {
+  return Argument("status", given, forms::single, Access::update).of_i32().of_shape({1, 1, 1, 1});
+}
+
+void check_row_limits(const Tensor& tensor) {
+  const auto [batch, heads, length, channels] = tensor.shape;
+  require(heads >= 1 && heads <= max_heads, "{} has {} heads, outside the limits of 1 to {}",
+          tensor.name, heads, max_heads);
+  require(channels >= 1 && channels <= max_head_dim,
+          "{} has a head size of {}, outside the limits of 1 to {}", tensor.name, channels,
+          max_head_dim);
+  require(batch * length <= max_rows / heads, "{} has {} x {} x {} rows, and the limit is {}",
+          tensor.name, batch, heads, length, max_rows);
 }
 
 void copy_sized_struct(const void* source, std::size_t source_bytes, void* destination,

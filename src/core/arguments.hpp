@@ -22,6 +22,9 @@ namespace forms {
 inline constexpr Form rows{
     4, {entry_axis, head_axis, token_axis, channel_axis}, "[batch, heads, length, head_dim]"};
 inline constexpr Form per_row{3, {entry_axis, head_axis, token_axis}, "[batch, q_heads, q_length]"};
+inline constexpr Form packed_rows{
+    3, {token_axis, head_axis, channel_axis}, "[tokens, heads, head_dim]"};
+inline constexpr Form packed_per_row{2, {token_axis, head_axis}, "[tokens, q_heads]"};
 inline constexpr Form per_head{1, {head_axis}, "[q_heads]"};
 inline constexpr Form per_entry{1, {entry_axis}, "[batch]"};
 inline constexpr Form single{1, {channel_axis}, "[1]"};
@@ -40,7 +43,8 @@ class Argument {
   }
   // Only the axes of the form are compared.
   Argument& of_shape(const Axes& expected);
-  Argument& broadcast_to(const Axes& expected);
+  Argument& broadcast_to(const Axes& expected, const Form& whole);
+  Argument& of_i32() { return of_dtype({FOVEAL_DTYPE_I32}); }
   // Checks what the host can see; kernels check the rest.
   Argument& with_values_in(std::int64_t lowest, std::int64_t highest);
 
@@ -49,18 +53,30 @@ class Argument {
  private:
   void read_layout(const foveal_tensor& given);
   void check_memory() const;
-  [[nodiscard]] std::string shape_text(const Axes& shape) const;
 
   Form form_;
   Tensor tensor_;
 };
 
-// The form of a tensor that lines up with the last axes, as in NumPy's broadcasting.
-Form trailing_axes(std::uint32_t rank, const char* description);
+// The form of a tensor that lines up with the last axes of `whole`, as in NumPy's broadcasting.
+Form trailing_axes(Form whole, std::uint32_t rank);
+
+Tensor read_status(const foveal_tensor& given);
+
+// For the shape of a query or an output.
+void check_row_limits(const Tensor& tensor);
 
 // A struct from any release: members that the caller's lacks are zero, and members that this one
 // lacks must be.
 void copy_sized_struct(const void* source, std::size_t source_bytes, void* destination,
                        std::size_t destination_bytes, std::size_t least_bytes);
+
+// When a struct grows, its size in the first release stays the least that is accepted.
+template <class Struct>
+Struct read_sized_struct(const void* source, std::size_t source_bytes) {
+  Struct copy;
+  copy_sized_struct(source, source_bytes, &copy, sizeof copy, sizeof copy);
+  return copy;
+}
 
 }  // namespace foveal::core

@@ -11,58 +11,53 @@ namespace foveal::core {
 namespace {
 
 void read_main_tensors(const foveal_attend& given, Attend& attend) {
-  attend.q = Argument("q", given.q, forms::rows).required().of_floats();
-  attend.k = Argument("k", given.k, forms::rows).required().of_floats();
-  attend.v = Argument("v", given.v, forms::rows).required().of_floats();
-  const Axes& k = attend.k.shape;
-  const Axes& v = attend.v.shape;
+  attend.q = Argument("q", given.q, row_form(given.q_starts)).required().of_floats();
   check_row_limits(attend.q);
-  require(k[entry_axis] == attend.batch(), "k has a batch of {}, and q of {}", k[entry_axis],
-          attend.batch());
-  require(k[head_axis] > 0 && attend.q_heads() % k[head_axis] == 0,
-          "k has {} heads, which does not divide the {} heads of q", k[head_axis],
+  attend.batch = read_batch(attend.q, given.q_lengths, given.q_starts);
+  attend.cache = read_cache(
+      {"k", "v", given.k, given.v, given.k_scales, given.v_scales, given.page_table, given.ring},
+      attend.q, attend.batch.size, Access::read);
+  require(static_cast<bool>(attend.cache.v), "v is missing");
+  require(attend.cache.heads() > 0 && attend.q_heads() % attend.cache.heads() == 0,
+          "k has {} heads, which does not divide the {} heads of q", attend.cache.heads(),
           attend.q_heads());
-  require(k[channel_axis] == attend.head_dim(), "k has a head size of {}, and q of {}",
-          k[channel_axis], attend.head_dim());
-  require(std::equal(k.begin(), k.end() - 1, v.begin()),
-          "v has the shape [{}], which must match k's [{}] in all but the head size", join(v, ", "),
-          join(k, ", "));
-  require(attend.value_dim() >= 1 && attend.value_dim() <= max_head_dim,
-          "v has a head size of {}, outside the limits of 1 to {}", attend.value_dim(),
-          max_head_dim);
-  require(attend.v.dtype == attend.k.dtype, "v is {} and k is {}, but a cache has one dtype",
-          name_of(attend.v.dtype), name_of(attend.k.dtype));
+}
+
+void read_mask_and_keys(const foveal_attend& given, Attend& attend) {
+  constexpr Form padded{4, forms::rows.axes, "[batch, q_heads, q_length, kv_length]"};
+  constexpr Form packed{3, forms::packed_rows.axes, "[tokens, q_heads, kv_length]"};
+  const Form& whole = attend.batch.is_packed() ? packed : padded;
+  Argument mask("mask", given.mask, trailing_axes(whole, given.mask.rank));
+  attend.mask =
+      mask.of_dtype({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16});
+  // A mask goes by position, and a ring's positions have no end but the mask's.
+  const std::int64_t mask_keys = attend.mask ? attend.mask.shape[channel_axis] : 1;
+  attend.kv_length = attend.cache.is_ring && mask_keys != 1 ? mask_keys : attend.cache.most_keys();
+  Axes scores = attend.q.shape;
+  scores[channel_axis] = attend.kv_length;
+  mask.broadcast_to(scores, whole);
+  attend.batch.kv_lengths = read_kv_lengths(given.kv_lengths, attend.batch, attend.kv_length);
 }
 
 void read_other_tensors(const foveal_attend& given, Attend& attend) {
-  const Axes rows{attend.batch(), attend.q_heads(), attend.q_length(), attend.value_dim()};
-  const auto per_entry = [&](const char* name, const foveal_tensor& tensor, std::int64_t lowest,
-                             std::int64_t highest) -> Tensor {
-    return Argument(name, tensor, forms::per_entry)
-        .of_dtype({FOVEAL_DTYPE_I32})
-        .of_shape(rows)
-        .with_values_in(lowest, highest);
-  };
-  attend.out =
-      Argument("out", given.out, forms::rows, Access::write).required().of_floats().of_shape(rows);
-  attend.lse = Argument("lse", given.lse, forms::per_row, Access::write)
+  Axes rows = attend.q.shape;
+  rows[channel_axis] = attend.value_dim();
+  const Form& form = row_form(given.q_starts);
+  const Access writes = output_access(attend.batch);
+  attend.out = Argument("out", given.out, form, writes).required().of_floats().of_shape(rows);
+  attend.lse = Argument("lse", given.lse,
+                        attend.batch.is_packed() ? forms::packed_per_row : forms::per_row, writes)
                    .of_dtype({FOVEAL_DTYPE_F32})
                    .of_shape(rows);
-  attend.gate = Argument("gate", given.gate, forms::rows).of_floats().of_shape(rows);
+  attend.gate = Argument("gate", given.gate, form).of_floats().of_shape(rows);
   attend.sinks = Argument("sinks", given.sinks, forms::per_head).of_floats().of_shape(rows);
   attend.alibi_slopes =
       Argument("alibi_slopes", given.alibi_slopes, forms::per_head).of_floats().of_shape(rows);
-  attend.mask =
-      Argument("mask", given.mask,
-               trailing_axes(given.mask.rank, "[batch, q_heads, q_length, kv_length]"))
-          .of_dtype({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16})
-          .broadcast_to({attend.batch(), attend.q_heads(), attend.q_length(), attend.kv_length()});
-  attend.kv_lengths = per_entry("kv_lengths", given.kv_lengths, 0, attend.kv_length());
-  attend.q_lengths = per_entry("q_lengths", given.q_lengths, 0, attend.q_length());
-  attend.query_offsets = per_entry("query_offsets", given.query_offsets, -max_length, max_length);
-  attend.status = Argument("status", given.status, forms::single, Access::update)
-                      .of_dtype({FOVEAL_DTYPE_I32})
-                      .of_shape({1, 1, 1, 1});
+  attend.query_offsets = Argument("query_offsets", given.query_offsets, forms::per_entry)
+                             .of_i32()
+                             .of_shape({attend.batch.size, 1, 1, 1})
+                             .with_values_in(-max_length, max_length);
+  attend.status = read_status(given.status);
 }
 
 void read_score_options(const foveal_attend& given, Attend& attend) {
@@ -105,50 +100,76 @@ Tuning read_tuning(const foveal_tuning& given) {
   return {given.kernel, given.key_splits, given.tunables != nullptr ? given.tunables : ""};
 }
 
-}  // namespace
-
-void check_row_limits(const Tensor& tensor) {
-  const auto [batch, heads, length, channels] = tensor.shape;
-  require(heads >= 1 && heads <= max_heads, "{} has {} heads, outside the limits of 1 to {}",
-          tensor.name, heads, max_heads);
-  require(channels >= 1 && channels <= max_head_dim,
-          "{} has a head size of {}, outside the limits of 1 to {}", tensor.name, channels,
-          max_head_dim);
-  require(batch * length <= max_rows / heads, "{} has {} x {} x {} rows, and the limit is {}",
-          tensor.name, batch, heads, length, max_rows);
+void check_ring_holds(const Attend& attend, std::int64_t queries) {
+  require(queries <= attend.most_entry_queries(),
+          "a ring of {} slots is too small for a window of {} and {} queries, which need {}",
+          attend.cache.capacity(), attend.window, queries, attend.window + queries - 1);
 }
+
+void check_ring(const Attend& attend) {
+  require(attend.window != 0 && attend.batch.kv_lengths, "a ring needs a window and kv_lengths");
+  require(!attend.query_offset, "a ring takes no query offset, as it holds only the last keys");
+  check_ring_holds(attend, attend.batch.is_packed() ? 1 : attend.batch.tokens);
+}
+
+// What depends on several lengths at once, where the host can see them all.
+void check_entries(const Attend& attend) {
+  if (!attend.cache.is_ring && !attend.cache.page_table) return;
+  if (!attend.batch.is_on_host() || (attend.query_offsets && attend.query_offsets.host == nullptr))
+    return;
+  for (std::int64_t entry = 0; entry < attend.batch.size; ++entry) {
+    const EntryLengths lengths = attend.batch.lengths_of(entry);
+    if (lengths.q_length == 0) continue;
+    if (attend.cache.is_ring) check_ring_holds(attend, lengths.q_length);
+    const std::int64_t keys = lengths.kv_length.value_or(attend.kv_length);
+    const std::int64_t first = attend.query_offsets
+                                   ? attend.query_offsets.host_integer({entry, 0, 0, 0})
+                                   : attend.query_offset.value_or(keys - lengths.q_length);
+    check_pages(attend.cache, entry,
+                attend.window != 0 ? std::max<std::int64_t>(first + 1 - attend.window, 0) : 0,
+                attend.causal ? std::min(first + lengths.q_length, keys) : keys);
+  }
+}
+
+}  // namespace
 
 Attend validate(const foveal_attend& given) {
   Attend attend;
   read_main_tensors(given, attend);
+  read_mask_and_keys(given, attend);
   read_other_tensors(given, attend);
   read_score_options(given, attend);
   read_positions(given, attend);
+  attend.batch_invariant = given.batch_invariant;
   attend.tuning = read_tuning(given.tuning);
+  if (attend.cache.is_ring) check_ring(attend);
+  check_entries(attend);
   return attend;
 }
 
 Traits Attend::traits() const {
   return {
-      {"the batch", Trait::at_most, batch()},
-      {"the number of queries", Trait::at_most, q_length()},
-      {"the number of keys", Trait::at_most, kv_length()},
+      {"the batch", Trait::at_most, batch.size},
+      {"the number of queries", Trait::at_most, batch.tokens},
+      {"the number of keys", Trait::at_most, cache.capacity()},
       {"the number of query heads", Trait::same, q_heads()},
-      {"the number of KV heads", Trait::same, kv_heads()},
+      {"the number of KV heads", Trait::same, cache.heads()},
       {"the head size of q", Trait::same, head_dim()},
       {"the head size of v", Trait::same, value_dim()},
       {"causal", Trait::same_flag, std::int64_t{causal}},
       {"having a window", Trait::stays_false, std::int64_t{window != 0}},
       {"having a softcap", Trait::stays_false, std::int64_t{softcap != 0}},
       {"round_cache_to_f16", Trait::same_flag, std::int64_t{round_cache_to_f16}},
+      {"ring", Trait::same_flag, std::int64_t{cache.is_ring}},
+      {"batch_invariant", Trait::same_flag, std::int64_t{batch_invariant}},
       {"tuning.kernel", Trait::same, tuning.kernel},
       {"tuning.key_splits", Trait::same, tuning.key_splits},
       {"q having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
        std::int64_t{q.is_vectorized()}},
       {"k having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
-       std::int64_t{k.is_vectorized()}},
+       std::int64_t{cache.k.is_vectorized()}},
       {"v having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
-       std::int64_t{v.is_vectorized()}},
+       std::int64_t{cache.v.is_vectorized()}},
   };
 }
 

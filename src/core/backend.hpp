@@ -29,6 +29,7 @@ struct Scratch {
 class Binding {
  public:
   virtual ~Binding() = default;
+  [[nodiscard]] virtual std::uint32_t slice_count() const = 0;
 };
 
 class Prepared {

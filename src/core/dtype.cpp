@@ -15,8 +15,8 @@ struct DtypeFacts {
 };
 
 // By enum value.
-constexpr std::array<DtypeFacts, 6> facts{
-    {{"none", 0}, {"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i32", 4}, {"bool", 1}}};
+constexpr std::array<DtypeFacts, 7> facts{
+    {{"none", 0}, {"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i32", 4}, {"bool", 1}, {"i8", 1}}};
 
 template <class Value>
 Value load(const std::byte* address) {
@@ -76,6 +76,7 @@ double load_element(const std::byte* address, foveal_dtype dtype) {
       return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16U);
     case FOVEAL_DTYPE_I32: return load<std::int32_t>(address);
     case FOVEAL_DTYPE_BOOL: return load<std::uint8_t>(address) != 0 ? 1 : 0;
+    case FOVEAL_DTYPE_I8: return load<std::int8_t>(address);
     case FOVEAL_DTYPE_NONE: break;
   }
   return 0;
@@ -88,6 +89,7 @@ void store_element(std::byte* address, foveal_dtype dtype, double value) {
     case FOVEAL_DTYPE_BF16: store(address, narrow_to_bf16(static_cast<float>(value))); break;
     case FOVEAL_DTYPE_I32: store(address, static_cast<std::int32_t>(value)); break;
     case FOVEAL_DTYPE_BOOL: store(address, static_cast<std::uint8_t>(value != 0)); break;
+    case FOVEAL_DTYPE_I8: store(address, static_cast<std::int8_t>(value)); break;
     case FOVEAL_DTYPE_NONE: break;
   }
 }

@@ -12,10 +12,14 @@ namespace foveal::core {
 
 std::string describe_faults(std::uint32_t faults) {
   constexpr auto meanings = std::to_array<std::pair<std::uint32_t, const char*>>({
-      {FOVEAL_FAULT_KV_LENGTH, "kv_lengths holds a length that is negative or past the keys"},
+      {FOVEAL_FAULT_KV_LENGTH,
+       "kv_lengths holds a length that is negative, short of the new rows or past the keys"},
       {FOVEAL_FAULT_Q_LENGTH, "q_lengths holds a length that is negative or past the queries"},
       {FOVEAL_FAULT_QUERY_OFFSET,
        "query_offsets holds an offset past the limit of 2^28 either way"},
+      {FOVEAL_FAULT_Q_START, "q_starts falls, leaves the tokens, or gives a ring too many"},
+      {FOVEAL_FAULT_PAGE, "page_table lists a page that is not in the pool"},
+      {FOVEAL_FAULT_ROTARY_POSITION, "a position is outside the rotary tables"},
   });
   std::vector<const char*> found;
   for (const auto& [fault, meaning] : meanings) {

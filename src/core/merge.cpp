@@ -1,7 +1,6 @@
 #include "core/merge.hpp"
 
 #include "core/arguments.hpp"
-#include "core/attend.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
 

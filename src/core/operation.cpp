@@ -9,16 +9,15 @@ namespace {
 
 template <class Struct>
 Operation validate_as(const foveal_operation* given) {
-  Struct copy;
-  // When a struct grows, its size in the first release stays the least that is accepted.
-  copy_sized_struct(given, given->struct_size, &copy, sizeof copy, sizeof copy);
-  return validate(copy);
+  return validate(read_sized_struct<Struct>(given, given->struct_size));
 }
 
 Operation validate_by_kind(const foveal_operation* given) {
   switch (given->kind) {
     case FOVEAL_OPERATION_ATTEND: return validate_as<foveal_attend>(given);
     case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
+    case FOVEAL_OPERATION_APPEND: return validate_as<foveal_append>(given);
+    case FOVEAL_OPERATION_NORM_ROTARY: return validate_as<foveal_norm_rotary>(given);
     case FOVEAL_OPERATION_NONE: break;
   }
   fail(FOVEAL_ERROR_INVALID_ARGUMENT,
@@ -26,13 +25,18 @@ Operation validate_by_kind(const foveal_operation* given) {
        int{given->kind});
 }
 
+bool is_replacing(const Tensor& output, const Tensor& input) {
+  return output.works_in_place && input.works_in_place && output.dtype == input.dtype &&
+         output.offset_bytes == input.offset_bytes && output.strides == input.strides;
+}
+
 void check_outputs_stand_alone(const Operation& operation) {
   const std::vector<const Tensor*> tensors = tensors_of(operation);
   for (const Tensor* output : tensors) {
     if (output->access == Access::read) continue;
     for (const Tensor* other : tensors) {
-      require(other == output || !overlap(*output, *other), "{} overlaps {} in their buffer",
-              output->name, other->name);
+      require(other == output || is_replacing(*output, *other) || !overlap(*output, *other),
+              "{} overlaps {} in their buffer", output->name, other->name);
     }
   }
 }
@@ -61,6 +65,8 @@ const char* name_of(const foveal_operation* given) {
   switch (given != nullptr ? given->kind : FOVEAL_OPERATION_NONE) {
     case FOVEAL_OPERATION_ATTEND: return Attend::name;
     case FOVEAL_OPERATION_MERGE: return Merge::name;
+    case FOVEAL_OPERATION_APPEND: return Append::name;
+    case FOVEAL_OPERATION_NORM_ROTARY: return "norm_rotary";
     case FOVEAL_OPERATION_NONE: break;
   }
   return "operation";

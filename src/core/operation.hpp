@@ -6,12 +6,13 @@
 #include <variant>
 #include <vector>
 
+#include "core/append.hpp"
 #include "core/attend.hpp"
 #include "core/merge.hpp"
 
 namespace foveal::core {
 
-using Operation = std::variant<Attend, Merge>;
+using Operation = std::variant<Attend, Merge, Append>;
 
 // What an error about this operation starts with.
 const char* name_of(const foveal_operation* given);

@@ -33,7 +33,8 @@ struct Tensor {
   std::int64_t offset_bytes = 0;
   foveal_dtype dtype = FOVEAL_DTYPE_NONE;
   Axes shape{};
-  Axes strides{};  // In elements.
+  Axes strides{};               // In elements.
+  bool works_in_place = false;  // An input and an output that both say so may be the same view.
 
   explicit operator bool() const { return dtype != FOVEAL_DTYPE_NONE; }
   [[nodiscard]] bool is_empty() const;
@@ -48,6 +49,9 @@ struct Tensor {
   [[nodiscard]] std::byte* host_address(const Axes& index) const;
   [[nodiscard]] double host_element(const Axes& index) const {
     return load_element(host_address(index), dtype);
+  }
+  [[nodiscard]] std::int64_t host_integer(const Axes& index) const {
+    return static_cast<std::int64_t>(host_element(index));
   }
 };
 

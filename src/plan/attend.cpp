@@ -5,25 +5,16 @@
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
+#include "plan/cache_parameters.hpp"
 #include "plan/geometry.hpp"
-#include "plan/pass_builder.hpp"
+#include "plan/slices.hpp"
+#include "plan/stages.hpp"
 #include "plan/variants.hpp"
 
 namespace foveal::plan {
 namespace {
 
 using core::divide_up;
-
-// The rows of one KV head of one batch entry.
-std::int64_t head_rows(const core::Attend& attend) {
-  return attend.q_length() * attend.group_size();
-}
-
-// The few-row kernel reads the keys once for each tile of rows. A second read mostly hits the
-// cache.
-bool has_few_rows(const core::Attend& attend, const Kernel& few_rows) {
-  return head_rows(attend) <= 2 * std::int64_t{few_rows.pipeline.constants.tile_rows};
-}
 
 void add_fastest(Role role, const core::Attend& signature, Choice& choice) {
   for (const Variant& variant : variants()) {
@@ -50,51 +41,6 @@ void add_forced(const core::Attend& signature, Choice& choice) {
   choice.kernels.push_back(std::move(*result.kernel));
 }
 
-const Kernel& kernel_for(const Choice& choice, const core::Attend& call) {
-  const Kernel* few_rows = choice.find(Role::few_rows);
-  const Kernel* many_rows = choice.find(Role::many_rows);
-  return few_rows != nullptr && (many_rows == nullptr || has_few_rows(call, *few_rows))
-             ? *few_rows
-             : *many_rows;
-}
-
-std::int64_t row_tiles(const Kernel& kernel, const core::Attend& call) {
-  return divide_up<std::int64_t>(head_rows(call), kernel.pipeline.constants.tile_rows);
-}
-
-// The most splits that `keys` keys are worth.
-std::int64_t worthwhile_splits(const Kernel& kernel, std::int64_t keys) {
-  const std::int64_t least_share =
-      core::round_up(kernel.min_split_keys, kernel.pipeline.constants.tile_keys);
-  return std::clamp<std::int64_t>(divide_up(keys, least_share), 1, core::max_key_splits);
-}
-
-// Keys are split only as far as it takes to fill the device once.
-std::int64_t key_splits(const Kernel& kernel, const core::Attend& call) {
-  if (call.tuning.key_splits != 0) return call.tuning.key_splits;
-  const std::int64_t workgroups = call.batch() * call.kv_heads() * row_tiles(kernel, call);
-  const std::int64_t keys = call.window != 0
-                                ? std::min(call.kv_length(), call.window + call.q_length() - 1)
-                                : call.kv_length();
-  return std::clamp<std::int64_t>(kernel.resident_workgroups / workgroups, 1,
-                                  worthwhile_splits(kernel, keys));
-}
-
-// The most rows x splits of any call that the signature covers, counting only calls that split.
-std::int64_t most_partial_rows(const Kernel& kernel, const core::Attend& signature) {
-  const std::int64_t rows = signature.batch() * signature.q_heads() * signature.q_length();
-  const std::int64_t forced = signature.tuning.key_splits;
-  const std::int64_t splits = forced != 0
-                                  ? forced
-                                  : std::min(kernel.resident_workgroups / signature.kv_heads(),
-                                             worthwhile_splits(kernel, signature.kv_length()));
-  if (splits <= 1) return 0;
-  const std::int64_t tile_rows =
-      std::min<std::int64_t>(kernel.pipeline.constants.tile_rows, head_rows(signature));
-  return forced != 0 ? rows * splits
-                     : std::min(rows * splits, kernel.resident_workgroups * tile_rows);
-}
-
 // What the splits leave in scratch for each row: f32 values in whole chunks, a maximum and a sum.
 std::int64_t partial_channels(const core::Attend& attend) {
   return core::round_up<std::int64_t>(attend.value_dim(), 8);
@@ -106,21 +52,20 @@ struct Partials {
 };
 
 // Their last axis is the split, and their elements are whole rows.
-Partials place_partials(const core::Attend& call, std::int64_t splits,
-                        const core::Scratch& scratch) {
-  const core::Axes shape{call.batch(), call.q_heads(), call.q_length(), splits};
-  std::int64_t offset_bytes = scratch.offset_bytes;
+// `scratch` moves past them.
+Partials place_partials(const core::Attend& call, const Stage& stage, core::Scratch& scratch) {
+  const core::Axes shape{stage.entries, call.q_heads(), stage.tokens, stage.splits};
   const auto place = [&](const char* name, std::int64_t row_floats) {
     core::Tensor tensor{.name = name,
                         .access = core::Access::write,
                         .buffer = scratch.buffer,
-                        .offset_bytes = offset_bytes,
+                        .offset_bytes = scratch.offset_bytes,
                         .dtype = FOVEAL_DTYPE_F32,
                         .shape = shape,
                         .strides = core::dense_strides(shape)};
     for (std::int64_t& stride : tensor.strides) stride *= row_floats;
-    offset_bytes +=
-        shape[0] * shape[1] * shape[2] * shape[3] * row_floats * core::size_of(tensor.dtype);
+    const std::int64_t floats = shape[0] * shape[1] * shape[2] * shape[3] * row_floats;
+    scratch.offset_bytes += core::round_up<std::int64_t>(floats * core::size_of(tensor.dtype), 16);
     return tensor;
   };
   return {place("partial values", partial_channels(call)),
@@ -128,12 +73,10 @@ Partials place_partials(const core::Attend& call, std::int64_t splits,
 }
 
 std::uint32_t flags_of(const core::Attend& call) {
-  const auto flag = [](const auto& option, std::uint32_t bit) { return option ? bit : 0; };
-  return flag(call.causal, IS_CAUSAL) | flag(call.query_offset, HAS_QUERY_OFFSET) |
-         flag(call.query_offsets, HAS_QUERY_OFFSETS) | flag(call.kv_lengths, HAS_KV_LENGTHS) |
-         flag(call.q_lengths, HAS_Q_LENGTHS) | flag(call.lse, HAS_LSE) |
-         flag(call.sinks, HAS_SINKS) | flag(call.gate, HAS_GATE) | flag(call.mask, HAS_MASK) |
-         flag(call.alibi_slopes, HAS_ALIBI) | flag(call.status, HAS_STATUS);
+  return flag_if(call.causal, IS_CAUSAL) | flag_if(call.query_offset, HAS_QUERY_OFFSET) |
+         flag_if(call.query_offsets, HAS_QUERY_OFFSETS) | flag_if(call.lse, HAS_LSE) |
+         flag_if(call.sinks, HAS_SINKS) | flag_if(call.gate, HAS_GATE) |
+         flag_if(call.mask, HAS_MASK) | flag_if(call.alibi_slopes, HAS_ALIBI);
 }
 
 // The rows that a workgroup of join_splits would take if no threads shared one.
@@ -149,35 +92,37 @@ std::uint32_t join_lane_bits(std::uint32_t row_slots, std::int64_t splits) {
   return static_cast<std::uint32_t>(std::countr_zero(lanes));
 }
 
-// Both kernels of a call get the same block, so that the second finds it in the caches.
-PassBuilder<AttendParameters> parameters_of(const core::Attend& call, const Kernel& kernel,
-                                            std::int64_t splits) {
+// A stage's kernel and its join get the same block, so that the second finds it in the caches.
+PassBuilder<AttendParameters> parameters_of(const Choice& choice, const core::Attend& call,
+                                            const Stage& stage) {
   PassBuilder<AttendParameters> builder;
   builder->sizes = {.group_size = divisor_of(to_u32(call.group_size())),
-                    .key_splits = divisor_of(to_u32(splits)),
+                    .key_splits = divisor_of(to_u32(stage.splits)),
                     .q_heads = to_u32(call.q_heads()),
-                    .q_length = to_u32(call.q_length()),
-                    .kv_length = to_u32(call.kv_length()),
-                    .row_tiles = to_u32(row_tiles(kernel, call))};
-  builder->options = {.flags = flags_of(call),
+                    .q_length = to_u32(stage.tokens),
+                    .kv_length = to_u32(call.kv_length),
+                    .row_tiles = to_u32(stage.row_tiles)};
+  builder->options = {.flags = flags_of(call) | stage.flags,
                       .scale = call.scale,
                       .softcap = call.softcap,
                       .window = static_cast<int>(call.window),
                       .query_offset = static_cast<int>(call.query_offset.value_or(0)),
-                      .min_split_keys = call.tuning.key_splits != 0 ? 1 : kernel.min_split_keys};
+                      .min_split_keys = stage.min_split_keys};
+  use_cache_and_batch(builder, call, call.most_entry_queries());
+  if (const Kernel* few_rows = choice.find(Role::few_rows))
+    builder->batch.short_entry_tokens = to_u32(short_entry_tokens(call, *few_rows));
   builder.use(builder->q, call.q);
-  builder.use(builder->k, call.k);
-  builder.use(builder->v, call.v);
+  builder.use(builder->k, call.cache.k);
+  builder.use(builder->v, call.cache.v);
+  builder.use(builder->k_scales, call.cache.k_scales);
+  builder.use(builder->v_scales, call.cache.v_scales);
   builder.use(builder->destination, call.out);
-  builder.use(builder->kv_lengths, call.kv_lengths);
-  builder.use(builder->q_lengths, call.q_lengths);
   builder.use(builder->query_offsets, call.query_offsets);
   builder.use(builder->lse, call.lse);
   builder.use(builder->sinks, call.sinks);
   builder.use(builder->gate, call.gate);
   builder.use(builder->mask, call.mask);
   builder.use(builder->alibi_slopes, call.alibi_slopes);
-  builder.use(builder->status, call.status);
   return builder;
 }
 
@@ -190,6 +135,35 @@ Pass pass_with_partials(PassBuilder<AttendParameters> builder, Partials partials
   return builder.pass(role, grid);
 }
 
+struct StagePasses {
+  Pass main;
+  std::optional<Pass> join;
+};
+
+StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stage& stage,
+                      core::Scratch& scratch) {
+  const std::int64_t grid_height = stage.row_tiles * stage.splits;
+  core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries",
+                stage.splits, call.batch.tokens);
+  const Grid grid{to_u32(call.cache.heads()), to_u32(grid_height), to_u32(stage.entries)};
+  PassBuilder<AttendParameters> builder = parameters_of(choice, call, stage);
+  if (stage.splits == 1) return {builder.pass(stage.kernel->role, grid)};
+
+  const std::uint32_t row_slots = join_row_slots(*choice.find(Role::join_splits), call);
+  builder->options.join_lane_bits = join_lane_bits(row_slots, stage.joined_splits);
+  const std::uint32_t head_runs =
+      divide_up(to_u32(call.q_heads()), row_slots >> builder->options.join_lane_bits);
+  const Partials partials = place_partials(call, stage, scratch);
+  return {pass_with_partials(builder, partials, stage.kernel->role, grid),
+          pass_with_partials(builder, partials, Role::join_splits,
+                             {head_runs, to_u32(stage.tokens), to_u32(stage.entries)})};
+}
+
+double workgroup_flops(const core::Attend& call, const Stage& stage) {
+  return 2.0 * stage.kernel->pipeline.constants.tile_rows *
+         static_cast<double>((stage.split_keys + 1) * (call.head_dim() + call.value_dim()));
+}
+
 }  // namespace
 
 Choice choose_for(const core::Attend& signature, const Capabilities& capabilities) {
@@ -198,56 +172,42 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
     add_forced(signature, choice);
   } else {
     add_fastest(Role::few_rows, signature, choice);
-    if (!has_few_rows(signature, choice.kernels.front()))
+    if (signature.batch.tokens > short_entry_tokens(signature, choice.kernels.front()))
       add_fastest(Role::many_rows, signature, choice);
   }
 
-  std::int64_t partial_rows = 0;
-  for (const Kernel& kernel : choice.kernels)
-    partial_rows = std::max(partial_rows, most_partial_rows(kernel, signature));
+  const std::int64_t partial_rows = most_partial_rows(choice, signature);
   if (partial_rows == 0) return choice;
+  constexpr std::int64_t alignment_floats = 4;  // Of a second stage's part.
   choice.scratch_bytes =
       sizeof(float) *
-      static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats));
+      static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats) +
+                                 alignment_floats);
+  Constants constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities);
+  constants.is_ragged = to_flag(is_ragged(signature));
   choice.kernels.push_back(
       {.role = Role::join_splits,
        .name = "join_splits",
        .reason = "the rows alone would not fill the device, so the keys are split",
-       .pipeline = {
-           .shader = Shader::join_splits,
-           .constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities)}});
+       .pipeline = {.shader = Shader::join_splits, .constants = constants}});
   return choice;
 }
 
 std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call,
                                const core::Scratch& scratch) {
-  if (call.out.is_empty()) return {};
-  const Kernel& kernel = kernel_for(choice, call);
-  const std::int64_t splits = key_splits(kernel, call);
-  const std::int64_t grid_height = row_tiles(kernel, call) * splits;
-  core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries", splits,
-                call.q_length());
-  const Grid grid{to_u32(call.kv_heads()), to_u32(grid_height), to_u32(call.batch())};
-  PassBuilder<AttendParameters> builder = parameters_of(call, kernel, splits);
-
+  if (call.out.is_empty() || call.batch.size == 0) return {};
+  core::Scratch free_scratch = scratch;
   std::vector<Pass> passes;
-  const auto add = [&](const Pass& pass) {
-    const std::uint32_t most = choice.capabilities.max_grid_size;
-    add_dispatches(pass, {most, most, most}, passes);
-  };
-  if (splits == 1) {
-    add(builder.pass(kernel.role, grid));
-  } else {
-    const std::uint32_t row_slots = join_row_slots(*choice.find(Role::join_splits), call);
-    builder->options.join_lane_bits = join_lane_bits(row_slots, splits);
-    const std::uint32_t head_runs =
-        divide_up(to_u32(call.q_heads()), row_slots >> builder->options.join_lane_bits);
-    const Partials partials = place_partials(call, splits, scratch);
-    add(pass_with_partials(builder, partials, kernel.role, grid));
-    add(pass_with_partials(builder, partials, Role::join_splits,
-                           {head_runs, to_u32(call.q_length()), to_u32(call.batch())}));
+  std::vector<Pass> joins;  // Last, so that one barrier serves all stages.
+  for (const Stage& stage : stages_of(choice, call)) {
+    auto [main, join] = passes_of(choice, call, stage, free_scratch);
+    main.key_splits = to_u32(stage.splits);
+    add_sliced_dispatches(main, *stage.kernel, workgroup_flops(call, stage), choice.capabilities,
+                          passes);
+    if (join) joins.push_back(std::move(*join));
   }
-  passes.front().key_splits = to_u32(splits);
+  const std::uint32_t most = choice.capabilities.max_grid_size;
+  for (const Pass& join : joins) add_dispatches(join, {most, most, most}, passes);
   return passes;
 }
 

@@ -45,6 +45,9 @@ Capabilities lowered(Capabilities capabilities, const foveal_device_options& opt
               "max_shared_bytes");
   lower_limit(capabilities.max_workgroup_threads, options.max_workgroup_threads,
               least.max_workgroup_threads, "max_workgroup_threads");
+  core::require(options.slice_seconds >= 0, "slice_seconds is {}, but must be positive",
+                options.slice_seconds);
+  if (options.slice_seconds != 0) capabilities.slice_seconds = options.slice_seconds;
   for (auto* unit : {&capabilities.f16_matrices, &capabilities.bf16_matrices}) {
     if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
     if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit)

@@ -34,6 +34,7 @@ struct Capabilities {
   std::uint32_t max_grid_size = 65535;  // On each axis.
   std::optional<MatrixUnit> f16_matrices;
   std::optional<MatrixUnit> bf16_matrices;
+  double slice_seconds = 0.1;  // Windows resets a GPU after 2 s, and the estimates are rough.
 };
 
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options);

@@ -1,6 +1,7 @@
 #include "plan/geometry.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/arithmetic.hpp"
 
@@ -60,6 +61,17 @@ std::uint32_t published_blocks(const Tunables& tunables) {
   return tunables.channel_slices > 1 ? tunables.key_blocks : 0;
 }
 
+// A slice may start anywhere in a group of channels that share a scale.
+std::uint32_t scale_blocks(const Constants& constants) {
+  if (constants.cache_format != FORMAT_I8) return constants.head_blocks;
+  const std::uint32_t group_blocks = SCALE_GROUP / constants.matrix_columns;
+  return constants.channel_slices > 1 ? std::gcd(constants.head_blocks, group_blocks)
+                                      : group_blocks;
+}
+
+// For arrays of words, which cannot be empty.
+std::uint32_t word_vectors(std::uint32_t words) { return std::max(divide_up(words, 4U), 1U); }
+
 }  // namespace
 
 Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
@@ -75,6 +87,11 @@ Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
       odd_pitch(chunks_in(constants.value_blocks * tunables.channel_slices, constants));
   constants.key_tile_vectors = constants.tile_keys * constants.key_pitch;
   constants.value_tile_vectors = constants.tile_keys * constants.value_pitch;
+  constants.scale_blocks = scale_blocks(constants);
+  const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
+  constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);
+  constants.page_tile_vectors =
+      word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? 2 * constants.tile_keys : 0);
   // With known lanes the private block is idle in the main loop, and can double as a published one.
   const std::uint32_t blocks =
       unit.lanes ? std::max(published_blocks(tunables), 1U) : published_blocks(tunables) + 1;
@@ -91,6 +108,7 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.tile_keys = tunables.teams * tunables.key_blocks * unit.columns;
   constants.head_blocks = slice_blocks(constants.head_dim, key_run_blocks, constants);
   constants.value_blocks = slice_blocks(constants.value_dim, value_run_blocks, constants);
+  constants.scale_blocks = scale_blocks(constants);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
   // A subgroup's region holds its queries, then its products, then a run of its outputs.
   const std::uint32_t sum_vectors =

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/cache.hpp"
 #include "core/limits.hpp"
-#include "core/tensor.hpp"
 
 namespace foveal::plan {
 
@@ -19,14 +19,19 @@ struct alignas(8) uvec2 {
 // NOLINTEND(readability-identifier-naming,*-avoid-c-arrays)
 
 static_assert(sizeof(TensorView) % 16 == 0 && sizeof(AttendSizes) % 16 == 0 &&
-              sizeof(AttendOptions) % 16 == 0 && sizeof(MergeParameters) % 16 == 0);
+              sizeof(AttendOptions) % 16 == 0 && sizeof(MergeParameters) % 16 == 0 &&
+              sizeof(SlotSizes) % 16 == 0 && sizeof(RowStream) % 16 == 0);
 static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &&
               FORMAT_BF16 == FOVEAL_DTYPE_BF16 && FORMAT_I32 == FOVEAL_DTYPE_I32 &&
-              FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_NONE == FOVEAL_DTYPE_NONE);
+              FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_I8 == FOVEAL_DTYPE_I8 &&
+              FORMAT_NONE == FOVEAL_DTYPE_NONE);
 static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
               FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
-              FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET);
-static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts);
+              FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET &&
+              FAULT_Q_START == FOVEAL_FAULT_Q_START && FAULT_PAGE == FOVEAL_FAULT_PAGE &&
+              FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION);
+static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&
+              SCALE_GROUP == core::scale_group_channels);
 
 // The least that Vulkan promises of a uniform block.
 inline constexpr std::uint32_t max_parameter_bytes = 16384;
@@ -42,7 +47,7 @@ struct Constants {
 
   [[nodiscard]] std::uint32_t shared_bytes() const {
     return 16 * (row_tile_vectors + key_tile_vectors + value_tile_vectors + exchange_vectors +
-                 statistics_vectors);
+                 statistics_vectors + scale_tile_vectors + page_tile_vectors);
   }
 };
 

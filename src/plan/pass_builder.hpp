@@ -52,4 +52,6 @@ constexpr std::uint32_t to_u32(std::int64_t size) { return static_cast<std::uint
 
 constexpr std::uint32_t to_flag(bool holds) { return holds ? 1 : 0; }
 
+constexpr std::uint32_t flag_if(const auto& option, std::uint32_t bit) { return option ? bit : 0; }
+
 }  // namespace foveal::plan

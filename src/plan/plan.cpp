@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "plan/append.hpp"
 #include "plan/attend.hpp"
 #include "plan/merge.hpp"
+#include "plan/slices.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -53,6 +55,8 @@ std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
   std::vector<Pass> passes =
       std::visit([&](const auto& typed) { return schedule_for(choice, typed, scratch); }, call);
   place_barriers(passes);
+  SliceCutter cutter(choice.capabilities.slice_seconds);
+  for (Pass& pass : passes) pass.starts_slice = cutter.cuts_before(pass.seconds);
   return passes;
 }
 

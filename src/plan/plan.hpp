@@ -21,6 +21,7 @@ enum class Shader : std::uint8_t {
   decode_tiled,
   join_splits,
   merge,
+  append,
   probe_lanes,
 };
 
@@ -71,6 +72,8 @@ struct Pass {
   std::vector<std::byte> parameters;
   std::vector<TensorUse> tensors;
   bool needs_barrier = false;  // It reads what an earlier pass of the call wrote.
+  bool starts_slice = false;
+  double seconds = 0;  // A rough estimate, for cutting slices.
   std::uint32_t key_splits = 0;
 };
 

@@ -13,32 +13,35 @@ namespace {
 struct Row {
   Shader shader;
   std::optional<Vendor> vendor;
+  std::optional<foveal_dtype> cache;
   std::uint32_t widest_head;
   Tunables tunables;
 };
 
 constexpr std::nullopt_t any = std::nullopt;
 constexpr Vendor nvidia = Vendor::nvidia;
+constexpr foveal_dtype int8 = FOVEAL_DTYPE_I8;
 
 // The first row that matches is used. Registers set the pattern: a subgroup's queries and outputs
 // grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
 // clang-format off
 constexpr auto table = std::to_array<Row>({
-  // shader                 vendor  head  teams slices key_blocks thread_rows per_core min_split
-  {Shader::prefill_matrix,  nvidia, 64,  {8,    1,     8,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    128, {8,    1,     4,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    256, {8,    1,     2,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    512, {4,    2,     1,         0,          1,       128}},
-  {Shader::prefill_matrix,  any,    576, {2,    4,     1,         0,          1,       128}},
-  {Shader::decode_matrix,   any,    64,  {4,    1,     2,         0,          2,       64}},
-  {Shader::decode_matrix,   any,    128, {4,    1,     1,         0,          2,       64}},
-  {Shader::decode_matrix,   any,    256, {2,    2,     1,         0,          2,       64}},
-  {Shader::decode_matrix,   any,    512, {1,    4,     1,         0,          2,       32}},
-  {Shader::decode_matrix,   any,    576, {1,    5,     1,         0,          2,       32}},
-  {Shader::prefill_tiled,   any,    128, {0,    0,     2,         4,          2,       128}},
-  {Shader::prefill_tiled,   any,    256, {0,    0,     2,         2,          2,       128}},
-  {Shader::prefill_tiled,   any,    576, {0,    0,     2,         1,          2,       128}},
-  {Shader::decode_tiled,    any,    576, {0,    0,     0,         8,          4,       128}},
+  // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split
+  {Shader::prefill_matrix,  nvidia, any,  64,  {8,    1,     8,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  128, {8,    1,     4,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  256, {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  512, {4,    2,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
+  {Shader::decode_matrix,   any,    int8, 128, {4,    1,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    any,  64,  {4,    1,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    any,  128, {4,    1,     1,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    any,  256, {2,    2,     1,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    any,  512, {1,    4,     1,         0,          2,       32}},
+  {Shader::decode_matrix,   any,    any,  576, {1,    5,     1,         0,          2,       32}},
+  {Shader::prefill_tiled,   any,    any,  128, {0,    0,     2,         4,          2,       128}},
+  {Shader::prefill_tiled,   any,    any,  256, {0,    0,     2,         2,          2,       128}},
+  {Shader::prefill_tiled,   any,    any,  576, {0,    0,     2,         1,          2,       128}},
+  {Shader::decode_tiled,    any,    any,  576, {0,    0,     0,         8,          4,       128}},
 });
 // clang-format on
 
@@ -79,11 +82,11 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 }  // namespace
 
-Tunables tunables_for(Shader shader, Vendor vendor, std::uint32_t widest_head,
+Tunables tunables_for(Shader shader, Vendor vendor, foveal_dtype cache, std::uint32_t widest_head,
                       std::string_view overrides) {
   Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
-                               row.widest_head >= widest_head;
+                               row.cache.value_or(cache) == cache && row.widest_head >= widest_head;
                       })->tunables;
   while (!overrides.empty()) {
     const std::size_t comma = std::min(overrides.find(','), overrides.size());

@@ -19,7 +19,7 @@ struct Tunables {
 };
 
 // The table's row for this case, changed by `overrides`, which reads "name=value,name=value".
-Tunables tunables_for(Shader shader, Vendor vendor, std::uint32_t widest_head,
+Tunables tunables_for(Shader shader, Vendor vendor, foveal_dtype cache, std::uint32_t widest_head,
                       std::string_view overrides);
 
 }  // namespace foveal::plan

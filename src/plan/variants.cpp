@@ -5,8 +5,9 @@
 #include <bit>
 
 #include "core/text.hpp"
+#include "plan/cache_parameters.hpp"
 #include "plan/geometry.hpp"
-#include "plan/pass_builder.hpp"
+#include "plan/stages.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -28,8 +29,10 @@ constexpr auto table = std::to_array<Variant>({
 });
 
 foveal_dtype operands_for(const core::Attend& attend) {
-  const bool rounds = attend.k.dtype == FOVEAL_DTYPE_F32 && attend.round_cache_to_f16;
-  return rounds ? FOVEAL_DTYPE_F16 : attend.k.dtype;
+  const foveal_dtype cached = attend.cache.k.dtype;
+  if (cached == FOVEAL_DTYPE_I8 && attend.q.dtype == FOVEAL_DTYPE_BF16) return FOVEAL_DTYPE_BF16;
+  const bool rounds = cached == FOVEAL_DTYPE_F32 && attend.round_cache_to_f16;
+  return rounds || cached == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : cached;
 }
 
 // Empty if the matrices can be used.
@@ -44,6 +47,10 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   if (variant.needs == Needs::matrices_and_lanes && !unit->lanes) {
     return "the device's matrices have no lane layout that keeps scores in registers";
   }
+  if (variant.shader == Shader::decode_matrix && attend.cache.k_scales && unit->lanes &&
+      8 * unit->columns / unit->lanes->right.lane_rows > SCALE_GROUP) {
+    return "the device's lane layout would mix channels of K that have different scales";
+  }
   return {};
 }
 
@@ -51,16 +58,19 @@ Constants operation_constants(const core::Attend& attend) {
   return {.head_dim = to_u32(attend.head_dim()),
           .value_dim = to_u32(attend.value_dim()),
           .q_format = to_u32(attend.q.dtype),
-          .cache_format = to_u32(attend.k.dtype),
+          .cache_format = to_u32(attend.cache.k.dtype),
           .q_vectorized = to_flag(attend.q.is_vectorized()),
-          .k_vectorized = to_flag(attend.k.is_vectorized()),
-          .v_vectorized = to_flag(attend.v.is_vectorized()),
-          .modifies_scores = to_flag(attend.modifies_scores())};
+          .k_vectorized = to_flag(attend.cache.k.is_vectorized()),
+          .v_vectorized = to_flag(attend.cache.v.is_vectorized()),
+          .modifies_scores = to_flag(attend.modifies_scores()),
+          .cache_slots = slots_of(attend.cache),
+          .is_ragged = to_flag(is_ragged(attend))};
 }
 
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend, Vendor vendor) {
   const std::uint32_t widest_head = to_u32(std::max(attend.head_dim(), attend.value_dim()));
-  Tunables tunables = tunables_for(variant.shader, vendor, widest_head, attend.tuning.tunables);
+  Tunables tunables = tunables_for(variant.shader, vendor, attend.cache.k.dtype, widest_head,
+                                   attend.tuning.tunables);
   if (variant.shader == Shader::decode_tiled) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
     tunables.thread_rows =

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <tuple>
 
 namespace foveal::reference {
 namespace {
@@ -24,12 +25,15 @@ std::vector<double> row_of(const Tensor& tensor, const Axes& row) {
   return values;
 }
 
-double dot(const std::vector<double>& a, const std::vector<double>& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+std::vector<double> cached_row(const Tensor& rows, const Tensor& scales, Axes index) {
+  std::vector<double> values = row_of(rows, index);
+  for (; scales && index.back() < std::ssize(values); ++index.back())
+    values[static_cast<std::size_t>(index.back())] = core::cached_value(rows, scales, index);
+  return values;
 }
 
-std::int64_t number_or(const Tensor& tensor, const Axes& row, std::int64_t otherwise) {
-  return tensor ? static_cast<std::int64_t>(tensor.host_element(row)) : otherwise;
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
 double lowest_finite(foveal_dtype dtype) {
@@ -71,42 +75,43 @@ Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
   return row;
 }
 
-double tolerance_of(foveal_dtype dtype) {
-  if (dtype == FOVEAL_DTYPE_F32) return 2e-5;
-  return dtype == FOVEAL_DTYPE_BF16 ? 1e-2 : 2e-3;
-}
-
 }  // namespace
 
-Row compute_row(const core::Attend& attend, const Axes& row) {
-  const std::int64_t entry = row[core::entry_axis];
-  const std::int64_t head = row[core::head_axis];
-  const std::int64_t token = row[core::token_axis];
-  const std::int64_t kv_head = head / attend.group_size();
-  const std::int64_t kv_length = number_or(attend.kv_lengths, row, attend.kv_length());
-  const std::int64_t q_length = number_or(attend.q_lengths, row, attend.q_length());
+Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
+                std::int64_t token) {
+  const core::Cache& cache = attend.cache;
+  const Axes row = attend.batch.row_index(entry, head, token);
+  const core::EntryLengths lengths = attend.batch.lengths_of(entry);
+  const std::int64_t kv_length = lengths.kv_length.value_or(attend.kv_length);
   const std::int64_t position =
-      token +
-      number_or(attend.query_offsets, row, attend.query_offset.value_or(kv_length - q_length));
-  const bool is_padding = token >= q_length;
+      token + (attend.query_offsets ? attend.query_offsets.host_integer({entry, 0, 0, 0})
+                                    : attend.query_offset.value_or(kv_length - lengths.q_length));
+  const bool is_padding = token >= lengths.q_length;
+  const auto index_of = [&](std::int64_t key) {
+    return cache.index_of(entry, head / attend.group_size(), key);
+  };
+  // A ring's positions may be far too many to list.
+  const std::int64_t first_key =
+      attend.window != 0 ? std::clamp<std::int64_t>(position + 1 - attend.window, 0, kv_length) : 0;
 
   const std::vector<double> query = row_of(attend.q, row);
-  std::vector<double> scores(static_cast<std::size_t>(is_padding ? 0 : kv_length), hidden);
-  for (std::int64_t key = 0; key < std::ssize(scores); ++key) {
-    const double addend = mask_addend(attend.mask, {entry, head, token, key});
+  std::vector<double> scores(static_cast<std::size_t>(is_padding ? 0 : kv_length - first_key),
+                             hidden);
+  for (std::int64_t key = first_key; key < first_key + std::ssize(scores); ++key) {
+    const double addend = mask_addend(attend.mask, {row[0], row[1], row[2], key});
     if (addend == hidden || (attend.causal && key > position)) continue;
-    if (attend.window != 0 && key <= position - attend.window) continue;
-    double score = attend.scale * dot(query, row_of(attend.k, {entry, kv_head, key, 0}));
+    double score = attend.scale * dot(query, cached_row(cache.k, cache.k_scales, index_of(key)));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
     if (attend.alibi_slopes)
       score -=
           attend.alibi_slopes.host_element(row) * static_cast<double>(std::abs(position - key));
-    scores[static_cast<std::size_t>(key)] = score + addend;
+    scores[static_cast<std::size_t>(key - first_key)] = score + addend;
   }
 
   const double sink = attend.sinks && !is_padding ? attend.sinks.host_element(row) : hidden;
-  Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t key) {
-    return row_of(attend.v, {entry, kv_head, static_cast<std::int64_t>(key), 0});
+  Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t place) {
+    return cached_row(cache.v, cache.v_scales,
+                      index_of(first_key + static_cast<std::int64_t>(place)));
   });
   if (!is_padding && attend.gate) {
     std::ranges::transform(result.values, row_of(attend.gate, row), result.values.begin(),
@@ -123,10 +128,38 @@ Row compute_row(const core::Merge& merge, const Axes& row) {
                [&](std::size_t part) { return row_of(merge.parts[part].values, row); });
 }
 
+std::vector<double> transformed_row(const Tensor& rows, const Axes& row, const core::RmsNorm& norm,
+                                    const core::Rotary& rotary, std::int64_t position) {
+  std::vector<double> values = row_of(rows, row);
+  if (norm.weight) {
+    const double root =
+        std::sqrt(dot(values, values) / static_cast<double>(values.size()) + norm.eps);
+    std::ranges::transform(values, row_of(norm.weight, {}), values.begin(),
+                           [&](double value, double weight) { return value * weight / root; });
+  }
+  if (!rotary.cos) return values;
+  const Axes table_row{0, 0, rotary.positions ? rotary.positions.host_integer(row) : position, 0};
+  const std::vector<double> cosines = row_of(rotary.cos, table_row);
+  const std::vector<double> sines = row_of(rotary.sin, table_row);
+  for (std::size_t pair = 0; pair < cosines.size(); ++pair) {
+    double& a = values[rotary.interleaved ? 2 * pair : pair];
+    double& b = values[rotary.interleaved ? 2 * pair + 1 : pair + cosines.size()];
+    std::tie(a, b) =
+        std::pair(a * cosines[pair] - b * sines[pair], a * sines[pair] + b * cosines[pair]);
+  }
+  return values;
+}
+
+double tolerance_of(foveal_dtype dtype) {
+  if (dtype == FOVEAL_DTYPE_F32) return 2e-5;
+  return dtype == FOVEAL_DTYPE_BF16 ? 1e-2 : 2e-3;
+}
+
 double tolerance(const core::Attend& attend) {
-  const double coarsest = std::max(
-      {tolerance_of(attend.q.dtype), tolerance_of(attend.k.dtype), tolerance_of(attend.out.dtype),
-       tolerance_of(attend.round_cache_to_f16 ? FOVEAL_DTYPE_F16 : FOVEAL_DTYPE_F32)});
+  const double coarsest =
+      std::max({tolerance_of(attend.q.dtype), tolerance_of(attend.cache.k.dtype),
+                tolerance_of(attend.out.dtype),
+                tolerance_of(attend.round_cache_to_f16 ? FOVEAL_DTYPE_F16 : FOVEAL_DTYPE_F32)});
   return attend.head_dim() < 32 ? 2 * coarsest : coarsest;
 }
 

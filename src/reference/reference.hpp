@@ -16,11 +16,18 @@ struct Row {
   double noise_norm = 0;  // What the weights would make of values of unit variance.
 };
 
+// `token` is one of the entry's own, in a packed batch too.
+Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
+                std::int64_t token);
 // `row` is [entry, head, token, 0].
-Row compute_row(const core::Attend& attend, const core::Axes& row);
 Row compute_row(const core::Merge& merge, const core::Axes& row);
+// A row of `append` after its norm and rotary, either of which may be off, and before conversion.
+std::vector<double> transformed_row(const core::Tensor& rows, const core::Axes& row,
+                                    const core::RmsNorm& norm, const core::Rotary& rotary,
+                                    std::int64_t position);
 
 // The largest error that a row may have, relative to that norm.
+double tolerance_of(foveal_dtype dtype);
 double tolerance(const core::Attend& attend);
 double tolerance(const core::Merge& merge);
 

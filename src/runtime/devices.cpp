@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "core/error.hpp"
-#include "vulkan/device.hpp"
+#include "vulkan/open.hpp"
 
 namespace foveal::runtime {
 

@@ -107,6 +107,8 @@ void run(core::Device& device, core::Operation call) {
         !*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
         "{} has neither a buffer nor host memory", tensor->name);
   }
+  // A decode step would otherwise copy the tables of the whole context.
+  if (auto* append = std::get_if<core::Append>(&call)) core::drop_unused_table_rows(*append);
   const std::shared_ptr<core::Buffer> status = add_status(device, call);
   std::vector<Staged> staged;
   for (Tensor* tensor : core::tensors_of(call)) {

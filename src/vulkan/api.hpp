@@ -2,6 +2,7 @@
 #pragma once
 
 #define VK_NO_PROTOTYPES
+#define VULKAN_HPP_ENABLE_DYNAMIC_LOADER_TOOL 0  // With it, a host could not pass its own loader.
 #define VULKAN_HPP_NO_CONSTRUCTORS
 #define VULKAN_HPP_NO_SETTERS
 #define VULKAN_HPP_NO_SMART_HANDLE
@@ -9,6 +10,8 @@
 #define VMA_VULKAN_VERSION 1002000
 #define VMA_STATIC_VULKAN_FUNCTIONS 0
 #define VMA_DYNAMIC_VULKAN_FUNCTIONS 1
+
+#include <foveal/vulkan.h>
 
 #include <vulkan/vulkan_raii.hpp>
 

@@ -33,21 +33,24 @@ void record_barrier(const Context& context, vk::CommandBuffer commands) {
 Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines,
                  std::vector<plan::Pass> passes)
     : context_(std::move(context)) {
+  const Dispatch* previous = nullptr;
   for (plan::Pass& pass : passes) {
     fill_in_addresses(*context_, pass);
     const vk::Pipeline pipeline = pipelines.at(pass.role);
-    const bool is_repeat =
-        !dispatches_.empty() && dispatches_.back().pass.parameters == pass.parameters;
+    const bool is_repeat = previous != nullptr && previous->pass.parameters == pass.parameters;
     std::shared_ptr<const ParameterBlock> parameters =
-        is_repeat ? dispatches_.back().parameters : context_->parameters.store(pass.parameters);
-    dispatches_.push_back({std::move(pass), pipeline, std::move(parameters)});
+        is_repeat ? previous->parameters : context_->parameters.store(pass.parameters);
+    Slice& slice = pass.starts_slice || slices_.empty() ? slices_.emplace_back() : slices_.back();
+    slice.seconds += pass.seconds;
+    slice.dispatches.push_back({std::move(pass), pipeline, std::move(parameters)});
+    previous = &slice.dispatches.back();
   }
 }
 
-void Binding::record(vk::CommandBuffer commands) const {
+void Binding::record_slice(vk::CommandBuffer commands, std::uint32_t slice) const {
   constexpr vk::PipelineBindPoint compute = vk::PipelineBindPoint::eCompute;
   const auto& functions = *context_->device.getDispatcher();
-  for (const auto& [pass, pipeline, parameters] : dispatches_) {
+  for (const auto& [pass, pipeline, parameters] : slices_[slice].dispatches) {
     if (pass.needs_barrier) record_barrier(*context_, commands);
     commands.bindPipeline(compute, pipeline, functions);
     commands.bindDescriptorSets(compute, context_->pipelines.layout(), 0, parameters->set,

@@ -21,7 +21,11 @@ class Binding final : public core::Binding {
           std::vector<plan::Pass> passes);
 
   [[nodiscard]] const Context& context() const { return *context_; }
-  void record(vk::CommandBuffer commands) const;
+  [[nodiscard]] std::uint32_t slice_count() const override {
+    return static_cast<std::uint32_t>(slices_.size());
+  }
+  [[nodiscard]] double slice_seconds(std::uint32_t slice) const { return slices_[slice].seconds; }
+  void record_slice(vk::CommandBuffer commands, std::uint32_t slice) const;
 
  private:
   struct Dispatch {
@@ -30,8 +34,13 @@ class Binding final : public core::Binding {
     std::shared_ptr<const ParameterBlock> parameters;
   };
 
+  struct Slice {
+    std::vector<Dispatch> dispatches;
+    double seconds = 0;
+  };
+
   std::shared_ptr<Context> context_;
-  std::vector<Dispatch> dispatches_;
+  std::vector<Slice> slices_;
 };
 
 }  // namespace foveal::vulkan

@@ -19,17 +19,41 @@ vk::raii::Device create_device(const vk::raii::PhysicalDevice& physical_device, 
        .ppEnabledExtensionNames = request.extensions().data()});
 }
 
+Queue::Submit own_submit(const vk::raii::Device& device, std::uint32_t family) {
+  return [&device, queue = *device.getQueue(family, 0)](const vk::SubmitInfo& submission,
+                                                        vk::Fence fence) {
+    return static_cast<VkResult>(queue.submit(1, &submission, fence, *device.getDispatcher()));
+  };
+}
+
+Queue::Submit host_submit(const foveal_vulkan_host& host) {
+  return [submit = host.submit, user_data = host.user_data](const vk::SubmitInfo& submission,
+                                                            vk::Fence fence) {
+    return submit(user_data, &static_cast<const VkSubmitInfo&>(submission), fence);
+  };
+}
+
+Queue queue_for(const Context& context, const foveal_vulkan_host* host) {
+  const std::uint32_t family =
+      host != nullptr ? host->queue_family : choose_queue_family(context.physical_device);
+  return {context.physical_device, context.device, family,
+          host != nullptr ? host_submit(*host) : own_submit(context.device, family)};
+}
+
 }  // namespace
 
-Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features wanted)
+Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features usable,
+                 const foveal_vulkan_host* host)
     : instance(std::move(owner)),
       physical_device(std::move(chosen)),
-      features(wanted),
-      device(create_device(physical_device, features)),
+      features(usable),
+      device(host != nullptr ? vk::raii::Device(physical_device, host->device)
+                             : create_device(physical_device, features)),
+      device_loan(host != nullptr ? &device : nullptr),
       allocator(instance->handle(), physical_device, device),
-      pipelines(device, features.int64),
+      pipelines(device, features.int64, host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE),
       parameters(device, allocator, pipelines.set_layout()),
-      queue(physical_device, device, choose_queue_family(physical_device)),
+      queue(queue_for(*this, host)),
       staging(allocator, queue) {}
 
 }  // namespace foveal::vulkan

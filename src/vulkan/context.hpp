@@ -13,12 +13,15 @@ namespace foveal::vulkan {
 // An open Vulkan device, with all that its buffers, bindings and recordings share. They keep it
 // alive.
 struct Context {
-  Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features wanted);
+  // Makes a device of its own, unless a host brings one.
+  Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features usable,
+          const foveal_vulkan_host* host = nullptr);
 
   std::unique_ptr<Instance> instance;
   vk::raii::PhysicalDevice physical_device;
   Features features;
   vk::raii::Device device;
+  Loan<vk::raii::Device> device_loan;
   Allocator allocator;
   Pipelines pipelines;
   ParameterArena parameters;

@@ -1,17 +1,30 @@
-// The Vulkan back end's front door. Nothing of Vulkan shows through it.
 #pragma once
 
-#include <cstddef>
 #include <memory>
-#include <vector>
 
 #include "core/backend.hpp"
+#include "plan/capabilities.hpp"
+#include "vulkan/context.hpp"
 
 namespace foveal::vulkan {
 
-// Best first. Empty where there is no loader or no driver.
-std::vector<core::DeviceInfo> list_devices();
+class Device final : public core::Device {
+ public:
+  Device(std::shared_ptr<Context> context, core::DeviceInfo info,
+         const foveal_device_options& options);
 
-std::shared_ptr<core::Device> open_device(std::size_t index, const foveal_device_options& options);
+  [[nodiscard]] const std::shared_ptr<Context>& context() const { return context_; }
+  [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
+  std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
+  std::unique_ptr<core::Recording> create_recording() override;
+  std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
+                                          core::Coverage coverage) override;
+  core::Explanation explain(const core::Operation& call, core::Detail detail) override;
+
+ private:
+  std::shared_ptr<Context> context_;
+  core::DeviceInfo info_;
+  plan::Capabilities capabilities_;
+};
 
 }  // namespace foveal::vulkan

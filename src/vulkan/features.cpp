@@ -44,7 +44,9 @@ bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& exte
   return all_true(
              {features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(device).cooperativeMatrix,
               core.shaderFloat16, core.vulkanMemoryModel, core.vulkanMemoryModelDeviceScope,
-              sizes.subgroupSizeControl, sizes.computeFullSubgroups}) &&
+              sizes.subgroupSizeControl, sizes.computeFullSubgroups,
+              device.getFeatures().shaderInt16,
+              features_of<vk::PhysicalDeviceVulkan11Features>(device).storageBuffer16BitAccess}) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eBallot) &&
          (stages & vk::ShaderStageFlagBits::eCompute);
@@ -53,8 +55,7 @@ bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& exte
 bool has_bf16_matrices(const vk::raii::PhysicalDevice& device, const Extensions& extensions) {
   if (!extensions.contains(vk::KHRShaderBfloat16ExtensionName)) return false;
   const auto bf16 = features_of<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>(device);
-  return all_true({bf16.shaderBFloat16Type, bf16.shaderBFloat16CooperativeMatrix,
-                   device.getFeatures().shaderInt16});
+  return all_true({bf16.shaderBFloat16Type, bf16.shaderBFloat16CooperativeMatrix});
 }
 
 plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
@@ -120,6 +121,12 @@ Features supported_features(const vk::raii::PhysicalDevice& device) {
   return features;
 }
 
+// All are left off, so that the validation layer proves that the other kernels do without them.
+Features without_disabled(Features features, const foveal_device_options& options) {
+  if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) == 0) return features;
+  return {.pipeline_statistics = features.pipeline_statistics};
+}
+
 FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features features) {
   auto& core = chain_.get<vk::PhysicalDeviceVulkan12Features>();
   core.bufferDeviceAddress = vk::True;
@@ -135,6 +142,8 @@ FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features 
     chain_.get<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>().cooperativeMatrix = vk::True;
     core.shaderFloat16 = core.vulkanMemoryModel = core.vulkanMemoryModelDeviceScope = vk::True;
     sizes.subgroupSizeControl = sizes.computeFullSubgroups = vk::True;
+    chain_.get().features.shaderInt16 = vk::True;
+    chain_.get<vk::PhysicalDeviceVulkan11Features>().storageBuffer16BitAccess = vk::True;
   } else {
     chain_.unlink<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>();
     chain_.unlink<vk::PhysicalDeviceSubgroupSizeControlFeatures>();
@@ -143,7 +152,6 @@ FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features 
     extensions_.push_back(vk::KHRShaderBfloat16ExtensionName);
     auto& bf16 = chain_.get<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>();
     bf16.shaderBFloat16Type = bf16.shaderBFloat16CooperativeMatrix = vk::True;
-    chain_.get().features.shaderInt16 = vk::True;
   } else {
     chain_.unlink<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>();
   }
@@ -154,6 +162,15 @@ FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features 
   } else {
     chain_.unlink<vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>();
   }
+}
+
+// The largest allocation is only what a driver promises. It may give more, up to the largest
+// buffer.
+std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device) {
+  return extensions_of(device).contains(vk::KHRMaintenance4ExtensionName)
+             ? properties_of<vk::PhysicalDeviceMaintenance4Properties>(device).maxBufferSize
+             : properties_of<vk::PhysicalDeviceMaintenance3Properties>(device)
+                   .maxMemoryAllocationSize;
 }
 
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features) {

@@ -18,6 +18,8 @@ struct Features {
 
 Features supported_features(const vk::raii::PhysicalDevice& device);
 
+Features without_disabled(Features features, const foveal_device_options& options);
+
 // The part of a VkDeviceCreateInfo that enables them. It points into itself, so it stays in place.
 class FeatureRequest {
  public:
@@ -29,14 +31,16 @@ class FeatureRequest {
   [[nodiscard]] const std::vector<const char*>& extensions() const { return extensions_; }
 
  private:
-  vk::StructureChain<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan12Features,
-                     vk::PhysicalDeviceCooperativeMatrixFeaturesKHR,
-                     vk::PhysicalDeviceSubgroupSizeControlFeatures,
-                     vk::PhysicalDeviceShaderBfloat16FeaturesKHR,
-                     vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>
+  vk::StructureChain<
+      vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan11Features,
+      vk::PhysicalDeviceVulkan12Features, vk::PhysicalDeviceCooperativeMatrixFeaturesKHR,
+      vk::PhysicalDeviceSubgroupSizeControlFeatures, vk::PhysicalDeviceShaderBfloat16FeaturesKHR,
+      vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>
       chain_;
   std::vector<const char*> extensions_;
 };
+
+std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device);
 
 // Without the lane layouts, which have to be measured.
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features);

@@ -7,26 +7,12 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "vulkan/loader.hpp"
 
 namespace foveal::vulkan {
 namespace {
 
 constexpr const char* validation_layer = "VK_LAYER_KHRONOS_validation";
-
-vk::raii::Context load_vulkan() {
-  try {
-    return {};
-  } catch (const std::runtime_error&) {
-    core::fail(FOVEAL_ERROR_NO_DEVICE, "no Vulkan loader is installed");
-  }
-}
-
-bool is_usable(const vk::raii::PhysicalDevice& device) {
-  if (device.getProperties().apiVersion < vk::ApiVersion12) return false;
-  const auto features =
-      device.getFeatures2<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan12Features>();
-  return features.get<vk::PhysicalDeviceVulkan12Features>().bufferDeviceAddress == vk::True;
-}
 
 std::ptrdiff_t preference(const vk::raii::PhysicalDevice& device) {
   using enum vk::PhysicalDeviceType;
@@ -72,6 +58,9 @@ Instance::Instance(bool validate) : context_(load_vulkan()) {
        .pUserData = this});
 }
 
+Instance::Instance(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance borrowed)
+    : context_(get_instance_proc_addr), instance_(context_, borrowed), loan_(&instance_) {}
+
 vk::Bool32 Instance::collect(vk::DebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
                              vk::DebugUtilsMessageTypeFlagsEXT /*types*/,
                              const vk::DebugUtilsMessengerCallbackDataEXT* data, void* instance) {
@@ -93,6 +82,13 @@ std::vector<vk::raii::PhysicalDevice> Instance::usable_devices() const {
   std::erase_if(devices, std::not_fn(is_usable));
   std::ranges::stable_sort(devices, {}, preference);
   return devices;
+}
+
+bool is_usable(const vk::raii::PhysicalDevice& device) {
+  if (device.getProperties().apiVersion < vk::ApiVersion12) return false;
+  const auto features =
+      device.getFeatures2<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan12Features>();
+  return features.get<vk::PhysicalDeviceVulkan12Features>().bufferDeviceAddress == vk::True;
 }
 
 core::DeviceInfo describe(const vk::raii::PhysicalDevice& device, std::string name) {

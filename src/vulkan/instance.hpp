@@ -6,14 +6,16 @@
 
 #include "core/backend.hpp"
 #include "vulkan/api.hpp"
+#include "vulkan/loan.hpp"
 
 namespace foveal::vulkan {
 
-// The loader and an instance of Foveal's own.
+// An instance of Foveal's own, or a host's.
 class Instance {
  public:
   // Throws FOVEAL_ERROR_NO_DEVICE where there is no loader or no driver.
   explicit Instance(bool validate);
+  Instance(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance borrowed);
 
   [[nodiscard]] const vk::raii::Instance& handle() const { return instance_; }
   // Those that Foveal can use, best first.
@@ -30,8 +32,12 @@ class Instance {
   std::string messages_;
   vk::raii::Context context_;
   vk::raii::Instance instance_ = nullptr;
+  Loan<vk::raii::Instance> loan_;
   vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
 };
+
+// Whether it has Vulkan 1.2 and buffer addresses.
+bool is_usable(const vk::raii::PhysicalDevice& device);
 
 core::DeviceInfo describe(const vk::raii::PhysicalDevice& device, std::string name);
 

@@ -5,6 +5,7 @@
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "vulkan/errors.hpp"
+#include "vulkan/features.hpp"
 
 namespace foveal::vulkan {
 namespace {
@@ -29,11 +30,8 @@ VmaAllocator create_allocator(const vk::raii::Instance& instance,
 }
 
 std::uint64_t largest_allocation(const vk::raii::PhysicalDevice& device) {
-  const auto chain = device.getProperties2<vk::PhysicalDeviceProperties2,
-                                           vk::PhysicalDeviceMaintenance3Properties>();
   const auto heaps = device.getMemoryProperties().memoryHeaps;
-  return std::min(chain.get<vk::PhysicalDeviceMaintenance3Properties>().maxMemoryAllocationSize,
-                  std::ranges::max(heaps, {}, &vk::MemoryHeap::size).size);
+  return std::min(largest_buffer(device), std::ranges::max(heaps, {}, &vk::MemoryHeap::size).size);
 }
 
 }  // namespace

@@ -35,9 +35,10 @@ std::vector<vk::SpecializationMapEntry> constant_entries() {
 
 }  // namespace
 
-Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64)
+Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache)
     : device_(device),
       has_int64_(has_int64),
+      cache_(cache),
       set_layout_(create_set_layout(device)),
       layout_(device.createPipelineLayout({.setLayoutCount = 1, .pSetLayouts = &*set_layout_})) {}
 
@@ -66,8 +67,10 @@ vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
     stage.pNext = &subgroups;
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   }
-  return device_.createComputePipeline(nullptr,
-                                       {.flags = flags, .stage = stage, .layout = layout_});
+  const vk::ComputePipelineCreateInfo create{.flags = flags, .stage = stage, .layout = layout_};
+  return {
+      device_,
+      (*device_).createComputePipeline(cache_, create, nullptr, *device_.getDispatcher()).value};
 }
 
 vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {

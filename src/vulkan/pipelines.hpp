@@ -16,7 +16,7 @@ namespace foveal::vulkan {
 // one uniform block of parameters.
 class Pipelines {
  public:
-  Pipelines(const vk::raii::Device& device, bool has_int64);
+  Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache);
 
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
@@ -31,6 +31,7 @@ class Pipelines {
 
   const vk::raii::Device& device_;
   bool has_int64_;
+  vk::PipelineCache cache_;  // A host's, or null.
   vk::raii::DescriptorSetLayout set_layout_;
   vk::raii::PipelineLayout layout_;
   std::mutex mutex_;

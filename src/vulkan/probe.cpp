@@ -28,7 +28,7 @@ void measure(const std::shared_ptr<Context>& context, foveal_dtype operands,
               {.buffer = buffer, .dtype = FOVEAL_DTYPE_F32, .shape = {1, 1, 1, 1}});
 
   constexpr plan::Role role = plan::Role::whole_operation;
-  Recording recording(context);
+  Recording recording(context, plan::Capabilities{}.slice_seconds);
   recording.record(
       std::make_shared<Binding>(context, PipelinesByRole{{role, context->pipelines.get(pipeline)}},
                                 std::vector{builder.pass(role, {1, 1, 1})}));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "vulkan/errors.hpp"
 
@@ -18,12 +19,12 @@ std::uint32_t choose_queue_family(const vk::raii::PhysicalDevice& device) {
 }
 
 Queue::Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::Device& device,
-             std::uint32_t family)
+             std::uint32_t family, Submit submit)
     : device_(device),
       family_(family),
       timestamp_bits_(physical_device.getQueueFamilyProperties().at(family).timestampValidBits),
       tick_seconds_(1e-9 * physical_device.getProperties().limits.timestampPeriod),
-      queue_(device.getQueue(family, 0)) {}
+      submit_(std::move(submit)) {}
 
 double Queue::seconds_between(std::uint64_t start, std::uint64_t end) const {
   const std::uint64_t valid_bits =
@@ -32,21 +33,21 @@ double Queue::seconds_between(std::uint64_t start, std::uint64_t end) const {
 }
 
 void Queue::submit_and_wait(vk::CommandBuffer commands, const vk::raii::Fence& fence) {
-  if (is_lost_) check(VK_ERROR_DEVICE_LOST, "submit work");
-  try {
-    device_.resetFences(*fence);
-    {
-      const std::scoped_lock lock(mutex_);
-      queue_.submit(vk::SubmitInfo{.commandBufferCount = 1, .pCommandBuffers = &commands}, fence);
-    }
-    const vk::Result waited =
-        device_.waitForFences(*fence, vk::True, std::numeric_limits<std::uint64_t>::max());
-    check(static_cast<VkResult>(waited), "wait for the device");
-  } catch (const vk::DeviceLostError&) {
+  const auto check_and_note = [&](VkResult result, const char* action) {
     // Drivers may accept work after a loss, and never do it.
-    is_lost_ = true;
-    throw;
+    if (result == VK_ERROR_DEVICE_LOST) is_lost_ = true;
+    check(result, action);
+  };
+  if (is_lost_) check(VK_ERROR_DEVICE_LOST, "submit work");
+  device_.resetFences(*fence);
+  {
+    const std::scoped_lock lock(mutex_);
+    check_and_note(submit_({.commandBufferCount = 1, .pCommandBuffers = &commands}, fence),
+                   "submit work");
   }
+  const vk::Result waited = (*device_).waitForFences(
+      1, &*fence, vk::True, std::numeric_limits<std::uint64_t>::max(), *device_.getDispatcher());
+  check_and_note(static_cast<VkResult>(waited), "wait for the device");
 }
 
 Submission::Submission(Queue& queue)

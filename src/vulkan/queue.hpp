@@ -1,4 +1,4 @@
-// Foveal's own queue, and command buffers for it.
+// The way to a queue, Foveal's own or through a host, and command buffers for it.
 #pragma once
 
 #include <atomic>
@@ -15,8 +15,10 @@ std::uint32_t choose_queue_family(const vk::raii::PhysicalDevice& device);
 
 class Queue {
  public:
+  using Submit = std::function<VkResult(const vk::SubmitInfo&, vk::Fence)>;
+
   Queue(const vk::raii::PhysicalDevice& physical_device, const vk::raii::Device& device,
-        std::uint32_t family);
+        std::uint32_t family, Submit submit);
 
   [[nodiscard]] const vk::raii::Device& device() const { return device_; }
   [[nodiscard]] std::uint32_t family() const { return family_; }
@@ -31,7 +33,7 @@ class Queue {
   std::uint32_t timestamp_bits_;
   double tick_seconds_;
   std::mutex mutex_;
-  vk::raii::Queue queue_;
+  Submit submit_;
   std::atomic<bool> is_lost_ = false;
 };
 

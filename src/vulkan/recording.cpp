@@ -4,15 +4,18 @@
 #include <utility>
 
 #include "core/error.hpp"
+#include "plan/slices.hpp"
 #include "vulkan/errors.hpp"
 
 namespace foveal::vulkan {
 
-Recording::Recording(std::shared_ptr<Context> context)
-    : context_(std::move(context)),
-      timestamps_(context_->device.createQueryPool(
+Recording::Part::Part(Context& context)
+    : timestamps(context.device.createQueryPool(
           {.queryType = vk::QueryType::eTimestamp, .queryCount = 2})),
-      submission_(context_->queue) {}
+      submission(context.queue) {}
+
+Recording::Recording(std::shared_ptr<Context> context, double slice_seconds)
+    : context_(std::move(context)), slice_seconds_(slice_seconds) {}
 
 void Recording::record(std::shared_ptr<const core::Binding> binding) {
   auto own = std::dynamic_pointer_cast<const Binding>(std::move(binding));
@@ -26,38 +29,57 @@ void Recording::reset() {
   is_written_ = false;
 }
 
-void Recording::write_commands() {
-  submission_.record([&](const vk::raii::CommandBuffer& commands) {
-    const auto stamp = [&](std::uint32_t query) {
-      if (context_->queue.has_timestamps())
-        commands.writeTimestamp(vk::PipelineStageFlagBits::eBottomOfPipe, timestamps_, query);
-    };
-    commands.resetQueryPool(timestamps_, 0, 2);
-    stamp(0);
-    for (const auto& binding : bindings_) {
-      if (&binding != &bindings_.front()) record_barrier(*context_, commands);
-      binding->record(commands);
+void Recording::write_parts() {
+  std::vector<std::vector<Slice>> groups;
+  plan::SliceCutter cutter(slice_seconds_);
+  for (const auto& binding : bindings_) {
+    for (std::uint32_t index = 0; index < binding->slice_count(); ++index) {
+      if (cutter.cuts_before(binding->slice_seconds(index))) groups.emplace_back();
+      groups.back().push_back({binding.get(), index});
     }
-    stamp(1);
-  });
+  }
+  while (parts_.size() > groups.size()) parts_.pop_back();
+  while (parts_.size() < groups.size()) parts_.emplace_back(*context_);
+  for (std::size_t index = 0; index < groups.size(); ++index)
+    write_part(parts_[index], groups[index]);
   is_written_ = true;
 }
 
-double Recording::read_timestamps() const {
+void Recording::write_part(Part& part, std::span<const Slice> slices) const {
+  part.submission.record([&](const vk::raii::CommandBuffer& commands) {
+    const auto stamp = [&](std::uint32_t query) {
+      if (context_->queue.has_timestamps())
+        commands.writeTimestamp(vk::PipelineStageFlagBits::eBottomOfPipe, part.timestamps, query);
+    };
+    commands.resetQueryPool(part.timestamps, 0, 2);
+    stamp(0);
+    for (const Slice& slice : slices) {
+      if (slice.index == 0 && &slice != &slices.front()) record_barrier(*context_, commands);
+      slice.binding->record_slice(commands, slice.index);
+    }
+    stamp(1);
+  });
+}
+
+double Recording::run_part(Part& part) const {
+  const auto start = std::chrono::steady_clock::now();
+  part.submission.run();
+  const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+  if (!context_->queue.has_timestamps()) return waited.count();
   using Pair = std::array<std::uint64_t, 2>;
   const auto flags = vk::QueryResultFlagBits::e64 | vk::QueryResultFlagBits::eWait;
-  const Pair ticks = timestamps_.getResult<Pair>(0, 2, sizeof(std::uint64_t), flags).value;
+  const Pair ticks = part.timestamps.getResult<Pair>(0, 2, sizeof(std::uint64_t), flags).value;
   return context_->queue.seconds_between(ticks[0], ticks[1]);
 }
 
 double Recording::run() {
   return translating_errors("run the recorded calls", [&] {
-    if (!is_written_) write_commands();
-    const auto start = std::chrono::steady_clock::now();
-    submission_.run();
-    const std::chrono::duration<double> waited = std::chrono::steady_clock::now() - start;
+    if (!is_written_) write_parts();
+    double seconds = 0;
+    // Waiting for each part lets other programs, such as the desktop, have the GPU in between.
+    for (Part& part : parts_) seconds += run_part(part);
     context_->instance->check_validation();
-    return context_->queue.has_timestamps() ? read_timestamps() : waited.count();
+    return seconds;
   });
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "vulkan/binding.hpp"
@@ -9,20 +11,34 @@ namespace foveal::vulkan {
 
 class Recording final : public core::Recording {
  public:
-  explicit Recording(std::shared_ptr<Context> context);
+  Recording(std::shared_ptr<Context> context, double slice_seconds);
 
   void record(std::shared_ptr<const core::Binding> binding) override;
   void reset() override;
   double run() override;
 
  private:
-  void write_commands();
-  [[nodiscard]] double read_timestamps() const;
+  struct Slice {
+    const Binding* binding;
+    std::uint32_t index;
+  };
+
+  // A submission that times itself.
+  struct Part {
+    explicit Part(Context& context);
+
+    vk::raii::QueryPool timestamps;
+    Submission submission;
+  };
+
+  void write_parts();
+  void write_part(Part& part, std::span<const Slice> slices) const;
+  double run_part(Part& part) const;
 
   std::shared_ptr<Context> context_;
+  double slice_seconds_;
   std::vector<std::shared_ptr<const Binding>> bindings_;
-  vk::raii::QueryPool timestamps_;
-  Submission submission_;
+  std::deque<Part> parts_;
   bool is_written_ = false;
 };
 

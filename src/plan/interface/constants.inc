@@ -44,3 +44,10 @@ CONSTANT(30, LEFT_ORDER, left_order)
 CONSTANT(31, RIGHT_LANE_ROWS, right_lane_rows)
 CONSTANT(32, RIGHT_LAYOUT, right_layout)
 CONSTANT(33, RIGHT_ORDER, right_order)
+
+// The cache and the batch.
+CONSTANT(34, CACHE_SLOTS, cache_slots)
+CONSTANT(35, IS_RAGGED, is_ragged)  // Entries have rows of their own number, or share out among passes.
+CONSTANT(36, SCALE_BLOCKS, scale_blocks)  // Matrix kernels: blocks of K that are sure to share a scale.
+CONSTANT(37, SCALE_TILE_VECTORS, scale_tile_vectors)
+CONSTANT(38, PAGE_TILE_VECTORS, page_tile_vectors)

@@ -7,10 +7,20 @@ const uint FORMAT_F16 = 2;
 const uint FORMAT_BF16 = 3;
 const uint FORMAT_I32 = 4;
 const uint FORMAT_BOOL = 5;
+const uint FORMAT_I8 = 6;
+
+const uint SCALE_GROUP = 64;
+
+const uint SLOTS_IN_ORDER = 0;
+const uint SLOTS_IN_RING = 1;
+const uint SLOTS_IN_PAGES = 2;
 
 const uint FAULT_KV_LENGTH = 1;
 const uint FAULT_Q_LENGTH = 2;
 const uint FAULT_QUERY_OFFSET = 4;
+const uint FAULT_Q_START = 8;
+const uint FAULT_PAGE = 16;
+const uint FAULT_ROTARY_POSITION = 32;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -24,7 +34,7 @@ struct TensorView {
   uvec2 token_stride;
   uvec2 channel_stride;
   uint format;      // FORMAT_NONE if the tensor is not given
-  uint vectorized;  // Rows can be moved 16 bytes at a time.
+  uint vectorized;  // Rows can be moved a chunk at a time.
 };
 
 // A grid too large for one dispatch is cut into several, each with its own origin.
@@ -43,11 +53,25 @@ struct Divisor {
   uint unused;
 };
 
+struct BatchSizes {
+  uint entries;
+  uint tokens;  // On the token axis: of one padded entry, or of all packed ones.
+  uint most_entry_tokens;
+  uint short_entry_tokens;  // The most that a short entry has.
+};
+
+struct SlotSizes {
+  Divisor ring_slots;
+  uint page_bits;
+  uint pages;
+  uvec2 unused;
+};
+
 struct AttendSizes {
   Divisor group_size;  // query heads for each KV head
   Divisor key_splits;
   uint q_heads;
-  uint q_length;
+  uint q_length;  // The tokens of an entry that the grid covers.
   uint kv_length;
   uint row_tiles;
 };
@@ -63,6 +87,12 @@ const uint HAS_GATE = 128;
 const uint HAS_MASK = 256;
 const uint HAS_ALIBI = 512;
 const uint HAS_STATUS = 1024;
+const uint HAS_Q_STARTS = 2048;
+const uint SKIPS_SHORT_ENTRIES = 4096;
+const uint SKIPS_LONG_ENTRIES = 8192;
+const uint HAS_PACKED_GRID = 16384;  // It runs along the packed tokens, not over the entries.
+const uint HAS_ROTARY_POSITIONS = 32768;
+const uint IS_INTERLEAVED = 65536;
 
 struct AttendOptions {
   uint flags;
@@ -88,6 +118,12 @@ struct AttendParameters {
   TensorView partial_statistics;  // here too.
   TensorView destination;
   TensorView kv_lengths;
+  TensorView page_table;
+  SlotSizes slots;
+  TensorView k_scales;
+  TensorView v_scales;
+  BatchSizes batch;
+  TensorView q_starts;
   TensorView q_lengths;
   TensorView query_offsets;
   TensorView lse;
@@ -95,6 +131,46 @@ struct AttendParameters {
   TensorView gate;
   TensorView mask;
   TensorView alibi_slopes;
+  TensorView status;
+};
+
+// The way of q, k or v through `append`.
+struct RowStream {
+  TensorView source;
+  TensorView destination;
+  TensorView scales;
+  TensorView norm_weight;
+  Divisor heads;
+  uint channels;
+  uint turned_pairs;
+  float eps;
+  uint first_workgroup;
+};
+
+const uint Q_STREAM = 0;
+const uint K_STREAM = 1;
+const uint V_STREAM = 2;
+
+struct AppendOptions {
+  uint flags;
+  uint most_keys;
+  uint first_table_position;
+  uint table_rows;
+};
+
+struct AppendParameters {
+  GridOrigin origin;
+  AppendOptions options;
+  BatchSizes batch;
+  SlotSizes slots;
+  RowStream streams[3];
+  TensorView kv_lengths;
+  TensorView q_lengths;
+  TensorView q_starts;
+  TensorView page_table;
+  TensorView cosines;
+  TensorView sines;
+  TensorView positions;
   TensorView status;
 };
 

@@ -23,9 +23,13 @@ const uint VALUE_RUN_CHUNKS = VALUE_RUN_BLOCKS * BLOCK_CHUNKS;
 const uint KEY_RUNS = HEAD_BLOCKS / KEY_RUN_BLOCKS;
 const uint VALUE_RUNS = VALUE_BLOCKS / VALUE_RUN_BLOCKS;
 
-LeftMatrix queries[HEAD_BLOCKS];
 RawChunk fetched_keys[KEY_BLOCKS][RIGHT_LANE_COLUMNS][KEY_RUNS];
 RawChunk fetched_values[KEY_BLOCKS][RIGHT_LANE_ROWS][VALUE_RUNS];
+uint fetched_key_scales[KEY_BLOCKS][LANE_COLUMNS][SCALE_STEPS];
+
+// Each lane looks up the page of one key of a block, a tile before that key is fetched.
+uint looked_up_pages[KEY_BLOCKS];
+uint pages[KEY_BLOCKS];
 
 uint right_element(uint row, uint column) {
   return nibble(RIGHT_ORDER, row * RIGHT_LANE_COLUMNS + column);
@@ -50,18 +54,52 @@ uint deposit_bits(uint value, uint mask) {
 
 uint first_own_key() { return own_team() * KEY_BLOCKS * MATRIX_COLUMNS; }
 
+uint own_key(KeyTile tile, uint block, uint in_block) {
+  return readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
+}
+
+void look_up_pages(CacheHead head, KeyTile tile) {
+  UNROLLED(block, KEY_BLOCKS) {
+    uint key = own_key(tile, block, gl_SubgroupInvocationID % MATRIX_COLUMNS);
+    looked_up_pages[block] = look_up_page(head.entry, key);
+  }
+}
+
+// Makes `tile` the one that own_slot knows.
+void turn_pages_to(CacheHead head, KeyWalk walk, KeyTile tile) {
+  UNROLLED(block, KEY_BLOCKS) pages[block] = checked_page(looked_up_pages[block]);
+  look_up_pages(head, next_tile(walk, tile));
+}
+
+Slot own_slot(KeyTile tile, uint block, uint in_block) {
+  uint page = IS_PAGED ? subgroupShuffle(pages[block], in_block) : 0;
+  return slot_of(own_key(tile, block, in_block), page);
+}
+
+void fetch_key_scales(CacheHead head, KeyTile tile) {
+  UNROLLED(block, KEY_BLOCKS)
+    UNROLLED(column, LANE_COLUMNS) {
+      Slot slot = own_slot(tile, block, key_of(0, column));
+      UNROLLED(step, SCALE_STEPS) {
+        fetched_key_scales[block][column][step] =
+            fetch_key_scale(head, slot, first_channel_of(step));
+      }
+    }
+}
+
 void fetch_keys(CacheHead head, KeyTile tile) {
   uint first_chunk = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS +
                      extract_bits(row_of_element(RIGHT_LAYOUT, 0), ~element_row_bits());
   UNROLLED(block, KEY_BLOCKS)
     UNROLLED(column, RIGHT_LANE_COLUMNS) {
       uint in_block = column_of_element(RIGHT_LAYOUT, right_element(0, column));
-      uint key = readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
+      Slot slot = own_slot(tile, block, in_block);
       UNROLLED(run, KEY_RUNS) {
         fetched_keys[block][column][run] =
-            fetch_key_chunk(head, key, PADDED_HEAD_DIM, first_chunk, run * KEY_RUN_CHUNKS);
+            fetch_key_chunk(head, slot, PADDED_HEAD_DIM, first_chunk, run * KEY_RUN_CHUNKS);
       }
     }
+  if (IS_INT8) fetch_key_scales(head, tile);
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
@@ -70,16 +108,16 @@ void fetch_values(CacheHead head, KeyTile tile) {
   UNROLLED(block, KEY_BLOCKS)
     UNROLLED(row, RIGHT_LANE_ROWS) {
       uint in_block = row_of_element(RIGHT_LAYOUT, right_element(row, 0));
-      uint key = readable_key(tile, first_own_key() + block * MATRIX_COLUMNS + in_block);
+      Slot slot = own_slot(tile, block, in_block);
       UNROLLED(run, VALUE_RUNS) {
         fetched_values[block][row][run] =
-            fetch_value_chunk(head, key, PADDED_VALUE_DIM, first_chunk, run * VALUE_RUN_CHUNKS);
+            fetch_value_chunk(head, slot, PADDED_VALUE_DIM, first_chunk, run * VALUE_RUN_CHUNKS);
       }
     }
 }
 
-Operand cached_operand(RawChunk raw, uint channel) {
-  return operand_in(to_operands(raw, CACHE_FORMAT)[channel / 2], channel % 2);
+Operand operand_at(uvec4 operands, uint channel) {
+  return operand_in(operands[channel / 2], channel % 2);
 }
 
 // Masking by what lanes can contribute shows the compiler when the result is a constant.
@@ -112,19 +150,19 @@ float load_queries(Row row) {
   return unit;
 }
 
-void multiply_keys() {
-  UNROLLED(block, KEY_BLOCKS) products[block] = SumMatrix(0);
-  UNROLLED(channel_block, HEAD_BLOCKS)
-    UNROLLED(block, KEY_BLOCKS) {
-      RightMatrix keys;
-      UNROLLED(row, RIGHT_LANE_ROWS)
-        UNROLLED(column, RIGHT_LANE_COLUMNS) {
-          keys[right_element(row, column)] =
-              cached_operand(fetched_keys[block][column][channel_block / KEY_RUN_BLOCKS],
-                             channel_block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + row);
-        }
-      products[block] = coopMatMulAdd(queries[channel_block], keys, products[block]);
+RightMatrix key_matrix(uint channel_block, uint block) {
+  RightMatrix keys;
+  UNROLLED(row, RIGHT_LANE_ROWS)
+    UNROLLED(column, RIGHT_LANE_COLUMNS) {
+      keys[right_element(row, column)] =
+          operand_at(key_operands(fetched_keys[block][column][channel_block / KEY_RUN_BLOCKS]),
+                     channel_block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + row);
     }
+  return keys;
+}
+
+float key_scale(uint step, uint block, uint column) {
+  return widen_element(fetched_key_scales[block][column][step], FORMAT_F16);
 }
 
 void accumulate_values() {
@@ -134,8 +172,8 @@ void accumulate_values() {
       UNROLLED(row, RIGHT_LANE_ROWS)
         UNROLLED(column, RIGHT_LANE_COLUMNS) {
           values[right_element(row, column)] =
-              cached_operand(fetched_values[key_block][row][block / VALUE_RUN_BLOCKS],
-                             block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
+              operand_at(value_operands(fetched_values[key_block][row][block / VALUE_RUN_BLOCKS]),
+                         block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
         }
       weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
     }
@@ -151,7 +189,7 @@ Chunk read_output_chunk(uint subgroup, uint chunk_in_run) {
     uint vector = start + channel / RIGHT_LANE_COLUMNS * SUM_BLOCK_VECTORS + step / 4;
     values[channel] = uintBitsToFloat(exchange[vector][column % 4 + step % 4]);
   }
-  return chunk_of(values);
+  return in_cached_order(chunk_of(values));
 }
 
 uint same_slice_in(uint team) { return team * CHANNEL_SLICES + own_slice(); }
@@ -190,9 +228,12 @@ void main() {
   Row row = find_row(work, owned_row());
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
+  if (finish_if_idle(work, walk)) return;
   ScoreTerms terms = score_terms(row);
 
   if (is_valid(first_tile(walk))) {
+    look_up_pages(head, first_tile(walk));
+    turn_pages_to(head, walk, first_tile(walk));
     fetch_keys(head, first_tile(walk));
     fetch_values(head, first_tile(walk));
   }
@@ -202,7 +243,10 @@ void main() {
                        tile = next_tile(walk, tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
     multiply_keys();
-    if (is_valid(next_tile(walk, tile))) fetch_keys(head, next_tile(walk, tile));
+    if (is_valid(next_tile(walk, tile))) {
+      turn_pages_to(head, walk, next_tile(walk, tile));
+      fetch_keys(head, next_tile(walk, tile));
+    }
     if (CHANNEL_SLICES > 1) {
       barrier();
       publish_products();
@@ -216,4 +260,5 @@ void main() {
     if (is_valid(next_tile(walk, tile))) fetch_values(head, next_tile(walk, tile));
   }
   store_rows(work, row);
+  report_bad_pages();
 }

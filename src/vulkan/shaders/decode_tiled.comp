@@ -42,13 +42,13 @@ void stage_queries(Work work) {
 void score_tile(CacheHead head, KeyTile tile) {
   const uint PADDED_CHUNKS =
       (HEAD_CHUNKS + FETCHES_IN_FLIGHT - 1) / FETCHES_IN_FLIGHT * FETCHES_IN_FLIGHT;
-  uint key = readable_key(tile, gl_LocalInvocationIndex);
+  Slot slot = locate(head, readable_key(tile, gl_LocalInvocationIndex));
   vec4 products[TILE_ROWS];
   UNROLLED(row, TILE_ROWS) products[row] = vec4(0);
   [[dont_unroll]] for (uint first = 0; first < HEAD_CHUNKS; first += FETCHES_IN_FLIGHT) {
     RawChunk fetched[FETCHES_IN_FLIGHT];
     UNROLLED(i, FETCHES_IN_FLIGHT)
-      fetched[i] = fetch_key_chunk(head, key, PADDED_CHUNKS * 8, first, i);
+      fetched[i] = fetch_key_chunk(head, slot, PADDED_CHUNKS * 8, first, i);
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       if (PADDED_CHUNKS == HEAD_CHUNKS || first + i < HEAD_CHUNKS) {
         Chunk channels = widen_cached(fetched[i]);
@@ -122,7 +122,7 @@ void accumulate_values(CacheHead head, KeyTile tile) {
     RawChunk fetched[FETCHES_IN_FLIGHT];
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       uint key = readable_key(tile, min(first + i * KEY_LANES, TILE_KEYS - 1));
-      fetched[i] = fetch_value_chunk(head, key, VALUE_DIM, own_chunk(), 0);
+      fetched[i] = fetch_value_chunk(head, locate(head, key), VALUE_DIM, own_chunk(), 0);
     }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       uint key = first + i * KEY_LANES;
@@ -164,6 +164,7 @@ void main() {
   Work work = find_work();
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
+  if (finish_if_idle(work, walk)) return;
   stage_queries(work);
   UNROLLED(row, TILE_ROWS) {
     terms[row] = score_terms(find_row(work, row));
@@ -181,4 +182,5 @@ void main() {
     barrier();
   }
   store_rows(work);
+  report_bad_pages();
 }

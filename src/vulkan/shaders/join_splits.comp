@@ -1,8 +1,8 @@
 // Joins the partial results of a row's key splits, in a fixed order, and finishes the row.
 //
-// Grid: x is a run of heads, y the token, z the batch entry. A thread has one chunk of one row, and
-// shares its splits with a few others: a decode step is short, so latency is what counts.
-// Precision: f32 throughout.
+// Grid: x is a run of heads, y the token, z the batch entry, unless packed. A thread has one chunk
+// of one row, and shares its splits with a few others: a decode step is short, so latency is what
+// counts. Precision: f32 throughout.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"
@@ -40,7 +40,9 @@ void absorb_own_splits(Row row, uint chunk, uint lane) {
           load_chunk(partial_address(call.partial_values, row, split), partial_format(), chunk);
     }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
-      absorb_split(Statistics(pairs[i].x, first + i * lanes < splits ? pairs[i].y : 0), values[i]);
+      // Even its maximum would change the rounding, which an invariant batch cannot have.
+      bool exists = first + i * lanes < splits;
+      absorb_split(exists ? Statistics(pairs[i].x, pairs[i].y) : NO_KEYS, values[i]);
     }
   }
 }
@@ -63,6 +65,12 @@ void absorb_other_lanes(uint lane) {
   }
 }
 
+Row find_joined_row(uvec3 position, uint head) {
+  Entry entry = find_queries(has_packed_grid() ? entry_at(TOKEN_PLACES, position.y) : position.z);
+  if (has(HAS_ALIBI)) find_keys(entry);
+  return row_of(entry, head, has_packed_grid() ? position.y - entry.first_token : position.y);
+}
+
 void main() {
   uvec3 position = grid_position();
   uint lane_bits = call.options.join_lane_bits,
@@ -70,8 +78,8 @@ void main() {
   uint chunk = gl_LocalInvocationIndex % VALUE_CHUNKS,
        slot = gl_LocalInvocationIndex / VALUE_CHUNKS;
   uint lane = slot & ((1u << lane_bits) - 1), head = position.x * rows + (slot >> lane_bits);
-  Row row = row_of(find_entry(position.z), head, position.y);
-  bool has_row = slot >> lane_bits < rows && head < call.sizes.q_heads;
+  Row row = find_joined_row(position, head);
+  bool has_row = slot >> lane_bits < rows && head < call.sizes.q_heads && row.exists;
 
   if (has_row) absorb_own_splits(row, chunk, lane);
   absorb_other_lanes(lane);

@@ -15,13 +15,20 @@ const uint VALUE_ROW_CHUNKS = PADDED_VALUE_DIM / 8;
 const uint KEY_FETCHES = (TILE_KEYS * KEY_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint VALUE_FETCHES =
     (TILE_KEYS * VALUE_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
+const uint KEY_SCALE_GROUPS = (HEAD_DIM + SCALE_GROUP - 1) / SCALE_GROUP;
+const uint SCALE_FETCHES =
+    (TILE_KEYS * KEY_SCALE_GROUPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
+const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
+shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key]
+shared uint page_tile[4 * PAGE_TILE_VECTORS];  // Of this tile's keys, and of the next tile's.
 
-LeftMatrix queries[HEAD_BLOCKS];
 RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
+uint fetched_key_scales[SCALE_FETCHES];
+uint looked_up_pages[PAGE_FETCHES];
 
 // The chunk of a tile that this thread moves in one of its fetches.
 struct TileChunk {
@@ -42,11 +49,44 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return TileChunk(index / row_chunks, index % row_chunks, exists);
 }
 
+uint page_place(KeyTile tile, uint key_in_tile) {
+  return tile.first_key / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
+}
+
+void look_up_pages(CacheHead head, KeyTile tile) {
+  UNROLLED(fetch, PAGE_FETCHES) {
+    looked_up_pages[fetch] = look_up_page(head.entry, readable_key(tile, tile_chunk(fetch, 1).key));
+  }
+}
+
+// Stages the pages of `tile`, and looks up those of the next. A barrier has to follow.
+void stage_pages(CacheHead head, KeyWalk walk, KeyTile tile) {
+  if (!IS_PAGED) return;
+  UNROLLED(fetch, PAGE_FETCHES) {
+    TileChunk place = tile_chunk(fetch, 1);
+    uint page = checked_page(looked_up_pages[fetch]);
+    if (place.exists) page_tile[page_place(tile, place.key)] = page;
+  }
+  look_up_pages(head, next_tile(walk, tile));
+}
+
+Slot slot_for(KeyTile tile, TileChunk place) {
+  if (!IS_PAGED) return slot_of(readable_key(tile, place.key), 0);
+  uint key_in_tile = place.exists ? place.key : 0;
+  return slot_of(readable_key(tile, key_in_tile), page_tile[page_place(tile, key_in_tile)]);
+}
+
 void fetch_keys(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, KEY_FETCHES) {
     TileChunk place = tile_chunk(fetch, KEY_ROW_CHUNKS);
     fetched_keys[fetch] =
-        fetch_key_chunk(head, readable_key(tile, place.key), PADDED_HEAD_DIM, place.chunk, 0);
+        fetch_key_chunk(head, slot_for(tile, place), PADDED_HEAD_DIM, place.chunk, 0);
+  }
+  if (!IS_INT8) return;
+  UNROLLED(fetch, SCALE_FETCHES) {
+    TileChunk place = tile_chunk(fetch, KEY_SCALE_GROUPS);
+    fetched_key_scales[fetch] =
+        fetch_key_scale(head, slot_for(tile, place), place.chunk * SCALE_GROUP);
   }
 }
 
@@ -54,22 +94,28 @@ void fetch_values(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, VALUE_FETCHES) {
     TileChunk place = tile_chunk(fetch, VALUE_ROW_CHUNKS);
     fetched_values[fetch] =
-        fetch_value_chunk(head, readable_key(tile, place.key), PADDED_VALUE_DIM, place.chunk, 0);
+        fetch_value_chunk(head, slot_for(tile, place), PADDED_VALUE_DIM, place.chunk, 0);
   }
 }
 
 void stage_keys() {
   UNROLLED(fetch, KEY_FETCHES) {
     TileChunk place = tile_chunk(fetch, KEY_ROW_CHUNKS);
-    uvec4 operands = to_operands(fetched_keys[fetch], CACHE_FORMAT);
+    uvec4 operands = key_operands(fetched_keys[fetch]);
     if (place.exists) key_tile[place.key * KEY_PITCH + place.chunk] = operands;
+  }
+  if (!IS_INT8) return;
+  UNROLLED(fetch, SCALE_FETCHES) {
+    TileChunk place = tile_chunk(fetch, KEY_SCALE_GROUPS);
+    float scale = widen_element(fetched_key_scales[fetch], FORMAT_F16);
+    if (place.exists) key_scale_tile[place.chunk * TILE_KEYS + place.key] = scale;
   }
 }
 
 void stage_values() {
   UNROLLED(fetch, VALUE_FETCHES) {
     TileChunk place = tile_chunk(fetch, VALUE_ROW_CHUNKS);
-    uvec4 operands = to_operands(fetched_values[fetch], CACHE_FORMAT);
+    uvec4 operands = value_operands(fetched_values[fetch]);
     if (place.exists) value_tile[place.key * VALUE_PITCH + place.chunk] = operands;
   }
 }
@@ -81,17 +127,18 @@ float load_queries(Row row) {
   return unit;
 }
 
-void multiply_keys() {
+RightMatrix key_matrix(uint channel_block, uint block) {
   uint slice_start = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS;
-  UNROLLED(block, KEY_BLOCKS) products[block] = SumMatrix(0);
-  UNROLLED(channel_block, HEAD_BLOCKS)
-    UNROLLED(block, KEY_BLOCKS) {
-      RightMatrix keys;
-      coopMatLoad(keys, key_tile,
-                  slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
-                  KEY_PITCH, COLUMN_MAJOR);
-      products[block] = coopMatMulAdd(queries[channel_block], keys, products[block]);
-    }
+  RightMatrix keys;
+  coopMatLoad(keys, key_tile,
+              slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
+              KEY_PITCH, COLUMN_MAJOR);
+  return keys;
+}
+
+float key_scale(uint step, uint block, uint column) {
+  uint group = min(first_channel_of(step) / SCALE_GROUP, KEY_SCALE_GROUPS - 1);
+  return key_scale_tile[group * TILE_KEYS + key_of(block, column)];
 }
 
 void accumulate_values() {
@@ -114,7 +161,7 @@ void store_rows(Work work, Row row) {
   [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {
     pop_weighted_values(private_block(), 1);
     uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS + owned_chunk();
-    store_values(ending, chunk, read_private_block() * exp2(-WEIGHT_HEADROOM));
+    store_values(ending, chunk, in_cached_order(read_private_block()) * exp2(-WEIGHT_HEADROOM));
   }
 }
 
@@ -123,14 +170,21 @@ void main() {
   Row row = find_row(work, own_team() * MATRIX_ROWS + owned_row());
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
+  if (finish_if_idle(work, walk)) return;
   ScoreTerms terms = score_terms(row);
 
-  if (is_valid(first_tile(walk))) fetch_keys(head, first_tile(walk));
+  if (is_valid(first_tile(walk))) {
+    look_up_pages(head, first_tile(walk));
+    stage_pages(head, walk, first_tile(walk));
+    if (IS_PAGED) barrier();
+    fetch_keys(head, first_tile(walk));
+  }
   start_softmax(load_queries(row));
 
   [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
                        tile = next_tile(walk, tile)) {
     stage_keys();
+    stage_pages(head, walk, next_tile(walk, tile));
     barrier();
     fetch_values(head, tile);
     multiply_keys();
@@ -145,4 +199,5 @@ void main() {
     accumulate_values();
   }
   store_rows(work, row);
+  report_bad_pages();
 }

@@ -53,8 +53,8 @@ void stage_queries_and_keys(CacheHead head, KeyTile tile, uint step) {
   UNROLLED(fetch, (TILE_KEYS + ROWS_PER_FETCH - 1) / ROWS_PER_FETCH) {
     uint key = staged_row(fetch);
     if (key < TILE_KEYS) {
-      Chunk values =
-          widen_cached(fetch_key_chunk(head, readable_key(tile, key), PADDED_DIM, chunk, 0));
+      Slot slot = locate(head, readable_key(tile, key));
+      Chunk values = widen_cached(fetch_key_chunk(head, slot, PADDED_DIM, chunk, 0));
       UNROLLED(i, 2) key_tile[key * KEY_PITCH + 2 * in_step + i] = values[i];
     }
   }
@@ -128,9 +128,9 @@ void update_softmax() {
 void stage_values(CacheHead head, KeyTile tile, uint step) {
   UNROLLED(fetch, TILE_KEYS / THREADS_DOWN) {
     uint key = tile_row(fetch);
-    Chunk values = widen_cached(fetch_value_chunk(head, readable_key(tile, key),
-                                                  VALUE_STEPS * THREAD_COLUMNS * 8, own_column(),
-                                                  step * THREAD_COLUMNS));
+    Slot slot = locate(head, readable_key(tile, key));
+    Chunk values = widen_cached(fetch_value_chunk(head, slot, VALUE_STEPS * THREAD_COLUMNS * 8,
+                                                  own_column(), step * THREAD_COLUMNS));
     UNROLLED(i, 2) key_tile[key * VALUE_PITCH + i * THREAD_COLUMNS + own_column()] = values[i];
   }
 }
@@ -190,6 +190,7 @@ void main() {
   Work work = find_work();
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
+  if (finish_if_idle(work, walk)) return;
   UNROLLED(fetch, QUERY_FETCHES)
     staged_queries[fetch] = row_address(call.q, find_row(work, staged_row(fetch)));
   UNROLLED(row, THREAD_ROWS) {
@@ -206,4 +207,5 @@ void main() {
     accumulate_values(head, tile);
   }
   store_rows(work);
+  report_bad_pages();
 }

@@ -1,25 +1,72 @@
-// Where a key's rows of K and V are, and what form they have.
+// Reads a key's rows of K and V, whatever their form.
+#include "slots.glsl"
+
+const bool IS_INT8 = CACHE_FORMAT == FORMAT_I8;
 
 struct CacheHead {
+  uint entry;
   Address keys;
   Address values;
+  Address key_scales;
+  Address value_scales;
 };
 
 CacheHead find_cache_head(Work work) {
-  return CacheHead(head_address(call.k, work.entry.index, work.kv_head),
-                   head_address(call.v, work.entry.index, work.kv_head));
+  uint entry = work.entry.index, head = work.kv_head;
+  return CacheHead(entry, cache_head_address(call.k, entry, head),
+                   cache_head_address(call.v, entry, head),
+                   cache_head_address(call.k_scales, entry, head),
+                   cache_head_address(call.v_scales, entry, head));
 }
 
-RawChunk fetch_key_chunk(CacheHead head, uint key, uint padded_dim, uint first_chunk, uint step) {
+// Reported at the end, which keeps a branch out of the loop.
+bool has_met_bad_page = false;
+
+uint checked_page(uint page) {
+  if (!is_in_pool(page)) has_met_bad_page = true;
+  return is_in_pool(page) ? page : 0;
+}
+
+void report_bad_pages() {
+  if (has_met_bad_page) report(FAULT_PAGE);
+}
+
+// This waits for the page table. A kernel that cannot afford to looks its pages up earlier.
+Slot locate(CacheHead head, uint key) {
+  return slot_of(key, checked_page(look_up_page(head.entry, key)));
+}
+
+// The f16 scale of a channel, in the low bits. A padded channel gets the last one.
+uint fetch_scale(TensorView scales, Address head, Slot slot, uint channel, uint channels) {
+  uint group = min(channel / SCALE_GROUP, (channels - 1) / SCALE_GROUP);
+  return load_half(advance(slot_address(scales, head, slot), group, scales.channel_stride));
+}
+
+uint fetch_key_scale(CacheHead head, Slot slot, uint channel) {
+  return fetch_scale(call.k_scales, head.key_scales, slot, channel, HEAD_DIM);
+}
+
+RawChunk fetch_key_chunk(CacheHead head, Slot slot, uint padded_dim, uint first_chunk, uint step) {
   RowFormat form = RowFormat(CACHE_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
-  Address row = advance(head.keys, key, call.k.token_stride);
-  return fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
+  Address row = slot_address(call.k, head.keys, slot);
+  RawChunk raw = fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
+  if (IS_INT8) raw.second.x = fetch_key_scale(head, slot, (first_chunk + step) * 8);
+  return raw;
 }
 
-RawChunk fetch_value_chunk(CacheHead head, uint key, uint padded_dim, uint first_chunk, uint step) {
+RawChunk fetch_value_chunk(CacheHead head, Slot slot, uint padded_dim, uint first_chunk,
+                           uint step) {
   RowFormat form = RowFormat(CACHE_FORMAT, V_VECTORIZED != 0, VALUE_DIM, call.v.channel_stride);
-  Address row = advance(head.values, key, call.v.token_stride);
-  return fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
+  Address row = slot_address(call.v, head.values, slot);
+  RawChunk raw = fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
+  if (IS_INT8) {
+    raw.second.x =
+        fetch_scale(call.v_scales, head.value_scales, slot, (first_chunk + step) * 8, VALUE_DIM);
+  }
+  return raw;
 }
 
-Chunk widen_cached(RawChunk raw) { return widen(raw, CACHE_FORMAT); }
+Chunk widen_cached(RawChunk raw) {
+  if (IS_INT8) return widen_codes(raw.first.xy) * widen_element(raw.second.x, FORMAT_F16);
+  return widen(raw, CACHE_FORMAT);
+}

@@ -34,7 +34,8 @@ RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
 }
 
 Address partial_address(TensorView partials, Row row, uint split) {
-  return advance(row_address(partials, row), split, partials.channel_stride);
+  Address splits = row_address(partials, row.entry, row.head, row.partial_token);
+  return advance(splits, split, partials.channel_stride);
 }
 
 // The maximum and the sum are kept apart: beside a huge maximum, a log-sum-exp would lose the sum.

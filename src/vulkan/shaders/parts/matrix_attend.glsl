@@ -2,6 +2,9 @@
 #include "attend.glsl"
 
 #include "matrix.glsl"
+#include "matrix_cache.glsl"
 #include "matrix_exchange.glsl"
 #include "matrix_query.glsl"
 #include "matrix_softmax.glsl"
+
+#include "matrix_products.glsl"

@@ -34,7 +34,7 @@ float load_query_chunks(Row row, out uvec4 chunks[HEAD_BLOCKS]) {
   UNROLLED(block, HEAD_BLOCKS) {
     RawChunk raw = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
     if (RESCALES_QUERIES) raw = narrow(widen(raw, Q_FORMAT) * inverse_unit, Q_FORMAT);
-    chunks[block] = to_operands(raw, Q_FORMAT) ^ sign_bits;
+    chunks[block] = in_cached_order(to_operands(raw, Q_FORMAT)) ^ sign_bits;
   }
   return max(abs(call.options.scale) * unit, SMALLEST_NORMAL);
 }

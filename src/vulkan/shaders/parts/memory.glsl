@@ -4,13 +4,17 @@
 
 layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint bits; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { uvec4 at[]; };
+layout(buffer_reference, buffer_reference_align = 8) buffer Codes { uvec2 at[]; };
 
-// No kernel reads what it writes, and saying so opens the faster caches.
+// No kernel reads what it has written, and saying so opens the faster caches.
 layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer InputWord {
   uint bits;
 };
 layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer InputVectors {
   uvec4 at[];
+};
+layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer InputCodes {
+  uvec2 at[];
 };
 
 Address head_address(TensorView tensor, uint entry, uint head) {
@@ -30,11 +34,21 @@ uint load_bits(Address address) {
 
 float load_float(Address address, uint format) { return widen_element(load_bits(address), format); }
 
-void store_half(Address address, uint bits) {
-  // The other half of the word may be another thread's.
+#ifdef HAS_MATRICES
+// A shift would wait for the load, so nothing could be fetched ahead.
+layout(buffer_reference, buffer_reference_align = 2) restrict readonly buffer InputHalf {
+  uint16_t bits;
+};
+uint load_half(Address address) { return uint(InputHalf(address).bits); }
+#else
+uint load_half(Address address) { return load_bits(address); }
+#endif
+
+// The rest of the word may be another thread's.
+void store_bits(Address address, uint bits, uint mask) {
   uint shift = byte_in_word(address) * 8;
-  atomicAnd(Word(word_around(address)).bits, ~(0xffffu << shift));
-  atomicOr(Word(word_around(address)).bits, (bits & 0xffffu) << shift);
+  atomicAnd(Word(word_around(address)).bits, ~(mask << shift));
+  atomicOr(Word(word_around(address)).bits, (bits & mask) << shift);
 }
 
 // How the channels of a row lie. A kernel that knows a member as a constant gets a straight path.
@@ -54,6 +68,10 @@ RowFormat row_format(TensorView tensor, uint channels) {
 RawChunk fetch_chunk(Address row, RowFormat form, uint first_chunk, uint step) {
   RawChunk raw = RawChunk(uvec4(0), uvec4(0));
   bool is_f32 = form.format == FORMAT_F32;
+  if (form.vectorized && form.format == FORMAT_I8) {
+    raw.first.xy = InputCodes(advance(row, first_chunk, uvec2(8, 0))).at[step];
+    return raw;
+  }
   if (form.vectorized) {
     InputVectors vectors = InputVectors(advance(row, first_chunk, uvec2(is_f32 ? 32 : 16, 0)));
     raw.first = vectors.at[is_f32 ? 2 * step : step];
@@ -65,6 +83,10 @@ RawChunk fetch_chunk(Address row, RowFormat form, uint first_chunk, uint step) {
     uint channel = (first_chunk + step) * 8 + i;
     bits[i] = load_bits(advance(row, min(channel, form.channels - 1), form.channel_stride));
     if (channel >= form.channels) bits[i] = 0;
+  }
+  if (form.format == FORMAT_I8) {
+    UNROLLED(i, 8) raw.first[i / 4] |= (bits[i] & 0xffu) << (i % 4 * 8);
+    return raw;
   }
   UNROLLED(i, 4) {
     raw.first[i] = is_f32 ? bits[i] : (bits[2 * i] & 0xffffu) | (bits[2 * i + 1] << 16);
@@ -102,7 +124,7 @@ void store_chunk(Address row, RowFormat form, uint chunk, Chunk values) {
       Word(address).bits = raw.first.x;
       raw = RawChunk(uvec4(raw.first.yzw, raw.second.x), raw.second.yzwx);
     } else {
-      store_half(address, raw.first.x);
+      store_bits(address, raw.first.x, 0xffffu);
       raw.first = (raw.first >> 16) | (raw.first.yzwx << 16);
     }
   }

@@ -1,59 +1,66 @@
 // Which query rows a workgroup owns. The rows of a KV head are its tokens times the query heads of
 // its group, heads fastest, so that the group reads each key once.
 //
-// Grid: x is the KV head, y the row tile and key split, z the batch entry.
+// Grid: x is the KV head, y the row tile and key split, z the batch entry. A packed grid has
+// the tiles of all entries along y.
 #include "memory.glsl"
 
 layout(set = 0, binding = 0, std140) uniform Parameters { AttendParameters call; };
 
-uvec3 grid_position() {
-  return gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);
-}
+#include "untrusted.glsl"
 
-bool has(uint flag) { return (call.options.flags & flag) != 0; }
-
-// A number that only the device can see is never trusted.
-int load_clamped(TensorView tensor, uint entry, int lowest, int highest, uint fault) {
-  int value =
-      int(InputWord(advance(address_from(tensor.address), entry, tensor.entry_stride)).bits);
-#ifdef HAS_MATRICES
-  // Unless the compiler knows that all lanes walk alike, it guards every shuffle in the loop.
-  value = subgroupBroadcastFirst(value);
-#endif
-  int clamped = clamp(value, lowest, highest);
-  if (clamped != value && has(HAS_STATUS))
-    atomicOr(Word(address_from(call.status.address)).bits, fault);
-  return clamped;
-}
-
-uint load_length(TensorView lengths, uint entry, uint limit, uint fault) {
-  return uint(load_clamped(lengths, entry, 0, int(limit), fault));
-}
+#include "packed.glsl"
 
 struct Entry {
   uint index;
   uint q_length;
   uint kv_length;
   int query_offset;
+  uint first_token;  // In the tensors.
+  TokenSpan stored;  // Those of its own tokens whose rows this pass stores.
 };
 
-Entry find_entry(uint index) {
-  Entry entry = Entry(index, call.sizes.q_length, call.sizes.kv_length, 0);
-  if (has(HAS_Q_LENGTHS)) {
-    entry.q_length = load_length(call.q_lengths, index, entry.q_length, FAULT_Q_LENGTH);
+bool has_packed_grid() { return IS_RAGGED != 0 && has(HAS_PACKED_GRID); }
+
+// To a pass that skips an entry, all its queries are padding. Those that the short pass has no room
+// for are still the long pass's to zero.
+void find_ragged_tokens(inout Entry entry) {
+  uint end = call.sizes.q_length;
+  if (has(HAS_Q_STARTS)) {
+    TokenSpan span = packed_span(entry.index);
+    entry.first_token = span.first;
+    entry.q_length = span.count;
+    end = min(end, span.count);
   }
+  bool is_short = entry.q_length <= call.batch.short_entry_tokens;
+  bool is_skipped = has(is_short ? SKIPS_SHORT_ENTRIES : SKIPS_LONG_ENTRIES);
+  uint first = is_skipped ? min(call.batch.short_entry_tokens, end) : 0;
+  entry.stored = TokenSpan(first, end - first);
+  if (is_skipped) entry.q_length = 0;
+}
+
+// Without its keys, which a short kernel is spared the wait for if it has no use for them.
+Entry find_queries(uint index) {
+  uint tokens = IS_RAGGED != 0 ? call.batch.tokens : call.sizes.q_length;
+  Entry entry = Entry(index, tokens, call.sizes.kv_length, 0, 0, TokenSpan(0, tokens));
+  if (has(HAS_Q_LENGTHS))
+    entry.q_length = load_length(call.q_lengths, index, tokens, FAULT_Q_LENGTH);
+  if (IS_RAGGED != 0) find_ragged_tokens(entry);
+  return entry;
+}
+
+void find_keys(inout Entry entry) {
   if (has(HAS_KV_LENGTHS)) {
-    entry.kv_length = load_length(call.kv_lengths, index, entry.kv_length, FAULT_KV_LENGTH);
+    entry.kv_length = load_length(call.kv_lengths, entry.index, entry.kv_length, FAULT_KV_LENGTH);
   }
   if (has(HAS_QUERY_OFFSETS)) {
-    entry.query_offset =
-        load_clamped(call.query_offsets, index, -MAX_POSITION, MAX_POSITION, FAULT_QUERY_OFFSET);
+    entry.query_offset = load_clamped(call.query_offsets, entry.index, -MAX_POSITION, MAX_POSITION,
+                                      FAULT_QUERY_OFFSET);
   } else if (has(HAS_QUERY_OFFSET)) {
     entry.query_offset = call.options.query_offset;
   } else {
     entry.query_offset = int(entry.kv_length) - int(entry.q_length);
   }
-  return entry;
 }
 
 struct Work {
@@ -67,25 +74,39 @@ Work find_work() {
   uvec3 position = grid_position();
   // Late rows see the most keys, so they start first.
   uint row_tile = call.sizes.row_tiles - 1 - divide(position.y, call.sizes.key_splits);
-  return Work(find_entry(position.z), position.x, row_tile * TILE_ROWS,
+  uint index = position.z;
+  if (IS_RAGGED != 0 && has(HAS_Q_STARTS)) check_starts();
+  if (has_packed_grid()) {
+    Places tiles = Places(call.sizes.group_size.value, TILE_ROWS, 1);
+    index = entry_at(tiles, row_tile);
+    uint past_all_rows = divide_up(call.batch.tokens * tiles.rows_per_token, TILE_ROWS);
+    row_tile = min(row_tile - first_place(tiles, index), past_all_rows);
+  }
+  Entry entry = find_queries(index);
+  find_keys(entry);
+  return Work(entry, position.x, row_tile * TILE_ROWS,
               remainder(position.y, call.sizes.key_splits));
 }
 
 struct Row {
   uint entry;
   uint head;
-  uint token;       // Always inside the tensors, so that loads need no test.
-  int position;     // Among the keys.
-  int nearest_key;  // To that position.
-  bool exists;      // False where the last tile overhangs.
+  uint token;          // Always inside the tensors, so that loads need no test.
+  uint partial_token;  // Its place among the partial results, which lie as the grid does.
+  int position;        // Among the keys.
+  int nearest_key;     // To that position.
+  bool exists;         // False where a tile overhangs.
   bool is_padding;
 };
 
+// `token` is one of the entry's own.
 Row row_of(Entry entry, uint head, uint token) {
   int position = entry.query_offset + int(token);
-  return Row(entry.index, head, min(token, call.sizes.q_length - 1), position,
-             max(min(position, int(entry.kv_length) - 1), 0), token < call.sizes.q_length,
-             token >= entry.q_length);
+  uint inside = min(token, max(entry.stored.first + entry.stored.count, 1) - 1);
+  return Row(entry.index, head, entry.first_token + inside,
+             has_packed_grid() ? entry.first_token + inside : inside, position,
+             max(min(position, int(entry.kv_length) - 1), 0),
+             token - entry.stored.first < entry.stored.count, token >= entry.q_length);
 }
 
 Row find_row(Work work, uint row_in_tile) {

@@ -1,0 +1,93 @@
+"""The keywords that `attention` and `KVCache.attend` share, and their way into a native call."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from . import _host, _native, _scalars
+from ._call import Call
+from ._tensor import Tensor
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Overrides of the planner, for tests and measurements."""
+
+    kernel: _native.Kernel = _native.Kernel.AUTO
+    key_splits: int = 0
+
+
+@dataclass
+class Options:
+    scale: float | None = None
+    causal: bool = False
+    query_offset: Any = None
+    window: int | None = None
+    softcap: float | None = None
+    mask: Any = None
+    alibi_slopes: Any = None
+    sinks: Any = None
+    gate: Any = None
+    kv_lengths: Any = None
+    q_lengths: Any = None
+    q_starts: Any = None
+    return_lse: bool = False
+    batch_invariant: bool = False
+    round_cache_to_f16: bool = False
+    tuning: Tuning | None = None
+    out: Any = None
+
+    def describe(
+        self, call: Call, q: object, queries: Tensor | _host.Array, value_dim: int
+    ) -> tuple[_native.Attend, Any]:
+        """Returns the call, still without its cache, and its result, which is of q's kind."""
+        is_packed = self.q_starts is not None
+        attend = _native.Attend()
+        attend.q = call.view(queries)
+        attend.mask = call.optional("mask", self.mask, _host.as_mask)
+        attend.alibi_slopes = call.optional("alibi_slopes", self.alibi_slopes, _host.as_floats)
+        attend.sinks = call.optional("sinks", self.sinks, _host.as_floats)
+        attend.gate = call.optional("gate", self.gate, _host.as_floats)
+        call.describe_batch(attend, self.kv_lengths, self.q_lengths, self.q_starts)
+        self._describe_scalars(attend)
+        if self.query_offset is not None:
+            _align(call, attend, self.query_offset)
+
+        rows, out = queries.shape[:-1], self.out
+        if out is None:
+            fill = 0 if is_packed else None
+            out, attend.out = call.new_output(q, (*rows, value_dim), queries.dtype, fill)
+        else:
+            attend.out = call.given_output("out", out)
+        if not _scalars.flag("return_lse", self.return_lse):
+            return attend, out
+        lse, attend.lse = call.new_output(out, rows, np.float32, -np.inf if is_packed else None)
+        return attend, (out, lse)
+
+    def _describe_scalars(self, attend: _native.Attend) -> None:
+        attend.causal = _scalars.flag("causal", self.causal)
+        attend.batch_invariant = _scalars.flag("batch_invariant", self.batch_invariant)
+        attend.round_cache_to_f16 = _scalars.flag("round_cache_to_f16", self.round_cache_to_f16)
+        if self.scale is not None:
+            attend.scale = _scalars.nonzero_float32("scale", self.scale)
+        if self.softcap is not None and self.softcap != 0:
+            attend.softcap = _scalars.nonzero_float32("softcap", self.softcap)
+        if self.window is not None:
+            attend.window = _scalars.integer("window", self.window, 1)
+        if self.tuning is not None:
+            _force(attend, self.tuning)
+
+
+def _align(call: Call, attend: _native.Attend, query_offset: object) -> None:
+    if isinstance(query_offset, Tensor) or _host.as_array("query_offset", query_offset).ndim > 0:
+        attend.align_to(0, call.optional("query_offset", query_offset, _host.as_integers))
+    else:
+        attend.align_to(_scalars.integer("query_offset", query_offset), _native.View())
+
+
+def _force(attend: _native.Attend, tuning: Tuning) -> None:
+    if not isinstance(tuning, Tuning):
+        raise ValueError(f"tuning is {tuning!r}, but must be a foveal.Tuning")
+    key_splits = _scalars.integer("tuning.key_splits", tuning.key_splits, 0, 2**32 - 1)
+    attend.force(_native.Kernel(tuning.kernel), key_splits)

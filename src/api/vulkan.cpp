@@ -1,0 +1,49 @@
+#include "api/boundary.hpp"
+#include "vulkan/embedding.hpp"
+
+using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
+using api::given;
+
+foveal_status foveal_vulkan_list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                        VkInstance instance, VkPhysicalDevice physical_device,
+                                        const foveal_vulkan_wishes** wishes) {
+  return api::guarded("device", [&] {
+    given(wishes, "wishes") = nullptr;
+    *wishes = vulkan::list_wishes(get_instance_proc_addr, instance, physical_device);
+  });
+}
+
+void foveal_vulkan_release_wishes(const foveal_vulkan_wishes* wishes) {
+  vulkan::release_wishes(wishes);
+}
+
+foveal_status foveal_vulkan_adopt_device(const foveal_vulkan_host* host,
+                                         const foveal_device_options* options,
+                                         foveal_device** device) {
+  return api::create("device", device, [&] {
+    return vulkan::adopt_device(
+        core::read_sized_struct<foveal_vulkan_host>(host, given(host, "host").struct_size),
+        api::options_or_defaults(options));
+  });
+}
+
+foveal_status foveal_vulkan_adopt_buffer(foveal_device* device, VkBuffer handle,
+                                         uint64_t size_bytes, foveal_buffer** buffer) {
+  return api::create("buffer", buffer, [&] {
+    return vulkan::adopt_buffer(*given(device, "device").object, handle, size_bytes);
+  });
+}
+
+foveal_status foveal_vulkan_record(VkCommandBuffer commands, const foveal_binding* binding) {
+  return api::guarded("record", [&] {
+    const core::Binding& call = *given(binding, "binding").object;
+    for (uint32_t slice = 0; slice < call.slice_count(); ++slice)
+      vulkan::record_slice(commands, call, slice);
+  });
+}
+
+foveal_status foveal_vulkan_record_slice(VkCommandBuffer commands, const foveal_binding* binding,
+                                         uint32_t slice) {
+  return api::guarded(
+      "record", [&] { vulkan::record_slice(commands, *given(binding, "binding").object, slice); });
+}

@@ -1,0 +1,36 @@
+// Caches of every kind, and the other inputs of `append`, for cases to build on.
+#pragma once
+
+#include "check/trial.hpp"
+
+namespace foveal::check {
+
+struct CacheKind {
+  std::int64_t page_size = 0;  // 0 is not paged.
+  bool is_ring = false;
+  Layout layout;
+};
+
+struct CacheTensors {
+  Tensor k, v, k_scales, v_scales, page_table;
+  bool ring = false;
+
+  [[nodiscard]] Attend in(Attend attend) const;
+  [[nodiscard]] Append in(Append append) const;
+};
+
+// With room for sizes.kv_length keys, and NaN in every slot. Pages are dealt out at random.
+CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
+// The same, with values of unit variance.
+CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
+// Over such a cache, with f16 queries if it is int8.
+Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
+
+// The usual tables, of base 10,000.
+Rotary rotary_tables(Trial& trial, std::int64_t positions, std::int64_t pairs,
+                     foveal_dtype dtype = f32);
+
+// The view [tokens, heads, ...] of a tensor [1, heads, tokens, ...].
+Tensor packed(const Tensor& rows);
+
+}  // namespace foveal::check

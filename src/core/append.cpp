@@ -1,0 +1,190 @@
+#include "core/append.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/error.hpp"
+#include "core/limits.hpp"
+
+namespace foveal::core {
+namespace {
+
+constexpr float default_eps = 1e-6F;
+
+RmsNorm read_norm(const char* name, const foveal_rms_norm& given, const Tensor& rows) {
+  constexpr Form form{1, {channel_axis}, "[head_dim]"};
+  require(std::ranges::max(given.reserved) == 0, "{} sets a reserved member", name);
+  require(std::isfinite(given.eps) && given.eps >= 0,
+          "{}.eps is {}, but must be finite and not negative", name, given.eps);
+  require(given.weight.dtype != FOVEAL_DTYPE_NONE || given.eps == 0, "{} has an eps but no weight",
+          name);
+  require(given.weight.dtype == FOVEAL_DTYPE_NONE || rows, "{} is given, but {} is not", name,
+          rows.name);
+  return {Argument(format("{}.weight", name), given.weight, form).of_floats().of_shape(rows.shape),
+          given.eps != 0 ? given.eps : default_eps};
+}
+
+Rotary read_rotary(const foveal_rotary& given, const Tensor& rows, const Batch& batch) {
+  constexpr Form table{2, {token_axis, channel_axis}, "[positions, rotary_dim / 2]"};
+  constexpr Form padded{2, {entry_axis, token_axis}, "[batch, length]"};
+  constexpr Form packed{1, {token_axis}, "[tokens]"};
+  const Form& whole = batch.is_packed() ? packed : padded;
+  require(std::ranges::max(given.reserved) == 0, "rotary sets a reserved member");
+  Rotary rotary;
+  rotary.cos = Argument("rotary.cos", given.cos, table).of_floats();
+  require(static_cast<bool>(rotary.cos) == (given.sin.dtype != FOVEAL_DTYPE_NONE),
+          "rotary needs both cos and sin");
+  rotary.sin = Argument("rotary.sin", given.sin, table).of_floats().of_shape(rotary.cos.shape);
+  rotary.positions =
+      Argument("rotary.positions", given.positions, trailing_axes(whole, given.positions.rank))
+          .of_i32()
+          .broadcast_to({rows.shape[entry_axis], 1, batch.tokens, 1}, whole);
+  rotary.interleaved = given.interleaved;
+  require(rotary.cos || (!rotary.positions && !rotary.interleaved),
+          "rotary has options but no tables");
+  require(!rotary.cos || (rotary.pairs() >= 1 && 2 * rotary.pairs() <= rows.shape[channel_axis]),
+          "rotary.cos turns {} channels, but {} has a head size of {}", 2 * rotary.pairs(),
+          rows.name, rows.shape[channel_axis]);
+  return rotary;
+}
+
+void check_positions(const Append& append, std::int64_t entry, std::int64_t rows) {
+  const Rotary& rotary = append.rotary;
+  for (std::int64_t token = 0; rotary.positions.host != nullptr && token < rows; ++token) {
+    const std::int64_t position =
+        rotary.positions.host_integer(append.batch.row_index(entry, 0, token));
+    require(position >= 0 && position < rotary.table_length(),
+            "rotary.positions is {} for token {} of entry {}, and the tables have {} rows",
+            position, token, entry, rotary.table_length());
+  }
+}
+
+void check_entry(const Append& append, std::int64_t entry) {
+  const EntryLengths lengths = append.batch.lengths_of(entry);
+  const std::int64_t rows = lengths.q_length;
+  const std::int64_t keys = lengths.kv_length.value_or(rows);
+  if (rows == 0) return;
+  require(keys >= rows, "kv_lengths[{}] is {}, but must count the entry's {} new rows too", entry,
+          keys, rows);
+  require(keys <= append.most_keys() && rows <= append.most_entry_rows(),
+          "entry {} has {} new rows, past the capacity of {}", entry, rows,
+          append.cache.capacity());
+  const Rotary& rotary = append.rotary;
+  require(!rotary.cos || rotary.positions || keys <= rotary.table_length(),
+          "entry {} reaches position {}, and the rotary tables have {} rows", entry, keys - 1,
+          rotary.table_length());
+  check_positions(append, entry, rows);
+  check_pages(append.cache, entry, keys - rows, keys);
+}
+
+// The members that both operations have.
+template <class Given>
+void read_positions(const Given& given, const Tensor& rows, Append& append) {
+  append.batch.kv_lengths = read_kv_lengths(given.kv_lengths, append.batch, append.most_keys());
+  append.rotary = read_rotary(given.rotary, rows, append.batch);
+  append.status = read_status(given.status);
+  append.q.works_in_place = append.q_out.works_in_place = true;
+  for (std::int64_t entry = 0; append.batch.is_on_host() && entry < append.batch.size; ++entry)
+    check_entry(append, entry);
+}
+
+void read_keys_and_values(const foveal_append& given, Append& append) {
+  const Form& form = row_form(given.q_starts);
+  append.k = Argument("k", given.k, form).required().of_floats();
+  check_row_limits(append.k);
+  append.batch = read_batch(append.k, given.q_lengths, given.q_starts);
+  append.cache = read_cache({"k_cache", "v_cache", given.k_cache, given.v_cache, given.k_scales,
+                             given.v_scales, given.page_table, given.ring},
+                            append.k, append.batch.size, Access::update);
+  require(append.cache.heads() == append.k.shape[head_axis], "k_cache has {} heads, and k has {}",
+          append.cache.heads(), append.k.shape[head_axis]);
+  require(static_cast<bool>(append.cache.v) == (given.v.dtype != FOVEAL_DTYPE_NONE),
+          "v and v_cache go together, but only one is given");
+  Axes values = append.k.shape;
+  values[channel_axis] = append.cache.v.shape[channel_axis];
+  append.v = Argument("v", given.v, form).of_floats().of_shape(values);
+}
+
+void read_queries(const foveal_append& given, Append& append) {
+  const Form& form = row_form(given.q_starts);
+  Argument q("q", given.q, form);
+  append.q = q.of_floats();
+  Axes queries = append.k.shape;
+  queries[head_axis] = append.q.shape[head_axis];
+  q.of_shape(queries);
+  if (append.q) check_row_limits(append.q);
+  require(static_cast<bool>(append.q) == (given.q_out.dtype != FOVEAL_DTYPE_NONE),
+          "q and q_out go together, but only one is given");
+  append.q_out = Argument("q_out", given.q_out, form, output_access(append.batch))
+                     .of_floats()
+                     .of_shape(queries);
+}
+
+}  // namespace
+
+std::int64_t Append::most_keys() const { return k ? cache.most_keys() : max_length; }
+
+void drop_unused_table_rows(Append& append) {
+  Rotary& rotary = append.rotary;
+  if (rotary.cos.host == nullptr || rotary.sin.host == nullptr || !append.batch.is_on_host() ||
+      (rotary.positions && rotary.positions.host == nullptr))
+    return;
+  std::int64_t begin = rotary.table_length();
+  std::int64_t end = 0;
+  for (std::int64_t entry = 0; entry < append.batch.size; ++entry) {
+    const EntryLengths lengths = append.batch.lengths_of(entry);
+    for (std::int64_t token = 0; token < lengths.q_length; ++token) {
+      const std::int64_t position =
+          rotary.positions ? rotary.positions.host_integer(append.batch.row_index(entry, 0, token))
+                           : lengths.past() + token;
+      begin = std::min(begin, position);
+      end = std::max(end, position + 1);
+    }
+  }
+  if (begin >= end) return;
+  rotary.first_position = begin;
+  for (Tensor* table : {&rotary.cos, &rotary.sin}) {
+    table->offset_bytes += begin * table->stride_bytes(token_axis);
+    table->shape[token_axis] = end - begin;
+  }
+}
+
+Append validate(const foveal_append& given) {
+  Append append;
+  read_keys_and_values(given, append);
+  read_queries(given, append);
+  append.q_norm = read_norm("q_norm", given.q_norm, append.q);
+  append.k_norm = read_norm("k_norm", given.k_norm, append.k);
+  read_positions(given, append.k, append);
+  return append;
+}
+
+Append validate(const foveal_norm_rotary& given) {
+  const Form& form = row_form(given.q_starts);
+  Append append;
+  append.q = Argument("x", given.x, form).required().of_floats();
+  check_row_limits(append.q);
+  append.batch = read_batch(append.q, given.q_lengths, given.q_starts);
+  append.q_out = Argument("out", given.out, form, output_access(append.batch))
+                     .required()
+                     .of_floats()
+                     .of_shape(append.q.shape);
+  append.q_norm = read_norm("norm", given.norm, append.q);
+  read_positions(given, append.q, append);
+  return append;
+}
+
+Traits Append::traits() const {
+  return {
+      {"having a cache", Trait::same_flag, std::int64_t{static_cast<bool>(k)}},
+      {"the batch", Trait::at_most, batch.size},
+      {"the number of new tokens", Trait::at_most, batch.tokens},
+      {"the number of query heads", Trait::same, q.shape[head_axis]},
+      {"the number of KV heads", Trait::same, k.shape[head_axis]},
+      {"the head size", Trait::same, (k ? k : q).shape[channel_axis]},
+      {"the head size of v", Trait::same, v.shape[channel_axis]},
+      {"ring", Trait::same_flag, std::int64_t{cache.is_ring}},
+  };
+}
+
+}  // namespace foveal::core

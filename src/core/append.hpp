@@ -1,0 +1,75 @@
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "core/batch.hpp"
+#include "core/cache.hpp"
+#include "core/traits.hpp"
+
+namespace foveal::core {
+
+struct RmsNorm {
+  Tensor weight;
+  float eps = 0;
+};
+
+// The tables' axes are [token, channel].
+struct Rotary {
+  Tensor cos, sin, positions;
+  bool interleaved = false;
+  std::int64_t first_position = 0;  // That of the tables' first row.
+
+  [[nodiscard]] std::int64_t table_length() const { return cos.shape[token_axis]; }
+  [[nodiscard]] std::int64_t pairs() const { return cos.shape[channel_axis]; }
+};
+
+// foveal_append, validated. A foveal_norm_rotary becomes one that has only q and q_out.
+struct Append {
+  Tensor q, k, v, q_out;
+  Cache cache;
+  Batch batch;
+  RmsNorm q_norm, k_norm;
+  Rotary rotary;
+  Tensor status;
+
+  [[nodiscard]] std::int64_t most_keys() const;
+  // More would meet in the slots of a ring.
+  [[nodiscard]] std::int64_t most_entry_rows() const {
+    return cache.is_ring ? cache.capacity() : batch.tokens;
+  }
+
+  static constexpr const char* name = "append";
+  template <class Self>
+  static auto tensors(Self& self) {
+    return std::vector{&self.q,
+                       &self.k,
+                       &self.v,
+                       &self.q_out,
+                       &self.cache.k,
+                       &self.cache.v,
+                       &self.cache.k_scales,
+                       &self.cache.v_scales,
+                       &self.cache.page_table,
+                       &self.batch.kv_lengths,
+                       &self.batch.q_lengths,
+                       &self.batch.q_starts,
+                       &self.q_norm.weight,
+                       &self.k_norm.weight,
+                       &self.rotary.cos,
+                       &self.rotary.sin,
+                       &self.rotary.positions,
+                       &self.status};
+  }
+  [[nodiscard]] Traits traits() const;
+};
+
+// Cuts tables in host memory down to the rows that the call reads, where the host can tell.
+void drop_unused_table_rows(Append& append);
+
+Append validate(const foveal_append& given);
+Append validate(const foveal_norm_rotary& given);
+
+}  // namespace foveal::core

@@ -1,0 +1,76 @@
+#include "core/batch.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace foveal::core {
+namespace {
+
+Tensor read_starts(const foveal_tensor& given, std::int64_t tokens) {
+  constexpr Form form{1, {entry_axis}, "[batch + 1]"};
+  Tensor starts = Argument("q_starts", given, form).of_i32().with_values_in(0, tokens);
+  require(!starts || !starts.is_empty(), "q_starts is empty, but must be {}", form.description);
+  for (std::int64_t entry = 1; starts.host != nullptr && entry < starts.shape[entry_axis];
+       ++entry) {
+    const std::int64_t before = starts.host_integer({entry - 1, 0, 0, 0});
+    const std::int64_t start = starts.host_integer({entry, 0, 0, 0});
+    require(start >= before, "q_starts[{}] is {}, less than the {} before it", entry, start,
+            before);
+  }
+  return starts;
+}
+
+}  // namespace
+
+bool Batch::is_on_host() const {
+  return std::ranges::all_of(
+      std::array{&q_lengths, &q_starts, &kv_lengths},
+      [](const Tensor* tensor) { return !*tensor || tensor->host != nullptr; });
+}
+
+EntryLengths Batch::lengths_of(std::int64_t entry) const {
+  const Axes index{entry, 0, 0, 0};
+  EntryLengths lengths{.q_length = q_lengths ? q_lengths.host_integer(index) : tokens};
+  if (is_packed()) {
+    lengths.first_token = q_starts.host_integer(index);
+    lengths.q_length = q_starts.host_integer({entry + 1, 0, 0, 0}) - lengths.first_token;
+  }
+  if (kv_lengths) lengths.kv_length = kv_lengths.host_integer(index);
+  return lengths;
+}
+
+Axes Batch::row_index(std::int64_t entry, std::int64_t head, std::int64_t token) const {
+  return {is_packed() ? 0 : entry, head, lengths_of(entry).first_token + token, 0};
+}
+
+const Form& row_form(const foveal_tensor& q_starts) {
+  return q_starts.dtype != FOVEAL_DTYPE_NONE ? forms::packed_rows : forms::rows;
+}
+
+Access output_access(const Batch& batch) {
+  return batch.is_packed() ? Access::update : Access::write;
+}
+
+Batch read_batch(const Tensor& rows, const foveal_tensor& q_lengths,
+                 const foveal_tensor& q_starts) {
+  Batch batch{.size = rows.shape[entry_axis], .tokens = rows.shape[token_axis]};
+  batch.q_starts = read_starts(q_starts, batch.tokens);
+  if (batch.is_packed()) batch.size = batch.q_starts.shape[entry_axis] - 1;
+  require(!batch.is_packed() || q_lengths.dtype == FOVEAL_DTYPE_NONE,
+          "q_lengths and q_starts are both given");
+  batch.q_lengths = Argument("q_lengths", q_lengths, forms::per_entry)
+                        .of_i32()
+                        .of_shape({batch.size, 1, 1, 1})
+                        .with_values_in(0, batch.tokens);
+  return batch;
+}
+
+Tensor read_kv_lengths(const foveal_tensor& given, const Batch& batch, std::int64_t most_keys) {
+  return Argument("kv_lengths", given, forms::per_entry)
+      .of_i32()
+      .of_shape({batch.size, 1, 1, 1})
+      .with_values_in(0, most_keys);
+}
+
+}  // namespace foveal::core

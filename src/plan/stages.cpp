@@ -1,0 +1,148 @@
+#include "plan/stages.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "plan/pass_builder.hpp"
+
+namespace foveal::plan {
+namespace {
+
+using core::divide_up;
+
+// Without it a large batch, which needs no splits but cannot be let off them, would pay dearly.
+constexpr std::uint32_t invariant_min_split_keys = 512;
+
+std::int64_t tile_rows(const Kernel& kernel) { return kernel.pipeline.constants.tile_rows; }
+
+std::int64_t tiles_for(std::int64_t tokens, const Kernel& kernel, const core::Attend& attend) {
+  return divide_up(tokens * attend.group_size(), tile_rows(kernel));
+}
+
+// With no splits yet.
+Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_t skips) {
+  const core::Batch& batch = attend.batch;
+  Stage stage{.kernel = &kernel,
+              .flags = skips,
+              .entries = batch.size,
+              .tokens = batch.tokens,
+              .min_split_keys = kernel.min_split_keys};
+  if (skips == SKIPS_LONG_ENTRIES)
+    stage.tokens = std::min(stage.tokens, short_entry_tokens(attend, kernel));
+  stage.row_tiles = tiles_for(stage.tokens, kernel, attend);
+  if (batch.is_packed() && skips != SKIPS_LONG_ENTRIES) {
+    // An entry starts a tile of its own, which costs at most one more.
+    stage.flags |= HAS_PACKED_GRID;
+    stage.row_tiles = batch.tokens * attend.group_size() / tile_rows(kernel) + batch.size;
+    stage.entries = 1;
+  }
+  if (attend.batch_invariant) stage.min_split_keys = invariant_min_split_keys;
+  if (attend.tuning.key_splits != 0) stage.min_split_keys = 1;
+  return stage;
+}
+
+std::vector<Stage> whole_stages(const Choice& choice, const core::Attend& attend) {
+  const Kernel* few_rows = choice.find(Role::few_rows);
+  const Kernel* many_rows = choice.find(Role::many_rows);
+  if (few_rows == nullptr) return {whole_stage(*many_rows, attend, 0)};
+  if (attend.tuning.kernel != FOVEAL_KERNEL_AUTO) return {whole_stage(*few_rows, attend, 0)};
+  const bool all_are_short = attend.batch.tokens <= short_entry_tokens(attend, *few_rows);
+  if (!is_ragged(attend)) return {whole_stage(all_are_short ? *few_rows : *many_rows, attend, 0)};
+  const Stage short_entries = whole_stage(*few_rows, attend, SKIPS_LONG_ENTRIES);
+  if (all_are_short) return {short_entries};
+  return {whole_stage(*many_rows, attend, SKIPS_SHORT_ENTRIES), short_entries};
+}
+
+// The most splits that `keys` keys are worth.
+std::int64_t worthwhile_splits(const Stage& stage, std::int64_t keys) {
+  const std::int64_t least_share =
+      core::round_up(stage.min_split_keys, stage.kernel->pipeline.constants.tile_keys);
+  return std::clamp<std::int64_t>(divide_up(keys, least_share), 1, core::max_key_splits);
+}
+
+// The splits with which `tiles` row tiles for each KV head fill the device once.
+std::int64_t filling_splits(const Stage& stage, const core::Attend& attend, std::int64_t tiles) {
+  return std::clamp<std::int64_t>(
+      stage.kernel->resident_workgroups / (attend.cache.heads() * tiles), 1, core::max_key_splits);
+}
+
+// A short entry is split as if it were alone, and as if its cache had no end. Splits past the end
+// are empty and change no bit, so they are left out, though never so many that the join goes too.
+void split_invariantly(Stage& stage, const core::Attend& attend, std::int64_t keys) {
+  if (stage.kernel->role != Role::few_rows) return;
+  stage.joined_splits = filling_splits(stage, attend, tiles_for(1, *stage.kernel, attend));
+  stage.splits =
+      std::min(stage.joined_splits, std::max<std::int64_t>(worthwhile_splits(stage, keys), 2));
+}
+
+// Of the tiles in the grid, those that a typical call keeps busy. In a packed batch that is one
+// with no empty entry, and with one token in each short one.
+std::int64_t busy_tiles(const Stage& stage, const core::Attend& attend) {
+  const std::int64_t tokens = stage.flags == SKIPS_LONG_ENTRIES ? 1 : stage.tokens;
+  return stage.entries * tiles_for(tokens, *stage.kernel, attend);
+}
+
+void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool is_busy) {
+  if (attend.tuning.key_splits != 0) {
+    stage.splits = stage.joined_splits = attend.tuning.key_splits;
+  } else if (attend.batch_invariant) {
+    split_invariantly(stage, attend, keys);
+  } else if (is_busy) {
+    stage.splits = stage.joined_splits = std::min(
+        filling_splits(stage, attend, busy_tiles(stage, attend)), worthwhile_splits(stage, keys));
+  }
+  stage.split_keys = divide_up(keys, stage.splits);
+}
+
+std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
+  const std::int64_t rows = stage.entries * stage.tokens * signature.q_heads();
+  const std::int64_t keys = signature.cache.capacity();
+  if (signature.tuning.key_splits != 0 || signature.batch_invariant) {
+    split_keys(stage, signature, keys, true);
+    return stage.splits > 1 ? rows * stage.splits : 0;
+  }
+  // A smaller call splits more, but only as far as it takes to fill the device.
+  const std::int64_t splits =
+      std::min(filling_splits(stage, signature, 1), worthwhile_splits(stage, keys));
+  std::int64_t rows_per_busy_tile = stage.tokens * signature.group_size();
+  if (stage.flags != SKIPS_LONG_ENTRIES)
+    rows_per_busy_tile = std::min(rows_per_busy_tile, tile_rows(*stage.kernel));
+  return splits > 1
+             ? std::min(rows * splits, stage.kernel->resident_workgroups * rows_per_busy_tile)
+             : 0;
+}
+
+}  // namespace
+
+// The few-row kernel reads the keys once for each tile of rows. A second read mostly hits the
+// cache. Only that kernel splits the keys of an invariant batch, so it gets every decode step.
+std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_rows) {
+  const std::int64_t tokens = 2 * tile_rows(few_rows) / attend.group_size();
+  return is_ragged(attend) ? std::max<std::int64_t>(tokens, 1) : tokens;
+}
+
+std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call) {
+  std::vector<Stage> stages = whole_stages(choice, call);
+  for (Stage& stage : stages) {
+    std::int64_t keys = std::min(call.kv_length, call.cache.capacity());
+    if (call.window != 0) keys = std::min(keys, call.window + stage.tokens - 1);
+    const bool is_idle =
+        (stage.flags & SKIPS_SHORT_ENTRIES) != 0 &&
+        call.batch.tokens - call.batch.size < short_entry_tokens(call, *stages.back().kernel);
+    split_keys(stage, call, keys, !is_idle);
+  }
+  return stages;
+}
+
+std::int64_t most_partial_rows(const Choice& choice, const core::Attend& signature) {
+  if (signature.batch.size == 0 || signature.batch.tokens == 0) return 0;
+  std::int64_t rows = 0;
+  for (const Stage& stage : whole_stages(choice, signature))
+    rows += most_partial_rows(stage, signature);
+  // A shorter call may go to the few-row kernel alone.
+  const Kernel* few_rows = choice.find(Role::few_rows);
+  if (few_rows == nullptr || is_ragged(signature)) return rows;
+  return std::max(rows, most_partial_rows(whole_stage(*few_rows, signature, 0), signature));
+}
+
+}  // namespace foveal::plan

@@ -1,0 +1,103 @@
+#include "runtime/kv_store.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+namespace foveal::runtime {
+
+using core::channel_axis;
+using core::entry_axis;
+using core::head_axis;
+using core::token_axis;
+
+Store::Store(core::Device& device, foveal_dtype dtype, const core::Axes& shape)
+    : dtype_(dtype), shape_(shape) {
+  buffer_.object = device.create_buffer(entry_bytes(shape[token_axis]) *
+                                        static_cast<std::uint64_t>(shape[entry_axis]));
+}
+
+std::uint64_t Store::row_bytes() const {
+  return static_cast<std::uint64_t>(shape_[channel_axis] * core::size_of(dtype_));
+}
+
+std::uint64_t Store::entry_bytes(std::int64_t slots) const {
+  return static_cast<std::uint64_t>(shape_[head_axis] * slots) * row_bytes();
+}
+
+foveal_tensor Store::view(std::int64_t slots) {
+  if (!buffer_.object) return {};
+  foveal_tensor tensor{
+      .buffer = &buffer_, .dtype = dtype_, .rank = 4, .flags = FOVEAL_TENSOR_EXACT_STRIDES};
+  std::ranges::copy(shape_, std::begin(tensor.shape));
+  std::ranges::copy(core::dense_strides(shape_), std::begin(tensor.strides));
+  tensor.shape[token_axis] = slots;
+  return tensor;
+}
+
+void Store::reorder(std::span<const std::int32_t> sources,
+                    std::span<const std::int64_t> filled_slots, core::Buffer& spare) {
+  if (!buffer_.object) return;
+  // Where an entry's heads lie in a buffer.
+  struct Place {
+    std::uint64_t start_bytes, head_bytes;
+  };
+  const auto stored = [&](std::size_t entry) {
+    const std::int64_t slots = shape_[token_axis];
+    return Place{entry * entry_bytes(slots), static_cast<std::uint64_t>(slots) * row_bytes()};
+  };
+  const auto filled_bytes = [&](std::size_t entry) {
+    return static_cast<std::uint64_t>(filled_slots[entry]) * row_bytes();
+  };
+  const auto add = [&](std::vector<core::CopyRegion>& regions, std::size_t entry, Place from,
+                       Place to) {
+    for (std::uint64_t head = 0; std::cmp_less(head, shape_[head_axis]); ++head) {
+      regions.push_back({from.start_bytes + head * from.head_bytes,
+                         to.start_bytes + head * to.head_bytes, filled_bytes(entry)});
+    }
+  };
+
+  std::vector<core::CopyRegion> saved;
+  std::vector<core::CopyRegion> moved;
+  std::vector<core::CopyRegion> restored;
+  std::map<std::size_t, Place> in_spare;
+  std::uint64_t spare_bytes = 0;
+  for (const std::size_t entry : displaced_entries(sources)) {
+    in_spare[entry] = {spare_bytes, filled_bytes(entry)};
+    add(saved, entry, stored(entry), in_spare[entry]);
+    spare_bytes += entry_bytes(filled_slots[entry]);
+  }
+  for (std::size_t entry = 0; entry < sources.size(); ++entry) {
+    const auto source = static_cast<std::size_t>(sources[entry]);
+    if (in_spare.contains(source)) {
+      add(restored, source, in_spare[source], stored(entry));
+    } else if (source != entry) {
+      add(moved, source, stored(source), stored(entry));
+    }
+  }
+  spare.copy_from(*buffer_.object, saved);
+  buffer_.object->copy_from(*buffer_.object, moved);
+  buffer_.object->copy_from(spare, restored);
+}
+
+core::Tensor Store::download(std::vector<std::byte>& bytes) const {
+  if (!buffer_.object) return {};
+  bytes.resize(buffer_.object->size_bytes());
+  buffer_.object->read(0, bytes);
+  return {.host = bytes.data(),
+          .dtype = dtype_,
+          .shape = shape_,
+          .strides = core::dense_strides(shape_)};
+}
+
+std::vector<std::size_t> displaced_entries(std::span<const std::int32_t> sources) {
+  std::set<std::size_t> displaced;
+  for (const std::int32_t source : sources) {
+    if (sources[static_cast<std::size_t>(source)] != source)
+      displaced.insert(static_cast<std::size_t>(source));
+  }
+  return {displaced.begin(), displaced.end()};
+}
+
+}  // namespace foveal::runtime

@@ -1,0 +1,41 @@
+// The memory of a KVCache.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/backend.hpp"
+
+namespace foveal::runtime {
+
+// A dense tensor [batch, heads, slots, channels] with a buffer of its own, or nothing.
+class Store {
+ public:
+  Store() = default;
+  Store(core::Device& device, foveal_dtype dtype, const core::Axes& shape);
+
+  // Of the first slots, valid while the store stays where it is.
+  [[nodiscard]] foveal_tensor view(std::int64_t slots);
+  // What the first slots of one entry take.
+  [[nodiscard]] std::uint64_t entry_bytes(std::int64_t slots) const;
+  // Entry b gets the filled slots of entry sources[b]. `spare` holds those that would be lost.
+  void reorder(std::span<const std::int32_t> sources, std::span<const std::int64_t> filled_slots,
+               core::Buffer& spare);
+  // A copy in `bytes`, which the result views.
+  [[nodiscard]] core::Tensor download(std::vector<std::byte>& bytes) const;
+
+ private:
+  [[nodiscard]] std::uint64_t row_bytes() const;
+
+  foveal_buffer buffer_;
+  foveal_dtype dtype_ = FOVEAL_DTYPE_NONE;
+  core::Axes shape_{};
+};
+
+// The entries that a reordering both reads and overwrites.
+std::vector<std::size_t> displaced_entries(std::span<const std::int32_t> sources);
+
+}  // namespace foveal::runtime

@@ -1,0 +1,119 @@
+#include "vulkan/embedding.hpp"
+
+#include <utility>
+
+#include "core/error.hpp"
+#include "vulkan/binding.hpp"
+#include "vulkan/buffer.hpp"
+#include "vulkan/device.hpp"
+#include "vulkan/enabled_features.hpp"
+#include "vulkan/errors.hpp"
+
+namespace foveal::vulkan {
+namespace {
+
+using core::require;
+
+class Wishes : public foveal_vulkan_wishes {
+ public:
+  Wishes(const vk::raii::PhysicalDevice& device, Features wanted)
+      : foveal_vulkan_wishes{}, request_(device, wanted) {
+    features = &static_cast<const VkPhysicalDeviceFeatures2&>(request_.chain());
+    extensions = request_.extensions().data();
+    extension_count = static_cast<std::uint32_t>(request_.extensions().size());
+  }
+
+ private:
+  FeatureRequest request_;
+};
+
+struct HostGpu {
+  std::unique_ptr<Instance> instance;
+  vk::raii::PhysicalDevice device;
+};
+
+HostGpu borrow_gpu(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance borrowed,
+                   VkPhysicalDevice physical_device) {
+  require(get_instance_proc_addr != nullptr, "get_instance_proc_addr is null");
+  require(borrowed != VK_NULL_HANDLE, "instance is null");
+  require(physical_device != VK_NULL_HANDLE, "physical_device is null");
+  auto instance = std::make_unique<Instance>(get_instance_proc_addr, borrowed);
+  vk::raii::PhysicalDevice device(instance->handle(), physical_device);
+  if (device.getDispatcher()->vkGetPhysicalDeviceFeatures2 == nullptr || !is_usable(device))
+    core::fail(FOVEAL_ERROR_UNSUPPORTED, "Vulkan 1.2 with bufferDeviceAddress is needed");
+  return {std::move(instance), std::move(device)};
+}
+
+void check_host(const foveal_vulkan_host& host, const vk::raii::PhysicalDevice& device) {
+  require(host.device != VK_NULL_HANDLE, "device is null");
+  require(host.device_create_info != nullptr, "device_create_info is null");
+  require(host.submit != nullptr, "submit is null");
+  const std::vector<vk::QueueFamilyProperties> families = device.getQueueFamilyProperties();
+  require(host.queue_family < families.size() &&
+              families[host.queue_family].queueFlags & vk::QueueFlagBits::eCompute,
+          "queue_family is {}, which is no family that can compute", host.queue_family);
+}
+
+}  // namespace
+
+const foveal_vulkan_wishes* list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                        VkInstance instance, VkPhysicalDevice physical_device) {
+  return translating_errors("ask for the device's features", [&] {
+    const HostGpu gpu = borrow_gpu(get_instance_proc_addr, instance, physical_device);
+    Features wanted = supported_features(gpu.device);
+    wanted.pipeline_statistics = false;  // Only the command line reads them.
+    return new Wishes(gpu.device, wanted);
+  });
+}
+
+void release_wishes(const foveal_vulkan_wishes* wishes) {
+  delete static_cast<const Wishes*>(wishes);
+}
+
+std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
+                                           const foveal_device_options& options) {
+  require(options.name == nullptr && !options.validate,
+          "name and validate are for a device that Foveal opens itself");
+  return translating_errors("adopt the device", [&] {
+    HostGpu gpu = borrow_gpu(host.get_instance_proc_addr, host.instance, host.physical_device);
+    check_host(host, gpu.device);
+    vk::DeviceCreateInfo created;
+    created = *host.device_create_info;
+    const Features features =
+        without_disabled(enabled_features(created, supported_features(gpu.device)), options);
+    core::DeviceInfo info = describe(gpu.device, "vulkan:adopted");
+    auto context =
+        std::make_shared<Context>(std::move(gpu.instance), std::move(gpu.device), features, &host);
+    return std::make_shared<Device>(std::move(context), std::move(info), options);
+  });
+}
+
+std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, VkBuffer handle,
+                                           std::uint64_t size_bytes) {
+  const auto* own = dynamic_cast<const Device*>(&device);
+  require(own != nullptr, "the device is not one of Vulkan's");
+  require(handle != VK_NULL_HANDLE, "the VkBuffer is null");
+  // Kernels reach small elements through the word around them.
+  require(size_bytes % 4 == 0, "size_bytes is {}, which is no multiple of 4", size_bytes);
+  const std::uint64_t held_bytes =
+      (*own->context()->device)
+          .getBufferMemoryRequirements(handle, *own->context()->device.getDispatcher())
+          .size;
+  require(size_bytes <= held_bytes, "size_bytes is {}, but the VkBuffer has at most {}", size_bytes,
+          held_bytes);
+  auto buffer = std::make_shared<Buffer>(own->context(), handle, size_bytes);
+  require(buffer->address() != 0 && buffer->address() % 16 == 0,
+          "the VkBuffer has the address {:#x}, but needs a multiple of 16", buffer->address());
+  return buffer;
+}
+
+void record_slice(VkCommandBuffer commands, const core::Binding& binding, std::uint32_t slice) {
+  const auto* own = dynamic_cast<const Binding*>(&binding);
+  require(own != nullptr, "the binding is not for a Vulkan device");
+  require(commands != VK_NULL_HANDLE, "the command buffer is null");
+  require(slice < own->slice_count(), "slice is {}, but the binding has {}", slice,
+          own->slice_count());
+  own->record_slice(commands, slice);
+}
+
+}  // namespace foveal::vulkan

@@ -1,0 +1,24 @@
+// The back end's door for a host that owns its device: what foveal/vulkan.h offers.
+#pragma once
+
+#include <foveal/vulkan.h>
+
+#include <cstdint>
+#include <memory>
+
+#include "core/backend.hpp"
+
+namespace foveal::vulkan {
+
+const foveal_vulkan_wishes* list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                        VkInstance instance, VkPhysicalDevice physical_device);
+void release_wishes(const foveal_vulkan_wishes* wishes);
+
+std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
+                                           const foveal_device_options& options);
+std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, VkBuffer handle,
+                                           std::uint64_t size_bytes);
+
+void record_slice(VkCommandBuffer commands, const core::Binding& binding, std::uint32_t slice);
+
+}  // namespace foveal::vulkan

@@ -1,0 +1,17 @@
+// The Vulkan back end's front door. Nothing of Vulkan shows through it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "core/backend.hpp"
+
+namespace foveal::vulkan {
+
+// Best first. Empty where there is no loader or no driver.
+std::vector<core::DeviceInfo> list_devices();
+
+std::shared_ptr<core::Device> open_device(std::size_t index, const foveal_device_options& options);
+
+}  // namespace foveal::vulkan

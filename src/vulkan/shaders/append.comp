@@ -1,0 +1,148 @@
+// RMS norm, rotary, conversion and the write, for the new rows of q, k and v.
+//
+// Grid: x is a run of rows, first through q, then k, then v; z is the batch entry, unless packed. A
+// thread has one chunk of one row, and meets the row's other chunks in shared memory.
+// Precision: f32. A row with neither norm nor rotary meets no arithmetic before its conversion.
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "parts/prelude.glsl"
+
+#include "parts/memory.glsl"
+
+layout(set = 0, binding = 0, std140) uniform Parameters { AppendParameters call; };
+
+#include "parts/untrusted.glsl"
+
+#include "parts/new_row.glsl"
+
+shared float channels[4 * EXCHANGE_VECTORS];   // Eight for each thread.
+shared float reduced[4 * STATISTICS_VECTORS];  // One for each thread.
+
+// The thread's place in its row.
+uint row_chunks;
+uint own_chunk;
+uint first_thread;
+
+// Every thread has to call it. `count` stays inside the row.
+float reduce(float own, uint first_chunk, uint count, bool takes_maximum) {
+  barrier();
+  reduced[gl_LocalInvocationIndex] = own;
+  barrier();
+  float result = 0;
+  for (uint chunk = first_chunk; chunk < first_chunk + count; ++chunk) {
+    float other = reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
+    result = takes_maximum ? max(result, other) : result + other;
+  }
+  return result;
+}
+
+Chunk normalized(Chunk values, RowStream stream) {
+  float squares =
+      reduce(dot(values[0], values[0]) + dot(values[1], values[1]), 0, row_chunks, false);
+  Chunk weights = load_chunk(address_from(stream.norm_weight.address),
+                             row_format(stream.norm_weight, stream.channels), own_chunk);
+  return matrixCompMult(values * inversesqrt(squares / float(stream.channels) + stream.eps),
+                        weights);
+}
+
+float table_value(TensorView table, uint table_row, uint pair) {
+  return load_float(advance(row_address(table, 0, 0, table_row), pair, table.channel_stride),
+                    table.format);
+}
+
+Chunk turned(Chunk values, uint pairs, NewRow row) {
+  float own[8] = elements_of(values);
+  UNROLLED(i, 8) channels[8 * gl_LocalInvocationIndex + i] = own[i];
+  barrier();
+  UNROLLED(i, 8) {
+    uint channel = 8 * own_chunk + i;
+    if (row.is_real && channel < 2 * pairs) {
+      bool is_second = has(IS_INTERLEAVED) ? i % 2 == 1 : channel >= pairs;
+      uint pair = has(IS_INTERLEAVED) ? channel / 2 : channel - (is_second ? pairs : 0);
+      uint partner = has(IS_INTERLEAVED) ? channel ^ 1u : pair + (is_second ? 0 : pairs);
+      float sine = table_value(call.sines, row.table_row, pair);
+      own[i] = own[i] * table_value(call.cosines, row.table_row, pair) +
+               channels[8 * first_thread + partner] * (is_second ? sine : -sine);
+    }
+  }
+  return chunk_of(own);
+}
+
+// Vulkan's division may be 2.5 units off, which could tip a rounding. This mends it.
+vec4 divided(vec4 dividends, float divisor) {
+  precise vec4 quotients = dividends / divisor;
+  return quotients + fma(-quotients, vec4(divisor), dividends) / divisor;
+}
+
+uint four_codes(vec4 values, float scale) {
+  if (scale == 0) return 0;
+  ivec4 codes = ivec4(clamp(roundEven(divided(values, scale)), -127, 127));
+  uvec4 bytes = (uvec4(codes) & 0xffu) << uvec4(0, 8, 16, 24);
+  return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+
+void store_codes(Address destination, RowFormat form, uvec2 codes) {
+  if (form.vectorized) {
+    Codes(destination).at[own_chunk] = codes;
+    return;
+  }
+  for (uint channel = 8 * own_chunk; channel < min(8 * own_chunk + 8, form.channels); ++channel) {
+    store_bits(advance(destination, channel, form.channel_stride), codes.x, 0xffu);
+    codes = (codes >> 8) | (codes.yx << 24);
+  }
+}
+
+Address cached_row(TensorView cached, NewRow row) {
+  return slot_address(cached, cache_head_address(cached, row.entry, row.head), row.slot);
+}
+
+void quantize_and_store(Chunk values, RowStream stream, NewRow row) {
+  const float LARGEST = 65024;  // 127 times a scale, and still an f16.
+  const uint GROUP_CHUNKS = SCALE_GROUP / 8;
+  UNROLLED(part, 2) values[part] = clamp(values[part], -LARGEST, LARGEST);
+  vec4 magnitudes = max(abs(values[0]), abs(values[1]));
+  uint group = own_chunk / GROUP_CHUNKS, first_chunk = group * GROUP_CHUNKS;
+  float largest = reduce(max(max(magnitudes.x, magnitudes.y), max(magnitudes.z, magnitudes.w)),
+                         first_chunk, min(GROUP_CHUNKS, row_chunks - first_chunk), true);
+  if (!row.is_real) return;
+  uint scale_bits = f16_bits(divided(vec4(largest), 127)).x;
+  float scale = widen_element(scale_bits, FORMAT_F16);
+  store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
+              uvec2(four_codes(values[0], scale), four_codes(values[1], scale)));
+  if (own_chunk == first_chunk) {
+    store_bits(advance(cached_row(stream.scales, row), group, stream.scales.channel_stride),
+               scale_bits, 0xffffu);
+  }
+}
+
+void main() {
+  uvec3 position = grid_position();
+  uint kind = position.x >= call.streams[V_STREAM].first_workgroup   ? V_STREAM
+              : position.x >= call.streams[K_STREAM].first_workgroup ? K_STREAM
+                                                                     : Q_STREAM;
+  RowStream stream = call.streams[kind];
+  row_chunks = divide_up(stream.channels, 8);
+  own_chunk = gl_LocalInvocationIndex % row_chunks;
+  first_thread = gl_LocalInvocationIndex - own_chunk;
+  uint rows = WORKGROUP_THREADS / row_chunks, row_in_run = gl_LocalInvocationIndex / row_chunks;
+  NewRow row = find_new_row(position.z, (position.x - stream.first_workgroup) * rows + row_in_run,
+                            stream.heads, row_in_run < rows);
+
+  Chunk values = ZERO_CHUNK;
+  if (row.is_real) {
+    values = load_chunk(row_address(stream.source, row.entry, row.head, row.token),
+                        row_format(stream.source, stream.channels), own_chunk);
+  }
+  if (stream.norm_weight.format != FORMAT_NONE) values = normalized(values, stream);
+  if (stream.turned_pairs != 0) values = turned(values, stream.turned_pairs, row);
+
+  RowFormat form = row_format(stream.destination, stream.channels);
+  if (form.format == FORMAT_I8) {
+    quantize_and_store(values, stream, row);
+  } else if (row.is_real || (kind == Q_STREAM && row.is_padding)) {
+    Address destination = kind == Q_STREAM
+                              ? row_address(stream.destination, row.entry, row.head, row.token)
+                              : cached_row(stream.destination, row);
+    store_chunk(destination, form, own_chunk, row.is_real ? values : ZERO_CHUNK);
+  }
+}

@@ -1,0 +1,53 @@
+// Which entry a new row belongs to, and where it goes. A row with a bad number goes nowhere.
+#include "packed.glsl"
+#include "slots.glsl"
+
+struct NewRow {
+  uint entry;
+  uint head;
+  uint token;      // In the tensors.
+  uint table_row;  // For its rotary.
+  Slot slot;
+  bool is_real;
+  bool is_padding;  // It has a place in a padded tensor, but nothing to put there.
+};
+
+bool holds(bool condition, uint fault) {
+  if (!condition) report(fault);
+  return condition;
+}
+
+TokenSpan padded_span(uint entry) {
+  uint count = has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.batch.tokens;
+  return TokenSpan(0, holds(count <= call.batch.most_entry_tokens, FAULT_Q_LENGTH) ? count : 0);
+}
+
+bool place_row(inout NewRow row, TokenSpan span) {
+  uint keys = has(HAS_KV_LENGTHS) ? uint(load_number(call.kv_lengths, row.entry)) : span.count;
+  if (!holds(span.count <= keys && keys <= call.options.most_keys, FAULT_KV_LENGTH)) return false;
+  uint position = keys - span.count + row.token - span.first;
+
+  // Without positions of its own, an entry fits the tables as a whole or not at all.
+  uint turned_to = position, furthest = keys - 1;
+  if (has(HAS_ROTARY_POSITIONS))
+    turned_to = furthest = InputWord(row_address(call.positions, row.entry, 0, row.token)).bits;
+  row.table_row = turned_to - call.options.first_table_position;
+  bool fits = furthest - call.options.first_table_position < call.options.table_rows;
+  if (!holds(call.cosines.format == FORMAT_NONE || fits, FAULT_ROTARY_POSITION)) return false;
+
+  row.slot = slot_of(position, look_up_page(row.entry, position));
+  return holds(is_in_pool(row.slot.page), FAULT_PAGE);
+}
+
+// Rows are numbered by token, then head.
+NewRow find_new_row(uint entry, uint number, Divisor heads, bool has_threads) {
+  NewRow row =
+      NewRow(entry, remainder(number, heads), divide(number, heads), 0, Slot(0, 0), false, false);
+  if (has(HAS_Q_STARTS)) check_starts();
+  if (!has_threads || row.token >= call.batch.tokens) return row;
+  if (has(HAS_Q_STARTS)) row.entry = entry_at(TOKEN_PLACES, row.token);
+  TokenSpan span = has(HAS_Q_STARTS) ? packed_span(row.entry) : padded_span(row.entry);
+  row.is_real = row.token - span.first < span.count && place_row(row, span);
+  row.is_padding = !row.is_real && !has(HAS_Q_STARTS);
+  return row;
+}
