@@ -18,7 +18,7 @@ class Int8:
 
 @dataclass(frozen=True, eq=False)
 class Paged:
-    """The cache is a pool [pages, Hkv, page_size, D], and `table` [B, max_pages] lists its pages."""
+    """The cache is a pool [pages, Hkv, page_size, D], whose pages `table` [B, max_pages] lists."""
 
     table: Any
 

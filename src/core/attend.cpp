@@ -18,9 +18,6 @@ void read_main_tensors(const foveal_attend& given, Attend& attend) {
       {"k", "v", given.k, given.v, given.k_scales, given.v_scales, given.page_table, given.ring},
       attend.q, attend.batch.size, Access::read);
   require(static_cast<bool>(attend.cache.v), "v is missing");
-  require(attend.cache.heads() > 0 && attend.q_heads() % attend.cache.heads() == 0,
-          "k has {} heads, which does not divide the {} heads of q", attend.cache.heads(),
-          attend.q_heads());
 }
 
 void read_mask_and_keys(const foveal_attend& given, Attend& attend) {

@@ -80,6 +80,9 @@ Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch
     require(k[entry_axis] == batch, "{} has a batch of {}, and {} of {}", cache.k.name,
             k[entry_axis], rows.name, batch);
   }
+  require(cache.heads() > 0 && rows.shape[head_axis] % cache.heads() == 0,
+          "{} has {} heads, which does not divide the {} heads of {}", cache.k.name, cache.heads(),
+          rows.shape[head_axis], rows.name);
   require(k[channel_axis] == rows.shape[channel_axis], "{} has a head size of {}, and {} of {}",
           cache.k.name, k[channel_axis], rows.name, rows.shape[channel_axis]);
   require(!cache.is_ring || cache.capacity() > 0, "{} is a ring without a slot", cache.k.name);

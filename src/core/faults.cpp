@@ -13,7 +13,7 @@ namespace foveal::core {
 std::string describe_faults(std::uint32_t faults) {
   constexpr auto meanings = std::to_array<std::pair<std::uint32_t, const char*>>({
       {FOVEAL_FAULT_KV_LENGTH,
-       "kv_lengths holds a length that is negative, short of the new rows or past the keys"},
+       "kv_lengths holds a length that is negative or past the keys, or short of the new rows"},
       {FOVEAL_FAULT_Q_LENGTH, "q_lengths holds a length that is negative or past the queries"},
       {FOVEAL_FAULT_QUERY_OFFSET,
        "query_offsets holds an offset past the limit of 2^28 either way"},

@@ -2,7 +2,7 @@ find_package(GTest CONFIG REQUIRED)
 
 add_executable(foveal_tests)
 foveal_sources(foveal_tests .)
-target_link_libraries(foveal_tests PRIVATE foveal_internal GTest::gtest_main)
+target_link_libraries(foveal_tests PRIVATE foveal_internal GTest::gtest_main example_engine)
 if(NOT MSVC)
   target_compile_options(foveal_tests PRIVATE -O0)
 endif()

@@ -30,6 +30,18 @@ plan::AttendParameters parameters_of(const plan::Pass& pass) {
   return parameters;
 }
 
+// A partial's element stands for a whole row, which reaches to the next split.
+std::int64_t scratch_used(const std::vector<plan::Pass>& passes) {
+  std::int64_t end = 0;
+  for (const plan::Pass& pass : passes) {
+    for (const auto& [unused, tensor] : pass.tensors) {
+      if (!tensor.name.starts_with("partial")) continue;
+      end = std::max(end, tensor.span().end - 4 + tensor.stride_bytes(core::channel_axis));
+    }
+  }
+  return end;
+}
+
 constexpr Sizes prefill{
     .q_heads = 32, .kv_heads = 8, .q_length = 4096, .kv_length = 4096, .head_dim = 128};
 constexpr Sizes decode{.q_heads = 32, .kv_heads = 8, .kv_length = 32768, .head_dim = 128};
@@ -140,14 +152,93 @@ TEST(Plan, ScratchCoversEverySmallerCall) {
       *size = random.between(1, random.pick({std::int64_t{1}, *size, *size}));
     attend = signature(sizes);
     attend.tuning = tuning;
-    for (const plan::Pass& pass : plan::schedule(choice, validated(attend), {})) {
-      for (const auto& [unused, tensor] : pass.tensors) {
-        if (tensor.name.starts_with("partial")) {
-          ASSERT_LT(tensor.span().end, choice.scratch_bytes) << round;
-        }
-      }
-    }
+    ASSERT_LE(scratch_used(plan::schedule(choice, validated(attend), {})), choice.scratch_bytes)
+        << round;
   }
+}
+
+// Packed if `tokens` is not 0.
+Attend ragged(const Sizes& sizes, std::int64_t tokens, bool is_invariant) {
+  Attend attend = signature(sizes);
+  attend.batch_invariant = is_invariant;
+  if (tokens == 0) return attend;
+  attend.q = attend.out = tensor(sizes.dtype, {tokens, sizes.q_heads, sizes.head_dim});
+  attend.q_starts = tensor(FOVEAL_DTYPE_I32, {sizes.batch + 1});
+  return attend;
+}
+
+TEST(Plan, ScratchCoversEverySmallerRaggedCall) {
+  check::Random random(3);
+  for (int round = 0; round < 6000; ++round) {
+    Sizes sizes{.batch = random.between(1, random.pick({4, 300})),
+                .kv_heads = random.between(1, 9),
+                .q_length = random.between(1, random.pick({4, 40, 600})),
+                .kv_length = random.between(1, random.pick({300, 200000})),
+                .head_dim = random.between(1, 576)};
+    sizes.q_heads = sizes.kv_heads * random.between(1, random.pick({8, 150}));
+    const bool is_packed = !random.one_in(3);
+    const bool is_invariant = !is_packed || random.one_in(3);
+    const foveal_tuning tuning{
+        random.pick({FOVEAL_KERNEL_AUTO, FOVEAL_KERNEL_AUTO, FOVEAL_KERNEL_AUTO,
+                     FOVEAL_KERNEL_DECODE_TILED, FOVEAL_KERNEL_PREFILL_TILED}),
+        random.pick({0U, 0U, 0U, 3U})};
+    const auto call = [&] {
+      Attend attend = ragged(sizes, is_packed ? sizes.q_length : 0, is_invariant);
+      attend.tuning = tuning;
+      return attend;
+    };
+    const plan::Choice choice = choose(call(), random.pick({"nvidia", "amd", "phone"}));
+    for (std::int64_t* size : {&sizes.batch, &sizes.q_length, &sizes.kv_length})
+      *size = random.between(1, random.pick({std::int64_t{1}, *size, *size}));
+    ASSERT_LE(scratch_used(plan::schedule(choice, validated(call()), {})), choice.scratch_bytes)
+        << round;
+  }
+}
+
+TEST(Plan, GivesEachEntryOfAPackedBatchItsOwnFamily) {
+  Sizes sizes = decode;
+  sizes.batch = 9;
+  const std::vector<plan::Pass> passes = schedule(ragged(sizes, 2048 + 8, false));
+  ASSERT_EQ(passes.size(), 3);
+  EXPECT_EQ(passes[0].role, plan::Role::many_rows);
+  // The chunk's tiles, and no more than one spare for each entry.
+  EXPECT_EQ(passes[0].grid, (plan::Grid{8, 64 + 9, 1}));
+  EXPECT_EQ(passes[1].role, plan::Role::few_rows);
+  EXPECT_GT(passes[1].key_splits, 1);
+  EXPECT_FALSE(passes[1].needs_barrier);
+  EXPECT_TRUE(passes[2].needs_barrier);
+}
+
+TEST(Plan, SlicesALongPrefillByDefault) {
+  const auto slices = [](const Sizes& sizes, const char* profile) {
+    return std::ranges::count(schedule(signature(sizes), profile), true, &plan::Pass::starts_slice);
+  };
+  Sizes sizes = prefill;
+  EXPECT_EQ(slices(sizes, "nvidia"), 1);
+  EXPECT_GT(slices(sizes, "phone"), 10);
+  sizes.q_length = sizes.kv_length = 131072;
+  std::uint64_t workgroups = 0;
+  for (const plan::Pass& pass : schedule(signature(sizes))) {
+    EXPECT_LE(pass.seconds, 0.1);
+    workgroups += std::uint64_t{pass.grid[0]} * pass.grid[1] * pass.grid[2];
+  }
+  EXPECT_EQ(workgroups, 32 * 131072 / 128);
+  EXPECT_GT(slices(sizes, "nvidia"), 10);
+}
+
+TEST(Plan, AppendsToAnEntryPast32Bits) {
+  Append append{.k = tensor(check::f16, {5, 1, 1, 64}),
+                .k_cache = tensor(check::f16, {5, 1, 16, 64})};
+  std::ranges::copy(std::array<std::int64_t, 4>{1 << 30, 0, 64, 1},
+                    std::begin(append.k_cache.strides));
+  const core::Operation call = core::validate(detail::header(append));
+  const plan::Pass pass =
+      plan::schedule(plan::choose(call, plan::profile_named("phone")), call, {}).at(0);
+  plan::AppendParameters parameters{};
+  std::memcpy(&parameters, pass.parameters.data(), sizeof parameters);
+  EXPECT_EQ(pass.grid[2], 5);
+  EXPECT_EQ(4 * parameters.streams[plan::K_STREAM].destination.entry_stride.bits,
+            std::uint64_t{1} << 33U);
 }
 
 TEST(Plan, CutsAGridThatIsTooLarge) {

@@ -81,6 +81,37 @@ def assert_attention(found, q, k, v, **options):
     assert np.all(error <= tolerance * (2 if q.shape[3] < 32 else 1) * norm)
 
 
+def rotary_tables(positions, pairs):
+    angles = np.arange(positions)[:, None] * 1e4 ** (-np.arange(pairs) / pairs)
+    return np.cos(angles), np.sin(angles)
+
+
+def rms_normed(x, norm):
+    x = x.astype(np.float64)
+    return x * norm.weight / np.sqrt(np.mean(x**2, axis=-1, keepdims=True) + norm.eps)
+
+
+def rotated(x, rotary, positions):
+    turns = (rotary.cos + 1j * rotary.sin)[positions]
+    pairs = np.arange(turns.shape[-1])
+    first, second = (
+        (2 * pairs, 2 * pairs + 1) if rotary.interleaved else (pairs, pairs + len(pairs))
+    )
+    result = x.astype(np.float64)
+    turned = (result[..., first] + 1j * result[..., second]) * turns
+    result[..., first], result[..., second] = turned.real, turned.imag
+    return result
+
+
+def quantized(rows):
+    """The codes and scales of an int8 cache."""
+    rows = rows.astype(np.float32)
+    starts = np.arange(0, rows.shape[-1], 64)
+    scales = (np.maximum.reduceat(np.abs(rows), starts, axis=-1) / 127).astype(np.float16)
+    each = scales[..., np.arange(rows.shape[-1]) // 64].astype(np.float32)
+    return np.clip(np.rint(rows / each), -127, 127).astype(np.int8), scales
+
+
 def foveal_command(*arguments, **options):
     command = [ROOT / "build" / "foveal", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)

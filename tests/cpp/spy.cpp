@@ -1,0 +1,114 @@
+#include "spy.hpp"
+
+#include <cstdlib>
+#include <new>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace foveal::tests {
+namespace {
+
+thread_local bool counts_allocations = false;
+thread_local std::size_t allocations = 0;
+
+// `Real` is the loader's export, which only gives each watched function a type of its own.
+template <auto Real>
+struct Watched;
+
+template <class Result, class... Arguments, Result (*Real)(Arguments...)>
+struct Watched<Real> {
+  static inline const char* name = nullptr;
+
+  static Result call(Arguments... arguments) {
+    struct Pause {
+      bool was_counting = std::exchange(counts_allocations, false);
+      ~Pause() { counts_allocations = was_counting; }
+    } const pause;
+    ++spy().calls[name];
+    if constexpr (std::is_same_v<decltype(Real), PFN_vkCreateComputePipelines>)
+      spy().pipeline_cache = std::get<1>(std::tuple(arguments...));
+    if constexpr (std::is_same_v<Result, VkResult>) {
+      if (spy().failures.contains(name)) {
+        // Work that was submitted has to end, or the test could not clean up after it.
+        if (std::string_view(name) == "vkWaitForFences") Real(arguments...);
+        return spy().failures[name];
+      }
+    }
+    return Real(arguments...);
+  }
+};
+
+template <auto Real>
+std::pair<std::string, PFN_vkVoidFunction> watch(const char* name) {
+  Watched<Real>::name = name;
+  return {name, reinterpret_cast<PFN_vkVoidFunction>(Watched<Real>::call)};
+}
+
+VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL spying_get_device_proc_addr(VkDevice device,
+                                                                     const char* name) {
+#define WATCH(function) watch<function>(#function)
+  static const std::map<std::string, PFN_vkVoidFunction> watched{WATCH(vkCreateShaderModule),
+                                                                 WATCH(vkCreateComputePipelines),
+                                                                 WATCH(vkAllocateMemory),
+                                                                 WATCH(vkCreateBuffer),
+                                                                 WATCH(vkMapMemory),
+                                                                 WATCH(vkCreateDescriptorPool),
+                                                                 WATCH(vkAllocateDescriptorSets),
+                                                                 WATCH(vkUpdateDescriptorSets),
+                                                                 WATCH(vkCreateCommandPool),
+                                                                 WATCH(vkAllocateCommandBuffers),
+                                                                 WATCH(vkCreateFence),
+                                                                 WATCH(vkCreateQueryPool),
+                                                                 WATCH(vkGetDeviceQueue),
+                                                                 WATCH(vkQueueSubmit),
+                                                                 WATCH(vkWaitForFences),
+                                                                 WATCH(vkQueueWaitIdle),
+                                                                 WATCH(vkDeviceWaitIdle),
+                                                                 WATCH(vkDestroyDevice),
+                                                                 WATCH(vkCmdBindPipeline),
+                                                                 WATCH(vkCmdBindDescriptorSets),
+                                                                 WATCH(vkCmdDispatch),
+                                                                 WATCH(vkCmdPipelineBarrier)};
+#undef WATCH
+  if (std::string_view(name) == "vkGetDeviceProcAddr")
+    return reinterpret_cast<PFN_vkVoidFunction>(spying_get_device_proc_addr);
+  const auto found = watched.find(name);
+  return found != watched.end() ? found->second : vkGetDeviceProcAddr(device, name);
+}
+
+}  // namespace
+
+Spy& spy() {
+  static Spy state;
+  return state;
+}
+
+std::size_t count_allocations(const std::function<void()>& body) {
+  allocations = 0;
+  counts_allocations = true;
+  body();
+  counts_allocations = false;
+  return allocations;
+}
+
+PFN_vkVoidFunction spying_get_instance_proc_addr(VkInstance instance, const char* name) {
+  return std::string_view(name) == "vkGetDeviceProcAddr"
+             ? spying_get_device_proc_addr(nullptr, name)
+             : vkGetInstanceProcAddr(instance, name);
+}
+
+}  // namespace foveal::tests
+
+// NOLINTBEGIN(*-no-malloc,*-new-delete-overloads,*-inconsistent-declaration-parameter-name)
+void* operator new(std::size_t size_bytes) {
+  if (foveal::tests::counts_allocations) ++foveal::tests::allocations;
+  void* memory = std::malloc(size_bytes + 1);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
+}
+
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, std::size_t /*size_bytes*/) noexcept { std::free(memory); }
+// NOLINTEND(*-no-malloc,*-new-delete-overloads,*-inconsistent-declaration-parameter-name)

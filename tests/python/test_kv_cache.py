@@ -1,0 +1,216 @@
+import foveal
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from support import (
+    BFLOAT16,
+    assert_attention,
+    quantized,
+    random_qkv,
+    rms_normed,
+    rotary_tables,
+    rotated,
+)
+
+DTYPES = ["float16", "bfloat16", "float32", "int8"]
+
+
+def as_stored(rows, dtype):
+    if dtype != "int8":
+        return rows.astype(dtype).astype(np.float32)
+    codes, scales = quantized(rows)
+    return codes * np.repeat(scales.astype(np.float32), 64, axis=-1)[..., : rows.shape[-1]]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_read_gives_what_was_appended_and_zeros_after_it(dtype):
+    _, k, v = random_qkv(np.float32, head_dim=80)
+    cache = foveal.KVCache(2, 2, 50, 80, dtype=dtype)
+    cache.append(k[:, :, :30], v[:, :, :30])
+    cache.append(k[:, :, 30:], v[:, :, 30:], new_lengths=[7, 2])
+    assert cache.lengths.tolist() == [37, 32]
+    for found, rows in zip(cache.read(), (k, v), strict=True):
+        expected = np.zeros((2, 2, 50, 80), np.float32)
+        expected[:, :, :37] = as_stored(rows, dtype)
+        expected[1, :, 32:] = 0
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("window", [None, 9])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_any_steps_agree_with_one_prefill(dtype, window):
+    rows_dtype = {"bfloat16": BFLOAT16, "float32": np.float32}.get(dtype, np.float16)
+    q, k, v = random_qkv(rows_dtype, lengths=(30, 30))
+    norm = foveal.RmsNorm(np.linspace(0.5, 1.5, 64), 1e-5)
+    rotary = foveal.Rotary(*rotary_tables(30, 16))
+
+    def feed(step, rolls_back):
+        capacity = window + step - 1 if window else 30
+        cache = foveal.KVCache(2, 2, capacity, 64, dtype=dtype, window=window)
+        outputs = []
+        for begin in range(0, 30, step):
+            part = np.s_[:, :, begin : begin + step]
+            if rolls_back:
+                cache.append(v[part], k[part])
+                cache.truncate(begin)
+            cache.append(k[part], v[part], norm=norm, rotary=rotary)
+            outputs.append(cache.attend(q[part], norm=norm, rotary=rotary, causal=True))
+        return np.concatenate(outputs, axis=2), cache
+
+    whole, cache = feed(30, False)
+    keys, values = (stored[:, :, :30] for stored in cache.read())
+    queries = foveal.norm_rotary(q, norm=norm, rotary=rotary)
+    expected_keys = rotated(rms_normed(k, norm), rotary, np.arange(30))
+    np.testing.assert_allclose(keys, expected_keys, atol=0.025)
+    for found in (whole, feed(1, False)[0], feed(7, False)[0], feed(4, True)[0]):
+        assert_attention(found, queries, keys, values, causal=True, window=window)
+
+
+def test_attend_takes_its_query_lengths_from_the_last_append():
+    q, k, v = random_qkv(lengths=(6, 6))
+    cache = foveal.KVCache(2, 2, 16, 64)
+    cache.append(k, v, new_lengths=[6, 2])
+    lengths = {"kv_lengths": [6, 2], "q_lengths": [6, 2], "causal": True}
+    assert_attention(cache.attend(q, causal=True), q, k, v, **lengths)
+    cache.reorder([1, 0])
+    assert_attention(cache.attend(q[::-1], causal=True)[::-1], q, k, v, **lengths)
+
+
+def test_a_mask_may_cover_the_keys_or_the_capacity():
+    q, k, v = random_qkv()
+    cache = foveal.KVCache(2, 2, 64, 64)
+    cache.append(k, v)
+    mask = np.arange(64) % 3 != 0
+    for given in (mask, mask[:37]):
+        assert_attention(cache.attend(q, mask=given), q, k, v, mask=mask[:37])
+
+
+def test_packed_steps_and_tensors_on_the_device():
+    q, k, v = random_qkv(batch=1, lengths=(21, 21))
+    cache = foveal.KVCache(2, 2, 32, 64)
+    packed_q, packed_k, packed_v = (foveal.Tensor(x[0].swapaxes(0, 1)) for x in (q, k, v))
+    cache.append(packed_k, packed_v, q_starts=[0, 20, 21])
+    out = cache.attend(packed_q, q_starts=[0, 20, 21], causal=True).numpy().swapaxes(0, 1)[None]
+    assert cache.lengths.tolist() == [20, 1]
+    for part in (np.s_[:, :, :20], np.s_[:, :, 20:]):
+        assert_attention(out[part], q[part], k[part], v[part], causal=True)
+
+
+def test_an_empty_cache_gives_zeros():
+    q, _, _ = random_qkv()
+    out, lse = foveal.KVCache(2, 2, 8, 64, value_dim=24).attend(q, return_lse=True)
+    assert out.shape == (2, 4, 5, 24)
+    assert not out.any()
+    assert np.all(lse == -np.inf)
+
+
+def test_a_refused_call_changes_nothing():
+    q, k, v = random_qkv(lengths=(5, 5))
+    cache = foveal.KVCache(2, 2, 8, 64)
+    cache.append(k, v, new_lengths=[1, 5])
+    before = cache.read()
+    short = foveal.Rotary(*rotary_tables(6, 8))
+    far = foveal.Rotary(short.cos, short.sin, positions=foveal.Tensor(np.full((2, 5), 6, np.int32)))
+    for words, call in {
+        "entry 1 has 5 keys, and 5 more would pass the capacity of 8": lambda: cache.append(k, v),
+        "entry 1 reaches position 6": lambda: cache.append(k, v, new_lengths=[1, 2], rotary=short),
+        "outside the rotary tables": lambda: cache.append(k, v, new_lengths=[1, 1], rotary=far),
+        r"new_lengths\[0\] is 6": lambda: cache.append(k, v, new_lengths=[6, 0]),
+        "k has 1 entries, but the cache has a batch of 2": lambda: cache.append(k[:1], v[:1]),
+        "v has the shape": lambda: cache.append(k, v[..., :8], new_lengths=[1, 1]),
+        "v is missing": lambda: cache.append(k, None),
+        r"lengths\[0\] is 2, outside the range 0 to 1": lambda: cache.truncate([2, 0]),
+        "lengths has 3 entries": lambda: cache.truncate([0, 0, 0]),
+        "must be a list of integers": lambda: cache.truncate([0.5, 0]),
+        r"entries\[1\] is -1": lambda: cache.reorder([1, -1]),
+        "the cache's to fill in": lambda: cache.attend(q, kv_lengths=[1, 1]),
+        "rotary needs positions": lambda: cache.attend(q, query_offset=0, rotary=short),
+    }.items():
+        with pytest.raises(ValueError, match=words):
+            call()
+        assert cache.lengths.tolist() == [1, 5]
+        np.testing.assert_array_equal(cache.read(), before)
+
+
+def test_a_ring_refuses_to_use_what_it_has_overwritten():
+    q, k, v = random_qkv(lengths=(4, 4))
+    cache = foveal.KVCache(2, 2, 8, 64, window=5)
+    for _ in range(5):
+        cache.append(k, v)
+    with pytest.raises(ValueError, match="takes 4 tokens at a time, not 5"):
+        cache.append(*random_qkv(lengths=(5, 5))[1:])
+    with pytest.raises(ValueError, match="window is 6, but the cache was made for 5"):
+        cache.attend(q, window=6)
+    with pytest.raises(ValueError, match=r"keys from 11 on, but the ring .* before 12"):
+        cache.truncate(15)
+    cache.truncate(16)
+    with pytest.raises(ValueError, match="has overwritten"):
+        cache.attend(q)
+
+
+@pytest.mark.parametrize(
+    ("error", "words", "arguments", "options"),
+    [
+        (ValueError, "head_dim is 577", (1, 1, 8, 577), {}),
+        (ValueError, "capacity is 0", (1, 1, 0, 8), {}),
+        (ValueError, "window is 9", (1, 1, 8, 8), {"window": 9}),
+        (ValueError, "dtype is 'int4'", (1, 1, 8, 8), {"dtype": "int4"}),
+        (ValueError, "the limit is 2\\^48", (2**28, 65535, 2**28, 576), {}),
+        (MemoryError, "past the device's limit", (2**10, 8, 2**20, 128), {}),
+    ],
+)
+def test_a_cache_that_cannot_be_is_refused(error, words, arguments, options):
+    with pytest.raises(error, match=words):
+        foveal.KVCache(*arguments, **options)
+
+
+class CacheAgainstLists(RuleBasedStateMachine):
+    """Any run of appends, roll-backs and reorderings, beside plain arrays."""
+
+    @initialize(dtype=st.sampled_from(["float16", "int8"]), window=st.sampled_from([None, 6]))
+    def create(self, dtype, window):
+        self.dtype, self.window = dtype, window
+        self.cache = foveal.KVCache(3, 2, 12 if window else 200, 64, dtype=dtype, window=window)
+        self.rows = [np.zeros((2, 2, 0, 64), np.float32)] * 3  # K and V of each entry
+        self.generator = np.random.default_rng(0)
+
+    @rule(counts=st.lists(st.integers(0, 4), min_size=3, max_size=3))
+    def step(self, counts):
+        q, k, v = self.generator.standard_normal((3, 3, 2, 4, 64)).astype(np.float16)
+        self.cache.append(k, v, new_lengths=counts)
+        out = self.cache.attend(q, causal=True)
+        for entry, count in enumerate(counts):
+            new = as_stored(np.stack([k[entry], v[entry]])[:, :, :count], self.dtype)
+            self.rows[entry] = rows = np.concatenate([self.rows[entry], new], axis=2)
+            part = np.s_[entry : entry + 1, :, :count]
+            if count:
+                options = {"causal": True, "window": self.window}
+                assert_attention(out[part], q[part], rows[:1], rows[1:], **options)
+
+    @rule(drops=st.lists(st.sampled_from([0, 1, 5, 99]), min_size=3, max_size=3))
+    def truncate(self, drops):
+        lengths = np.maximum(self.cache.lengths - drops, 0)
+        try:
+            self.cache.truncate(lengths)
+        except ValueError as error:
+            assert self.window
+            assert "overwritten" in str(error)
+        else:
+            self.rows = [rows[:, :, :n] for rows, n in zip(self.rows, lengths, strict=True)]
+
+    @rule(entries=st.lists(st.integers(0, 2), min_size=3, max_size=3))
+    def reorder(self, entries):
+        self.cache.reorder(entries)
+        self.rows = [self.rows[entry] for entry in entries]
+
+    @invariant()
+    def lengths_agree(self):
+        assert self.cache.lengths.tolist() == [rows.shape[2] for rows in self.rows]
+
+
+TestCacheAgainstLists = CacheAgainstLists.TestCase
+TestCacheAgainstLists.settings = settings(
+    max_examples=30, stateful_step_count=30, deadline=None, derandomize=True, database=None
+)
