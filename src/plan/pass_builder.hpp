@@ -23,7 +23,13 @@ class PassBuilder {
 
   void use(TensorView& member, const core::Tensor& tensor) {
     member = view_of(tensor);
-    if (tensor && !tensor.is_empty()) tensors_.push_back({offset_of(&member.address), tensor});
+    note(member.address, tensor);
+  }
+
+  void use(NumbersView& member, const core::Tensor& tensor) {
+    const TensorView view = view_of(tensor);
+    member = {view.address, view.entry_stride};
+    note(member.address, tensor);
   }
 
   // The block is cut off at `end`, if what follows is not used.
@@ -37,6 +43,10 @@ class PassBuilder {
   }
 
  private:
+  void note(const uvec2& address, const core::Tensor& tensor) {
+    if (tensor && !tensor.is_empty()) tensors_.push_back({offset_of(&address), tensor});
+  }
+
   [[nodiscard]] std::size_t offset_of(const void* member) const {
     const void* start = &parameters_;
     return static_cast<std::size_t>(static_cast<const std::byte*>(member) -

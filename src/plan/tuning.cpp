@@ -24,6 +24,7 @@ constexpr foveal_dtype int8 = FOVEAL_DTYPE_I8;
 
 // The first row that matches is used. Registers set the pattern: a subgroup's queries and outputs
 // grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
+// Decode takes twice the keys of an int8 cache, to keep as many bytes in flight.
 // clang-format off
 constexpr auto table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split
@@ -33,6 +34,7 @@ constexpr auto table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  512, {4,    2,     1,         0,          1,       128}},
   {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
   {Shader::decode_matrix,   any,    int8, 128, {4,    1,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    int8, 256, {2,    2,     2,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  64,  {4,    1,     2,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  128, {4,    1,     1,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  256, {2,    2,     1,         0,          2,       64}},

@@ -37,6 +37,12 @@ struct TensorView {
   uint vectorized;  // Rows can be moved a chunk at a time.
 };
 
+// An i32 for each entry.
+struct NumbersView {
+  uvec2 address;
+  uvec2 entry_stride;
+};
+
 // A grid too large for one dispatch is cut into several, each with its own origin.
 struct GridOrigin {
   uint x;
@@ -111,21 +117,21 @@ struct AttendParameters {
   GridOrigin origin;
   AttendSizes sizes;
   AttendOptions options;
+  NumbersView kv_lengths;
   TensorView k;
   TensorView v;
   TensorView q;
   TensorView partial_values;      // The channel stride leads to the next split,
   TensorView partial_statistics;  // here too.
   TensorView destination;
-  TensorView kv_lengths;
   TensorView page_table;
   SlotSizes slots;
   TensorView k_scales;
   TensorView v_scales;
   BatchSizes batch;
-  TensorView q_starts;
-  TensorView q_lengths;
-  TensorView query_offsets;
+  NumbersView q_starts;
+  NumbersView q_lengths;
+  NumbersView query_offsets;
   TensorView lse;
   TensorView sinks;
   TensorView gate;
@@ -164,9 +170,9 @@ struct AppendParameters {
   BatchSizes batch;
   SlotSizes slots;
   RowStream streams[3];
-  TensorView kv_lengths;
-  TensorView q_lengths;
-  TensorView q_starts;
+  NumbersView kv_lengths;
+  NumbersView q_lengths;
+  NumbersView q_starts;
   TensorView page_table;
   TensorView cosines;
   TensorView sines;

@@ -6,12 +6,12 @@
 #include "score.glsl"
 #include "epilogue.glsl"
 
-// Much of a ragged grid has no rows, or no keys. This does what little such a workgroup has to.
+// Much of a ragged grid has no rows, and much of one made for a longer cache has no keys. This does
+// what little such a workgroup has to.
 bool finish_if_idle(Work work, KeyWalk walk) {
-  if (IS_RAGGED == 0) return false;
   TokenSpan stored = work.entry.stored;
   uint stored_rows = (stored.first + stored.count) * call.sizes.group_size.value;
-  if (stored.count == 0 || work.first_row >= stored_rows) return true;
+  if (IS_RAGGED != 0 && (stored.count == 0 || work.first_row >= stored_rows)) return true;
   if (is_valid(first_tile(walk)) || call.sizes.key_splits.value == 1) return false;
   for (uint row = gl_LocalInvocationIndex; row < TILE_ROWS; row += WORKGROUP_THREADS)
     end_partial_row(find_row(work, row), work.split, NO_KEYS, true);

@@ -10,26 +10,26 @@ void report(uint fault) {
   if (has(HAS_STATUS)) atomicOr(Word(address_from(call.status.address)).bits, fault);
 }
 
-int load_number(TensorView tensor, uint entry) {
-  return int(InputWord(advance(address_from(tensor.address), entry, tensor.entry_stride)).bits);
+int load_number(NumbersView numbers, uint entry) {
+  return int(InputWord(advance(address_from(numbers.address), entry, numbers.entry_stride)).bits);
 }
 
 // For a number that all threads of the workgroup load alike.
-int load_common_number(TensorView tensor, uint entry) {
+int load_common_number(NumbersView numbers, uint entry) {
 #ifdef HAS_MATRICES
   // Unless the compiler knows that all lanes walk alike, it guards every shuffle in the loop.
-  return subgroupBroadcastFirst(load_number(tensor, entry));
+  return subgroupBroadcastFirst(load_number(numbers, entry));
 #else
-  return load_number(tensor, entry);
+  return load_number(numbers, entry);
 #endif
 }
 
-int load_clamped(TensorView tensor, uint entry, int lowest, int highest, uint fault) {
-  int value = load_common_number(tensor, entry), clamped = clamp(value, lowest, highest);
+int load_clamped(NumbersView numbers, uint entry, int lowest, int highest, uint fault) {
+  int value = load_common_number(numbers, entry), clamped = clamp(value, lowest, highest);
   if (clamped != value) report(fault);
   return clamped;
 }
 
-uint load_length(TensorView lengths, uint entry, uint limit, uint fault) {
+uint load_length(NumbersView lengths, uint entry, uint limit, uint fault) {
   return uint(load_clamped(lengths, entry, 0, int(limit), fault));
 }
