@@ -30,19 +30,17 @@ static VkResult submit_for_foveal(void* user_data, const VkSubmitInfo* submissio
 }
 
 static foveal_device* create_shared_device(engine* host) {
-  const foveal_vulkan_wishes* wishes = NULL;
-  check(foveal_vulkan_list_wishes(vkGetInstanceProcAddr, host->instance, host->gpu, &wishes));
   const float priority = 1;
   const VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                          .queueFamilyIndex = host->queue_family,
                                          .queueCount = 1,
                                          .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                     .pNext = wishes->features,
-                                     .queueCreateInfoCount = 1,
-                                     .pQueueCreateInfos = &queue,
-                                     .enabledExtensionCount = wishes->extension_count,
-                                     .ppEnabledExtensionNames = wishes->extensions};
+  VkDeviceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+                               .queueCreateInfoCount = 1,
+                               .pQueueCreateInfos = &queue};
+  foveal_vulkan_wishes* wishes = NULL;
+  check(
+      foveal_vulkan_add_wishes(vkGetInstanceProcAddr, host->instance, host->gpu, &create, &wishes));
   engine_create_device(host, &create);
 
   const foveal_vulkan_host handles = {.struct_size = sizeof handles,

@@ -13,7 +13,7 @@ void check_vulkan(VkResult result) {
 
 void engine_find_gpu(engine* self, const char* layer, const char* extension) {
   const VkApplicationInfo application = {.sType = VK_STRUCTURE_TYPE_APPLICATION_INFO,
-                                         .apiVersion = VK_API_VERSION_1_2};
+                                         .apiVersion = VK_API_VERSION_1_3};
   const VkInstanceCreateInfo create = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
                                        .pApplicationInfo = &application,
                                        .enabledLayerCount = layer != NULL,

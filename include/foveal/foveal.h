@@ -358,8 +358,8 @@ typedef struct foveal_kv_cache_options {
 FOVEAL_API foveal_status foveal_create_kv_cache(foveal_device* device,
                                                 const foveal_kv_cache_options* options,
                                                 foveal_kv_cache** cache);
-/* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths and
- * q_starts have to be in host memory. */
+/* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths,
+ * q_starts and rotary positions have to be in host memory. */
 FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step);
 /* Likewise. q_lengths default to the last append's. norm and rotary, for q, may be NULL. */
 FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,

@@ -13,19 +13,19 @@
 extern "C" {
 #endif
 
-/* What Foveal would like to have enabled, out of what a physical device offers. */
-typedef struct foveal_vulkan_wishes {
-  const VkPhysicalDeviceFeatures2* features; /* A chain, fit to be VkDeviceCreateInfo.pNext. */
-  const char* const* extensions;
-  uint32_t extension_count;
-} foveal_vulkan_wishes;
+typedef struct foveal_vulkan_wishes foveal_vulkan_wishes;
 
-/* Here and below, the instance is for Vulkan 1.2 or later. */
-FOVEAL_API foveal_status foveal_vulkan_list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
-                                                   VkInstance instance,
-                                                   VkPhysicalDevice physical_device,
-                                                   const foveal_vulkan_wishes** wishes);
-FOVEAL_API void foveal_vulkan_release_wishes(const foveal_vulkan_wishes* wishes);
+/* Adds the features and extensions that Foveal can use on a GPU to the engine's `create`. Feature
+ * structs that are in its chain already are changed in place, so they must be writable. The rest
+ * lives in `wishes`: keep that until the device is adopted. To see the list, pass an empty struct.
+ *
+ * Here and below, the instance is for Vulkan 1.2 or later. */
+FOVEAL_API foveal_status foveal_vulkan_add_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                                  VkInstance instance,
+                                                  VkPhysicalDevice physical_device,
+                                                  VkDeviceCreateInfo* create,
+                                                  foveal_vulkan_wishes** wishes);
+FOVEAL_API void foveal_vulkan_release_wishes(foveal_vulkan_wishes* wishes);
 
 typedef struct foveal_vulkan_host {
   uint32_t struct_size; /* sizeof(foveal_vulkan_host) */

@@ -1,6 +1,7 @@
 """A KV cache that keeps its own memory and lengths."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,7 @@ class KVCache:
             self._sizes = [_scalars.integer(name, size, 1) for name, size in sizes.items()]
             self._dtype = _cache_dtype(dtype)
             self._device = call.device
+            self._is_ring = window is not None
             self._native = _native.KVCache(
                 call.device._native,
                 self._sizes,
@@ -115,6 +117,8 @@ class KVCache:
         in `attention`.
         """
         with calling("append", self.device, renamed=RENAMED) as call, self._lock:
+            if isinstance(rotary, Rotary):
+                rotary = replace(rotary, positions=_on_host(rotary.positions))
             step = new_rows(call, k, v, norm, rotary)
             call.describe_batch(step, None, _on_host(new_lengths), _on_host(q_starts))
             self._native.append(step)
@@ -127,6 +131,10 @@ class KVCache:
         The options are those of `attention`, less `kv_lengths`, `slots` and `device`. `q_lengths`
         defaults to the last append's `new_lengths`.
         """
+        if unknown := options.keys() - vars(Options()).keys():
+            raise TypeError(f"KVCache.attend has no option {min(unknown)!r}")
+        if self._is_ring and not options.get("causal", True):
+            raise ValueError("attention: causal is False, but a cache with a window is causal")
         given = Options(**options)
         given.q_lengths, given.q_starts = _on_host(given.q_lengths), _on_host(given.q_starts)
         with calling("attention", self.device) as call, self._lock:

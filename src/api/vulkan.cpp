@@ -4,18 +4,24 @@
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
 using api::given;
 
-foveal_status foveal_vulkan_list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
-                                        VkInstance instance, VkPhysicalDevice physical_device,
-                                        const foveal_vulkan_wishes** wishes) {
+struct foveal_vulkan_wishes {
+  std::shared_ptr<const void> memory;
+};
+
+foveal_status foveal_vulkan_add_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                       VkInstance instance, VkPhysicalDevice physical_device,
+                                       VkDeviceCreateInfo* create, foveal_vulkan_wishes** wishes) {
   return api::guarded("device", [&] {
     given(wishes, "wishes") = nullptr;
-    *wishes = vulkan::list_wishes(get_instance_proc_addr, instance, physical_device);
+    // The handle comes first, as `create` must not be left pointing into freed memory.
+    auto made = std::make_unique<foveal_vulkan_wishes>();
+    made->memory = vulkan::add_wishes(get_instance_proc_addr, instance, physical_device,
+                                      given(create, "create"));
+    *wishes = made.release();
   });
 }
 
-void foveal_vulkan_release_wishes(const foveal_vulkan_wishes* wishes) {
-  vulkan::release_wishes(wishes);
-}
+void foveal_vulkan_release_wishes(foveal_vulkan_wishes* wishes) { delete wishes; }
 
 foveal_status foveal_vulkan_adopt_device(const foveal_vulkan_host* host,
                                          const foveal_device_options* options,

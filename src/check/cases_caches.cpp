@@ -178,6 +178,22 @@ void trusted_pages(Trial& trial) {
   }
 }
 
+// The first page is someone else's.
+void bad_page_leaks_nothing(Trial& trial) {
+  Attend attend =
+      trial.mean_attend({.batch = 9, .q_length = 2, .kv_length = 16, .head_dim = 128}, constant(1));
+  trial.arena().fill(slice(attend.v, entry_axis, 0, 1), constant(777));
+  for (Tensor* rows : {&attend.q, &attend.out, &attend.lse}) *rows = slice(*rows, entry_axis, 0, 1);
+  attend.page_table = trial.tensor(FOVEAL_DTYPE_I32, {1, 8}, listed(1, {1, 2, 3, 4, 5, 6, -1, 8}));
+  for (const std::uint32_t key_splits : {1U, 4U}) {
+    attend.tuning.key_splits = key_splits;
+    Recording recording = trial.record(attend);
+    trial.execute(recording, attend);
+    const double found = trial.arena().at(attend.out, {});
+    Trial::expect(std::isnan(found) || found <= 1.01, "the result has a part of the first page");
+  }
+}
+
 void ring_far_on(Trial& trial) {
   Attend attend = cached_attend(
       trial, {.batch = 3, .q_heads = 2, .q_length = 9, .kv_length = 308, .head_dim = 128},
@@ -247,6 +263,7 @@ std::vector<Case> cache_cases() {
   std::vector<Case> cases{
       {"fault/stale-scales", stale_scales},
       {"fault/trusted-pages", trusted_pages},
+      {"fault/bad-page-leaks-nothing", bad_page_leaks_nothing},
       {"fault/offsets-past-32-bits", offsets_past_32_bits},
       {"cache/int8-ranges", int8_ranges},
       {"cache/int8-head-72", [](Trial& trial) { int8_head(trial, 72, 200, f32, token_major); }},

@@ -39,6 +39,9 @@ Rotary read_rotary(const foveal_rotary& given, const Tensor& rows, const Batch& 
       Argument("rotary.positions", given.positions, trailing_axes(whole, given.positions.rank))
           .of_i32()
           .broadcast_to({rows.shape[entry_axis], 1, batch.tokens, 1}, whole);
+  // One position for many tokens is more likely a first position, given by mistake.
+  require(!rotary.positions || rotary.positions.shape[token_axis] == batch.tokens,
+          "rotary.positions has one position, but needs one for each of {} tokens", batch.tokens);
   rotary.interleaved = given.interleaved;
   require(rotary.cos || (!rotary.positions && !rotary.interleaved),
           "rotary has options but no tables");
@@ -48,14 +51,33 @@ Rotary read_rotary(const foveal_rotary& given, const Tensor& rows, const Batch& 
   return rotary;
 }
 
-void check_positions(const Append& append, std::int64_t entry, std::int64_t rows) {
-  const Rotary& rotary = append.rotary;
-  for (std::int64_t token = 0; rotary.positions.host != nullptr && token < rows; ++token) {
-    const std::int64_t position =
-        rotary.positions.host_integer(append.batch.row_index(entry, 0, token));
-    require(position >= 0 && position < rotary.table_length(),
-            "rotary.positions is {} for token {} of entry {}, and the tables have {} rows",
-            position, token, entry, rotary.table_length());
+void check_positions(const Rotary& rotary, Batch batch) {
+  batch.kv_lengths = {};  // They do not matter here, so they may be on the device.
+  if (rotary.positions.host == nullptr || !batch.is_on_host()) return;
+  for (std::int64_t entry = 0; entry < batch.size; ++entry) {
+    for (std::int64_t token = 0; token < batch.lengths_of(entry).q_length; ++token) {
+      const std::int64_t position = rotary.positions.host_integer(batch.row_index(entry, 0, token));
+      require(position >= 0 && position < rotary.table_length(),
+              "rotary.positions is {} for token {} of entry {}, and the tables have {} rows",
+              position, token, entry, rotary.table_length());
+    }
+  }
+}
+
+void check_pages_are_written_once(const Append& append) {
+  if (append.cache.page_table.host == nullptr) return;
+  std::vector<std::pair<std::int64_t, std::int64_t>> slots;  // Page and token.
+  for (std::int64_t entry = 0; entry < append.batch.size; ++entry) {
+    const EntryLengths lengths = append.batch.lengths_of(entry);
+    for (std::int64_t token = 0; token < lengths.q_length; ++token) {
+      const Axes slot = append.cache.index_of(entry, 0, lengths.past() + token);
+      slots.emplace_back(slot[entry_axis], slot[token_axis]);
+    }
+  }
+  std::ranges::sort(slots);
+  if (const auto twice = std::ranges::adjacent_find(slots); twice != slots.end()) {
+    fail(FOVEAL_ERROR_INVALID_ARGUMENT, "page_table sends two new rows to slot {} of page {}",
+         twice->second, twice->first);
   }
 }
 
@@ -73,7 +95,6 @@ void check_entry(const Append& append, std::int64_t entry) {
   require(!rotary.cos || rotary.positions || keys <= rotary.table_length(),
           "entry {} reaches position {}, and the rotary tables have {} rows", entry, keys - 1,
           rotary.table_length());
-  check_positions(append, entry, rows);
   check_pages(append.cache, entry, keys - rows, keys);
 }
 
@@ -84,8 +105,10 @@ void read_positions(const Given& given, const Tensor& rows, Append& append) {
   append.rotary = read_rotary(given.rotary, rows, append.batch);
   append.status = read_status(given.status);
   append.q.works_in_place = append.q_out.works_in_place = true;
-  for (std::int64_t entry = 0; append.batch.is_on_host() && entry < append.batch.size; ++entry)
-    check_entry(append, entry);
+  check_positions(append.rotary, append.batch);
+  if (!append.batch.is_on_host()) return;
+  for (std::int64_t entry = 0; entry < append.batch.size; ++entry) check_entry(append, entry);
+  check_pages_are_written_once(append);
 }
 
 void read_keys_and_values(const foveal_append& given, Append& append) {

@@ -5,7 +5,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "core/buffer.hpp"
 #include "core/explanation.hpp"
@@ -24,6 +26,16 @@ struct DeviceInfo {
 struct Scratch {
   std::shared_ptr<Buffer> buffer;
   std::int64_t offset_bytes = 0;
+};
+
+// Between two buffers, or within one if no byte is both read and written.
+struct Copy {
+  struct Region {
+    std::uint64_t source_offset_bytes, destination_offset_bytes, size_bytes;
+  };
+  const Buffer* source;
+  Buffer* destination;
+  std::vector<Region> regions;
 };
 
 class Binding {
@@ -60,6 +72,8 @@ class Device {
   virtual ~Device() = default;
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   [[nodiscard]] virtual std::shared_ptr<Buffer> create_buffer(std::uint64_t size_bytes) = 0;
+  // One after another, and all or none unless the device is lost.
+  virtual void copy(std::span<const Copy> copies) = 0;
   [[nodiscard]] virtual std::unique_ptr<Recording> create_recording() = 0;
   [[nodiscard]] virtual std::unique_ptr<Prepared> prepare(const Operation& signature,
                                                           Coverage coverage) = 0;

@@ -7,12 +7,6 @@
 
 namespace foveal::core {
 
-struct CopyRegion {
-  std::uint64_t source_offset_bytes = 0;
-  std::uint64_t destination_offset_bytes = 0;
-  std::uint64_t size_bytes = 0;
-};
-
 // Memory on a device. Its start is aligned to at least 16 bytes.
 class Buffer {
  public:
@@ -21,8 +15,6 @@ class Buffer {
   // The caller has checked the range.
   virtual void write(std::uint64_t offset_bytes, std::span<const std::byte> source) = 0;
   virtual void read(std::uint64_t offset_bytes, std::span<std::byte> destination) const = 0;
-  // From a buffer of the same device, which may be this one if no byte is both read and written.
-  virtual void copy_from(const Buffer& source, std::span<const CopyRegion> regions) = 0;
 };
 
 }  // namespace foveal::core

@@ -35,8 +35,11 @@ void check_outputs_stand_alone(const Operation& operation) {
   for (const Tensor* output : tensors) {
     if (output->access == Access::read) continue;
     for (const Tensor* other : tensors) {
+      // An input in host memory has been copied before any output is written.
+      if (other->host != nullptr && other->access == Access::read) continue;
       require(other == output || is_replacing(*output, *other) || !overlap(*output, *other),
-              "{} overlaps {} in their buffer", output->name, other->name);
+              "{} overlaps {} in {}", output->name, other->name,
+              output->buffer ? "their buffer" : "memory");
     }
   }
 }

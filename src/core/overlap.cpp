@@ -28,12 +28,21 @@ bool adds_up(Steps::const_iterator step, std::int64_t reach, std::int64_t distan
   return false;
 }
 
+ByteRange absolute_span(const Tensor& tensor) {
+  const auto start = tensor.buffer ? 0 : reinterpret_cast<std::intptr_t>(tensor.host);
+  return {start + tensor.span().begin, start + tensor.span().end};
+}
+
 }  // namespace
 
 // They meet if steps up from a's first byte and steps down from b's last can close the distance.
 bool overlap(const Tensor& a, const Tensor& b) {
-  if (!a.buffer || a.buffer != b.buffer || a.is_empty() || b.is_empty()) return false;
-  if (a.span().end <= b.span().begin || b.span().end <= a.span().begin) return false;
+  const bool share_memory =
+      a.buffer ? a.buffer == b.buffer : a.host != nullptr && b.host != nullptr;
+  if (!share_memory || a.is_empty() || b.is_empty()) return false;
+  const ByteRange in_a = absolute_span(a);
+  const ByteRange in_b = absolute_span(b);
+  if (in_a.end <= in_b.begin || in_b.end <= in_a.begin) return false;
   Steps steps;
   std::int64_t reach = 0;
   for (const Tensor* tensor : {&a, &b}) {
@@ -45,7 +54,7 @@ bool overlap(const Tensor& a, const Tensor& b) {
     reach += tensor->span().end - tensor->span().begin - 1;
   }
   int tries_left = 100'000;
-  return adds_up(steps.begin(), reach, b.span().end - 1 - a.span().begin, tries_left);
+  return adds_up(steps.begin(), reach, in_b.end - 1 - in_a.begin, tries_left);
 }
 
 }  // namespace foveal::core

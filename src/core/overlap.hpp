@@ -4,7 +4,7 @@
 
 namespace foveal::core {
 
-// Whether two views have a byte of a buffer in common. Views that interleave, as packed rows do,
+// Whether two views have a byte in common. Views that interleave, as packed rows do,
 // have not. The search is exact for slices and transposes; on contrived strides it gives up and
 // says no.
 bool overlap(const Tensor& a, const Tensor& b);

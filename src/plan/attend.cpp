@@ -54,7 +54,8 @@ struct Partials {
 // Their last axis is the split, and their elements are whole rows.
 // `scratch` moves past them.
 Partials place_partials(const core::Attend& call, const Stage& stage, core::Scratch& scratch) {
-  const core::Axes shape{stage.entries, call.q_heads(), stage.tokens, stage.splits};
+  core::Axes shape = stage.partial_rows;
+  shape.back() = stage.splits;
   const auto place = [&](const char* name, std::int64_t row_floats) {
     core::Tensor tensor{.name = name,
                         .access = core::Access::write,

@@ -19,6 +19,8 @@ std::int64_t tiles_for(std::int64_t tokens, const Kernel& kernel, const core::At
   return divide_up(tokens * attend.group_size(), tile_rows(kernel));
 }
 
+bool has_only_short_entries(const Stage& stage) { return (stage.flags & SKIPS_LONG_ENTRIES) != 0; }
+
 // With no splits yet.
 Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_t skips) {
   const core::Batch& batch = attend.batch;
@@ -35,6 +37,11 @@ Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_
     stage.flags |= HAS_PACKED_GRID;
     stage.row_tiles = batch.tokens * attend.group_size() / tile_rows(kernel) + batch.size;
     stage.entries = 1;
+  }
+  stage.partial_rows = {stage.entries, attend.q_heads(), stage.tokens, 1};
+  if (batch.is_packed() && batch.tokens <= stage.entries * stage.tokens) {
+    stage.flags |= HAS_PACKED_PARTIALS;
+    stage.partial_rows = {1, attend.q_heads(), batch.tokens, 1};
   }
   if (attend.batch_invariant) stage.min_split_keys = invariant_min_split_keys;
   if (attend.tuning.key_splits != 0) stage.min_split_keys = 1;
@@ -78,7 +85,7 @@ void split_invariantly(Stage& stage, const core::Attend& attend, std::int64_t ke
 // Of the tiles in the grid, those that a typical call keeps busy. In a packed batch that is one
 // with no empty entry, and with one token in each short one.
 std::int64_t busy_tiles(const Stage& stage, const core::Attend& attend) {
-  const std::int64_t tokens = stage.flags == SKIPS_LONG_ENTRIES ? 1 : stage.tokens;
+  const std::int64_t tokens = has_only_short_entries(stage) ? 1 : stage.tokens;
   return stage.entries * tiles_for(tokens, *stage.kernel, attend);
 }
 
@@ -95,7 +102,7 @@ void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, boo
 }
 
 std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
-  const std::int64_t rows = stage.entries * stage.tokens * signature.q_heads();
+  const std::int64_t rows = stage.partial_rows[0] * stage.partial_rows[1] * stage.partial_rows[2];
   const std::int64_t keys = signature.cache.capacity();
   if (signature.tuning.key_splits != 0 || signature.batch_invariant) {
     split_keys(stage, signature, keys, true);
@@ -105,7 +112,7 @@ std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
   const std::int64_t splits =
       std::min(filling_splits(stage, signature, 1), worthwhile_splits(stage, keys));
   std::int64_t rows_per_busy_tile = stage.tokens * signature.group_size();
-  if (stage.flags != SKIPS_LONG_ENTRIES)
+  if (!has_only_short_entries(stage))
     rows_per_busy_tile = std::min(rows_per_busy_tile, tile_rows(*stage.kernel));
   return splits > 1
              ? std::min(rows * splits, stage.kernel->resident_workgroups * rows_per_busy_tile)

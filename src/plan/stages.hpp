@@ -21,7 +21,7 @@ std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_ro
 // One kernel's part of a call.
 struct Stage {
   const Kernel* kernel = nullptr;
-  std::uint32_t flags = 0;     // Which entries it skips, and whether its grid is packed.
+  std::uint32_t flags = 0;     // Which entries it skips, and what of it is packed.
   std::int64_t entries = 0;    // Of its grid: one, if that is packed,
   std::int64_t tokens = 0;     // and their tokens.
   std::int64_t row_tiles = 0;  // Likewise.
@@ -29,6 +29,7 @@ struct Stage {
   std::int64_t joined_splits = 1;  // The number that sets the order in which they are added.
   std::int64_t split_keys = 0;     // The most that one split can get.
   std::uint32_t min_split_keys = 0;
+  core::Axes partial_rows{};  // [entry, head, token, 1]
 };
 
 std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call);

@@ -64,7 +64,8 @@ Constants operation_constants(const core::Attend& attend) {
           .v_vectorized = to_flag(attend.cache.v.is_vectorized()),
           .modifies_scores = to_flag(attend.modifies_scores()),
           .cache_slots = slots_of(attend.cache),
-          .is_ragged = to_flag(is_ragged(attend))};
+          .is_ragged = to_flag(is_ragged(attend)),
+          .page_tile_vectors = 1};
 }
 
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend, Vendor vendor) {

@@ -111,7 +111,8 @@ void KVCache::append(foveal_append step) {
   check_left_to_the_cache({&step.k_cache, &step.v_cache, &step.k_scales, &step.v_scales,
                            &step.page_table, &step.kv_lengths},
                           step.ring);
-  require(!is_given(step.status), "a KVCache turns faults into errors, so append takes no status");
+  require(step.rotary.positions.buffer == nullptr,
+          "a KVCache needs rotary.positions in host memory");
   require(is_given(step.v), "v is missing");
   const core::Batch batch = read_host_batch("k", step.k, step.q_lengths, step.q_starts);
   const std::int64_t most_keys = is_ring() ? core::max_length : options_.capacity;
@@ -140,15 +141,13 @@ void KVCache::append(foveal_append step) {
   step.v_scales = v_scales_.view(options_.capacity);
   step.kv_lengths = host_view(totals);
   step.ring = is_ring();
-  core::Operation call = core::validate(&step.operation);
-  // Even a run that fails may have overwritten slots, though none in the window.
+  run(*device_, core::validate(&step.operation));
   for (std::size_t entry = 0; entry < totals.size(); ++entry) {
     oldest_[entry] =
         std::max(oldest_[entry], totals[entry] - static_cast<std::int32_t>(options_.capacity));
   }
-  run(*device_, std::move(call));
   lengths_ = std::move(totals);
-  if (!batch.q_lengths && !batch.is_packed()) counts.clear();
+  if (!batch.is_packed() && std::ranges::min(counts) == batch.tokens) counts.clear();
   last_counts_ = std::move(counts);
 }
 
@@ -171,8 +170,6 @@ void KVCache::describe_to(foveal_attend& call) {
   call.k_scales = k_scales_.view(slots);
   call.v_scales = v_scales_.view(slots);
   call.kv_lengths = host_view(lengths_);
-  if (!is_given(call.q_lengths) && !is_given(call.q_starts) && !last_counts_.empty())
-    call.q_lengths = host_view(last_counts_);
   if (!is_ring()) return;
   require(call.window <= options_.window, "window is {}, but the cache was made for {}",
           call.window, options_.window);
@@ -190,7 +187,14 @@ void KVCache::check_window_is_intact(std::size_t entry, std::int64_t first_query
 
 void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary) {
   describe_to(call);
-  const core::Batch batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
+  core::Batch batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
+  if (!batch.q_lengths && !batch.is_packed() && !last_counts_.empty()) {
+    require(std::ranges::max(last_counts_) <= batch.tokens,
+            "q has {} tokens, but the last append gave an entry {}; pass q_lengths", batch.tokens,
+            std::ranges::max(last_counts_));
+    call.q_lengths = host_view(last_counts_);
+    batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
+  }
   for (std::size_t entry = 0; is_ring() && entry < lengths_.size(); ++entry) {
     const std::int64_t queries = batch.lengths_of(static_cast<std::int64_t>(entry)).q_length;
     if (queries > 0) check_window_is_intact(entry, lengths_[entry] - queries, call.window);
@@ -232,7 +236,6 @@ void KVCache::truncate(std::span<const std::int32_t> lengths) {
     lengths_[entry] = lengths[entry];
     oldest_[entry] = std::min(oldest_[entry], lengths[entry]);
   }
-  last_counts_.clear();
 }
 
 void KVCache::reorder(std::span<const std::int32_t> entries) {
@@ -255,7 +258,9 @@ void KVCache::reorder(std::span<const std::int32_t> entries) {
   std::array numbers{picked(lengths_, entries), picked(oldest_, entries),
                      picked(last_counts_, entries)};
 
-  for (Store* store : stores) store->reorder(entries, filled, *spare);
+  std::vector<core::Copy> copies;
+  for (const Store* store : stores) store->plan_reordering(entries, filled, *spare, copies);
+  device_->copy(copies);
   lengths_ = std::move(numbers[0]);
   oldest_ = std::move(numbers[1]);
   last_counts_ = std::move(numbers[2]);

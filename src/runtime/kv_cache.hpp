@@ -41,7 +41,7 @@ class KVCache {
   Store k_, v_, k_scales_, v_scales_;
   std::vector<std::int32_t> lengths_;
   std::vector<std::int32_t> oldest_;       // The first position that a ring still holds.
-  std::vector<std::int32_t> last_counts_;  // Of the last append's rows; empty if it gave none.
+  std::vector<std::int32_t> last_counts_;  // Of the last append's rows; empty if it had no padding.
 };
 
 }  // namespace foveal::runtime

@@ -36,8 +36,9 @@ foveal_tensor Store::view(std::int64_t slots) {
   return tensor;
 }
 
-void Store::reorder(std::span<const std::int32_t> sources,
-                    std::span<const std::int64_t> filled_slots, core::Buffer& spare) {
+void Store::plan_reordering(std::span<const std::int32_t> sources,
+                            std::span<const std::int64_t> filled_slots, core::Buffer& spare,
+                            std::vector<core::Copy>& copies) const {
   if (!buffer_.object) return;
   // Where an entry's heads lie in a buffer.
   struct Place {
@@ -50,17 +51,17 @@ void Store::reorder(std::span<const std::int32_t> sources,
   const auto filled_bytes = [&](std::size_t entry) {
     return static_cast<std::uint64_t>(filled_slots[entry]) * row_bytes();
   };
-  const auto add = [&](std::vector<core::CopyRegion>& regions, std::size_t entry, Place from,
-                       Place to) {
+  const auto add = [&](core::Copy& copy, std::size_t entry, Place from, Place to) {
     for (std::uint64_t head = 0; std::cmp_less(head, shape_[head_axis]); ++head) {
-      regions.push_back({from.start_bytes + head * from.head_bytes,
-                         to.start_bytes + head * to.head_bytes, filled_bytes(entry)});
+      copy.regions.push_back({from.start_bytes + head * from.head_bytes,
+                              to.start_bytes + head * to.head_bytes, filled_bytes(entry)});
     }
   };
 
-  std::vector<core::CopyRegion> saved;
-  std::vector<core::CopyRegion> moved;
-  std::vector<core::CopyRegion> restored;
+  core::Buffer* own = buffer_.object.get();
+  core::Copy saved{own, &spare};
+  core::Copy moved{own, own};
+  core::Copy restored{&spare, own};
   std::map<std::size_t, Place> in_spare;
   std::uint64_t spare_bytes = 0;
   for (const std::size_t entry : displaced_entries(sources)) {
@@ -76,9 +77,7 @@ void Store::reorder(std::span<const std::int32_t> sources,
       add(moved, source, stored(source), stored(entry));
     }
   }
-  spare.copy_from(*buffer_.object, saved);
-  buffer_.object->copy_from(*buffer_.object, moved);
-  buffer_.object->copy_from(spare, restored);
+  copies.insert(copies.end(), {saved, moved, restored});
 }
 
 core::Tensor Store::download(std::vector<std::byte>& bytes) const {

@@ -21,9 +21,11 @@ class Store {
   [[nodiscard]] foveal_tensor view(std::int64_t slots);
   // What the first slots of one entry take.
   [[nodiscard]] std::uint64_t entry_bytes(std::int64_t slots) const;
-  // Entry b gets the filled slots of entry sources[b]. `spare` holds those that would be lost.
-  void reorder(std::span<const std::int32_t> sources, std::span<const std::int64_t> filled_slots,
-               core::Buffer& spare);
+  // Adds the copies that give entry b the filled slots of entry sources[b]. Those that would be
+  // lost pass through `spare`.
+  void plan_reordering(std::span<const std::int32_t> sources,
+                       std::span<const std::int64_t> filled_slots, core::Buffer& spare,
+                       std::vector<core::Copy>& copies) const;
   // A copy in `bytes`, which the result views.
   [[nodiscard]] core::Tensor download(std::vector<std::byte>& bytes) const;
 

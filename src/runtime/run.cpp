@@ -32,6 +32,7 @@ class Staged {
   Staged(core::Device& device, Tensor& tensor) : original_(tensor), twin_(device_layout(tensor)) {
     twin_.buffer = device.create_buffer(size_bytes());
     tensor = twin_;
+    if (original_.access != core::Access::read) result_.resize(size_bytes());
     if (original_.access == core::Access::write) return;
     if (original_.strides == twin_.strides) {
       twin_.buffer->write(0, {original_.host_address({}), size_bytes()});
@@ -43,9 +44,7 @@ class Staged {
   }
 
   void download() {
-    if (original_.access == core::Access::read) return;
-    result_.resize(size_bytes());
-    twin_.buffer->read(0, result_);
+    if (original_.access != core::Access::read) twin_.buffer->read(0, result_);
   }
 
   // Cannot fail, so the caller gets all outputs or none.

@@ -29,15 +29,4 @@ void Buffer::read(std::uint64_t offset_bytes, std::span<std::byte> destination) 
                      [&] { context_->staging.download(handle_, offset_bytes, destination); });
 }
 
-void Buffer::copy_from(const core::Buffer& source, std::span<const core::CopyRegion> regions) {
-  std::vector<vk::BufferCopy> copies;
-  for (const auto& [source_offset, destination_offset, size] : regions) {
-    if (size != 0) copies.push_back({source_offset, destination_offset, size});
-  }
-  if (copies.empty()) return;
-  translating_errors("copy between buffers", [&] {
-    context_->staging.copy_on_device(dynamic_cast<const Buffer&>(source).handle_, handle_, copies);
-  });
-}
-
 }  // namespace foveal::vulkan

@@ -16,9 +16,9 @@ class Buffer final : public core::Buffer {
   [[nodiscard]] std::uint64_t size_bytes() const override { return size_bytes_; }
   void write(std::uint64_t offset_bytes, std::span<const std::byte> source) override;
   void read(std::uint64_t offset_bytes, std::span<std::byte> destination) const override;
-  void copy_from(const core::Buffer& source, std::span<const core::CopyRegion> regions) override;
 
   [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] vk::Buffer handle() const { return handle_; }
   [[nodiscard]] vk::DeviceAddress address() const { return address_; }
 
  private:

@@ -6,17 +6,13 @@ namespace foveal::vulkan {
 namespace {
 
 vk::raii::Device create_device(const vk::raii::PhysicalDevice& physical_device, Features features) {
-  const FeatureRequest request(physical_device, features);
   const float priority = 1;
   const vk::DeviceQueueCreateInfo queue{.queueFamilyIndex = choose_queue_family(physical_device),
                                         .queueCount = 1,
                                         .pQueuePriorities = &priority};
-  return physical_device.createDevice(
-      {.pNext = &request.chain(),
-       .queueCreateInfoCount = 1,
-       .pQueueCreateInfos = &queue,
-       .enabledExtensionCount = static_cast<std::uint32_t>(request.extensions().size()),
-       .ppEnabledExtensionNames = request.extensions().data()});
+  vk::DeviceCreateInfo create{.queueCreateInfoCount = 1, .pQueueCreateInfos = &queue};
+  const FeatureRequest request(physical_device, features, create);
+  return physical_device.createDevice(create);
 }
 
 Queue::Submit own_submit(const vk::raii::Device& device, std::uint32_t family) {

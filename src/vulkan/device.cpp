@@ -5,6 +5,7 @@
 
 #include "vulkan/buffer.hpp"
 #include "vulkan/errors.hpp"
+#include "vulkan/physical_device.hpp"
 #include "vulkan/probe.hpp"
 #include "vulkan/recording.hpp"
 
@@ -34,6 +35,21 @@ class Prepared final : public core::Prepared {
   PipelinesByRole pipelines_;
 };
 
+void record_copy(const vk::raii::CommandBuffer& commands, const core::Copy& copy) {
+  std::vector<vk::BufferCopy> regions;
+  for (const auto& [source_offset, destination_offset, size] : copy.regions) {
+    if (size != 0) regions.push_back({source_offset, destination_offset, size});
+  }
+  if (regions.empty()) return;
+  commands.copyBuffer(dynamic_cast<const Buffer&>(*copy.source).handle(),
+                      dynamic_cast<const Buffer&>(*copy.destination).handle(), regions);
+  using Access = vk::AccessFlagBits;
+  const vk::PipelineStageFlags stage = vk::PipelineStageFlagBits::eTransfer;
+  const vk::MemoryBarrier barrier{.srcAccessMask = Access::eTransferWrite,
+                                  .dstAccessMask = Access::eTransferRead | Access::eTransferWrite};
+  commands.pipelineBarrier(stage, stage, {}, barrier, {}, {});
+}
+
 }  // namespace
 
 Device::Device(std::shared_ptr<Context> context, core::DeviceInfo info,
@@ -47,6 +63,16 @@ Device::Device(std::shared_ptr<Context> context, core::DeviceInfo info,
 
 std::shared_ptr<core::Buffer> Device::create_buffer(std::uint64_t size_bytes) {
   return std::make_shared<Buffer>(context_, size_bytes);
+}
+
+void Device::copy(std::span<const core::Copy> copies) {
+  translating_errors("copy between buffers", [&] {
+    Submission submission(context_->queue);
+    submission.record([&](const vk::raii::CommandBuffer& commands) {
+      for (const core::Copy& next : copies) record_copy(commands, next);
+    });
+    submission.run();
+  });
 }
 
 std::unique_ptr<core::Recording> Device::create_recording() {

@@ -16,6 +16,7 @@ class Device final : public core::Device {
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return context_; }
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
+  void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
   std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
                                           core::Coverage coverage) override;

@@ -6,26 +6,12 @@
 #include "vulkan/binding.hpp"
 #include "vulkan/buffer.hpp"
 #include "vulkan/device.hpp"
-#include "vulkan/enabled_features.hpp"
 #include "vulkan/errors.hpp"
 
 namespace foveal::vulkan {
 namespace {
 
 using core::require;
-
-class Wishes : public foveal_vulkan_wishes {
- public:
-  Wishes(const vk::raii::PhysicalDevice& device, Features wanted)
-      : foveal_vulkan_wishes{}, request_(device, wanted) {
-    features = &static_cast<const VkPhysicalDeviceFeatures2&>(request_.chain());
-    extensions = request_.extensions().data();
-    extension_count = static_cast<std::uint32_t>(request_.extensions().size());
-  }
-
- private:
-  FeatureRequest request_;
-};
 
 struct HostGpu {
   std::unique_ptr<Instance> instance;
@@ -56,18 +42,15 @@ void check_host(const foveal_vulkan_host& host, const vk::raii::PhysicalDevice& 
 
 }  // namespace
 
-const foveal_vulkan_wishes* list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
-                                        VkInstance instance, VkPhysicalDevice physical_device) {
+std::shared_ptr<const void> add_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                       VkInstance instance, VkPhysicalDevice physical_device,
+                                       VkDeviceCreateInfo& create) {
   return translating_errors("ask for the device's features", [&] {
     const HostGpu gpu = borrow_gpu(get_instance_proc_addr, instance, physical_device);
     Features wanted = supported_features(gpu.device);
     wanted.pipeline_statistics = false;  // Only the command line reads them.
-    return new Wishes(gpu.device, wanted);
+    return std::make_shared<FeatureRequest>(gpu.device, wanted, create);
   });
-}
-
-void release_wishes(const foveal_vulkan_wishes* wishes) {
-  delete static_cast<const Wishes*>(wishes);
 }
 
 std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
@@ -77,10 +60,8 @@ std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
   return translating_errors("adopt the device", [&] {
     HostGpu gpu = borrow_gpu(host.get_instance_proc_addr, host.instance, host.physical_device);
     check_host(host, gpu.device);
-    vk::DeviceCreateInfo created;
-    created = *host.device_create_info;
-    const Features features =
-        without_disabled(enabled_features(created, supported_features(gpu.device)), options);
+    const Features features = without_disabled(
+        enabled_features(*host.device_create_info, supported_features(gpu.device)), options);
     core::DeviceInfo info = describe(gpu.device, "vulkan:adopted");
     auto context =
         std::make_shared<Context>(std::move(gpu.instance), std::move(gpu.device), features, &host);

@@ -10,9 +10,10 @@
 
 namespace foveal::vulkan {
 
-const foveal_vulkan_wishes* list_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
-                                        VkInstance instance, VkPhysicalDevice physical_device);
-void release_wishes(const foveal_vulkan_wishes* wishes);
+// Returns the memory that `create` now points into.
+std::shared_ptr<const void> add_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
+                                       VkInstance instance, VkPhysicalDevice physical_device,
+                                       VkDeviceCreateInfo& create);
 
 std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
                                            const foveal_device_options& options);

@@ -1,124 +1,162 @@
 #include "vulkan/features.hpp"
 
 #include <algorithm>
-#include <set>
-#include <string>
+#include <array>
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "core/error.hpp"
+#include "vulkan/physical_device.hpp"
 
 namespace foveal::vulkan {
 namespace {
 
-using Extensions = std::set<std::string, std::less<>>;
+// A VkBool32 in a struct of features.
+struct Place {
+  VkStructureType type;
+  std::size_t struct_bytes;
+  std::size_t offset_bytes;
+};
 
-Extensions extensions_of(const vk::raii::PhysicalDevice& device) {
-  Extensions names;
-  for (const vk::ExtensionProperties& extension : device.enumerateDeviceExtensionProperties()) {
-    names.emplace(extension.extensionName.data());
+// A feature can be set in a struct of its own, or in that of the Vulkan version that took it in.
+struct Switch {
+  bool Features::* group;  // Null for what every kernel needs.
+  Place own;
+  std::optional<Place> in_version;
+  const char* extension = nullptr;
+};
+
+#define PLACE(Struct, member)                                                        \
+  Place {                                                                            \
+    static_cast<VkStructureType>(vk::PhysicalDevice##Struct::structureType),         \
+        sizeof(VkPhysicalDevice##Struct), offsetof(VkPhysicalDevice##Struct, member) \
   }
-  return names;
+#define PLACES(Own, Version, member) PLACE(Own, member), PLACE(Version##Features, member)
+
+constexpr bool Features::* matrices = &Features::matrices;
+constexpr Switch addresses{nullptr,
+                           PLACES(BufferDeviceAddressFeatures, Vulkan12, bufferDeviceAddress)};
+constexpr Switch memory_model{matrices,
+                              PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModel)};
+constexpr Switch device_scope{
+    matrices, PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModelDeviceScope)};
+
+constexpr auto switches = std::to_array<Switch>({
+    addresses,
+    {&Features::int64, PLACE(Features2, features.shaderInt64)},
+    {matrices, PLACE(Features2, features.shaderInt16)},
+    {matrices, PLACES(16BitStorageFeatures, Vulkan11, storageBuffer16BitAccess)},
+    {matrices, PLACES(ShaderFloat16Int8Features, Vulkan12, shaderFloat16)},
+    memory_model,
+    device_scope,
+    {matrices, PLACES(SubgroupSizeControlFeatures, Vulkan13, subgroupSizeControl),
+     VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME},
+    {matrices, PLACES(SubgroupSizeControlFeatures, Vulkan13, computeFullSubgroups),
+     VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME},
+    {matrices,
+     PLACE(CooperativeMatrixFeaturesKHR, cooperativeMatrix),
+     {},
+     VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME},
+    {&Features::bf16_matrices,
+     PLACE(ShaderBfloat16FeaturesKHR, shaderBFloat16Type),
+     {},
+     VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME},
+    {&Features::bf16_matrices,
+     PLACE(ShaderBfloat16FeaturesKHR, shaderBFloat16CooperativeMatrix),
+     {},
+     VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME},
+    {&Features::pipeline_statistics,
+     PLACE(PipelineExecutablePropertiesFeaturesKHR, pipelineExecutableInfo),
+     {},
+     VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME},
+});
+#undef PLACES
+#undef PLACE
+
+// Vulkan 1.0's features may stand outside the chain.
+bool is_basic(const Place& place) {
+  return place.type == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2;
 }
 
-template <class Struct>
-Struct features_of(const vk::raii::PhysicalDevice& device) {
-  return device.getFeatures2<vk::PhysicalDeviceFeatures2, Struct>().template get<Struct>();
+VkBool32* flag_at(const void* structure, std::size_t offset_bytes) {
+  // NOLINTNEXTLINE(*-const-cast): a chain is declared const, and one that is added to is not.
+  return reinterpret_cast<VkBool32*>(static_cast<std::byte*>(const_cast<void*>(structure)) +
+                                     offset_bytes);
 }
 
-template <class Struct>
-Struct properties_of(const vk::raii::PhysicalDevice& device) {
-  return device.getProperties2<vk::PhysicalDeviceProperties2, Struct>().template get<Struct>();
-}
-
-bool all_true(std::initializer_list<vk::Bool32> flags) {
-  return std::ranges::find(flags, vk::False) == flags.end();
-}
-
-bool has_matrices(const vk::raii::PhysicalDevice& device, const Extensions& extensions) {
-  if (!extensions.contains(vk::KHRCooperativeMatrixExtensionName) ||
-      !extensions.contains(vk::EXTSubgroupSizeControlExtensionName)) {
-    return false;
+// Null if no struct for it is there.
+VkBool32* find_flag(const VkDeviceCreateInfo& create, const Switch& feature) {
+  if (is_basic(feature.own) && create.pEnabledFeatures != nullptr) {
+    return flag_at(create.pEnabledFeatures,
+                   feature.own.offset_bytes - offsetof(VkPhysicalDeviceFeatures2, features));
   }
-  const auto core = features_of<vk::PhysicalDeviceVulkan12Features>(device);
-  const auto sizes = features_of<vk::PhysicalDeviceSubgroupSizeControlFeatures>(device);
-  const auto subgroups = properties_of<vk::PhysicalDeviceSubgroupProperties>(device);
-  const auto stages = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device)
-                          .requiredSubgroupSizeStages;
-  return all_true(
-             {features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>(device).cooperativeMatrix,
-              core.shaderFloat16, core.vulkanMemoryModel, core.vulkanMemoryModelDeviceScope,
-              sizes.subgroupSizeControl, sizes.computeFullSubgroups,
-              device.getFeatures().shaderInt16,
-              features_of<vk::PhysicalDeviceVulkan11Features>(device).storageBuffer16BitAccess}) &&
-         (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
-         (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eBallot) &&
-         (stages & vk::ShaderStageFlagBits::eCompute);
+  for (const auto* link = static_cast<const VkBaseInStructure*>(create.pNext); link != nullptr;
+       link = link->pNext) {
+    for (const Place& place : {feature.own, feature.in_version.value_or(feature.own)}) {
+      if (link->sType == place.type) return flag_at(link, place.offset_bytes);
+    }
+  }
+  return nullptr;
 }
 
-bool has_bf16_matrices(const vk::raii::PhysicalDevice& device, const Extensions& extensions) {
-  if (!extensions.contains(vk::KHRShaderBfloat16ExtensionName)) return false;
-  const auto bf16 = features_of<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>(device);
-  return all_true({bf16.shaderBFloat16Type, bf16.shaderBFloat16CooperativeMatrix});
+std::vector<std::uint64_t> empty_struct(const Place& place, const void* next) {
+  std::vector<std::uint64_t> memory((place.struct_bytes + 7) / 8);
+  new (memory.data()) VkBaseInStructure{place.type, static_cast<const VkBaseInStructure*>(next)};
+  return memory;
 }
 
-plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
-  if (properties.deviceType == vk::PhysicalDeviceType::eCpu) return plan::Vendor::software;
-  switch (properties.vendorID) {
-    case 0x10de: return plan::Vendor::nvidia;
-    case 0x1002: return plan::Vendor::amd;
-    case 0x8086: return plan::Vendor::intel;
-    case 0x106b: return plan::Vendor::apple;
-    case 0x13b5: return plan::Vendor::arm;
-    case 0x5143: return plan::Vendor::qualcomm;
-    default: return plan::Vendor::other;
-  }
+bool is_offered(const vk::raii::PhysicalDevice& device, const Switch& feature) {
+  std::vector<std::uint64_t> own = empty_struct(feature.own, nullptr);
+  VkPhysicalDeviceFeatures2 head{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2,
+                                 .pNext = is_basic(feature.own) ? nullptr : own.data()};
+  device.getDispatcher()->vkGetPhysicalDeviceFeatures2(*device, &head);
+  return *find_flag({.pNext = &head}, feature) == VK_TRUE;
 }
 
-// Core Vulkan does not say, so without a vendor's extension this is a guess from the kind of
-// device.
-std::uint32_t count_cores(const vk::raii::PhysicalDevice& device) {
-  const Extensions extensions = extensions_of(device);
-  if (extensions.contains(vk::NVShaderSmBuiltinsExtensionName)) {
-    return properties_of<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(device).shaderSMCount;
-  }
-  if (extensions.contains(vk::AMDShaderCoreProperties2ExtensionName)) {
-    return properties_of<vk::PhysicalDeviceShaderCoreProperties2AMD>(device).activeComputeUnitCount;
-  }
-  if (extensions.contains(vk::ARMShaderCoreBuiltinsExtensionName)) {
-    return properties_of<vk::PhysicalDeviceShaderCoreBuiltinsPropertiesARM>(device).shaderCoreCount;
-  }
-  return device.getProperties().deviceType == vk::PhysicalDeviceType::eDiscreteGpu ? 32 : 8;
+bool contains(std::span<const char* const> names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
 }
 
-std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice& device,
-                                                 vk::ComponentTypeKHR operands) {
-  const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
-  const std::vector<vk::CooperativeMatrixPropertiesKHR> shapes =
-      device.getCooperativeMatrixPropertiesKHR();
-  for (const plan::MatrixUnit& unit :
-       {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
-    const auto matches = [&](const vk::CooperativeMatrixPropertiesKHR& shape) {
-      return shape.MSize == unit.rows && shape.NSize == unit.columns &&
-             shape.KSize == unit.columns && shape.AType == operands && shape.BType == operands &&
-             shape.CType == vk::ComponentTypeKHR::eFloat32 &&
-             shape.ResultType == vk::ComponentTypeKHR::eFloat32 &&
-             shape.scope == vk::ScopeKHR::eSubgroup;
-    };
-    const bool has_width = sizes.minSubgroupSize <= unit.subgroup_size() &&
-                           unit.subgroup_size() <= sizes.maxSubgroupSize;
-    if (has_width && std::ranges::any_of(shapes, matches)) return unit;
+bool is_enabled(const VkDeviceCreateInfo& created, const Switch& feature) {
+  const VkBool32* flag = find_flag(created, feature);
+  const bool needs_extension = feature.extension != nullptr && !feature.in_version;
+  return flag != nullptr && *flag == VK_TRUE &&
+         (!needs_extension ||
+          contains({created.ppEnabledExtensionNames, created.enabledExtensionCount},
+                   feature.extension));
+}
+
+template <class Test>
+Features groups_where(Features features, Test holds) {
+  for (const Switch& feature : switches) {
+    if (feature.group != nullptr && !holds(feature)) features.*feature.group = false;
   }
-  return std::nullopt;
+  features.matrices = features.matrices && features.int64;
+  features.bf16_matrices = features.bf16_matrices && features.matrices;
+  return features;
 }
 
 }  // namespace
 
 Features supported_features(const vk::raii::PhysicalDevice& device) {
   const Extensions extensions = extensions_of(device);
-  Features features;
-  features.int64 = device.getFeatures().shaderInt64 == vk::True;
-  features.matrices = features.int64 && has_matrices(device, extensions);
-  features.bf16_matrices = features.matrices && has_bf16_matrices(device, extensions);
-  features.pipeline_statistics =
-      extensions.contains(vk::KHRPipelineExecutablePropertiesExtensionName);
-  return features;
+  return groups_where({true, has_usable_subgroups(device), true, true}, [&](const Switch& feature) {
+    return (feature.extension == nullptr || extensions.contains(feature.extension)) &&
+           is_offered(device, feature);
+  });
+}
+
+Features enabled_features(const VkDeviceCreateInfo& created, Features supported) {
+  if (!is_enabled(created, addresses))
+    core::fail(FOVEAL_ERROR_UNSUPPORTED, "it was made without bufferDeviceAddress");
+  if (is_enabled(created, memory_model) && !is_enabled(created, device_scope)) {
+    core::fail(FOVEAL_ERROR_UNSUPPORTED,
+               "with vulkanMemoryModel, atomics need vulkanMemoryModelDeviceScope too");
+  }
+  return groups_where(supported,
+                      [&](const Switch& feature) { return is_enabled(created, feature); });
 }
 
 // All are left off, so that the validation layer proves that the other kernels do without them.
@@ -127,67 +165,39 @@ Features without_disabled(Features features, const foveal_device_options& option
   return {.pipeline_statistics = features.pipeline_statistics};
 }
 
-FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features features) {
-  auto& core = chain_.get<vk::PhysicalDeviceVulkan12Features>();
-  core.bufferDeviceAddress = vk::True;
+FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features features,
+                               VkDeviceCreateInfo& create)
+    : extensions_(create.ppEnabledExtensionNames,
+                  create.ppEnabledExtensionNames + create.enabledExtensionCount) {
+  VkDeviceCreateInfo amended = create;
+  if (create.pEnabledFeatures != nullptr) {
+    basic_ = *create.pEnabledFeatures;
+    amended.pEnabledFeatures = &basic_;
+  }
+  std::vector<VkBool32*> flags;
+  const auto add = [&](const Switch& feature) {
+    if (find_flag(amended, feature) == nullptr)
+      amended.pNext = structs_.emplace_back(empty_struct(feature.own, amended.pNext)).data();
+    flags.push_back(find_flag(amended, feature));
+    if (feature.extension != nullptr) add_extension(feature.extension);
+  };
+  for (const Switch& feature : switches) {
+    if (feature.group == nullptr || features.*feature.group) add(feature);
+  }
+  if (is_enabled(create, memory_model) && is_offered(device, device_scope)) add(device_scope);
   // Vulkan demands this one wherever it is offered.
   constexpr const char* portability_subset = "VK_KHR_portability_subset";
-  if (extensions_of(device).contains(portability_subset)) extensions_.push_back(portability_subset);
+  if (extensions_of(device).contains(portability_subset)) add_extension(portability_subset);
 
-  if (features.int64) chain_.get().features.shaderInt64 = vk::True;
-  if (features.matrices) {
-    extensions_.insert(extensions_.end(), {vk::KHRCooperativeMatrixExtensionName,
-                                           vk::EXTSubgroupSizeControlExtensionName});
-    auto& sizes = chain_.get<vk::PhysicalDeviceSubgroupSizeControlFeatures>();
-    chain_.get<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>().cooperativeMatrix = vk::True;
-    core.shaderFloat16 = core.vulkanMemoryModel = core.vulkanMemoryModelDeviceScope = vk::True;
-    sizes.subgroupSizeControl = sizes.computeFullSubgroups = vk::True;
-    chain_.get().features.shaderInt16 = vk::True;
-    chain_.get<vk::PhysicalDeviceVulkan11Features>().storageBuffer16BitAccess = vk::True;
-  } else {
-    chain_.unlink<vk::PhysicalDeviceCooperativeMatrixFeaturesKHR>();
-    chain_.unlink<vk::PhysicalDeviceSubgroupSizeControlFeatures>();
-  }
-  if (features.bf16_matrices) {
-    extensions_.push_back(vk::KHRShaderBfloat16ExtensionName);
-    auto& bf16 = chain_.get<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>();
-    bf16.shaderBFloat16Type = bf16.shaderBFloat16CooperativeMatrix = vk::True;
-  } else {
-    chain_.unlink<vk::PhysicalDeviceShaderBfloat16FeaturesKHR>();
-  }
-  if (features.pipeline_statistics) {
-    extensions_.push_back(vk::KHRPipelineExecutablePropertiesExtensionName);
-    chain_.get<vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>().pipelineExecutableInfo =
-        vk::True;
-  } else {
-    chain_.unlink<vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>();
-  }
+  // Nothing fails from here on, so the caller's structs are changed wholly or not at all.
+  for (VkBool32* flag : flags) *flag = VK_TRUE;
+  amended.enabledExtensionCount = static_cast<std::uint32_t>(extensions_.size());
+  amended.ppEnabledExtensionNames = extensions_.data();
+  create = amended;
 }
 
-// The largest allocation is only what a driver promises. It may give more, up to the largest
-// buffer.
-std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device) {
-  return extensions_of(device).contains(vk::KHRMaintenance4ExtensionName)
-             ? properties_of<vk::PhysicalDeviceMaintenance4Properties>(device).maxBufferSize
-             : properties_of<vk::PhysicalDeviceMaintenance3Properties>(device)
-                   .maxMemoryAllocationSize;
-}
-
-plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features) {
-  const vk::PhysicalDeviceProperties properties = device.getProperties();
-  const vk::PhysicalDeviceLimits& limits = properties.limits;
-  plan::Capabilities capabilities{
-      .vendor = vendor_of(properties),
-      .core_count = count_cores(device),
-      .max_workgroup_threads =
-          std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
-      .max_shared_bytes = limits.maxComputeSharedMemorySize,
-      .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount)};
-  if (features.matrices)
-    capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
-  if (features.bf16_matrices)
-    capabilities.bf16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eBfloat16);
-  return capabilities;
+void FeatureRequest::add_extension(const char* name) {
+  if (!contains(extensions_, name)) extensions_.push_back(name);
 }
 
 }  // namespace foveal::vulkan

@@ -1,9 +1,10 @@
 // What Foveal asks of a device, and what it can do with what it got.
 #pragma once
 
+#include <cstdint>
+#include <list>
 #include <vector>
 
-#include "plan/capabilities.hpp"
 #include "vulkan/api.hpp"
 
 namespace foveal::vulkan {
@@ -18,31 +19,26 @@ struct Features {
 
 Features supported_features(const vk::raii::PhysicalDevice& device);
 
+// Those of `supported` that a host made its device with. Refuses a device that no kernel can use.
+Features enabled_features(const VkDeviceCreateInfo& created, Features supported);
+
 Features without_disabled(Features features, const foveal_device_options& options);
 
-// The part of a VkDeviceCreateInfo that enables them. It points into itself, so it stays in place.
+// Adds features and their extensions to a VkDeviceCreateInfo, which then points into this object.
+// A feature is set in place if the chain has a struct for it, as Vulkan allows only one.
 class FeatureRequest {
  public:
-  FeatureRequest(const vk::raii::PhysicalDevice& device, Features features);
+  FeatureRequest(const vk::raii::PhysicalDevice& device, Features features,
+                 VkDeviceCreateInfo& create);
   FeatureRequest(const FeatureRequest&) = delete;
   FeatureRequest& operator=(const FeatureRequest&) = delete;
 
-  [[nodiscard]] const vk::PhysicalDeviceFeatures2& chain() const { return chain_.get(); }
-  [[nodiscard]] const std::vector<const char*>& extensions() const { return extensions_; }
-
  private:
-  vk::StructureChain<
-      vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan11Features,
-      vk::PhysicalDeviceVulkan12Features, vk::PhysicalDeviceCooperativeMatrixFeaturesKHR,
-      vk::PhysicalDeviceSubgroupSizeControlFeatures, vk::PhysicalDeviceShaderBfloat16FeaturesKHR,
-      vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR>
-      chain_;
+  void add_extension(const char* name);
+
+  std::list<std::vector<std::uint64_t>> structs_;
   std::vector<const char*> extensions_;
+  VkPhysicalDeviceFeatures basic_{};
 };
-
-std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device);
-
-// Without the lane layouts, which have to be measured.
-plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features);
 
 }  // namespace foveal::vulkan

@@ -5,7 +5,7 @@
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "vulkan/errors.hpp"
-#include "vulkan/features.hpp"
+#include "vulkan/physical_device.hpp"
 
 namespace foveal::vulkan {
 namespace {

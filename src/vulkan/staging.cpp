@@ -14,10 +14,9 @@ const Allocation& Staging::area() {
   return area_ ? *area_ : area_.emplace(allocator_, MemoryUse::staging, piece_bytes);
 }
 
-void Staging::copy(vk::Buffer source, vk::Buffer destination,
-                   vk::ArrayProxy<const vk::BufferCopy> regions) {
+void Staging::copy(vk::Buffer source, vk::Buffer destination, const vk::BufferCopy& region) {
   submission_.record([&](const vk::raii::CommandBuffer& commands) {
-    commands.copyBuffer(source, destination, regions);
+    commands.copyBuffer(source, destination, region);
   });
   submission_.run();
 }
@@ -28,8 +27,7 @@ void Staging::upload(std::span<const std::byte> source, vk::Buffer destination,
   for (std::size_t done = 0; done < source.size(); done += piece_bytes) {
     const std::size_t size = std::min(piece_bytes, source.size() - done);
     std::memcpy(area().mapped(), &source[done], size);
-    copy(area().buffer(), destination,
-         vk::BufferCopy{.dstOffset = offset_bytes + done, .size = size});
+    copy(area().buffer(), destination, {.dstOffset = offset_bytes + done, .size = size});
   }
 }
 
@@ -38,15 +36,9 @@ void Staging::download(vk::Buffer source, std::uint64_t offset_bytes,
   const std::scoped_lock lock(mutex_);
   for (std::size_t done = 0; done < destination.size(); done += piece_bytes) {
     const std::size_t size = std::min(piece_bytes, destination.size() - done);
-    copy(source, area().buffer(), vk::BufferCopy{.srcOffset = offset_bytes + done, .size = size});
+    copy(source, area().buffer(), {.srcOffset = offset_bytes + done, .size = size});
     std::memcpy(&destination[done], area().mapped(), size);
   }
-}
-
-void Staging::copy_on_device(vk::Buffer source, vk::Buffer destination,
-                             std::span<const vk::BufferCopy> regions) {
-  const std::scoped_lock lock(mutex_);
-  copy(source, destination, regions);
 }
 
 }  // namespace foveal::vulkan

@@ -19,13 +19,10 @@ class Staging {
   void upload(std::span<const std::byte> source, vk::Buffer destination,
               std::uint64_t offset_bytes);
   void download(vk::Buffer source, std::uint64_t offset_bytes, std::span<std::byte> destination);
-  void copy_on_device(vk::Buffer source, vk::Buffer destination,
-                      std::span<const vk::BufferCopy> regions);
 
  private:
   const Allocation& area();
-  void copy(vk::Buffer source, vk::Buffer destination,
-            vk::ArrayProxy<const vk::BufferCopy> regions);
+  void copy(vk::Buffer source, vk::Buffer destination, const vk::BufferCopy& region);
 
   const Allocator& allocator_;
   std::mutex mutex_;

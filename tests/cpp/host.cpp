@@ -24,7 +24,7 @@ constexpr float priority = 1;
 
 }  // namespace
 
-Host::Host(const void* features) {
+Host::Host(const VkDeviceCreateInfo& own, bool grants_wishes) : created_(own) {
   engine_find_gpu(&vulkan, "VK_LAYER_KHRONOS_validation", VK_EXT_DEBUG_UTILS_EXTENSION_NAME);
   const VkDebugUtilsMessengerCreateInfoEXT listener{
       .sType = VK_STRUCTURE_TYPE_DEBUG_UTILS_MESSENGER_CREATE_INFO_EXT,
@@ -36,18 +36,17 @@ Host::Host(const void* features) {
       vulkan.instance, "vkCreateDebugUtilsMessengerEXT")(vulkan.instance, &listener, nullptr,
                                                          &messenger_));
 
-  detail::check(
-      foveal_vulkan_list_wishes(vkGetInstanceProcAddr, vulkan.instance, vulkan.gpu, &wishes_));
   queue_ = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
             .queueFamilyIndex = vulkan.queue_family,
             .queueCount = 1,
             .pQueuePriorities = &priority};
-  created_ = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-              .pNext = features != nullptr ? features : wishes_->features,
-              .queueCreateInfoCount = 1,
-              .pQueueCreateInfos = &queue_,
-              .enabledExtensionCount = features != nullptr ? 0 : wishes_->extension_count,
-              .ppEnabledExtensionNames = wishes_->extensions};
+  created_.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO;
+  created_.queueCreateInfoCount = 1;
+  created_.pQueueCreateInfos = &queue_;
+  if (grants_wishes) {
+    detail::check(foveal_vulkan_add_wishes(vkGetInstanceProcAddr, vulkan.instance, vulkan.gpu,
+                                           &created_, &wishes_));
+  }
   engine_create_device(&vulkan, &created_);
   handles = {.struct_size = sizeof handles,
              .get_instance_proc_addr = spying_get_instance_proc_addr,

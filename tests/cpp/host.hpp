@@ -14,8 +14,8 @@ namespace foveal::tests {
 
 class Host {
  public:
-  // Without `features` it enables what Foveal wishes for.
-  explicit Host(const void* features = nullptr);
+  // `own` has the features and extensions that the engine wants for itself.
+  explicit Host(const VkDeviceCreateInfo& own = {}, bool grants_wishes = true);
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host();
@@ -34,7 +34,7 @@ class Host {
   static VkResult submit(void* self, const VkSubmitInfo* submission, VkFence fence);
 
   VkDebugUtilsMessengerEXT messenger_ = VK_NULL_HANDLE;
-  const foveal_vulkan_wishes* wishes_ = nullptr;
+  foveal_vulkan_wishes* wishes_ = nullptr;
   VkDeviceQueueCreateInfo queue_{};
   VkDeviceCreateInfo created_{};
 };

@@ -158,20 +158,40 @@ TEST(Embedding, GetsTheKernelsOfADeviceOfItsOwn) {
   }
 }
 
+TEST(Embedding, WishesJoinTheHostsOwnFeatures) {
+  VkPhysicalDeviceVulkan13Features newer{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES, .synchronization2 = VK_TRUE};
+  VkPhysicalDeviceVulkan12Features older{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
+      .pNext = &newer,
+      .timelineSemaphore = VK_TRUE};
+  static constexpr VkPhysicalDeviceFeatures basic{.robustBufferAccess = VK_TRUE};
+  const char* extension = VK_KHR_PUSH_DESCRIPTOR_EXTENSION_NAME;
+  const Host host({.pNext = &older,
+                   .enabledExtensionCount = 1,
+                   .ppEnabledExtensionNames = &extension,
+                   .pEnabledFeatures = &basic});
+  const VkDeviceCreateInfo& created = *host.handles.device_create_info;
+  EXPECT_TRUE(older.bufferDeviceAddress && older.timelineSemaphore);
+  EXPECT_TRUE(created.pEnabledFeatures->robustBufferAccess);
+  EXPECT_STREQ(created.ppEnabledExtensionNames[0], extension);
+  EXPECT_EQ(host.adopt().explain(signature({})), device().explain(signature({})));
+  EXPECT_EQ(small_call(host.adopt()), 2);
+}
+
 TEST(Embedding, UsesNoMoreThanTheHostEnabled) {
   const VkPhysicalDeviceBufferDeviceAddressFeatures addresses{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES,
       .bufferDeviceAddress = VK_TRUE};
-  const Host host(&addresses);
+  const Host host({.pNext = &addresses}, false);
   const Device adopted = host.adopt();
   EXPECT_TRUE(adopted.explain(signature({})).starts_with("decode_tiled"));
   EXPECT_EQ(small_call(adopted), 2);
 }
 
 TEST(Embedding, RefusesWhatItCannotUse) {
-  const VkPhysicalDeviceFeatures2 nothing{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
   EXPECT_TRUE(fails_with("without bufferDeviceAddress",
-                         [&] { static_cast<void>(Host(&nothing).adopt()); }));
+                         [&] { static_cast<void>(Host({}, false).adopt()); }));
 
   Host host;
   const Device adopted = host.adopt();
@@ -262,6 +282,27 @@ TEST(Watchdog, ALostDeviceIsAnErrorAndANewOneWorks) {
     EXPECT_EQ(host.submissions, 0);
   }
   EXPECT_EQ(small_call(Host().adopt()), 2);
+}
+
+TEST(Embedding, ACacheSurvivesAFailedSubmission) {
+  Host host;
+  KVCache cache(host.adopt(),
+                {.batch = 2, .kv_heads = 1, .capacity = 2, .head_dim = 1, .window = 1});
+  const std::vector<float> rows{1, 2, 3, 4};
+  const Append step{.k = tensor(rows.data(), {2, 1, 2, 1}), .v = tensor(rows.data(), {2, 1, 2, 1})};
+  cache.append(step);
+  host.submit_failure = VK_ERROR_OUT_OF_HOST_MEMORY;
+  EXPECT_EQ(status_of([&] { cache.append(step); }), FOVEAL_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(status_of([&] { cache.reorder({1, 0}); }), FOVEAL_ERROR_OUT_OF_MEMORY);
+  host.submit_failure = VK_SUCCESS;
+  host.submissions = 0;
+  cache.reorder({1, 0});
+  EXPECT_EQ(host.submissions, 1);  // So it cannot stop halfway.
+  std::vector<float> k(4);
+  std::vector<float> v(4);
+  cache.read(tensor(k.data(), {2, 1, 2, 1}), tensor(v.data(), {2, 1, 2, 1}));
+  EXPECT_EQ(k, (std::vector<float>{3, 4, 1, 2}));
+  EXPECT_EQ(v, k);
 }
 
 TEST(Embedding, ExhaustedMemoryIsAnErrorThatPasses) {

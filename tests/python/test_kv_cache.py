@@ -74,6 +74,7 @@ def test_attend_takes_its_query_lengths_from_the_last_append():
     cache.append(k, v, new_lengths=[6, 2])
     lengths = {"kv_lengths": [6, 2], "q_lengths": [6, 2], "causal": True}
     assert_attention(cache.attend(q, causal=True), q, k, v, **lengths)
+    cache.truncate(cache.lengths)
     cache.reorder([1, 0])
     assert_attention(cache.attend(q[::-1], causal=True)[::-1], q, k, v, **lengths)
 
@@ -116,7 +117,7 @@ def test_a_refused_call_changes_nothing():
     for words, call in {
         "entry 1 has 5 keys, and 5 more would pass the capacity of 8": lambda: cache.append(k, v),
         "entry 1 reaches position 6": lambda: cache.append(k, v, new_lengths=[1, 2], rotary=short),
-        "outside the rotary tables": lambda: cache.append(k, v, new_lengths=[1, 1], rotary=far),
+        "rotary.positions is 6": lambda: cache.append(k, v, new_lengths=[1, 1], rotary=far),
         r"new_lengths\[0\] is 6": lambda: cache.append(k, v, new_lengths=[6, 0]),
         "k has 1 entries, but the cache has a batch of 2": lambda: cache.append(k[:1], v[:1]),
         "v has the shape": lambda: cache.append(k, v[..., :8], new_lengths=[1, 1]),
@@ -126,6 +127,7 @@ def test_a_refused_call_changes_nothing():
         "must be a list of integers": lambda: cache.truncate([0.5, 0]),
         r"entries\[1\] is -1": lambda: cache.reorder([1, -1]),
         "the cache's to fill in": lambda: cache.attend(q, kv_lengths=[1, 1]),
+        "q has 1 tokens, but the last append gave an entry 5": lambda: cache.attend(q[:, :, :1]),
         "rotary needs positions": lambda: cache.attend(q, query_offset=0, rotary=short),
     }.items():
         with pytest.raises(ValueError, match=words):
@@ -141,6 +143,15 @@ def test_a_ring_refuses_to_use_what_it_has_overwritten():
         cache.append(k, v)
     with pytest.raises(ValueError, match="takes 4 tokens at a time, not 5"):
         cache.append(*random_qkv(lengths=(5, 5))[1:])
+    before = cache.read()
+    positions = foveal.Tensor(np.full((2, 4), 99, np.int32))
+    with pytest.raises(ValueError, match="is 99 for token 0"):
+        cache.append(k, v, rotary=foveal.Rotary(*rotary_tables(9, 8), positions=positions))
+    np.testing.assert_array_equal(cache.read(), before)
+    with pytest.raises(ValueError, match="a cache with a window is causal"):
+        cache.attend(q, causal=False)
+    with pytest.raises(TypeError, match="no option 'windw'"):
+        cache.attend(q, windw=3)
     with pytest.raises(ValueError, match="window is 6, but the cache was made for 5"):
         cache.attend(q, window=6)
     with pytest.raises(ValueError, match=r"keys from 11 on, but the ring .* before 12"):

@@ -106,6 +106,21 @@ def test_attention_names_what_is_wrong_with_a_cache(words, arguments, options):
         foveal.attention(*arguments, **options)
 
 
+def test_two_outputs_may_not_share_host_memory():
+    cache = K.copy()
+    with pytest.raises(ValueError, match="k_cache overlaps v_cache"):
+        foveal.append(K, V, cache, cache)
+    np.testing.assert_array_equal(cache, K)
+
+
+def test_a_bad_length_on_the_device_leaves_rows_in_place_alone():
+    x, rotary = foveal.Tensor(Q), foveal.Rotary(*rotary_tables(9, 8))
+    for name in ("kv_lengths", "q_lengths"):
+        with pytest.raises(ValueError, match=f"{name} holds"):
+            foveal.norm_rotary(x, rotary=rotary, out=x, **{name: foveal.Tensor(np.int32([-1, -1]))})
+        np.testing.assert_array_equal(x.numpy(), Q)
+
+
 def test_bad_numbers_on_the_device_are_errors_too():
     def on_device(numbers):
         return foveal.Tensor(np.array(numbers, np.int32))
@@ -123,6 +138,15 @@ def test_bad_numbers_on_the_device_are_errors_too():
         (r"kv_lengths\[1\] is 17, outside the range 0 to 16", {"kv_lengths": [4, 17]}),
         ("must count the entry's 4 new rows", {"kv_lengths": [4, 3]}),
         (r"page_table\[1, 0\] is -1", {"slots": foveal.Paged([[0], [-1]])}),
+        ("two new rows to slot 0 of page 1", {"slots": foveal.Paged([[1], [1]])}),
+        ("one for each of 4 tokens", {"rotary": foveal.Rotary(*rotary_tables(9, 8), False, [[5], [7]])}),
+        (
+            "is 9 for token 3",
+            {
+                "rotary": foveal.Rotary(*rotary_tables(9, 8), False, [0, 1, 2, 9]),
+                "kv_lengths": foveal.Tensor(np.array([4, 4], np.int32)),
+            },
+        ),
         ("turns 66 channels", {"rotary": foveal.Rotary(*rotary_tables(9, 33))}),
         ("the rotary tables have 3 rows", {"rotary": foveal.Rotary(*rotary_tables(3, 8))}),
         (

@@ -97,8 +97,9 @@ const uint HAS_Q_STARTS = 2048;
 const uint SKIPS_SHORT_ENTRIES = 4096;
 const uint SKIPS_LONG_ENTRIES = 8192;
 const uint HAS_PACKED_GRID = 16384;  // It runs along the packed tokens, not over the entries.
-const uint HAS_ROTARY_POSITIONS = 32768;
-const uint IS_INTERLEAVED = 65536;
+const uint HAS_PACKED_PARTIALS = 32768;
+const uint HAS_ROTARY_POSITIONS = 65536;
+const uint IS_INTERLEAVED = 131072;
 
 struct AttendOptions {
   uint flags;

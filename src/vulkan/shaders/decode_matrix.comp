@@ -259,6 +259,5 @@ void main() {
     accumulate_values();
     if (is_valid(next_tile(walk, tile))) fetch_values(head, next_tile(walk, tile));
   }
-  store_rows(work, row);
-  report_bad_pages();
+  if (!finish_if_misled(work)) store_rows(work, row);
 }

@@ -181,6 +181,5 @@ void main() {
     accumulate_values(head, tile);
     barrier();
   }
-  store_rows(work);
-  report_bad_pages();
+  if (!finish_if_misled(work)) store_rows(work);
 }

@@ -23,7 +23,6 @@ const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREAD
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
 shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key]
-shared uint page_tile[4 * PAGE_TILE_VECTORS];  // Of this tile's keys, and of the next tile's.
 
 RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
@@ -49,6 +48,7 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return TileChunk(index / row_chunks, index % row_chunks, exists);
 }
 
+// page_tile has the pages of this tile's keys, and of the next tile's.
 uint page_place(KeyTile tile, uint key_in_tile) {
   return tile.first_key / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
 }
@@ -198,6 +198,5 @@ void main() {
     update_softmax();
     accumulate_values();
   }
-  store_rows(work, row);
-  report_bad_pages();
+  if (!finish_if_misled(work)) store_rows(work, row);
 }

@@ -206,6 +206,5 @@ void main() {
     update_softmax();
     accumulate_values(head, tile);
   }
-  store_rows(work);
-  report_bad_pages();
+  if (!finish_if_misled(work)) store_rows(work);
 }

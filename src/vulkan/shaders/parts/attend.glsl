@@ -6,6 +6,19 @@
 #include "score.glsl"
 #include "epilogue.glsl"
 
+void store_empty_split(Work work) {
+  for (uint row = gl_LocalInvocationIndex; row < TILE_ROWS; row += WORKGROUP_THREADS)
+    end_partial_row(find_row(work, row), work.split, NO_KEYS, true);
+}
+
+// What stood in for a bad page may be another user's text, so the workgroup's sums are dropped.
+bool finish_if_misled(Work work) {
+  if (!any_thread_met_bad_page()) return false;
+  report(FAULT_PAGE);
+  if (call.sizes.key_splits.value > 1) store_empty_split(work);
+  return true;
+}
+
 // Much of a ragged grid has no rows, and much of one made for a longer cache has no keys. This does
 // what little such a workgroup has to.
 bool finish_if_idle(Work work, KeyWalk walk) {
@@ -13,7 +26,6 @@ bool finish_if_idle(Work work, KeyWalk walk) {
   uint stored_rows = (stored.first + stored.count) * call.sizes.group_size.value;
   if (IS_RAGGED != 0 && (stored.count == 0 || work.first_row >= stored_rows)) return true;
   if (is_valid(first_tile(walk)) || call.sizes.key_splits.value == 1) return false;
-  for (uint row = gl_LocalInvocationIndex; row < TILE_ROWS; row += WORKGROUP_THREADS)
-    end_partial_row(find_row(work, row), work.split, NO_KEYS, true);
+  store_empty_split(work);
   return true;
 }

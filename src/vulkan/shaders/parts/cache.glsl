@@ -19,7 +19,10 @@ CacheHead find_cache_head(Work work) {
                    cache_head_address(call.v_scales, entry, head));
 }
 
-// Reported at the end, which keeps a branch out of the loop.
+// A kernel may stage pages here. At the end it holds the workgroup's verdict on them.
+shared uint page_tile[4 * PAGE_TILE_VECTORS];
+
+// The first page stands in for a bad one, which keeps a branch out of the loop.
 bool has_met_bad_page = false;
 
 uint checked_page(uint page) {
@@ -27,8 +30,18 @@ uint checked_page(uint page) {
   return is_in_pool(page) ? page : 0;
 }
 
-void report_bad_pages() {
-  if (has_met_bad_page) report(FAULT_PAGE);
+bool any_thread_met_bad_page() {
+  if (!IS_PAGED) return false;
+  barrier();
+  if (gl_LocalInvocationIndex == 0) page_tile[0] = 0;
+  barrier();
+  if (has_met_bad_page) atomicOr(page_tile[0], 1u);
+  barrier();
+#ifdef HAS_MATRICES
+  return subgroupBroadcastFirst(page_tile[0]) != 0;
+#else
+  return page_tile[0] != 0;
+#endif
 }
 
 // This waits for the page table. A kernel that cannot afford to looks its pages up earlier.

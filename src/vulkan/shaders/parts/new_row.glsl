@@ -18,11 +18,12 @@ bool holds(bool condition, uint fault) {
 }
 
 TokenSpan padded_span(uint entry) {
-  uint count = has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.batch.tokens;
-  return TokenSpan(0, holds(count <= call.batch.most_entry_tokens, FAULT_Q_LENGTH) ? count : 0);
+  return TokenSpan(
+      0, has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.batch.tokens);
 }
 
 bool place_row(inout NewRow row, TokenSpan span) {
+  if (!holds(span.count <= call.batch.most_entry_tokens, FAULT_Q_LENGTH)) return false;
   uint keys = has(HAS_KV_LENGTHS) ? uint(load_number(call.kv_lengths, row.entry)) : span.count;
   if (!holds(span.count <= keys && keys <= call.options.most_keys, FAULT_KV_LENGTH)) return false;
   uint position = keys - span.count + row.token - span.first;
@@ -48,6 +49,6 @@ NewRow find_new_row(uint entry, uint number, Divisor heads, bool has_threads) {
   if (has(HAS_Q_STARTS)) row.entry = entry_at(TOKEN_PLACES, row.token);
   TokenSpan span = has(HAS_Q_STARTS) ? packed_span(row.entry) : padded_span(row.entry);
   row.is_real = row.token - span.first < span.count && place_row(row, span);
-  row.is_padding = !row.is_real && !has(HAS_Q_STARTS);
+  row.is_padding = !has(HAS_Q_STARTS) && row.token >= span.count;
   return row;
 }

@@ -92,7 +92,7 @@ struct Row {
   uint entry;
   uint head;
   uint token;          // Always inside the tensors, so that loads need no test.
-  uint partial_token;  // Its place among the partial results, which lie as the grid does.
+  uint partial_token;  // Its place among the partial results.
   int position;        // Among the keys.
   int nearest_key;     // To that position.
   bool exists;         // False where a tile overhangs.
@@ -104,7 +104,7 @@ Row row_of(Entry entry, uint head, uint token) {
   int position = entry.query_offset + int(token);
   uint inside = min(token, max(entry.stored.first + entry.stored.count, 1) - 1);
   return Row(entry.index, head, entry.first_token + inside,
-             has_packed_grid() ? entry.first_token + inside : inside, position,
+             has(HAS_PACKED_PARTIALS) ? entry.first_token + inside : inside, position,
              max(min(position, int(entry.kv_length) - 1), 0),
              token - entry.stored.first < entry.stored.count, token >= entry.q_length);
 }

@@ -1,0 +1,109 @@
+#include "vulkan/physical_device.hpp"
+
+#include <algorithm>
+
+namespace foveal::vulkan {
+namespace {
+
+template <class Struct>
+Struct properties_of(const vk::raii::PhysicalDevice& device) {
+  return device.getProperties2<vk::PhysicalDeviceProperties2, Struct>().template get<Struct>();
+}
+
+plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
+  if (properties.deviceType == vk::PhysicalDeviceType::eCpu) return plan::Vendor::software;
+  switch (properties.vendorID) {
+    case 0x10de: return plan::Vendor::nvidia;
+    case 0x1002: return plan::Vendor::amd;
+    case 0x8086: return plan::Vendor::intel;
+    case 0x106b: return plan::Vendor::apple;
+    case 0x13b5: return plan::Vendor::arm;
+    case 0x5143: return plan::Vendor::qualcomm;
+    default: return plan::Vendor::other;
+  }
+}
+
+// Core Vulkan does not say, so without a vendor's extension this is a guess from the kind of
+// device.
+std::uint32_t count_cores(const vk::raii::PhysicalDevice& device) {
+  const Extensions extensions = extensions_of(device);
+  if (extensions.contains(vk::NVShaderSmBuiltinsExtensionName)) {
+    return properties_of<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(device).shaderSMCount;
+  }
+  if (extensions.contains(vk::AMDShaderCoreProperties2ExtensionName)) {
+    return properties_of<vk::PhysicalDeviceShaderCoreProperties2AMD>(device).activeComputeUnitCount;
+  }
+  if (extensions.contains(vk::ARMShaderCoreBuiltinsExtensionName)) {
+    return properties_of<vk::PhysicalDeviceShaderCoreBuiltinsPropertiesARM>(device).shaderCoreCount;
+  }
+  return device.getProperties().deviceType == vk::PhysicalDeviceType::eDiscreteGpu ? 32 : 8;
+}
+
+std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice& device,
+                                                 vk::ComponentTypeKHR operands) {
+  const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
+  const std::vector<vk::CooperativeMatrixPropertiesKHR> shapes =
+      device.getCooperativeMatrixPropertiesKHR();
+  for (const plan::MatrixUnit& unit :
+       {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
+    const auto matches = [&](const vk::CooperativeMatrixPropertiesKHR& shape) {
+      return shape.MSize == unit.rows && shape.NSize == unit.columns &&
+             shape.KSize == unit.columns && shape.AType == operands && shape.BType == operands &&
+             shape.CType == vk::ComponentTypeKHR::eFloat32 &&
+             shape.ResultType == vk::ComponentTypeKHR::eFloat32 &&
+             shape.scope == vk::ScopeKHR::eSubgroup;
+    };
+    const bool has_width = sizes.minSubgroupSize <= unit.subgroup_size() &&
+                           unit.subgroup_size() <= sizes.maxSubgroupSize;
+    if (has_width && std::ranges::any_of(shapes, matches)) return unit;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Extensions extensions_of(const vk::raii::PhysicalDevice& device) {
+  Extensions names;
+  for (const vk::ExtensionProperties& extension : device.enumerateDeviceExtensionProperties()) {
+    names.emplace(extension.extensionName.data());
+  }
+  return names;
+}
+
+bool has_usable_subgroups(const vk::raii::PhysicalDevice& device) {
+  if (!extensions_of(device).contains(vk::EXTSubgroupSizeControlExtensionName)) return false;
+  const auto subgroups = properties_of<vk::PhysicalDeviceSubgroupProperties>(device);
+  const auto stages = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device)
+                          .requiredSubgroupSizeStages;
+  return (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
+         (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eBallot) &&
+         (stages & vk::ShaderStageFlagBits::eCompute);
+}
+
+// The largest allocation is only what a driver promises. It may give more, up to the largest
+// buffer.
+std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device) {
+  return extensions_of(device).contains(vk::KHRMaintenance4ExtensionName)
+             ? properties_of<vk::PhysicalDeviceMaintenance4Properties>(device).maxBufferSize
+             : properties_of<vk::PhysicalDeviceMaintenance3Properties>(device)
+                   .maxMemoryAllocationSize;
+}
+
+plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features) {
+  const vk::PhysicalDeviceProperties properties = device.getProperties();
+  const vk::PhysicalDeviceLimits& limits = properties.limits;
+  plan::Capabilities capabilities{
+      .vendor = vendor_of(properties),
+      .core_count = count_cores(device),
+      .max_workgroup_threads =
+          std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+      .max_shared_bytes = limits.maxComputeSharedMemorySize,
+      .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount)};
+  if (features.matrices)
+    capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
+  if (features.bf16_matrices)
+    capabilities.bf16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eBfloat16);
+  return capabilities;
+}
+
+}  // namespace foveal::vulkan

@@ -1,0 +1,26 @@
+// What a physical device says of itself.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <set>
+#include <string>
+
+#include "plan/capabilities.hpp"
+#include "vulkan/features.hpp"
+
+namespace foveal::vulkan {
+
+using Extensions = std::set<std::string, std::less<>>;
+
+Extensions extensions_of(const vk::raii::PhysicalDevice& device);
+
+// Whether compute shaders get subgroups of a size that they ask for, with shuffles and ballots.
+bool has_usable_subgroups(const vk::raii::PhysicalDevice& device);
+
+std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device);
+
+// Without the lane layouts, which have to be measured.
+plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features);
+
+}  // namespace foveal::vulkan
