@@ -41,9 +41,13 @@ std::vector<foveal_kernel> every_kernel() {
 int check_device(const Common& common, const CheckArguments& arguments) {
   std::vector<check::Case> cases = check::all_cases(arguments.random_cases, arguments.seed);
   std::erase_if(cases, [&](const check::Case& one) {
-    return one.name.find(arguments.filter) == std::string::npos;
+    const auto matches = [&](const std::string& filter) {
+      return one.name.find(filter) != std::string::npos;
+    };
+    return !arguments.filters.empty() && std::ranges::none_of(arguments.filters, matches);
   });
-  core::require(!cases.empty(), "no case has {:?} in its name", arguments.filter);
+  core::require(!cases.empty(), "no case has {:?} in its name",
+                core::join(arguments.filters, " or "));
   const std::vector<foveal_kernel> kernels =
       arguments.kernels.empty() ? every_kernel() : arguments.kernels;
 

@@ -151,7 +151,10 @@ void add_plan(CLI::App& command, PlanArguments& arguments) {
 void add_check(CLI::App& command, CheckArguments& arguments) {
   add_choice(command, "--kernel", kernel_names(), onto(arguments.kernels),
              "Only this kernel; can be repeated");
-  command.add_option("--filter", arguments.filter, "Only the cases with this in their name");
+  command
+      .add_option("--filter", arguments.filters,
+                  "Only the cases with this in their name; can be repeated")
+      ->allow_extra_args(false);
   command.add_option("--random", arguments.random_cases, "The number of random cases")
       ->check(CLI::Range(0, 1'000'000))
       ->capture_default_str();

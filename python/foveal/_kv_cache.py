@@ -23,7 +23,7 @@ def _cache_dtype(dtype: Any) -> np.dtype[Any]:
         name = str(dtype).removeprefix("torch.")
     if name not in _DTYPE_NAMES:
         raise ValueError(f"dtype is {dtype!r}, but must be one of {', '.join(_DTYPE_NAMES)}")
-    return np.dtype(name)
+    return np.dtype(str(name))
 
 
 def _on_host(numbers: object) -> object:

@@ -78,7 +78,7 @@ class Text {
   Attend text_{}, rejected_{};
 };
 
-void steps_agree(Trial& trial, foveal_dtype dtype, const CacheKind& kind) {
+void steps_agree(foveal_dtype dtype, const CacheKind& kind, Trial& trial) {
   Text text(trial, dtype, kind);
   Attend whole = text.feed(Text::tokens, false);
   for (const auto& [step, rolls_back] : {std::pair(1, false), {19, false}, {4, true}}) {
@@ -273,12 +273,12 @@ std::vector<Case> cache_cases() {
       {"cache/page-sizes", page_sizes},
       {"cache/ring-far-on", ring_far_on},
   };
+  const std::vector<std::pair<std::string, CacheKind>> kinds{
+      {"plain", {}}, {"ring", {.is_ring = true}}, {"paged", {.page_size = 16}}};
   for (const foveal_dtype dtype : {f16, i8, bf16, f32}) {
-    for (const auto& [name, kind] : {std::pair("plain", CacheKind{}),
-                                     {"ring", {.is_ring = true}},
-                                     {"paged", {.page_size = 16}}}) {
+    for (const auto& [name, kind] : kinds) {
       cases.push_back({core::format("cache/steps-{}-{}", core::name_of(dtype), name),
-                       [dtype, kind](Trial& trial) { steps_agree(trial, dtype, kind); }});
+                       std::bind_front(steps_agree, dtype, kind)});
     }
   }
   return cases;

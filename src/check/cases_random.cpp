@@ -94,8 +94,7 @@ void random_step(Trial& trial) {
   sizes.batch = random.between(1, 6);
   sizes.kv_length += sizes.q_length;
   if (random.one_in(2)) sizes.dtype = i8;
-  CacheKind kind =
-      random.pick<CacheKind>({{}, {.is_ring = true}, {.page_size = 2}, {.page_size = 16}});
+  auto kind = random.pick<CacheKind>({{}, {.is_ring = true}, {.page_size = 2}, {.page_size = 16}});
   kind.layout = any_layout(random);
   const CacheTensors cache = random_cache(trial, sizes, kind);
 

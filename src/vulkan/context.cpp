@@ -46,7 +46,7 @@ Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chose
       device(host != nullptr ? vk::raii::Device(physical_device, host->device)
                              : create_device(physical_device, features)),
       device_loan(host != nullptr ? &device : nullptr),
-      allocator(instance->handle(), physical_device, device),
+      allocator(*instance, physical_device, device),
       pipelines(device, features.int64, host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE),
       parameters(device, allocator, pipelines.set_layout()),
       queue(queue_for(*this, host)),

@@ -18,6 +18,7 @@ class Instance {
   Instance(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance borrowed);
 
   [[nodiscard]] const vk::raii::Instance& handle() const { return instance_; }
+  [[nodiscard]] bool validates() const { return static_cast<bool>(*messenger_); }
   // Those that Foveal can use, best first.
   [[nodiscard]] std::vector<vk::raii::PhysicalDevice> usable_devices() const;
   // Throws what the validation layer has reported since the last call.

@@ -29,18 +29,13 @@ VmaAllocator create_allocator(const vk::raii::Instance& instance,
   return allocator;
 }
 
-std::uint64_t largest_allocation(const vk::raii::PhysicalDevice& device) {
-  const auto heaps = device.getMemoryProperties().memoryHeaps;
-  return std::min(largest_buffer(device), std::ranges::max(heaps, {}, &vk::MemoryHeap::size).size);
-}
-
 }  // namespace
 
-Allocator::Allocator(const vk::raii::Instance& instance,
-                     const vk::raii::PhysicalDevice& physical_device,
+Allocator::Allocator(const Instance& instance, const vk::raii::PhysicalDevice& physical_device,
                      const vk::raii::Device& device)
-    : handle_(create_allocator(instance, physical_device, device), vmaDestroyAllocator),
-      max_buffer_bytes_(largest_allocation(physical_device) / vector_bytes * vector_bytes) {}
+    : handle_(create_allocator(instance.handle(), physical_device, device), vmaDestroyAllocator),
+      max_buffer_bytes_(largest_buffer(physical_device, instance.validates()) / vector_bytes *
+                        vector_bytes) {}
 
 Allocation::Allocation(const Allocator& allocator, MemoryUse use, std::uint64_t size_bytes)
     : allocator_(allocator.handle()) {

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <memory>
 
-#include "vulkan/api.hpp"
+#include "vulkan/instance.hpp"
 
 namespace foveal::vulkan {
 
 class Allocator {
  public:
-  Allocator(const vk::raii::Instance& instance, const vk::raii::PhysicalDevice& physical_device,
+  Allocator(const Instance& instance, const vk::raii::PhysicalDevice& physical_device,
             const vk::raii::Device& device);
   [[nodiscard]] VmaAllocator handle() const { return handle_.get(); }
   [[nodiscard]] std::uint64_t max_buffer_bytes() const { return max_buffer_bytes_; }

@@ -80,13 +80,16 @@ bool has_usable_subgroups(const vk::raii::PhysicalDevice& device) {
          (stages & vk::ShaderStageFlagBits::eCompute);
 }
 
-// The largest allocation is only what a driver promises. It may give more, up to the largest
-// buffer.
-std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device) {
-  return extensions_of(device).contains(vk::KHRMaintenance4ExtensionName)
-             ? properties_of<vk::PhysicalDeviceMaintenance4Properties>(device).maxBufferSize
-             : properties_of<vk::PhysicalDeviceMaintenance3Properties>(device)
-                   .maxMemoryAllocationSize;
+std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device, bool is_validated) {
+  const auto heaps = device.getMemoryProperties().memoryHeaps;
+  const std::uint64_t promised =
+      properties_of<vk::PhysicalDeviceMaintenance3Properties>(device).maxMemoryAllocationSize;
+  const std::uint64_t allowed =
+      extensions_of(device).contains(vk::KHRMaintenance4ExtensionName)
+          ? properties_of<vk::PhysicalDeviceMaintenance4Properties>(device).maxBufferSize
+          : promised;
+  return std::min({is_validated ? promised : allowed, allowed,
+                   std::ranges::max(heaps, {}, &vk::MemoryHeap::size).size});
 }
 
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features) {

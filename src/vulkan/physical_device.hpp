@@ -18,7 +18,9 @@ Extensions extensions_of(const vk::raii::PhysicalDevice& device);
 // Whether compute shaders get subgroups of a size that they ask for, with shuffles and ballots.
 bool has_usable_subgroups(const vk::raii::PhysicalDevice& device);
 
-std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device);
+// A driver may give more than the largest allocation that it promises.
+// The validation layer objects to asking.
+std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device, bool is_validated);
 
 // Without the lane layouts, which have to be measured.
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features);

@@ -20,11 +20,16 @@ function(foveal_check_test name)
   endif()
 endfunction()
 
-foreach(kernel prefill_matrix prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
-  foveal_check_test(${kernel} --kernel ${kernel} --random 4 LANES 8)
-endforeach()
+# lavapipe takes seconds over each pipeline. So the quick tests run the list on the kernels that the
+# planner picks, in two parts for two cores, and only the options on each kernel in turn.
+foveal_check_test(faults --kernel auto --filter fault/ --filter merge/ LANES 8)
+foveal_check_test(others --kernel auto --random 2 --filter dtypes/ --filter strides/ --filter sizes/ --filter append/ --filter cache/
+  --filter batch/ --filter random/ LANES 8)
+foveal_check_test(options --filter option/ LANES 8)
 
-foveal_check_test(auto --kernel auto --random 0 LANES 8 LABEL wide)
+foreach(kernel prefill_matrix prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
+  foveal_check_test(${kernel} --kernel ${kernel} --random 0 LANES 8 LABEL wide)
+endforeach()
 foveal_check_test(subgroups-of-4 LANES 4 LABEL wide)
 foveal_check_test(subgroups-of-16 LANES 16 LABEL wide)
 foveal_check_test(least-device --kernel auto --kernel prefill_tiled --kernel decode_tiled

@@ -139,7 +139,10 @@ def test_bad_numbers_on_the_device_are_errors_too():
         ("must count the entry's 4 new rows", {"kv_lengths": [4, 3]}),
         (r"page_table\[1, 0\] is -1", {"slots": foveal.Paged([[0], [-1]])}),
         ("two new rows to slot 0 of page 1", {"slots": foveal.Paged([[1], [1]])}),
-        ("one for each of 4 tokens", {"rotary": foveal.Rotary(*rotary_tables(9, 8), False, [[5], [7]])}),
+        (
+            "one for each of 4 tokens",
+            {"rotary": foveal.Rotary(*rotary_tables(9, 8), False, [[5], [7]])},
+        ),
         (
             "is 9 for token 3",
             {
