@@ -43,7 +43,9 @@ Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_
     stage.flags |= HAS_PACKED_PARTIALS;
     stage.partial_rows = {1, attend.q_heads(), batch.tokens, 1};
   }
-  if (attend.batch_invariant) stage.min_split_keys = invariant_min_split_keys;
+  if (attend.batch_invariant)
+    stage.min_split_keys =
+        core::round_up(invariant_min_split_keys, kernel.pipeline.constants.tile_keys);
   if (attend.tuning.key_splits != 0) stage.min_split_keys = 1;
   return stage;
 }
@@ -98,6 +100,8 @@ void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, boo
     stage.splits = stage.joined_splits = std::min(
         filling_splits(stage, attend, busy_tiles(stage, attend)), worthwhile_splits(stage, keys));
   }
+  // Splits that are there anyway, in a grid made for a longer cache, are better used than idle.
+  if (!attend.batch_invariant) stage.min_split_keys = 1;
   stage.split_keys = divide_up(keys, stage.splits);
 }
 

@@ -64,6 +64,10 @@ Instance::Instance(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance 
 vk::Bool32 Instance::collect(vk::DebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
                              vk::DebugUtilsMessageTypeFlagsEXT /*types*/,
                              const vk::DebugUtilsMessengerCallbackDataEXT* data, void* instance) {
+  // A loader that is older than the driver draws this one, for functions that it does not know.
+  if (data->pMessageIdName != nullptr &&
+      std::string_view(data->pMessageIdName) == "WARNING-vkGetDeviceProcAddr-device")
+    return vk::False;
   auto& self = *static_cast<Instance*>(instance);
   const std::scoped_lock lock(self.messages_mutex_);
   self.messages_ += core::format("\n{}", data->pMessage);

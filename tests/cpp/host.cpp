@@ -11,7 +11,8 @@ VKAPI_ATTR VkBool32 VKAPI_CALL fail_the_test(VkDebugUtilsMessageSeverityFlagBits
                                              VkDebugUtilsMessageTypeFlagsEXT /*types*/,
                                              const VkDebugUtilsMessengerCallbackDataEXT* data,
                                              void* /*user_data*/) {
-  ADD_FAILURE() << data->pMessage;
+  // That one is about an old loader.
+  EXPECT_STREQ(data->pMessageIdName, "WARNING-vkGetDeviceProcAddr-device") << data->pMessage;
   return VK_FALSE;
 }
 

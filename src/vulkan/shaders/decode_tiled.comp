@@ -67,7 +67,7 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
-    if (!contains(visible_keys(work, find_row(work, row).position),
+    if (!contains(visible_keys(work, find_row(work, row).position, tile),
                   tile.first_key + gl_LocalInvocationIndex)) {
       scores[row] = MINUS_INFINITY;
     }

@@ -90,7 +90,7 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS) {
-    KeyRange visible = visible_keys(work, find_row(work, tile_row(row)).position);
+    KeyRange visible = visible_keys(work, find_row(work, tile_row(row)).position, tile);
     UNROLLED(key, THREAD_KEYS) {
       if (!contains(visible, tile.first_key + tile_key(own_column(), key))) {
         scores[row][key] = MINUS_INFINITY;

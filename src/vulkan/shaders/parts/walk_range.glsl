@@ -20,10 +20,13 @@ struct KeyWalk {
   KeyRange seen_by_all_rows;
 };
 
+// Less than a tile, so that a short walk reaches more of the splits.
+const uint SHARE_STEP = 16;
+
 // The shares come from the real length, so a grid made for a longer cache stays balanced.
 KeyRange share_of(KeyRange keys, uint split) {
   uint even_share = divide_up(keys.end - keys.begin, call.sizes.key_splits);
-  uint share = divide_up(max(even_share, call.options.min_split_keys), TILE_KEYS) * TILE_KEYS;
+  uint share = divide_up(max(even_share, call.options.min_split_keys), SHARE_STEP) * SHARE_STEP;
   uint begin = min(keys.begin + split * share, keys.end);
   return KeyRange(begin, min(begin + share, keys.end));
 }
@@ -35,7 +38,8 @@ KeyWalk plan_walk(Work work) {
   KeyRange first = visible_keys(work, work.entry.query_offset + int(first_token));
   KeyRange last = visible_keys(work, work.entry.query_offset + int(end_token) - 1);
   KeyRange keys = first_token < end_token ? KeyRange(first.begin, last.end) : KeyRange(0, 0);
-  return KeyWalk(share_of(keys, work.split), KeyRange(last.begin, first.end));
+  keys = share_of(keys, work.split);
+  return KeyWalk(keys, KeyRange(last.begin, min(first.end, keys.end)));
 }
 
 struct KeyTile {
@@ -53,6 +57,12 @@ KeyTile tile_at(KeyWalk walk, uint first_key) {
 KeyTile first_tile(KeyWalk walk) { return tile_at(walk, walk.keys.begin); }
 KeyTile next_tile(KeyWalk walk, KeyTile tile) { return tile_at(walk, tile.first_key + TILE_KEYS); }
 bool is_valid(KeyTile tile) { return tile.first_key < tile.walk_end; }
+
+// A tile may reach into the next split's share.
+KeyRange visible_keys(Work work, int position, KeyTile tile) {
+  KeyRange visible = visible_keys(work, position);
+  return KeyRange(min(visible.begin, tile.walk_end), min(visible.end, tile.walk_end));
+}
 
 // The key to read for a place in a tile. Past the walk's end the cache may hold NaN, so the last
 // key stands in, with a weight of zero. That also makes it safe to fetch one tile too many.
