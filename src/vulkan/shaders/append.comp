@@ -74,9 +74,18 @@ vec4 divided(vec4 dividends, float divisor) {
   return quotients + fma(-quotients, vec4(divisor), dividends) / divisor;
 }
 
+// In exact steps, because roundEven sends ties away from zero on lavapipe at some vector widths.
+ivec4 nearest_ties_to_even(vec4 values) {
+  ivec4 below = ivec4(abs(values));
+  vec4 fractions = abs(values) - vec4(below);
+  ivec4 raised =
+      mix(ivec4(greaterThan(fractions, vec4(0.5))), below & 1, equal(fractions, vec4(0.5)));
+  return ivec4(sign(values)) * (below + raised);
+}
+
 uint four_codes(vec4 values, float scale) {
   if (scale == 0) return 0;
-  ivec4 codes = ivec4(clamp(roundEven(divided(values, scale)), -127, 127));
+  ivec4 codes = nearest_ties_to_even(clamp(divided(values, scale), -127, 127));
   uvec4 bytes = (uvec4(codes) & 0xffu) << uvec4(0, 8, 16, 24);
   return bytes.x | bytes.y | bytes.z | bytes.w;
 }
