@@ -112,10 +112,9 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
     unit = available.value_or(unit);
     if (variant.needs == Needs::matrices) unit.lanes.reset();
     pipeline.subgroup_size = unit.subgroup_size();
-    // A software driver expands each matrix operation, and takes ten times as long over them
-    // unrolled.
-    pipeline.unrolls = capabilities.vendor != Vendor::software;
   }
+  // A software driver's compiler takes up to ten times as long over the loops unrolled.
+  pipeline.unrolls = capabilities.vendor != Vendor::software;
 
   Tunables tunables = starting_tunables(variant, signature, capabilities.vendor);
   for (;;) {

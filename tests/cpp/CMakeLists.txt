@@ -35,3 +35,6 @@ foveal_check_test(subgroups-of-16 --random 6 LANES 16 LABEL wide)
 foveal_check_test(least-device --random 6 --kernel auto --kernel prefill_tiled --kernel decode_tiled
   --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 LANES 8 LABEL wide)
 foveal_check_test(random --filter random --random 24 --seed 100 LANES 8 LABEL wide)
+# The longest start first, or one core would finish long after the other.
+set_tests_properties(check.subgroups-of-16 PROPERTIES COST 30)
+set_tests_properties(check.subgroups-of-4 check.least-device check.random PROPERTIES COST 20)
