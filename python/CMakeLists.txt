@@ -5,7 +5,8 @@ find_package(nanobind 2 CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/foveal)
 
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS native.cpp)
+# With a domain of its own, nanobind's settings here reach no other package.
+nanobind_add_module(_native NB_DOMAIN foveal NB_SUPPRESS_WARNINGS native.cpp)
 target_link_libraries(_native PRIVATE foveal::foveal)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 foveal_warnings(_native)

@@ -219,6 +219,8 @@ void bind_kv_cache(nb::module_& module) {
 }  // namespace
 
 NB_MODULE(_native, module) {  // NOLINT: the macro's expansion is nanobind's.
+  // Python does not free all that a program holds at exit, which nanobind would report as our leak.
+  nb::set_leak_warnings(nb::cast<bool>(nb::module_::import_("sys").attr("flags").attr("dev_mode")));
   nb::register_exception_translator(translate_error);
   module.attr("VERSION") = foveal_version();
   bind_enums(module);

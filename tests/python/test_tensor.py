@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import foveal
 import numpy as np
 import pytest
@@ -41,3 +44,21 @@ def test_names_of_one_device_mix_but_two_devices_do_not(device):
     assert_attention(foveal.attention(q, foveal.Tensor(k), v, device=name), q, k, v)
     with pytest.raises(ValueError, match="k belongs to another"):
         foveal.attention(q, foveal.Tensor(k), v, device=device)
+
+
+def stderr_of_python(*arguments):
+    return subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, check=True
+    ).stderr
+
+
+def test_a_tensor_that_outlives_python_is_reported_only_in_development_mode():
+    program = """if True:
+        import ctypes, foveal, numpy
+        tensor = foveal.Tensor(numpy.ones((1, 1, 2, 8), numpy.float32))
+        foveal.attention(tensor, tensor, tensor)
+    """
+    never_freed = program + "    ctypes.pythonapi.Py_IncRef(ctypes.py_object(tensor))"
+    assert "leaked" not in stderr_of_python("-X", "dev", "-c", program)
+    assert "leaked" in stderr_of_python("-X", "dev", "-c", never_freed)
+    assert "leaked" not in stderr_of_python("-c", never_freed)
