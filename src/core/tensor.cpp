@@ -20,7 +20,8 @@ ByteRange Tensor::span() const {
 bool Tensor::is_vectorized() const {
   if (shape[channel_axis] % 8 != 0) return false;
   if (is_empty()) return true;
-  const std::int64_t alignment = std::min<std::int64_t>(16, 8 * size_of(dtype));
+  // Only a row of int8 can be an odd number of half vectors long.
+  const std::int64_t alignment = shape[channel_axis] * size_of(dtype) % 16 == 0 ? 16 : 8;
   const auto is_aligned = [&](Axis axis) { return stride_bytes(axis) % alignment == 0; };
   return strides[channel_axis] == 1 && offset_bytes % alignment == 0 && is_aligned(entry_axis) &&
          is_aligned(head_axis) && is_aligned(token_axis);

@@ -69,6 +69,13 @@ std::uint32_t scale_blocks(const Constants& constants) {
                                       : group_blocks;
 }
 
+// Two chunks of codes fill a 16-byte load. They go to two runs of blocks, which have to pair up.
+std::uint32_t load_chunks(const Constants& constants, std::uint32_t vectorized,
+                          std::uint32_t channels, bool runs_pair_up) {
+  const bool has_whole_vectors = vectorized != 0 && channels % (2 * chunk_channels) == 0;
+  return constants.cache_format == FORMAT_I8 && has_whole_vectors && runs_pair_up ? 2 : 1;
+}
+
 // For arrays of words, which cannot be empty.
 std::uint32_t word_vectors(std::uint32_t words) { return std::max(divide_up(words, 4U), 1U); }
 
@@ -109,6 +116,11 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.head_blocks = slice_blocks(constants.head_dim, key_run_blocks, constants);
   constants.value_blocks = slice_blocks(constants.value_dim, value_run_blocks, constants);
   constants.scale_blocks = scale_blocks(constants);
+  constants.key_load_chunks = load_chunks(
+      constants, constants.k_vectorized, constants.head_dim,
+      std::gcd(constants.head_blocks, constants.scale_blocks) % (2 * key_run_blocks) == 0);
+  constants.value_load_chunks = load_chunks(constants, constants.v_vectorized, constants.value_dim,
+                                            constants.value_blocks % (2 * value_run_blocks) == 0);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
   // A subgroup's region holds its queries, then its products, then a run of its outputs.
   const std::uint32_t sum_vectors =

@@ -51,3 +51,7 @@ CONSTANT(35, IS_RAGGED, is_ragged)  // Entries have rows of their own number, or
 CONSTANT(36, SCALE_BLOCKS, scale_blocks)  // Matrix kernels: blocks of K that are sure to share a scale.
 CONSTANT(37, SCALE_TILE_VECTORS, scale_tile_vectors)
 CONSTANT(38, PAGE_TILE_VECTORS, page_tile_vectors)
+
+// decode_matrix: the chunks that a lane loads at once, which is two where 16 codes can be.
+CONSTANT(39, KEY_LOAD_CHUNKS, key_load_chunks)
+CONSTANT(40, VALUE_LOAD_CHUNKS, value_load_chunks)

@@ -25,9 +25,10 @@ const uint VALUE_RUNS = VALUE_BLOCKS / VALUE_RUN_BLOCKS;
 
 RawChunk fetched_keys[KEY_BLOCKS][RIGHT_LANE_COLUMNS][KEY_RUNS];
 RawChunk fetched_values[KEY_BLOCKS][RIGHT_LANE_ROWS][VALUE_RUNS];
-uint fetched_key_scales[KEY_BLOCKS][LANE_COLUMNS][SCALE_STEPS];
 
-// Each lane looks up the page of one key of a block, a tile before that key is fetched.
+// Each lane looks after one key of a block: its scales, and its page, which it looks up a tile
+// before that key is fetched.
+uint fetched_key_scales[KEY_BLOCKS][SCALE_STEPS];
 uint looked_up_pages[KEY_BLOCKS];
 uint pages[KEY_BLOCKS];
 
@@ -77,41 +78,58 @@ Slot own_slot(KeyTile tile, uint block, uint in_block) {
 }
 
 void fetch_key_scales(CacheHead head, KeyTile tile) {
-  UNROLLED(block, KEY_BLOCKS)
-    UNROLLED(column, LANE_COLUMNS) {
-      Slot slot = own_slot(tile, block, key_of(0, column));
-      UNROLLED(step, SCALE_STEPS) {
-        fetched_key_scales[block][column][step] =
-            fetch_key_scale(head, slot, first_channel_of(step));
-      }
+  UNROLLED(block, KEY_BLOCKS) {
+    uint key = own_key(tile, block, gl_SubgroupInvocationID % MATRIX_COLUMNS);
+    UNROLLED(step, SCALE_STEPS) {
+      fetched_key_scales[block][step] =
+          fetch_key_scale(head, slot_of(key, pages[block]), first_channel_of(step));
     }
+  }
+}
+
+// Each lane of a row has one place in every run. Where it loads two chunks at once, they are its
+// chunks of two runs.
+uint chunk_at(uint run, uint place, uint run_chunks, uint load_chunks) {
+  return (run / load_chunks * run_chunks + place) * load_chunks + run % load_chunks;
 }
 
 void fetch_keys(CacheHead head, KeyTile tile) {
-  uint first_chunk = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS +
-                     extract_bits(row_of_element(RIGHT_LAYOUT, 0), ~element_row_bits());
+  uint first_load = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS / KEY_LOAD_CHUNKS +
+                    extract_bits(row_of_element(RIGHT_LAYOUT, 0), ~element_row_bits());
   UNROLLED(block, KEY_BLOCKS)
     UNROLLED(column, RIGHT_LANE_COLUMNS) {
       uint in_block = column_of_element(RIGHT_LAYOUT, right_element(0, column));
       Slot slot = own_slot(tile, block, in_block);
-      UNROLLED(run, KEY_RUNS) {
-        fetched_keys[block][column][run] =
-            fetch_key_chunk(head, slot, PADDED_HEAD_DIM, first_chunk, run * KEY_RUN_CHUNKS);
+      UNROLLED(load, KEY_RUNS / KEY_LOAD_CHUNKS) {
+        uint step = load * KEY_RUN_CHUNKS;
+        if (KEY_LOAD_CHUNKS == 1) {
+          fetched_keys[block][column][load] =
+              fetch_key_chunk(head, slot, PADDED_HEAD_DIM, first_load, step);
+        } else {
+          ChunkPair pair = fetch_key_pair(head, slot, PADDED_HEAD_DIM, first_load, step);
+          UNROLLED(i, 2) fetched_keys[block][column][2 * load + i] = pair.chunks[i];
+        }
       }
     }
   if (IS_INT8) fetch_key_scales(head, tile);
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
-  uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS +
-                     extract_bits(column_of_element(RIGHT_LAYOUT, 0), ~element_column_bits());
+  uint first_load = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS / VALUE_LOAD_CHUNKS +
+                    extract_bits(column_of_element(RIGHT_LAYOUT, 0), ~element_column_bits());
   UNROLLED(block, KEY_BLOCKS)
     UNROLLED(row, RIGHT_LANE_ROWS) {
       uint in_block = row_of_element(RIGHT_LAYOUT, right_element(row, 0));
       Slot slot = own_slot(tile, block, in_block);
-      UNROLLED(run, VALUE_RUNS) {
-        fetched_values[block][row][run] =
-            fetch_value_chunk(head, slot, PADDED_VALUE_DIM, first_chunk, run * VALUE_RUN_CHUNKS);
+      UNROLLED(load, VALUE_RUNS / VALUE_LOAD_CHUNKS) {
+        uint step = load * VALUE_RUN_CHUNKS;
+        if (VALUE_LOAD_CHUNKS == 1) {
+          fetched_values[block][row][load] =
+              fetch_value_chunk(head, slot, PADDED_VALUE_DIM, first_load, step);
+        } else {
+          ChunkPair pair = fetch_value_pair(head, slot, PADDED_VALUE_DIM, first_load, step);
+          UNROLLED(i, 2) fetched_values[block][row][2 * load + i] = pair.chunks[i];
+        }
       }
     }
 }
@@ -138,8 +156,8 @@ float load_queries(Row row) {
   subgroupBarrier();
   UNROLLED(block, HEAD_BLOCKS)
     UNROLLED(element, 8) {
-      uint chunk =
-          block / KEY_RUN_BLOCKS * KEY_RUN_CHUNKS + left_column_bits(element, ~element_row_bits());
+      uint chunk = chunk_at(block / KEY_RUN_BLOCKS, left_column_bits(element, ~element_row_bits()),
+                            KEY_RUN_CHUNKS, KEY_LOAD_CHUNKS);
       uint channel =
           block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + left_column_bits(element, element_row_bits());
       uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
@@ -162,7 +180,8 @@ RightMatrix key_matrix(uint channel_block, uint block) {
 }
 
 float key_scale(uint step, uint block, uint column) {
-  return widen_element(fetched_key_scales[block][column][step], FORMAT_F16);
+  float own_scale = widen_element(fetched_key_scales[block][step], FORMAT_F16);
+  return subgroupShuffle(own_scale, key_of(0, column));
 }
 
 void accumulate_values() {
@@ -211,13 +230,14 @@ void store_rows(Work work, Row row) {
   [[dont_unroll]] for (uint run = 0; run < VALUE_RUNS; ++run) {
     pop_weighted_values(region_of(gl_SubgroupID), VALUE_RUN_BLOCKS);
     barrier();
-    uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS + run * VALUE_RUN_CHUNKS;
+    uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS;
     [[dont_unroll]] for (uint chunk = own_team() * BLOCK_CHUNKS + owned_chunk();
                          ending.is_stored && chunk < VALUE_RUN_CHUNKS;
                          chunk += TEAMS * BLOCK_CHUNKS) {
       Chunk values = ZERO_CHUNK;
       UNROLLED(team, TEAMS) values += read_output_chunk(same_slice_in(team), chunk) * factors[team];
-      store_values(ending, first_chunk + chunk, values * exp2(-WEIGHT_HEADROOM));
+      store_values(ending, first_chunk + chunk_at(run, chunk, VALUE_RUN_CHUNKS, VALUE_LOAD_CHUNKS),
+                   values * exp2(-WEIGHT_HEADROOM));
     }
     barrier();
   }

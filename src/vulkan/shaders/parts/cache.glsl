@@ -59,6 +59,10 @@ uint fetch_key_scale(CacheHead head, Slot slot, uint channel) {
   return fetch_scale(call.k_scales, head.key_scales, slot, channel, HEAD_DIM);
 }
 
+uint fetch_value_scale(CacheHead head, Slot slot, uint channel) {
+  return fetch_scale(call.v_scales, head.value_scales, slot, channel, VALUE_DIM);
+}
+
 RawChunk fetch_key_chunk(CacheHead head, Slot slot, uint padded_dim, uint first_chunk, uint step) {
   RowFormat form = RowFormat(CACHE_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
   Address row = slot_address(call.k, head.keys, slot);
@@ -72,11 +76,31 @@ RawChunk fetch_value_chunk(CacheHead head, Slot slot, uint padded_dim, uint firs
   RowFormat form = RowFormat(CACHE_FORMAT, V_VECTORIZED != 0, VALUE_DIM, call.v.channel_stride);
   Address row = slot_address(call.v, head.values, slot);
   RawChunk raw = fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
-  if (IS_INT8) {
-    raw.second.x =
-        fetch_scale(call.v_scales, head.value_scales, slot, (first_chunk + step) * 8, VALUE_DIM);
-  }
+  if (IS_INT8) raw.second.x = fetch_value_scale(head, slot, (first_chunk + step) * 8);
   return raw;
+}
+
+// Chunks 2n and 2n + 1 of a row of codes, for n = first_pair + step. They share a scale.
+struct ChunkPair {
+  RawChunk chunks[2];
+};
+
+ChunkPair fetch_code_pair(Address row, uint dim, uint padded_dim, uint first_pair, uint step,
+                          uint scale) {
+  RowFormat as_halves = RowFormat(FORMAT_F16, true, dim / 2, uvec2(2, 0));
+  uvec4 codes = fetch_padded_chunk(row, as_halves, padded_dim / 2, first_pair, step).first;
+  return ChunkPair(
+      RawChunk[](RawChunk(codes.xyxy, uvec4(scale)), RawChunk(codes.zwzw, uvec4(scale))));
+}
+
+ChunkPair fetch_key_pair(CacheHead head, Slot slot, uint padded_dim, uint first_pair, uint step) {
+  return fetch_code_pair(slot_address(call.k, head.keys, slot), HEAD_DIM, padded_dim, first_pair,
+                         step, fetch_key_scale(head, slot, (first_pair + step) * 16));
+}
+
+ChunkPair fetch_value_pair(CacheHead head, Slot slot, uint padded_dim, uint first_pair, uint step) {
+  return fetch_code_pair(slot_address(call.v, head.values, slot), VALUE_DIM, padded_dim, first_pair,
+                         step, fetch_value_scale(head, slot, (first_pair + step) * 16));
 }
 
 Chunk widen_cached(RawChunk raw) {

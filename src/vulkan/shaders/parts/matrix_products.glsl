@@ -14,7 +14,8 @@ uint first_channel_of(uint step) {
 
 void add_scaled_products(uint step, uint block, SumMatrix unscaled) {
   float scales[8];
-  UNROLLED(i, 8) scales[i] = key_scale(step, block, i % LANE_COLUMNS);
+  UNROLLED(i, 8)
+    scales[i] = i < LANE_COLUMNS ? key_scale(step, block, i) : scales[i % LANE_COLUMNS];
   if (LANES_KNOWN == 0) {
     SumMatrix scaled = unscaled * sum_matrix_of(chunk_of(scales));
     if (step > 0) scaled = scaled + products[block];
