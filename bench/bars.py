@@ -21,4 +21,5 @@ BARS = {
     "decode-batch": Bars(1.25, 1.55),
     "decode-speech": Bars(1.2, 2),
     "decode-int8": Bars(3, 4.6),
+    "block-prefill": Bars(1.8, 2.5),
 }

@@ -27,10 +27,12 @@ def reason_to_skip(peer: str, workload: Workload, earlier: Mapping[str, PeerResu
         return f"not run on {workload.dtype} caches"
     if peer in LLAMA_PEERS:
         return None
+    is_sparse = bool(workload.window or workload.blocks)
     if peer == "flex":
-        return None if workload.window else "run only with a window, since it compiles slowly"
-    if workload.window:
-        return "takes no window"
+        is_wanted = is_sparse and not workload.is_decode
+        return None if is_wanted else "run only on sparse prefill, since it compiles slowly"
+    if is_sparse:
+        return "takes no window or block layout"
     if workload.causal and workload.query_offset:
         return "its causal mask takes no query offset"
     if peer == "efficient" and times_of(("flash", "cudnn"), earlier):

@@ -28,7 +28,7 @@ def sampled_rows(workload: Workload) -> list[RowIndex]:
 def exact_row(workload: Workload, inputs: Inputs, row: RowIndex) -> NDArray[np.float64]:
     """One output row. The products are over the pools, so a long cache is never expanded."""
     kv_head = row.head // (workload.q_heads // workload.kv_heads)
-    visible = (row.batch, workload.visible_keys(row.token), kv_head)
+    visible = (row.batch, workload.visible_keys(row.head, row.token), kv_head)
 
     query = inputs.q.pool[inputs.q.rows[row]].astype(np.float64)
     scores = (inputs.k.pool.astype(np.float64) @ query)[inputs.k.rows[visible]] * workload.scale

@@ -4,6 +4,28 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class LocalStrided:
+    """The recipe of docs/blocks.md."""
+
+    block_size: int
+    local_blocks: int
+    stride: int
+    layouts: int
+
+    def lists(self, head: Any, position: Any, key: Any) -> Any:
+        """Element by element, for NumPy's arrays and PyTorch's alike."""
+        row, column = position // self.block_size, key // self.block_size
+        is_kept = row - column < self.local_blocks
+        if self.stride:
+            shift = head % self.layouts * max(1, self.stride // self.layouts)
+            is_kept = is_kept | ((column + shift + 1) % self.stride == 0)
+        return is_kept & (column <= row)
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -17,10 +39,14 @@ class Workload:
     causal: bool
     window: int  # 0 is none
     dtype: str  # of the cache
+    blocks: LocalStrided | None = None
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
-        return cls(**{field.name: row[field.name] for field in fields(cls)})
+        given = {field.name: row[field.name] for field in fields(cls) if field.name in row}
+        if given.get("blocks"):
+            given["blocks"] = LocalStrided(**given["blocks"])
+        return cls(**given)
 
     @property
     def is_decode(self) -> bool:
@@ -35,7 +61,18 @@ class Workload:
         """The position of the first query: the queries are the last tokens of the sequence."""
         return self.kv_length - self.q_length
 
-    def visible_keys(self, token: int) -> slice:
+    @property
+    def mask_heads(self) -> int:
+        """Head h sees the same keys as head h mod this."""
+        return self.blocks.layouts if self.blocks else 1
+
+    def sees(self, head: Any, token: Any, key: Any) -> Any:
+        """Element by element, like `LocalStrided.lists`."""
         position = self.query_offset + token
-        first = max(0, position - self.window + 1) if self.window else 0
-        return slice(first, position + 1 if self.causal else self.kv_length)
+        is_visible = key <= position if self.causal else key < self.kv_length
+        if self.window:
+            is_visible = is_visible & (position - key < self.window)
+        return is_visible & self.blocks.lists(head, position, key) if self.blocks else is_visible
+
+    def visible_keys(self, head: int, token: int) -> NDArray[np.intp]:
+        return np.flatnonzero(self.sees(head, token, np.arange(self.kv_length, dtype=np.int32)))

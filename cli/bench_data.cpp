@@ -32,14 +32,10 @@ std::vector<std::byte> bytes_from(const std::vector<std::int32_t>& numbers) {
   return {bytes.begin(), bytes.end()};
 }
 
-core::Attend validated(Attend attend) {
-  return std::get<core::Attend>(core::validate(detail::header(attend)));
-}
-
 }  // namespace
 
 BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rotation_bytes)
-    : device_(std::move(device)), on_host_(signature_of(workload)) {
+    : device_(std::move(device)), layout_(layout_of(workload)), on_host_(signature_of(workload)) {
   const Attend signature = on_host_;
   const bool has_spare_slots = workload.capacity != 0 && workload.page_size == 0;
   if (has_spare_slots) {
@@ -73,6 +69,22 @@ BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rota
   }
   q_buffer_ = share(&Attend::q);
   out_buffer_ = share(&Attend::out);
+  if (layout_) share_layout(layout_->blocks());
+  demand_ = demand_of(workload, validated(on_host_));
+}
+
+Tensor BenchData::uploaded(Tensor tensor) {
+  const Buffer& buffer = buffers_.emplace_back(device_.create_buffer(bytes_of(tensor)));
+  if (tensor.host != nullptr) buffer.write(tensor.host, bytes_of(tensor));
+  tensor.host = nullptr;
+  tensor.buffer = buffer.handle();
+  return tensor;
+}
+
+void BenchData::share_layout(const Blocks& blocks) {
+  on_host_.blocks = blocks;
+  const Blocks on_device{uploaded(blocks.row_offsets), uploaded(blocks.columns), blocks.block_size};
+  for (Attend& call : calls_) call.blocks = on_device;
 }
 
 void BenchData::keep(Member member, std::vector<std::byte> bytes) {
@@ -115,20 +127,13 @@ void BenchData::deal_pages(const Workload& workload) {
 
 // One buffer for all calls.
 const Buffer& BenchData::share(Member member) {
-  const Tensor& tensor = on_host_.*member;
-  const Buffer& buffer = buffers_.emplace_back(device_.create_buffer(bytes_of(tensor)));
-  if (tensor.host != nullptr) buffer.write(tensor.host, bytes_of(tensor));
-  for (Attend& call : calls_) (call.*member).buffer = buffer.handle();
-  return buffer;
+  const Tensor shared = uploaded(on_host_.*member);
+  for (Attend& call : calls_) call.*member = shared;
+  return buffers_.back();
 }
 
 void BenchData::copy_to_each_call(Member member) {
-  const Tensor& tensor = on_host_.*member;
-  for (Attend& call : calls_) {
-    const Buffer& buffer = buffers_.emplace_back(device_.create_buffer(bytes_of(tensor)));
-    buffer.write(tensor.host, bytes_of(tensor));
-    (call.*member).buffer = buffer.handle();
-  }
+  for (Attend& call : calls_) call.*member = uploaded(on_host_.*member);
 }
 
 // Whole copies of a nearly empty cache would not fit, so each starts where the last one's keys end.
@@ -155,8 +160,9 @@ void BenchData::interleave_copies(Member member) {
   }
 }
 
-std::uint64_t BenchData::traffic_bytes() const {
-  return bytes_of(on_host_.q) + cache_bytes(on_host_) + bytes_of(on_host_.out);
+double BenchData::traffic_bytes() const {
+  return static_cast<double>(bytes_of(on_host_.q) + bytes_of(on_host_.out)) +
+         demand_.cache_share * static_cast<double>(cache_bytes(on_host_));
 }
 
 double BenchData::tolerance() const { return reference::tolerance(validated(on_host_)); }

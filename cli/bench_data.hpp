@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "check/random.hpp"
-#include "workloads.hpp"
+#include "demand.hpp"
 
 namespace foveal::cli {
 
@@ -20,7 +20,8 @@ class BenchData {
   // The call on one copy of the cache.
   [[nodiscard]] Attend call(std::size_t copy) const { return calls_[copy]; }
   // What one call has to read and write.
-  [[nodiscard]] std::uint64_t traffic_bytes() const;
+  [[nodiscard]] double traffic_bytes() const;
+  [[nodiscard]] double visible_pairs() const { return demand_.visible_pairs; }
   [[nodiscard]] double tolerance() const;
 
   // The scores get this standard deviation. It also spoils the output.
@@ -34,12 +35,16 @@ class BenchData {
   void keep(Member member, std::vector<std::byte> bytes);
   void draw(Member member, const std::function<double()>& number);
   void deal_pages(const Workload& workload);
+  Tensor uploaded(Tensor tensor);
+  void share_layout(const Blocks& blocks);
   const Buffer& share(Member member);
   void copy_to_each_call(Member member);
   void interleave_copies(Member member);
 
   Device device_;
   check::Random random_{0};
+  std::optional<BlockLayout> layout_;
+  Demand demand_;
   Attend on_host_;  // With no room past its keys.
   std::vector<std::vector<std::byte>> host_memory_;
   std::vector<Attend> calls_;

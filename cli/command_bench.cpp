@@ -73,13 +73,28 @@ const char* numpy_name_of(foveal_dtype dtype) {
   return dtype == FOVEAL_DTYPE_F16 ? "float16" : "bfloat16";
 }
 
+Json to_json(const LocalStrided& blocks) {
+  if (blocks.block_size == 0) return nullptr;
+  return {{"block_size", blocks.block_size},
+          {"local_blocks", blocks.local_blocks},
+          {"stride", blocks.stride},
+          {"layouts", std::max<std::int64_t>(blocks.layouts, 1)}};
+}
+
 Json to_json(const Workload& workload) {
-  return {{"name", workload.name},           {"batch", workload.batch},
-          {"q_heads", workload.q_heads},     {"kv_heads", workload.kv_heads},
-          {"q_length", workload.q_length},   {"kv_length", workload.kv_length},
-          {"head_dim", workload.head_dim},   {"causal", workload.causal},
-          {"window", workload.window},       {"dtype", numpy_name_of(workload.dtype)},
-          {"page_size", workload.page_size}, {"capacity", workload.capacity}};
+  return {{"name", workload.name},
+          {"batch", workload.batch},
+          {"q_heads", workload.q_heads},
+          {"kv_heads", workload.kv_heads},
+          {"q_length", workload.q_length},
+          {"kv_length", workload.kv_length},
+          {"head_dim", workload.head_dim},
+          {"causal", workload.causal},
+          {"window", workload.window},
+          {"dtype", numpy_name_of(workload.dtype)},
+          {"page_size", workload.page_size},
+          {"capacity", workload.capacity},
+          {"blocks", to_json(workload.blocks)}};
 }
 
 // Tunings are compared on one kind of data, which halves the time of a sweep.
@@ -97,13 +112,12 @@ Json measure(const Workload& workload, BenchData& data, Timer& timer, bool with_
   }
   const Attend call = data.call(0);
   const auto channels = static_cast<double>(call.q.shape[3] + call.v.shape[3]);
-  row.update(
-      {{"error", std::min(error, 1e30)},  // JSON has no infinity.
-       {"tolerance", data.tolerance()},
-       {"passed", error <= data.tolerance()},
-       {"tflops", 2 * channels * visible_pairs(workload) / microseconds / 1e6},
-       {"gigabytes_per_second", static_cast<double>(data.traffic_bytes()) / microseconds / 1e3},
-       {"scratch_bytes", timer.scratch_bytes()}});
+  row.update({{"error", std::min(error, 1e30)},  // JSON has no infinity.
+              {"tolerance", data.tolerance()},
+              {"passed", error <= data.tolerance()},
+              {"tflops", 2 * channels * data.visible_pairs() / microseconds / 1e6},
+              {"gigabytes_per_second", data.traffic_bytes() / microseconds / 1e3},
+              {"scratch_bytes", timer.scratch_bytes()}});
   return row;
 }
 
@@ -139,7 +153,8 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
     if (is_small) workload = shrunk(workload);
     static_cast<void>(
         device.explain(signature_of(workload)));  // Validates it before memory is taken.
-    core::require(visible_pairs(workload) > 0, "the workload has nothing to compute");
+    core::require(workload.batch > 0 && workload.q_length > 0 && workload.kv_length > 0,
+                  "the workload has nothing to compute");
     BenchData data(device, workload,
                    workload.q_length <= most_decode_queries ? method.decode_rotation_bytes : 0);
     for (const std::string& tunables : tunings) {

@@ -1,4 +1,6 @@
 #include "commands.hpp"
+#include "files/npy.hpp"
+#include "layout_picture.hpp"
 #include "plan/plan.hpp"
 #include "report.hpp"
 #include "runtime/devices.hpp"
@@ -22,13 +24,45 @@ Json to_json(const core::Explanation& explanation, const std::string& target) {
           {"scratch_bytes", explanation.scratch_bytes}};
 }
 
+// The layout that the flags name: in two files, by a recipe, or none.
+class GivenLayout {
+ public:
+  explicit GivenLayout(const PlanArguments& arguments) {
+    if (!arguments.row_offsets.empty()) {
+      row_offsets_ = files::read_npy(arguments.row_offsets);
+      columns_ = files::read_npy(arguments.columns);
+      blocks_ = {row_offsets_.view(), columns_.view(), arguments.workload.blocks.block_size};
+      return;
+    }
+    built_ = layout_of(arguments.workload);
+    if (built_) blocks_ = built_->blocks();
+  }
+
+  [[nodiscard]] const Blocks& blocks() const { return blocks_; }
+
+ private:
+  files::Array row_offsets_, columns_;
+  std::optional<BlockLayout> built_;
+  Blocks blocks_{};
+};
+
+void draw_layout(const core::Attend& call, const std::string& path) {
+  core::require(static_cast<bool>(call.blocks), "--svg draws a block layout, but there is none");
+  core::require(path.ends_with(".svg"), "--svg is {:?}, but must end in .svg", path);
+  files::OutputFile file(path);
+  file.write_text(picture_of(call));
+  file.commit();
+}
+
 }  // namespace
 
 int show_plan(const Common& common, const PlanArguments& arguments) {
+  const GivenLayout layout(arguments);
   Attend attend = signature_of(varied(arguments.workload, arguments.variation));
+  attend.blocks = layout.blocks();
   attend.tuning = arguments.tuning;
   attend.tuning.tunables = arguments.tunables.c_str();
-  const core::Operation call = core::validate(detail::header(attend));
+  const core::Attend call = validated(attend);
 
   std::string target = "the profile " + arguments.profile;
   core::Explanation explanation;
@@ -43,10 +77,18 @@ int show_plan(const Common& common, const PlanArguments& arguments) {
     explanation = plan::explain(choice, plan::schedule(choice, call, {}));
   }
 
+  if (!arguments.svg.empty()) draw_layout(call, arguments.svg);
+  Json report = to_json(explanation, target);
+  std::string text = core::to_text(explanation);
+  if (call.blocks) {
+    const double density = density_of(call, 0, call.blocks.layouts());
+    report["density"] = density;
+    text += core::format("density: {:.1f}% of the blocks of dense attention\n", 100 * density);
+  }
   if (common.json) {
-    print_json(to_json(explanation, target));
+    print_json(report);
   } else {
-    print("On {}: {}", target, core::to_text(explanation));
+    print("On {}: {}", target, text);
   }
   return 0;
 }

@@ -15,22 +15,34 @@ using files::Array;
 
 struct Input {
   const char* name;
-  Tensor Attend::* member;
+  Tensor& (*place)(Attend&);
   bool is_required;
   bool follows_layout;
 };
 
+template <auto member>
+Tensor& of_call(Attend& attend) {
+  return attend.*member;
+}
+
+template <auto member>
+Tensor& of_blocks(Attend& attend) {
+  return attend.blocks.*member;
+}
+
 constexpr auto inputs = std::to_array<Input>({
-    {"q", &Attend::q, true, true},
-    {"k", &Attend::k, true, true},
-    {"v", &Attend::v, true, true},
-    {"gate", &Attend::gate, false, true},
-    {"mask", &Attend::mask, false, false},
-    {"alibi_slopes", &Attend::alibi_slopes, false, false},
-    {"sinks", &Attend::sinks, false, false},
-    {"kv_lengths", &Attend::kv_lengths, false, false},
-    {"q_lengths", &Attend::q_lengths, false, false},
-    {"query_offsets", &Attend::query_offsets, false, false},
+    {"q", of_call<&Attend::q>, true, true},
+    {"k", of_call<&Attend::k>, true, true},
+    {"v", of_call<&Attend::v>, true, true},
+    {"gate", of_call<&Attend::gate>, false, true},
+    {"mask", of_call<&Attend::mask>, false, false},
+    {"alibi_slopes", of_call<&Attend::alibi_slopes>, false, false},
+    {"sinks", of_call<&Attend::sinks>, false, false},
+    {"kv_lengths", of_call<&Attend::kv_lengths>, false, false},
+    {"q_lengths", of_call<&Attend::q_lengths>, false, false},
+    {"query_offsets", of_call<&Attend::query_offsets>, false, false},
+    {"row_offsets", of_blocks<&Blocks::row_offsets>, false, false},
+    {"columns", of_blocks<&Blocks::columns>, false, false},
 });
 
 std::map<std::string, Array> read_inputs(const RunArguments& arguments) {
@@ -67,13 +79,13 @@ Attend describe_call(const RunArguments& arguments, const std::map<std::string, 
     const auto found = arrays.find(input.name);
     if (found == arrays.end()) continue;
     // Masks are often filled with the lowest double, and -inf means the same to them.
-    core::require(!found->second.had_values_below_f32 || input.member == &Attend::mask,
+    core::require(!found->second.had_values_below_f32 || &input.place(attend) == &attend.mask,
                   "{} holds a value below the range of f32", input.name);
     const Tensor view = found->second.view();
     core::require(!input.follows_layout || view.rank == 4,
                   "{} has the shape [{}], but must have the four axes {}", input.name,
                   core::join(found->second.shape, ", "), arguments.layout);
-    attend.*input.member = input.follows_layout ? heads_first(view, arguments) : view;
+    input.place(attend) = input.follows_layout ? heads_first(view, arguments) : view;
   }
   if (arguments.scale) attend.scale = *arguments.scale != 0 ? *arguments.scale : FLT_MIN;
   if (arguments.query_offset || arrays.contains("query_offsets"))

@@ -44,6 +44,8 @@ int run_files(const Common& common, const RunArguments& arguments);
 struct PlanArguments {
   Workload workload;
   Variation variation;
+  std::string row_offsets, columns;
+  std::string svg;
   std::string profile;
   std::string tunables;
   foveal_tuning tuning{};

@@ -85,6 +85,16 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
   shape->add_option("--value-dim", workload.value_dim, "The head size of V, if it differs");
   shape->add_flag("--causal", workload.causal);
   shape->add_option("--window", workload.window);
+  CLI::Option* block_size =
+      shape->add_option("--block-size", workload.blocks.block_size, "Use a block layout");
+  shape
+      ->add_option("--local-blocks", workload.blocks.local_blocks,
+                   "The last blocks that a row keeps")
+      ->needs(block_size);
+  shape->add_option("--stride", workload.blocks.stride, "Of the other blocks that it keeps")
+      ->needs(block_size);
+  shape->add_option("--layouts", workload.blocks.layouts, "Heads take turns at this many")
+      ->needs(block_size);
   for (CLI::Option* option : shape->get_options())
     option->excludes(command.get_option("--workload"));
   Names<foveal_dtype> dtypes = float_names();
@@ -124,6 +134,8 @@ void add_run(CLI::App& command, RunArguments& arguments) {
                   "The keys that a query sees, its own included")
       ->check(CLI::PositiveNumber);
   command.add_option("--softcap", arguments.options.softcap, "Cap the scores with a tanh");
+  command.add_option("--block-size", arguments.options.blocks.block_size,
+                     "Of the layout in row_offsets and columns");
   command.add_flag("--round-cache-to-f16", arguments.options.round_cache_to_f16,
                    "Let an f32 cache use the matrix units");
   add_forcing(command, arguments.options.tuning);
@@ -138,7 +150,14 @@ void add_run(CLI::App& command, RunArguments& arguments) {
 void add_plan(CLI::App& command, PlanArguments& arguments) {
   add_choice(command, "--workload", workload_names(), into<Workload>(arguments.workload),
              "A standard shape");
-  add_shape(command, arguments.workload, arguments.variation);
+  CLI::App& shape = *add_shape(command, arguments.workload, arguments.variation);
+  CLI::Option* columns = shape.add_option("--columns", arguments.columns, "A .npy file");
+  columns->needs(shape
+                     .add_option("--row-offsets", arguments.row_offsets,
+                                 "A .npy file, for a layout of your own")
+                     ->needs(columns, "--block-size")
+                     ->excludes("--local-blocks", "--stride", "--layouts"));
+  command.add_option("--svg", arguments.svg, "Draw the block layout in this file");
   command
       .add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
       ->check(CLI::IsMember(plan::profile_names()))

@@ -5,10 +5,13 @@
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
+#include "core/operation.hpp"
 
 namespace foveal::cli {
 
 const std::vector<Workload>& standard_workloads() {
+  constexpr LocalStrided phi_3_small{
+      .block_size = 64, .local_blocks = 16, .stride = 8, .layouts = 8};
   // clang-format off
   static const std::vector<Workload> workloads{
     // name           batch heads   queries keys    head_dim causal window
@@ -24,6 +27,8 @@ const std::vector<Workload>& standard_workloads() {
     {"decode-batch",   16,  32, 8,  1,      8192,   128},
     {"decode-speech",  1,   20, 20, 1,      1500,   64},
     {"decode-int8",    1,   32, 8,  1,      131072, 128, 0,  false, 0, FOVEAL_DTYPE_I8},
+    {"block-prefill",  1,   32, 8,  8192,   8192,   128, 0,  true,  0, FOVEAL_DTYPE_F16, phi_3_small},
+    {"block-decode",   16,  32, 8,  1,      8192,   128, 0,  true,  0, FOVEAL_DTYPE_F16, phi_3_small},
   };
   // clang-format on
   return workloads;
@@ -32,8 +37,8 @@ const std::vector<Workload>& standard_workloads() {
 Workload shrunk(Workload workload) {
   constexpr std::int64_t factor = 32;
   workload.batch = std::min<std::int64_t>(workload.batch, 2);
-  for (std::int64_t* length :
-       {&workload.q_length, &workload.kv_length, &workload.window, &workload.capacity}) {
+  for (std::int64_t* length : {&workload.q_length, &workload.kv_length, &workload.window,
+                               &workload.capacity, &workload.blocks.local_blocks}) {
     *length = (*length + factor - 1) / factor;
   }
   return workload;
@@ -46,6 +51,13 @@ Workload varied(Workload workload, const Variation& variation) {
   core::require(workload.capacity == 0 || workload.capacity >= workload.kv_length,
                 "the capacity is {}, less than the {} keys", workload.capacity, workload.kv_length);
   return workload;
+}
+
+std::optional<BlockLayout> layout_of(const Workload& workload) {
+  LocalStrided recipe = workload.blocks;
+  if (recipe.block_size == 0) return {};
+  recipe.length = workload.kv_length;
+  return BlockLayout::local_strided(recipe);
 }
 
 Attend signature_of(const Workload& workload) {
@@ -86,15 +98,8 @@ Attend signature_of(const Workload& workload) {
   return attend;
 }
 
-double visible_pairs(const Workload& workload) {
-  double pairs = 0;
-  for (std::int64_t later = 0; later < workload.q_length; ++later) {
-    const std::int64_t keys = workload.causal
-                                  ? std::max<std::int64_t>(workload.kv_length - later, 0)
-                                  : workload.kv_length;
-    pairs += static_cast<double>(workload.window != 0 ? std::min(keys, workload.window) : keys);
-  }
-  return pairs * static_cast<double>(workload.batch * workload.q_heads);
+core::Attend validated(Attend attend) {
+  return std::get<core::Attend>(core::validate(detail::header(attend)));
 }
 
 }  // namespace foveal::cli

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/attend.hpp"
+
 namespace foveal::cli {
 
 struct Workload {
@@ -21,9 +23,10 @@ struct Workload {
   bool causal = false;
   std::int64_t window = 0;
   foveal_dtype dtype = FOVEAL_DTYPE_F16;  // With an int8 cache, the other tensors are f16.
+  LocalStrided blocks{};                  // Dense without a block size. It covers all the keys.
   std::int64_t page_size = 0;             // 0 is not paged.
-  std::int64_t capacity =
-      0;  // If not 0, the call is made for this many keys, and reads its length.
+  // If not 0, the call is made for this many keys, and reads its length.
+  std::int64_t capacity = 0;
 };
 
 // What can be changed about any workload.
@@ -40,10 +43,11 @@ const std::vector<Workload>& standard_workloads();
 // Small enough for a software driver.
 Workload shrunk(Workload workload);
 
-// With dense tensors that have no memory.
+std::optional<BlockLayout> layout_of(const Workload& workload);
+
+// With dense tensors that have no memory, and without its layout.
 Attend signature_of(const Workload& workload);
 
-// The pairs of a query and a key that it sees, over all heads and entries.
-double visible_pairs(const Workload& workload);
+core::Attend validated(Attend attend);
 
 }  // namespace foveal::cli

@@ -20,11 +20,11 @@ def padded_kv_length(workload: Workload) -> int:
 
 
 def attention_mask(workload: Workload) -> NDArray[np.float16]:
-    """[batch, 1, q_length, padded kv_length], added to the scores. Decode has one too."""
-    shape = (workload.batch, 1, workload.q_length, padded_kv_length(workload))
+    """[batch, mask heads, q_length, padded kv_length], added to the scores. Decode has one too."""
+    shape = (workload.batch, workload.mask_heads, workload.q_length, padded_kv_length(workload))
     mask = np.full(shape, -np.inf, np.float16)
-    for token in range(workload.q_length):
-        mask[:, 0, token, workload.visible_keys(token)] = 0
+    for head, token in np.ndindex(shape[1:3]):
+        mask[:, head, token, workload.visible_keys(head, token)] = 0
     return mask
 
 

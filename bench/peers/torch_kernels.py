@@ -1,6 +1,7 @@
 """PyTorch's attention kernels, each as a function of q, k and v in [batch, heads, length, dim]."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -40,14 +41,16 @@ def compiled_flex(workload: Workload, device: torch.device) -> Kernel:
     # Imported here because it loads the compiler, which costs the other kernels seconds.
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-    query_offset, window, causal = workload.query_offset, workload.window, workload.causal
-
-    def is_visible(batch: Tensor, head: Tensor, token: Tensor, key: Tensor) -> Tensor:
-        distance = token + query_offset - key
-        return (distance < window) & (distance >= 0) if causal else distance < window
+    def is_visible(batch: Tensor, head: Tensor, token: Tensor, key: Tensor) -> Any:
+        return workload.sees(head, token, key)
 
     block_mask = create_block_mask(
-        is_visible, None, None, workload.q_length, workload.kv_length, device=str(device)
+        is_visible,
+        None,
+        workload.q_heads if workload.blocks else None,
+        workload.q_length,
+        workload.kv_length,
+        device=str(device),
     )
     compiled = torch.compile(flex_attention, dynamic=False)
 

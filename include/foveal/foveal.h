@@ -181,10 +181,21 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_Q_START = 8,
   FOVEAL_FAULT_PAGE = 16,
   FOVEAL_FAULT_ROTARY_POSITION = 32,
+  FOVEAL_FAULT_BLOCK_ROW = 64,
+  FOVEAL_FAULT_BLOCK_COLUMN = 128,
 } foveal_fault;
 
 /* Channels of an int8 row that share a scale. */
 #define FOVEAL_SCALE_GROUP 64
+
+/* The blocks of keys that each block of queries sees, as compressed rows; see docs/blocks.md. Head
+ * h uses layout h mod NL. Off without row_offsets. */
+typedef struct foveal_blocks {
+  foveal_tensor row_offsets; /* i32 [NL, block rows + 1] */
+  foveal_tensor columns;     /* i32 [NL, max_nnz] */
+  uint32_t block_size;       /* 16, 32, 64 or 128 */
+  uint32_t reserved[3];      /* Zero. */
+} foveal_blocks;
 
 /* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
  *
@@ -210,6 +221,7 @@ typedef struct foveal_attend {
   foveal_tensor alibi_slopes;  /* [H] */
   foveal_tensor sinks;         /* [H] */
   foveal_tensor gate;          /* [B, H, S, Dv] */
+  foveal_blocks blocks;        /* Hides the blocks that it does not list. */
   foveal_tensor kv_lengths;    /* i32 [B] */
   foveal_tensor q_lengths;     /* i32 [B] */
   foveal_tensor q_starts;      /* i32 [B + 1]: entry b has the tokens from [b] up to [b + 1]. */
@@ -292,6 +304,31 @@ typedef struct foveal_norm_rotary {
   foveal_tensor status;
 } foveal_norm_rotary;
 #define FOVEAL_NORM_ROTARY {FOVEAL_OPERATION_NORM_ROTARY, sizeof(foveal_norm_rotary)}
+
+/* ---- Building block layouts ---- */
+
+typedef struct foveal_block_layout foveal_block_layout;
+
+/* Layout y keeps block (r, c) if c <= r, and r - c < local_blocks or stride divides
+ * c + 1 + y * max(1, stride / layouts). */
+typedef struct foveal_local_strided {
+  uint32_t struct_size; /* sizeof(foveal_local_strided) */
+  uint32_t block_size;
+  int64_t length; /* The tokens to cover. */
+  int64_t local_blocks;
+  int64_t stride;  /* 0 keeps only the local blocks. */
+  int64_t layouts; /* 0 is 1. */
+} foveal_local_strided;
+
+/* mask is bool [NL, block rows, block columns], or the last two, in host memory. */
+FOVEAL_API foveal_status foveal_block_layout_from_mask(const foveal_tensor* mask,
+                                                       uint32_t block_size,
+                                                       foveal_block_layout** layout);
+FOVEAL_API foveal_status foveal_block_layout_local_strided(const foveal_local_strided* recipe,
+                                                           foveal_block_layout** layout);
+/* Dense tensors in host memory, which last as long as the layout. */
+FOVEAL_API const foveal_blocks* foveal_block_layout_blocks(const foveal_block_layout* layout);
+FOVEAL_API void foveal_release_block_layout(foveal_block_layout* layout);
 
 /* ---- One call ---- */
 

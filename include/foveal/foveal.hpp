@@ -21,6 +21,8 @@ using Append = foveal_append;
 using NormRotary = foveal_norm_rotary;
 using RmsNorm = foveal_rms_norm;
 using Rotary = foveal_rotary;
+using Blocks = foveal_blocks;
+using LocalStrided = foveal_local_strided;
 using KVCacheOptions = foveal_kv_cache_options;
 using DeviceInfo = foveal_device_info;
 using DeviceOptions = foveal_device_options;
@@ -94,6 +96,29 @@ inline Tensor tensor(const float* host, const Shape& shape) {
 inline Tensor tensor(const std::int32_t* host, const Shape& shape) {
   return tensor(host, FOVEAL_DTYPE_I32, shape);
 }
+
+// Builds the tensors of `Blocks` in host memory.
+class BlockLayout {
+ public:
+  static BlockLayout from_mask(const Tensor& mask, std::uint32_t block_size) {
+    return BlockLayout(
+        detail::own(foveal_release_block_layout, foveal_block_layout_from_mask, &mask, block_size));
+  }
+  static BlockLayout local_strided(LocalStrided recipe) {
+    recipe.struct_size = sizeof recipe;
+    return BlockLayout(
+        detail::own(foveal_release_block_layout, foveal_block_layout_local_strided, &recipe));
+  }
+
+  // Valid while this layout lives.
+  [[nodiscard]] const Blocks& blocks() const& { return *foveal_block_layout_blocks(handle_.get()); }
+  const Blocks& blocks() && = delete;
+
+ private:
+  explicit BlockLayout(std::shared_ptr<foveal_block_layout> handle) : handle_(std::move(handle)) {}
+
+  std::shared_ptr<foveal_block_layout> handle_;
+};
 
 class Buffer {
  public:

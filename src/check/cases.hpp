@@ -18,6 +18,7 @@ std::vector<Case> append_cases();
 std::vector<Case> cache_cases();
 // Packed and invariant batches.
 std::vector<Case> batch_cases();
+std::vector<Case> block_cases();
 // Random shapes with random combinations of options.
 Case random_case(std::uint64_t seed);
 

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "check/blocks.hpp"
 #include "check/caches.hpp"
 #include "check/cases.hpp"
 #include "core/text.hpp"
@@ -63,6 +64,15 @@ void add_any_score_terms(Trial& trial, const Sizes& sizes, Attend& attend) {
       any_layout(random));
 }
 
+// For queries up to `length`.
+Blocks maybe_blocks(Trial& trial, const Sizes& sizes, std::int64_t length) {
+  Random& random = trial.random();
+  if (!random.one_in(3)) return {};
+  const std::int64_t layouts = random.pick({std::int64_t{1}, std::int64_t{2}, sizes.q_heads});
+  const std::uint32_t block_size = random.pick({16U, 32U, 64U, 128U});
+  return random_blocks(trial, layouts, length, block_size, random.between(1, 4));
+}
+
 void random_attend(Trial& trial) {
   Random& random = trial.random();
   const Sizes sizes = any_sizes(random);
@@ -83,6 +93,7 @@ void random_attend(Trial& trial) {
   add_any_positions(trial, sizes, attend);
   add_any_score_terms(trial, sizes, attend);
   attend.tuning.key_splits = random.pick({0U, 0U, 1U, 2U, 5U});
+  attend.blocks = maybe_blocks(trial, sizes, kv_length + q_length);
   trial.run(attend);
 }
 
@@ -135,6 +146,7 @@ void random_step(Trial& trial) {
              .out = rows(sizes.q_heads, sizes.value_dim),
              .causal = true,
              .window = kind.is_ring || random.one_in(3) ? random.between(1, widest_window) : 0,
+             .blocks = maybe_blocks(trial, sizes, most_keys),
              .kv_lengths = append.kv_lengths,
              .q_lengths = append.q_lengths,
              .q_starts = append.q_starts,

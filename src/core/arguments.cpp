@@ -166,6 +166,11 @@ Tensor read_status(const foveal_tensor& given) {
   return Argument("status", given, forms::single, Access::update).of_i32().of_shape({1, 1, 1, 1});
 }
 
+void check_range(const char* name, std::int64_t value, std::int64_t least, std::int64_t most) {
+  require(value >= least && value <= most, "{} is {}, outside the limits of {} to {}", name, value,
+          least, most);
+}
+
 void check_row_limits(const Tensor& tensor) {
   const auto [batch, heads, length, channels] = tensor.shape;
   require(heads >= 1 && heads <= max_heads, "{} has {} heads, outside the limits of 1 to {}",

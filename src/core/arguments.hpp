@@ -63,6 +63,8 @@ Form trailing_axes(Form whole, std::uint32_t rank);
 
 Tensor read_status(const foveal_tensor& given);
 
+void check_range(const char* name, std::int64_t value, std::int64_t least, std::int64_t most);
+
 // For the shape of a query or an output.
 void check_row_limits(const Tensor& tensor);
 

@@ -109,9 +109,15 @@ void check_ring(const Attend& attend) {
   check_ring_holds(attend, attend.batch.is_packed() ? 1 : attend.batch.tokens);
 }
 
+void check_has_block_row(const Blocks& blocks, std::int64_t entry, std::int64_t position) {
+  require(position < blocks.rows() * blocks.size,
+          "entry {} has a query at position {}, past the {} rows of {} tokens that {} has", entry,
+          position, blocks.rows(), blocks.size, blocks.row_offsets.name);
+}
+
 // What depends on several lengths at once, where the host can see them all.
 void check_entries(const Attend& attend) {
-  if (!attend.cache.is_ring && !attend.cache.page_table) return;
+  if (!attend.cache.is_ring && !attend.cache.page_table && !attend.blocks) return;
   if (!attend.batch.is_on_host() || (attend.query_offsets && attend.query_offsets.host == nullptr))
     return;
   for (std::int64_t entry = 0; entry < attend.batch.size; ++entry) {
@@ -122,6 +128,7 @@ void check_entries(const Attend& attend) {
     const std::int64_t first = attend.query_offsets
                                    ? attend.query_offsets.host_integer({entry, 0, 0, 0})
                                    : attend.query_offset.value_or(keys - lengths.q_length);
+    if (attend.blocks) check_has_block_row(attend.blocks, entry, first + lengths.q_length - 1);
     check_pages(attend.cache, entry,
                 attend.window != 0 ? std::max<std::int64_t>(first + 1 - attend.window, 0) : 0,
                 attend.causal ? std::min(first + lengths.q_length, keys) : keys);
@@ -137,6 +144,7 @@ Attend validate(const foveal_attend& given) {
   read_other_tensors(given, attend);
   read_score_options(given, attend);
   read_positions(given, attend);
+  attend.blocks = read_blocks(given.blocks, attend.kv_length);
   attend.batch_invariant = given.batch_invariant;
   attend.tuning = read_tuning(given.tuning);
   if (attend.cache.is_ring) check_ring(attend);
@@ -158,6 +166,9 @@ Traits Attend::traits() const {
       {"having a softcap", Trait::stays_false, std::int64_t{softcap != 0}},
       {"round_cache_to_f16", Trait::same_flag, std::int64_t{round_cache_to_f16}},
       {"ring", Trait::same_flag, std::int64_t{cache.is_ring}},
+      {"the block size", Trait::same, blocks.size},
+      {"having a block layout for each head", Trait::stays_false,
+       std::int64_t{blocks.layouts() > 1}},
       {"batch_invariant", Trait::same_flag, std::int64_t{batch_invariant}},
       {"tuning.kernel", Trait::same, tuning.kernel},
       {"tuning.key_splits", Trait::same, tuning.key_splits},

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/batch.hpp"
+#include "core/blocks.hpp"
 #include "core/cache.hpp"
 #include "core/traits.hpp"
 
@@ -24,6 +25,7 @@ struct Attend {
   Tensor q, out, lse;
   Cache cache;
   Batch batch;
+  Blocks blocks;
   Tensor query_offsets, mask, alibi_slopes, sinks, gate, status;
   std::int64_t kv_length = 0;  // The most keys of an entry, and their number without kv_lengths.
   float scale = 1;
@@ -57,6 +59,8 @@ struct Attend {
                        &self.sinks,
                        &self.alibi_slopes,
                        &self.gate,
+                       &self.blocks.row_offsets,
+                       &self.blocks.columns,
                        &self.batch.kv_lengths,
                        &self.batch.q_lengths,
                        &self.batch.q_starts,

@@ -20,6 +20,9 @@ std::string describe_faults(std::uint32_t faults) {
       {FOVEAL_FAULT_Q_START, "q_starts falls, leaves the tokens, or gives a ring too many"},
       {FOVEAL_FAULT_PAGE, "page_table lists a page that is not in the pool"},
       {FOVEAL_FAULT_ROTARY_POSITION, "a position is outside the rotary tables"},
+      {FOVEAL_FAULT_BLOCK_ROW,
+       "the block layout has no row for a query, or row offsets that fall or pass its columns"},
+      {FOVEAL_FAULT_BLOCK_COLUMN, "the block layout lists a column that is negative or too large"},
   });
   std::vector<const char*> found;
   for (const auto& [fault, meaning] : meanings) {

@@ -10,6 +10,7 @@
 #include "plan/slices.hpp"
 #include "plan/stages.hpp"
 #include "plan/variants.hpp"
+#include "plan/walks.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -97,7 +98,7 @@ std::uint32_t join_lane_bits(std::uint32_t row_slots, std::int64_t splits) {
 PassBuilder<AttendParameters> parameters_of(const Choice& choice, const core::Attend& call,
                                             const Stage& stage) {
   PassBuilder<AttendParameters> builder;
-  builder->sizes = {.group_size = divisor_of(to_u32(call.group_size())),
+  builder->sizes = {.group_size = divisor_of(to_u32(stage.kernel->group_size)),
                     .key_splits = divisor_of(to_u32(stage.splits)),
                     .q_heads = to_u32(call.q_heads()),
                     .q_length = to_u32(stage.tokens),
@@ -112,6 +113,7 @@ PassBuilder<AttendParameters> parameters_of(const Choice& choice, const core::At
   use_cache_and_batch(builder, call, call.most_entry_queries());
   if (const Kernel* few_rows = choice.find(Role::few_rows))
     builder->batch.short_entry_tokens = to_u32(short_entry_tokens(call, *few_rows));
+  use_walk(builder, call, *stage.kernel);
   builder.use(builder->q, call.q);
   builder.use(builder->k, call.cache.k);
   builder.use(builder->v, call.cache.v);
@@ -146,7 +148,7 @@ StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stag
   const std::int64_t grid_height = stage.row_tiles * stage.splits;
   core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries",
                 stage.splits, call.batch.tokens);
-  const Grid grid{to_u32(call.cache.heads()), to_u32(grid_height), to_u32(stage.entries)};
+  const Grid grid{to_u32(stage.head_groups), to_u32(grid_height), to_u32(stage.entries)};
   PassBuilder<AttendParameters> builder = parameters_of(choice, call, stage);
   if (stage.splits == 1) return {builder.pass(stage.kernel->role, grid)};
 

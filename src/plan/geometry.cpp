@@ -132,10 +132,10 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
 
 Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/,
                                  const Tunables& tunables) {
-  constexpr std::uint32_t thread_columns = 8;
+  constexpr std::uint32_t thread_columns = tiled_threads / tiled_threads_down;
   constexpr std::uint32_t step_vectors = 8;
   constants.workgroup_threads = tiled_threads;
-  constants.tile_rows = tunables.thread_rows * tiled_threads / thread_columns;
+  constants.tile_rows = tunables.thread_rows * tiled_threads_down;
   constants.tile_keys = tunables.key_blocks * 4 * thread_columns;
   constants.row_pitch = odd_pitch(std::max(step_vectors, constants.tile_keys / 4));
   constants.key_pitch = odd_pitch(step_vectors);

@@ -7,6 +7,9 @@
 
 namespace foveal::plan {
 
+// prefill_tiled has this many rows for each row of a thread.
+inline constexpr std::uint32_t tiled_threads_down = 16;
+
 // These use the unit's lane layouts if it has them; decode needs them.
 Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
                                   const Tunables& tunables);

@@ -29,7 +29,9 @@ static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
               FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
               FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET &&
               FAULT_Q_START == FOVEAL_FAULT_Q_START && FAULT_PAGE == FOVEAL_FAULT_PAGE &&
-              FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION);
+              FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION &&
+              FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW &&
+              FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&
               SCALE_GROUP == core::scale_group_channels);
 
@@ -47,7 +49,7 @@ struct Constants {
 
   [[nodiscard]] std::uint32_t shared_bytes() const {
     return 16 * (row_tile_vectors + key_tile_vectors + value_tile_vectors + exchange_vectors +
-                 statistics_vectors + scale_tile_vectors + page_tile_vectors);
+                 statistics_vectors + scale_tile_vectors + page_tile_vectors + walk_tile_vectors);
   }
 };
 

@@ -44,6 +44,7 @@ struct Kernel {
   Pipeline pipeline;
   std::uint32_t resident_workgroups = 0;  // That fill the device.
   std::uint32_t min_split_keys = 0;
+  std::int64_t group_size = 1;  // The query heads whose rows share its tiles.
 };
 
 // The kernels for every call that a signature covers.

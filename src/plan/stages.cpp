@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
-#include "plan/pass_builder.hpp"
+#include "plan/walks.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -15,8 +15,8 @@ constexpr std::uint32_t invariant_min_split_keys = 512;
 
 std::int64_t tile_rows(const Kernel& kernel) { return kernel.pipeline.constants.tile_rows; }
 
-std::int64_t tiles_for(std::int64_t tokens, const Kernel& kernel, const core::Attend& attend) {
-  return divide_up(tokens * attend.group_size(), tile_rows(kernel));
+std::int64_t tiles_for(std::int64_t tokens, const Kernel& kernel) {
+  return divide_up(tokens * kernel.group_size, tile_rows(kernel));
 }
 
 bool has_only_short_entries(const Stage& stage) { return (stage.flags & SKIPS_LONG_ENTRIES) != 0; }
@@ -26,16 +26,17 @@ Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_
   const core::Batch& batch = attend.batch;
   Stage stage{.kernel = &kernel,
               .flags = skips,
+              .head_groups = attend.q_heads() / kernel.group_size,
               .entries = batch.size,
               .tokens = batch.tokens,
               .min_split_keys = kernel.min_split_keys};
   if (skips == SKIPS_LONG_ENTRIES)
     stage.tokens = std::min(stage.tokens, short_entry_tokens(attend, kernel));
-  stage.row_tiles = tiles_for(stage.tokens, kernel, attend);
+  stage.row_tiles = tiles_for(stage.tokens, kernel);
   if (batch.is_packed() && skips != SKIPS_LONG_ENTRIES) {
     // An entry starts a tile of its own, which costs at most one more.
     stage.flags |= HAS_PACKED_GRID;
-    stage.row_tiles = batch.tokens * attend.group_size() / tile_rows(kernel) + batch.size;
+    stage.row_tiles = batch.tokens * kernel.group_size / tile_rows(kernel) + batch.size;
     stage.entries = 1;
   }
   stage.partial_rows = {stage.entries, attend.q_heads(), stage.tokens, 1};
@@ -69,36 +70,36 @@ std::int64_t worthwhile_splits(const Stage& stage, std::int64_t keys) {
   return std::clamp<std::int64_t>(divide_up(keys, least_share), 1, core::max_key_splits);
 }
 
-// The splits with which `tiles` row tiles for each KV head fill the device once.
-std::int64_t filling_splits(const Stage& stage, const core::Attend& attend, std::int64_t tiles) {
-  return std::clamp<std::int64_t>(
-      stage.kernel->resident_workgroups / (attend.cache.heads() * tiles), 1, core::max_key_splits);
+// The splits with which `tiles` row tiles for each group of heads fill the device once.
+std::int64_t filling_splits(const Stage& stage, std::int64_t tiles) {
+  return std::clamp<std::int64_t>(stage.kernel->resident_workgroups / (stage.head_groups * tiles),
+                                  1, core::max_key_splits);
 }
 
 // A short entry is split as if it were alone, and as if its cache had no end. Splits past the end
 // are empty and change no bit, so they are left out, though never so many that the join goes too.
-void split_invariantly(Stage& stage, const core::Attend& attend, std::int64_t keys) {
+void split_invariantly(Stage& stage, std::int64_t keys) {
   if (stage.kernel->role != Role::few_rows) return;
-  stage.joined_splits = filling_splits(stage, attend, tiles_for(1, *stage.kernel, attend));
+  stage.joined_splits = filling_splits(stage, tiles_for(1, *stage.kernel));
   stage.splits =
       std::min(stage.joined_splits, std::max<std::int64_t>(worthwhile_splits(stage, keys), 2));
 }
 
 // Of the tiles in the grid, those that a typical call keeps busy. In a packed batch that is one
 // with no empty entry, and with one token in each short one.
-std::int64_t busy_tiles(const Stage& stage, const core::Attend& attend) {
+std::int64_t busy_tiles(const Stage& stage) {
   const std::int64_t tokens = has_only_short_entries(stage) ? 1 : stage.tokens;
-  return stage.entries * tiles_for(tokens, *stage.kernel, attend);
+  return stage.entries * tiles_for(tokens, *stage.kernel);
 }
 
 void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool is_busy) {
   if (attend.tuning.key_splits != 0) {
     stage.splits = stage.joined_splits = attend.tuning.key_splits;
   } else if (attend.batch_invariant) {
-    split_invariantly(stage, attend, keys);
+    split_invariantly(stage, keys);
   } else if (is_busy) {
-    stage.splits = stage.joined_splits = std::min(
-        filling_splits(stage, attend, busy_tiles(stage, attend)), worthwhile_splits(stage, keys));
+    stage.splits = stage.joined_splits =
+        std::min(filling_splits(stage, busy_tiles(stage)), worthwhile_splits(stage, keys));
   }
   // Splits that are there anyway, in a grid made for a longer cache, are better used than idle.
   if (!attend.batch_invariant) stage.min_split_keys = 1;
@@ -107,15 +108,14 @@ void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, boo
 
 std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
   const std::int64_t rows = stage.partial_rows[0] * stage.partial_rows[1] * stage.partial_rows[2];
-  const std::int64_t keys = signature.cache.capacity();
+  const std::int64_t keys = most_places(signature, signature.cache.capacity(), core::max_length);
   if (signature.tuning.key_splits != 0 || signature.batch_invariant) {
     split_keys(stage, signature, keys, true);
     return stage.splits > 1 ? rows * stage.splits : 0;
   }
   // A smaller call splits more, but only as far as it takes to fill the device.
-  const std::int64_t splits =
-      std::min(filling_splits(stage, signature, 1), worthwhile_splits(stage, keys));
-  std::int64_t rows_per_busy_tile = stage.tokens * signature.group_size();
+  const std::int64_t splits = std::min(filling_splits(stage, 1), worthwhile_splits(stage, keys));
+  std::int64_t rows_per_busy_tile = stage.tokens * stage.kernel->group_size;
   if (!has_only_short_entries(stage))
     rows_per_busy_tile = std::min(rows_per_busy_tile, tile_rows(*stage.kernel));
   return splits > 1
@@ -135,8 +135,8 @@ std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_ro
 std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call) {
   std::vector<Stage> stages = whole_stages(choice, call);
   for (Stage& stage : stages) {
-    std::int64_t keys = std::min(call.kv_length, call.cache.capacity());
-    if (call.window != 0) keys = std::min(keys, call.window + stage.tokens - 1);
+    const std::int64_t keys =
+        most_places(call, std::min(call.kv_length, call.cache.capacity()), stage.tokens);
     const bool is_idle =
         (stage.flags & SKIPS_SHORT_ENTRIES) != 0 &&
         call.batch.tokens - call.batch.size < short_entry_tokens(call, *stages.back().kernel);

@@ -21,7 +21,8 @@ std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_ro
 // One kernel's part of a call.
 struct Stage {
   const Kernel* kernel = nullptr;
-  std::uint32_t flags = 0;     // Which entries it skips, and what of it is packed.
+  std::uint32_t flags = 0;  // Which entries it skips, and what of it is packed.
+  std::int64_t head_groups = 0;
   std::int64_t entries = 0;    // Of its grid: one, if that is packed,
   std::int64_t tokens = 0;     // and their tokens.
   std::int64_t row_tiles = 0;  // Likewise.

@@ -60,6 +60,7 @@ constexpr auto knobs = std::to_array<Knob>({
     {"thread_rows", &Tunables::thread_rows, 8},
     {"workgroups_per_core", &Tunables::workgroups_per_core, 64},
     {"min_split_keys", &Tunables::min_split_keys, 65536},
+    {"stretch_length", &Tunables::stretch_length, 4096},
 });
 
 void apply_override(Tunables& tunables, std::string_view setting) {

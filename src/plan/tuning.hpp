@@ -16,6 +16,7 @@ struct Tunables {
   std::uint32_t thread_rows = 0;     // Tiled kernels: rows that a thread works on.
   std::uint32_t workgroups_per_core = 0;
   std::uint32_t min_split_keys = 0;
+  std::uint32_t stretch_length = 0;  // Sparse walks: what shared memory lists at a time.
 };
 
 // The table's row for this case, changed by `overrides`, which reads "name=value,name=value".

@@ -8,6 +8,7 @@
 #include "plan/cache_parameters.hpp"
 #include "plan/geometry.hpp"
 #include "plan/stages.hpp"
+#include "plan/walks.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -68,7 +69,8 @@ Constants operation_constants(const core::Attend& attend) {
           .page_tile_vectors = 1};
 }
 
-Tunables starting_tunables(const Variant& variant, const core::Attend& attend, Vendor vendor) {
+Tunables starting_tunables(const Variant& variant, const core::Attend& attend, Vendor vendor,
+                           const MatrixUnit& unit) {
   const std::uint32_t widest_head = to_u32(std::max(attend.head_dim(), attend.value_dim()));
   Tunables tunables = tunables_for(variant.shader, vendor, attend.cache.k.dtype, widest_head,
                                    attend.tuning.tunables);
@@ -77,11 +79,17 @@ Tunables starting_tunables(const Variant& variant, const core::Attend& attend, V
     tunables.thread_rows =
         std::min(tunables.thread_rows, std::bit_ceil(to_u32(attend.group_size())));
   }
+  suit_to_walk(tunables, variant.role, attend, unit.rows != 0 ? unit.rows : tiled_threads_down);
   return tunables;
 }
 
-// Halves the first tunable that can help. Fewer keys at a time cost least, so they go first.
+// Halves the first tunable that can help. Those that cost least go first.
 bool shrink(Tunables& tunables, bool needs_fewer_threads) {
+  constexpr std::uint32_t short_stretch = 256;
+  if (!needs_fewer_threads && tunables.stretch_length > short_stretch) {
+    tunables.stretch_length /= 2;
+    return true;
+  }
   for (std::uint32_t* tunable : {&tunables.key_blocks, &tunables.teams, &tunables.thread_rows}) {
     if (*tunable > 1 && (!needs_fewer_threads || tunable == &tunables.teams)) {
       *tunable /= 2;
@@ -116,9 +124,10 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   // A software driver's compiler takes up to ten times as long over the loops unrolled.
   pipeline.unrolls = capabilities.vendor != Vendor::software;
 
-  Tunables tunables = starting_tunables(variant, signature, capabilities.vendor);
+  Tunables tunables = starting_tunables(variant, signature, capabilities.vendor, unit);
   for (;;) {
-    pipeline.constants = variant.geometry(operation_constants(signature), unit, tunables);
+    pipeline.constants = with_walk(variant.geometry(operation_constants(signature), unit, tunables),
+                                   variant.role, signature, tunables);
     const Constants& constants = pipeline.constants;
     const bool needs_fewer_threads =
         constants.workgroup_threads > capabilities.max_workgroup_threads;
@@ -136,7 +145,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
                      .reason = variant.summary,
                      .pipeline = pipeline,
                      .resident_workgroups = capabilities.core_count * tunables.workgroups_per_core,
-                     .min_split_keys = tunables.min_split_keys}};
+                     .min_split_keys = tunables.min_split_keys,
+                     .group_size = tile_group_size(variant.role, signature)}};
 }
 
 }  // namespace foveal::plan

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numeric>
+#include <set>
 #include <tuple>
 
 namespace foveal::reference {
@@ -46,6 +48,19 @@ double mask_addend(const Tensor& mask, const Axes& index) {
   const double value = mask.host_element(index);
   if (mask.dtype == FOVEAL_DTYPE_BOOL) return value != 0 ? 0 : hidden;
   return value <= lowest_finite(mask.dtype) ? hidden : value;
+}
+
+// Whether a sparse call lets a query see a key.
+std::function<bool(std::int64_t)> listed_keys(const core::Attend& attend, std::int64_t head,
+                                              std::int64_t position) {
+  const core::Blocks& blocks = attend.blocks;
+  if (!blocks) return [](std::int64_t) { return true; };
+  std::set<std::int64_t> columns;
+  if (position >= 0) {
+    for (const std::int64_t column : blocks.listed(head % blocks.layouts(), position / blocks.size))
+      columns.insert(column);
+  }
+  return [columns, size = blocks.size](std::int64_t key) { return columns.contains(key / size); };
 }
 
 // The softmax of `scores` and `sink`, applied to the rows that `values_of` gives for each score.
@@ -94,12 +109,13 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   const std::int64_t first_key =
       attend.window != 0 ? std::clamp<std::int64_t>(position + 1 - attend.window, 0, kv_length) : 0;
 
+  const auto is_listed = listed_keys(attend, head, is_padding ? -1 : position);
   const std::vector<double> query = row_of(attend.q, row);
   std::vector<double> scores(static_cast<std::size_t>(is_padding ? 0 : kv_length - first_key),
                              hidden);
   for (std::int64_t key = first_key; key < first_key + std::ssize(scores); ++key) {
     const double addend = mask_addend(attend.mask, {row[0], row[1], row[2], key});
-    if (addend == hidden || (attend.causal && key > position)) continue;
+    if (addend == hidden || (attend.causal && key > position) || !is_listed(key)) continue;
     double score = attend.scale * dot(query, cached_row(cache.k, cache.k_scales, index_of(key)));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
     if (attend.alibi_slopes)

@@ -23,17 +23,12 @@ foveal_tensor host_view(const std::vector<std::int32_t>& numbers) {
 foveal_kv_cache_options with_defaults(foveal_kv_cache_options options) {
   if (options.value_dim == 0) options.value_dim = options.head_dim;
   if (options.dtype == FOVEAL_DTYPE_NONE) options.dtype = FOVEAL_DTYPE_F16;
-  const auto check = [](const char* name, std::int64_t size, std::int64_t least,
-                        std::int64_t most) {
-    require(size >= least && size <= most, "{} is {}, outside the limits of {} to {}", name, size,
-            least, most);
-  };
-  check("batch", options.batch, 1, core::max_length);
-  check("kv_heads", options.kv_heads, 1, core::max_heads);
-  check("capacity", options.capacity, 1, core::max_length);
-  check("head_dim", options.head_dim, 1, core::max_head_dim);
-  check("value_dim", options.value_dim, 1, core::max_head_dim);
-  check("window", options.window, 0, options.capacity);
+  core::check_range("batch", options.batch, 1, core::max_length);
+  core::check_range("kv_heads", options.kv_heads, 1, core::max_heads);
+  core::check_range("capacity", options.capacity, 1, core::max_length);
+  core::check_range("head_dim", options.head_dim, 1, core::max_head_dim);
+  core::check_range("value_dim", options.value_dim, 1, core::max_head_dim);
+  core::check_range("window", options.window, 0, options.capacity);
   // It has to be a tensor that a call could take.
   const foveal_tensor widest{.dtype = options.dtype,
                              .rank = 4,

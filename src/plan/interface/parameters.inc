@@ -15,12 +15,17 @@ const uint SLOTS_IN_ORDER = 0;
 const uint SLOTS_IN_RING = 1;
 const uint SLOTS_IN_PAGES = 2;
 
+const uint WALK_RANGE = 0;
+const uint WALK_BLOCKS = 1;
+
 const uint FAULT_KV_LENGTH = 1;
 const uint FAULT_Q_LENGTH = 2;
 const uint FAULT_QUERY_OFFSET = 4;
 const uint FAULT_Q_START = 8;
 const uint FAULT_PAGE = 16;
 const uint FAULT_ROTARY_POSITION = 32;
+const uint FAULT_BLOCK_ROW = 64;
+const uint FAULT_BLOCK_COLUMN = 128;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -73,8 +78,17 @@ struct SlotSizes {
   uvec2 unused;
 };
 
+struct BlockSizes {
+  Divisor layouts;
+  Divisor groups_per_kv_head;
+  uint size_bits;
+  uint rows;
+  uint columns;
+  uint most_listed;
+};
+
 struct AttendSizes {
-  Divisor group_size;  // query heads for each KV head
+  Divisor group_size;  // The query heads that share their tiles.
   Divisor key_splits;
   uint q_heads;
   uint q_length;  // The tokens of an entry that the grid covers.
@@ -129,6 +143,9 @@ struct AttendParameters {
   SlotSizes slots;
   TensorView k_scales;
   TensorView v_scales;
+  BlockSizes blocks;
+  TensorView row_offsets;
+  TensorView columns;
   BatchSizes batch;
   NumbersView q_starts;
   NumbersView q_lengths;

@@ -67,9 +67,9 @@ void look_up_pages(CacheHead head, KeyTile tile) {
 }
 
 // Makes `tile` the one that own_slot knows.
-void turn_pages_to(CacheHead head, KeyWalk walk, KeyTile tile) {
+void turn_pages_to(CacheHead head, KeyTile tile) {
   UNROLLED(block, KEY_BLOCKS) pages[block] = checked_page(looked_up_pages[block]);
-  look_up_pages(head, next_tile(walk, tile));
+  look_up_pages(head, next_tile(tile));
 }
 
 Slot own_slot(KeyTile tile, uint block, uint in_block) {
@@ -243,29 +243,21 @@ void store_rows(Work work, Row row) {
   }
 }
 
-void main() {
-  Work work = find_work();
-  Row row = find_row(work, owned_row());
-  CacheHead head = find_cache_head(work);
-  KeyWalk walk = plan_walk(work);
-  if (finish_if_idle(work, walk)) return;
-  ScoreTerms terms = score_terms(row);
+void start_fetching(CacheHead head, KeyTile tile) {
+  if (!is_valid(tile)) return;
+  look_up_pages(head, tile);
+  turn_pages_to(head, tile);
+  fetch_keys(head, tile);
+  fetch_values(head, tile);
+}
 
-  if (is_valid(first_tile(walk))) {
-    look_up_pages(head, first_tile(walk));
-    turn_pages_to(head, walk, first_tile(walk));
-    fetch_keys(head, first_tile(walk));
-    fetch_values(head, first_tile(walk));
-  }
-  start_softmax(load_queries(row));
-
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
-                       tile = next_tile(walk, tile)) {
+void walk_stretch(Work work, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
     multiply_keys();
-    if (is_valid(next_tile(walk, tile))) {
-      turn_pages_to(head, walk, next_tile(walk, tile));
-      fetch_keys(head, next_tile(walk, tile));
+    if (is_valid(next_tile(tile))) {
+      turn_pages_to(head, next_tile(tile));
+      fetch_keys(head, next_tile(tile));
     }
     if (CHANNEL_SLICES > 1) {
       barrier();
@@ -274,10 +266,27 @@ void main() {
     }
     collect_scores();
     if (MODIFIES_SCORES != 0) modify_scores(terms, tile, first_own_key());
-    if (tile.on_boundary) hide_invisible_keys(work, row, tile, first_own_key());
+    if (is_on_boundary(tile)) hide_invisible_keys(work, 0, tile, first_own_key());
     update_softmax();
     accumulate_values();
-    if (is_valid(next_tile(walk, tile))) fetch_values(head, next_tile(walk, tile));
+    if (is_valid(next_tile(tile))) fetch_values(head, next_tile(tile));
+  }
+}
+
+void main() {
+  Work work = find_work();
+  Row row = find_row(work, owned_row());
+  CacheHead head = find_cache_head(work);
+  KeyWalk walk = plan_walk(work);
+  if (finish_if_idle(work, walk)) return;
+  ScoreTerms terms = score_terms(row);
+
+  start_fetching(head, first_tile(walk));
+  start_softmax(load_queries(row));
+  [[dont_unroll]] for (;;) {
+    walk_stretch(work, head, walk, terms);
+    if (!continue_walk(work, walk)) break;
+    start_fetching(head, first_tile(walk));
   }
   if (!finish_if_misled(work)) store_rows(work, row);
 }

@@ -67,10 +67,8 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
-    if (!contains(visible_keys(work, find_row(work, row).position, tile),
-                  tile.first_key + gl_LocalInvocationIndex)) {
+    if (!sees(sight_of(work, row, tile), tile, gl_LocalInvocationIndex))
       scores[row] = MINUS_INFINITY;
-    }
   }
 }
 
@@ -116,7 +114,7 @@ void accumulate_values(CacheHead head, KeyTile tile) {
   Chunk sums[TILE_ROWS];
   UNROLLED(row, TILE_ROWS) sums[row] = ZERO_CHUNK;
   // The threads left over after the last whole key lane have nothing to do.
-  uint end = own_key_lane() < KEY_LANES ? min(TILE_KEYS, tile.walk_end - tile.first_key) : 0;
+  uint end = own_key_lane() < KEY_LANES ? own_places(tile) : 0;
   [[dont_unroll]] for (uint first = own_key_lane(); first < end;
                        first += FETCHES_IN_FLIGHT * KEY_LANES) {
     RawChunk fetched[FETCHES_IN_FLIGHT];
@@ -173,13 +171,14 @@ void main() {
   }
   barrier();
 
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
-                       tile = next_tile(walk, tile)) {
-    score_tile(head, tile);
-    if (tile.on_boundary) hide_invisible_keys(work, tile);
-    update_softmax();
-    accumulate_values(head, tile);
-    barrier();
-  }
+  [[dont_unroll]] do {
+    [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+      score_tile(head, tile);
+      if (is_on_boundary(tile)) hide_invisible_keys(work, tile);
+      update_softmax();
+      accumulate_values(head, tile);
+      barrier();
+    }
+  } while (continue_walk(work, walk));
   if (!finish_if_misled(work)) store_rows(work);
 }

@@ -50,7 +50,7 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
 
 // page_tile has the pages of this tile's keys, and of the next tile's.
 uint page_place(KeyTile tile, uint key_in_tile) {
-  return tile.first_key / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
+  return tile.first_place / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
 }
 
 void look_up_pages(CacheHead head, KeyTile tile) {
@@ -60,14 +60,14 @@ void look_up_pages(CacheHead head, KeyTile tile) {
 }
 
 // Stages the pages of `tile`, and looks up those of the next. A barrier has to follow.
-void stage_pages(CacheHead head, KeyWalk walk, KeyTile tile) {
+void stage_pages(CacheHead head, KeyTile tile) {
   if (!IS_PAGED) return;
   UNROLLED(fetch, PAGE_FETCHES) {
     TileChunk place = tile_chunk(fetch, 1);
     uint page = checked_page(looked_up_pages[fetch]);
     if (place.exists) page_tile[page_place(tile, place.key)] = page;
   }
-  look_up_pages(head, next_tile(walk, tile));
+  look_up_pages(head, next_tile(tile));
 }
 
 Slot slot_for(KeyTile tile, TileChunk place) {
@@ -165,6 +165,33 @@ void store_rows(Work work, Row row) {
   }
 }
 
+void start_fetching(CacheHead head, KeyTile tile) {
+  if (!is_valid(tile)) return;
+  look_up_pages(head, tile);
+  stage_pages(head, tile);
+  if (IS_PAGED) barrier();
+  fetch_keys(head, tile);
+}
+
+void walk_stretch(Work work, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+    stage_keys();
+    stage_pages(head, next_tile(tile));
+    barrier();
+    fetch_values(head, tile);
+    multiply_keys();
+    publish_products();
+    stage_values();
+    barrier();
+    fetch_keys(head, next_tile(tile));
+    collect_scores();
+    if (MODIFIES_SCORES != 0) modify_scores(terms, tile, 0);
+    if (is_on_boundary(tile)) hide_invisible_keys(work, own_team() * MATRIX_ROWS, tile, 0);
+    update_softmax();
+    accumulate_values();
+  }
+}
+
 void main() {
   Work work = find_work();
   Row row = find_row(work, own_team() * MATRIX_ROWS + owned_row());
@@ -173,30 +200,12 @@ void main() {
   if (finish_if_idle(work, walk)) return;
   ScoreTerms terms = score_terms(row);
 
-  if (is_valid(first_tile(walk))) {
-    look_up_pages(head, first_tile(walk));
-    stage_pages(head, walk, first_tile(walk));
-    if (IS_PAGED) barrier();
-    fetch_keys(head, first_tile(walk));
-  }
+  start_fetching(head, first_tile(walk));
   start_softmax(load_queries(row));
-
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
-                       tile = next_tile(walk, tile)) {
-    stage_keys();
-    stage_pages(head, walk, next_tile(walk, tile));
-    barrier();
-    fetch_values(head, tile);
-    multiply_keys();
-    publish_products();
-    stage_values();
-    barrier();
-    fetch_keys(head, next_tile(walk, tile));
-    collect_scores();
-    if (MODIFIES_SCORES != 0) modify_scores(terms, tile, 0);
-    if (tile.on_boundary) hide_invisible_keys(work, row, tile, 0);
-    update_softmax();
-    accumulate_values();
+  [[dont_unroll]] for (;;) {
+    walk_stretch(work, head, walk, terms);
+    if (!continue_walk(work, walk)) break;
+    start_fetching(head, first_tile(walk));
   }
   if (!finish_if_misled(work)) store_rows(work, row);
 }

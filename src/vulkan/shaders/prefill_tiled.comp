@@ -90,11 +90,9 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS) {
-    KeyRange visible = visible_keys(work, find_row(work, tile_row(row)).position, tile);
+    Sight sight = sight_of(work, tile_row(row), tile);
     UNROLLED(key, THREAD_KEYS) {
-      if (!contains(visible, tile.first_key + tile_key(own_column(), key))) {
-        scores[row][key] = MINUS_INFINITY;
-      }
+      if (!sees(sight, tile, tile_key(own_column(), key))) scores[row][key] = MINUS_INFINITY;
     }
   }
 }
@@ -199,12 +197,13 @@ void main() {
     UNROLLED(step, VALUE_STEPS) weighted_values[row][step] = ZERO_CHUNK;
   }
 
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile);
-                       tile = next_tile(walk, tile)) {
-    score_tile(head, tile);
-    if (tile.on_boundary) hide_invisible_keys(work, tile);
-    update_softmax();
-    accumulate_values(head, tile);
-  }
+  [[dont_unroll]] do {
+    [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+      score_tile(head, tile);
+      if (is_on_boundary(tile)) hide_invisible_keys(work, tile);
+      update_softmax();
+      accumulate_values(head, tile);
+    }
+  } while (continue_walk(work, walk));
   if (!finish_if_misled(work)) store_rows(work);
 }

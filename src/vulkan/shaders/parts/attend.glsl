@@ -1,7 +1,7 @@
 // The parts that every attention kernel is made of.
 #include "work.glsl"
 
-#include "walk_range.glsl"
+#include "walk.glsl"
 #include "cache.glsl"
 #include "score.glsl"
 #include "epilogue.glsl"

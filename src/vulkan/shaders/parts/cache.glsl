@@ -12,7 +12,8 @@ struct CacheHead {
 };
 
 CacheHead find_cache_head(Work work) {
-  uint entry = work.entry.index, head = work.kv_head;
+  uint entry = work.entry.index, head = work.head_group;
+  if (KEY_WALK == WALK_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
   return CacheHead(entry, cache_head_address(call.k, entry, head),
                    cache_head_address(call.v, entry, head),
                    cache_head_address(call.k_scales, entry, head),
@@ -37,11 +38,7 @@ bool any_thread_met_bad_page() {
   barrier();
   if (has_met_bad_page) atomicOr(page_tile[0], 1u);
   barrier();
-#ifdef HAS_MATRICES
-  return subgroupBroadcastFirst(page_tile[0]) != 0;
-#else
-  return page_tile[0] != 0;
-#endif
+  return in_common(page_tile[0]) != 0;
 }
 
 // This waits for the page table. A kernel that cannot afford to looks its pages up earlier.

@@ -108,15 +108,14 @@ void modify_scores(ScoreTerms owned_terms, KeyTile tile, uint first_in_tile) {
   }
 }
 
-void hide_invisible_keys(Work work, Row owned, KeyTile tile, uint first_in_tile) {
+// The subgroup's rows start at `first_row`.
+void hide_invisible_keys(Work work, uint first_row, KeyTile tile, uint first_in_tile) {
   UNROLLED(row, LANE_ROWS) {
-    KeyRange visible =
-        visible_keys(work, subgroupShuffle(owned.position, owner_of(matrix_row(row))), tile);
+    Sight sight = sight_of(work, first_row + matrix_row(row), tile);
     UNROLLED(block, KEY_BLOCKS)
       UNROLLED(column, LANE_COLUMNS) {
-        if (!contains(visible, tile.first_key + first_in_tile + key_of(block, column))) {
+        if (!sees(sight, tile, first_in_tile + key_of(block, column)))
           SCORE(block, row, column) = MINUS_INFINITY;
-        }
       }
   }
 }

@@ -14,14 +14,18 @@ int load_number(NumbersView numbers, uint entry) {
   return int(InputWord(advance(address_from(numbers.address), entry, numbers.entry_stride)).bits);
 }
 
-// For a number that all threads of the workgroup load alike.
-int load_common_number(NumbersView numbers, uint entry) {
+// For a number that all threads of the workgroup have loaded alike.
+uint in_common(uint number) {
 #ifdef HAS_MATRICES
   // Unless the compiler knows that all lanes walk alike, it guards every shuffle in the loop.
-  return subgroupBroadcastFirst(load_number(numbers, entry));
+  return subgroupBroadcastFirst(number);
 #else
-  return load_number(numbers, entry);
+  return number;
 #endif
+}
+
+int load_common_number(NumbersView numbers, uint entry) {
+  return int(in_common(uint(load_number(numbers, entry))));
 }
 
 int load_clamped(NumbersView numbers, uint entry, int lowest, int highest, uint fault) {

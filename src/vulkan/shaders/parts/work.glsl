@@ -1,8 +1,9 @@
-// Which query rows a workgroup owns. The rows of a KV head are its tokens times the query heads of
-// its group, heads fastest, so that the group reads each key once.
+// Which query rows a workgroup owns. The rows of a group of heads are its tokens times those heads,
+// heads fastest, so that the group reads each key once. A group is all the heads of a KV head, or
+// one head that has a block layout of its own.
 //
-// Grid: x is the KV head, y the row tile and key split, z the batch entry. A packed grid has
-// the tiles of all entries along y.
+// Grid: x is the group, y the row tile and key split, z the batch entry. A packed grid has the
+// tiles of all entries along y.
 #include "memory.glsl"
 
 layout(set = 0, binding = 0, std140) uniform Parameters { AttendParameters call; };
@@ -65,7 +66,7 @@ void find_keys(inout Entry entry) {
 
 struct Work {
   Entry entry;
-  uint kv_head;
+  uint head_group;
   uint first_row;
   uint split;
 };
@@ -86,6 +87,16 @@ Work find_work() {
   find_keys(entry);
   return Work(entry, position.x, row_tile * TILE_ROWS,
               remainder(position.y, call.sizes.key_splits));
+}
+
+// Those of the tile that are queries, which come first.
+uint real_rows(Work work) {
+  uint rows = work.entry.q_length * call.sizes.group_size.value;
+  return min(rows - min(work.first_row, rows), TILE_ROWS);
+}
+
+int position_of(Work work, uint row_in_tile) {
+  return work.entry.query_offset + int(divide(work.first_row + row_in_tile, call.sizes.group_size));
 }
 
 struct Row {
@@ -112,7 +123,7 @@ Row row_of(Entry entry, uint head, uint token) {
 Row find_row(Work work, uint row_in_tile) {
   uint row = work.first_row + row_in_tile;
   Divisor group_size = call.sizes.group_size;
-  return row_of(work.entry, work.kv_head * group_size.value + remainder(row, group_size),
+  return row_of(work.entry, work.head_group * group_size.value + remainder(row, group_size),
                 divide(row, group_size));
 }
 

@@ -1,0 +1,16 @@
+// How much work a workload is, for turning its time into rates.
+#pragma once
+
+#include "workloads.hpp"
+
+namespace foveal::cli {
+
+struct Demand {
+  double visible_pairs = 0;  // Of a query and a key that it sees, over all heads and entries.
+  double cache_share = 1;    // What a sparse call has to read of K and V.
+};
+
+// Any layout of the call is in host memory, and its entries are all alike.
+Demand demand_of(const Workload& workload, const core::Attend& call);
+
+}  // namespace foveal::cli

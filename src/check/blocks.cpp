@@ -1,0 +1,43 @@
+#include "check/blocks.hpp"
+
+#include "core/arithmetic.hpp"
+
+namespace foveal::check {
+
+Blocks placed(Trial& trial, const BlockLayout& layout) {
+  const auto copy = [&](const Tensor& source) {
+    const auto* numbers = static_cast<const std::int32_t*>(source.host);
+    return trial.tensor(FOVEAL_DTYPE_I32, {source.shape[0], source.shape[1]},
+                        [&](const Index& at) { return numbers[at[0] * source.shape[1] + at[1]]; });
+  };
+  const Blocks& blocks = layout.blocks();
+  return {.row_offsets = copy(blocks.row_offsets),
+          .columns = copy(blocks.columns),
+          .block_size = blocks.block_size};
+}
+
+Blocks random_blocks(Trial& trial, std::int64_t layouts, std::int64_t length,
+                     std::uint32_t block_size, std::int64_t one_in) {
+  const auto rows = core::divide_up<std::int64_t>(length, block_size);
+  // Both keep the arena's -1 where they are not filled.
+  const Blocks blocks{.row_offsets = trial.arena().place(FOVEAL_DTYPE_I32, {layouts, rows + 1}),
+                      .columns = trial.arena().place(FOVEAL_DTYPE_I32, {layouts, rows * rows}),
+                      .block_size = block_size};
+  for (std::int64_t layout = 0; layout < layouts; ++layout) {
+    std::vector<double> offsets{0};
+    std::vector<double> columns;
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (const std::int64_t column : trial.random().permutation(rows)) {
+        if (trial.random().one_in(one_in)) columns.push_back(static_cast<double>(column));
+      }
+      offsets.push_back(static_cast<double>(columns.size()));
+    }
+    trial.arena().fill(slice(blocks.row_offsets, 0, layout, layout + 1), listed(1, offsets));
+    trial.arena().fill(
+        slice(slice(blocks.columns, 0, layout, layout + 1), 1, 0, std::ssize(columns)),
+        listed(1, columns));
+  }
+  return blocks;
+}
+
+}  // namespace foveal::check

@@ -1,0 +1,15 @@
+// Block layouts in a trial's memory.
+#pragma once
+
+#include "check/trial.hpp"
+
+namespace foveal::check {
+
+// A copy of a layout that is in host memory.
+Blocks placed(Trial& trial, const BlockLayout& layout);
+
+// Square, with each block listed by chance, and with shuffled rows.
+Blocks random_blocks(Trial& trial, std::int64_t layouts, std::int64_t length,
+                     std::uint32_t block_size, std::int64_t one_in);
+
+}  // namespace foveal::check

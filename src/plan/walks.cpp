@@ -1,0 +1,86 @@
+#include "plan/walks.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "core/arithmetic.hpp"
+
+namespace foveal::plan {
+namespace {
+
+// A tile visits the blocks that any of its rows lists. With rows from two block rows that costs
+// little in the usual layouts, whose neighbours are alike, and twice the work in the worst.
+constexpr std::int64_t tile_block_rows = 2;
+
+// In blocks. Decode has shared memory to spare, and little work to hide a listing behind.
+constexpr std::uint32_t few_rows_stretch = 4096;
+constexpr std::uint32_t many_rows_stretch_keys = 32768;
+
+}  // namespace
+
+// Few rows wait for memory, so heads with layouts of their own still share what they can. Many rows
+// wait for arithmetic, which they would spend on each other's blocks.
+std::int64_t tile_group_size(Role role, const core::Attend& attend) {
+  return role == Role::many_rows && attend.blocks.layouts() > 1 ? 1 : attend.group_size();
+}
+
+void suit_to_walk(Tunables& tunables, Role role, const core::Attend& attend,
+                  std::uint32_t unit_rows) {
+  if (!attend.blocks) return;
+  const bool has_few_rows = role == Role::few_rows;
+  if (tunables.stretch_length == 0) {
+    tunables.stretch_length =
+        has_few_rows ? few_rows_stretch : many_rows_stretch_keys / to_u32(attend.blocks.size);
+  }
+  if (has_few_rows) return;
+  const std::uint32_t most_units =
+      to_u32(tile_block_rows * attend.blocks.size * tile_group_size(role, attend)) / unit_rows;
+  tunables.thread_rows = std::min(tunables.thread_rows, most_units);
+  while (tunables.teams > most_units) {
+    // Fewer threads can fetch only fewer keys at a time.
+    tunables.teams /= 2;
+    tunables.key_blocks = core::divide_up(tunables.key_blocks, 2U);
+    tunables.workgroups_per_core *= 2;
+  }
+}
+
+Constants with_walk(Constants constants, Role role, const core::Attend& attend,
+                    const Tunables& tunables) {
+  // Even unused, an array cannot be empty, nor a divisor zero.
+  constants.walk_tile_vectors = 1;
+  constants.span_keys = constants.tile_keys;
+  if (!attend.blocks) return constants;
+  constants.key_walk = WALK_BLOCKS;
+  constants.has_list_per_row = to_flag(role == Role::few_rows);
+  constants.span_keys = std::gcd(to_u32(attend.blocks.size), constants.tile_keys);
+  constants.stretch_length = tunables.stretch_length;
+  // A word and a bit for each block, and the start of the next stretch.
+  constants.walk_tile_vectors = core::divide_up(
+      tunables.stretch_length + core::divide_up(tunables.stretch_length, 32U) + 1, 4U);
+  return constants;
+}
+
+std::int64_t most_places(const core::Attend& attend, std::int64_t keys, std::int64_t tokens) {
+  if (attend.window != 0) keys = std::min(keys, attend.window + tokens - 1);
+  if (!attend.blocks) return keys;
+  // Blocks are walked whole, and a window may start inside one.
+  return core::round_up(keys, attend.blocks.size) + (attend.window != 0 ? attend.blocks.size : 0);
+}
+
+void use_walk(PassBuilder<AttendParameters>& builder, const core::Attend& call,
+              const Kernel& kernel) {
+  const core::Blocks& blocks = call.blocks;
+  if (!blocks) return;
+  builder->blocks = {
+      .layouts = divisor_of(to_u32(blocks.layouts())),
+      .groups_per_kv_head = divisor_of(to_u32(call.group_size() / kernel.group_size)),
+      .size_bits = to_u32(std::countr_zero(to_u32(blocks.size))),
+      .rows = to_u32(blocks.rows()),
+      .columns = to_u32(blocks.column_count(call.kv_length)),
+      .most_listed = to_u32(blocks.most_listed())};
+  builder.use(builder->row_offsets, blocks.row_offsets);
+  builder.use(builder->columns, blocks.columns);
+}
+
+}  // namespace foveal::plan

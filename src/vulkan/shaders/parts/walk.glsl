@@ -1,0 +1,113 @@
+// The key walk: which tiles of keys a workgroup visits, and which of their keys a row sees.
+//
+// A walk runs over numbered places, each with a key. In dense attention the place is the key. A
+// sparse walk lists its places in shared memory, a stretch at a time, and numbers each stretch from
+// zero. Key splits share out the places of every stretch.
+#include "walk_range.glsl"
+
+shared uint walk_tile[4 * WALK_TILE_VECTORS];
+
+#include "walk_blocks.glsl"
+
+struct KeyWalk {
+  TileRanges ranges;
+  KeyRange places;  // This workgroup's.
+  uint stretch;     // Where the listed one starts,
+  uint next_stretch;
+};
+
+// Less than a tile, so that a short walk reaches more of the splits.
+const uint SHARE_STEP = KEY_WALK == WALK_BLOCKS ? SPAN_KEYS : 16;
+
+// The shares come from the real length, so a grid made for a longer cache stays balanced.
+KeyRange share_of(KeyRange places, uint split) {
+  uint even_share = divide_up(places.end - places.begin, call.sizes.key_splits);
+  uint share = divide_up(max(even_share, call.options.min_split_keys), SHARE_STEP) * SHARE_STEP;
+  uint begin = min(places.begin + split * share, places.end);
+  return KeyRange(begin, min(begin + share, places.end));
+}
+
+// Moves on to the next stretch that has places for this workgroup, if there is one.
+bool continue_walk(Work work, inout KeyWalk walk) {
+  if (KEY_WALK == WALK_RANGE) return false;
+  walk.places = KeyRange(0, 0);
+  [[dont_unroll]] while (walk.places.begin == walk.places.end && walk.next_stretch != NO_COLUMN) {
+    walk.stretch = walk.next_stretch;
+    uint places = list_blocks(work, walk.ranges, walk.stretch, walk.next_stretch);
+    walk.places = share_of(KeyRange(0, places), work.split);
+  }
+  return walk.places.begin != walk.places.end;
+}
+
+KeyWalk plan_walk(Work work) {
+  KeyWalk walk = KeyWalk(find_ranges(work), KeyRange(0, 0), 0, NO_COLUMN);
+  if (KEY_WALK == WALK_RANGE) {
+    walk.places = share_of(walk.ranges.seen_by_any_row, work.split);
+    walk.ranges.seen_by_all_rows.end = min(walk.ranges.seen_by_all_rows.end, walk.places.end);
+  } else if (real_rows(work) != 0) {
+    walk.next_stretch = walk.ranges.seen_by_any_row.begin >> call.blocks.size_bits;
+    continue_walk(work, walk);
+  }
+  return walk;
+}
+
+struct KeyTile {
+  KeyWalk walk;
+  uint first_place;
+};
+
+KeyTile first_tile(KeyWalk walk) { return KeyTile(walk, walk.places.begin); }
+KeyTile next_tile(KeyTile tile) { return KeyTile(tile.walk, tile.first_place + TILE_KEYS); }
+bool is_valid(KeyTile tile) { return tile.first_place < tile.walk.places.end; }
+
+// A tile may reach into the next split's share, or past the walk's end.
+uint own_places(KeyTile tile) { return min(tile.walk.places.end - tile.first_place, TILE_KEYS); }
+
+// The first place of a span, or of the walk's last. Where a tile is one span, that is a constant.
+uint span_at(KeyTile tile, uint key_in_tile) {
+  uint span = SPAN_KEYS == TILE_KEYS ? 0 : key_in_tile / SPAN_KEYS;
+  return min(tile.first_place + span * SPAN_KEYS, tile.walk.places.end - SPAN_KEYS);
+}
+
+uint block_key(KeyTile tile, uint key_in_tile) {
+  return block_key_at(span_at(tile, key_in_tile), tile.walk.stretch) + key_in_tile % SPAN_KEYS;
+}
+
+// Whether some row does not see some key of the tile.
+bool is_on_boundary(KeyTile tile) {
+  if (KEY_WALK == WALK_RANGE)
+    return !contains(tile.walk.ranges.seen_by_all_rows, tile.first_place, TILE_KEYS);
+  uint partial_spans = uint(own_places(tile) < TILE_KEYS);
+  UNROLLED(span, TILE_KEYS / SPAN_KEYS)
+    partial_spans |= uint(is_partly_hidden(span_at(tile, span * SPAN_KEYS)));
+  return in_common(partial_spans) != 0;
+}
+
+// The key to read for a place in a tile. Keys that no row sees may hold NaN, so one that is seen
+// stands in, with a weight of zero. That also makes it safe to fetch one tile too many.
+uint readable_key(KeyTile tile, uint key_in_tile) {
+  if (KEY_WALK == WALK_RANGE) return min(tile.first_place + key_in_tile, tile.walk.places.end - 1);
+  KeyRange seen = tile.walk.ranges.seen_by_any_row;
+  return clamp(block_key(tile, key_in_tile), seen.begin, seen.end - 1);
+}
+
+// What decides which keys one row sees.
+struct Sight {
+  KeyRange keys;
+  uint list;
+};
+
+Sight sight_of(Work work, uint row_in_tile, KeyTile tile) {
+  KeyRange keys = visible_keys(work, position_of(work, row_in_tile));
+  if (KEY_WALK != WALK_RANGE) return Sight(keys, list_of(work, row_in_tile));
+  uint end = tile.walk.places.end;
+  return Sight(KeyRange(min(keys.begin, end), min(keys.end, end)), 0);
+}
+
+bool sees(Sight sight, KeyTile tile, uint key_in_tile) {
+  if (KEY_WALK == WALK_RANGE) return contains(sight.keys, tile.first_place + key_in_tile);
+  bvec3 tests =
+      bvec3(key_in_tile < own_places(tile), is_listed(span_at(tile, key_in_tile), sight.list),
+            contains(sight.keys, block_key(tile, key_in_tile)));
+  return all(tests);  // Unlike &&, it has no branches.
+}

@@ -1,0 +1,132 @@
+// Lists the blocks that a tile visits under a block layout.
+//
+// A list is one row of one layout, and the rows of a tile draw on up to 16. The tile visits each
+// block that any of them has, once and in order, and hides it from the rows whose list lacks it. So
+// heads and neighbouring block rows share their reads, and a tile may start anywhere in a block.
+
+// walk_tile has a word for each column of the stretch. Its low half says which lists have that
+// column. The high half of the n-th word is the n-th column to visit.
+const uint LISTS_MASK = 0xffffu;
+const uint IS_PARTLY_HIDDEN = 0x80000000u;
+// Then come a bit for each column that is visited, and the first column of the next stretch.
+const uint VISITED_AT = STRETCH_LENGTH;
+const uint NEXT_STRETCH_AT = VISITED_AT + (STRETCH_LENGTH + 31) / 32;
+const uint NO_COLUMN = 0xffffffffu;
+
+int block_row_of(Work work, uint row_in_tile) {
+  return position_of(work, row_in_tile) >> call.blocks.size_bits;
+}
+
+uint list_of(Work work, uint row_in_tile) {
+  if (HAS_LIST_PER_ROW != 0) return row_in_tile;
+  return uint(block_row_of(work, row_in_tile) - block_row_of(work, 0));
+}
+
+int load_listed(TensorView numbers, uint layout_index, uint place) {
+  Address start = head_address(numbers, 0, layout_index);
+  return int(InputWord(advance(start, place, numbers.channel_stride)).bits);
+}
+
+struct BlockList {
+  uint layout_index;
+  uint begin;
+  uint end;
+};
+
+// A bad list is empty. Two offsets may look sound by themselves, so their neighbours count too.
+BlockList find_list(Work work, uint list) {
+  int row = HAS_LIST_PER_ROW != 0 ? block_row_of(work, list) : block_row_of(work, 0) + int(list);
+  uint head = find_row(work, HAS_LIST_PER_ROW != 0 ? list : 0).head;
+  uint layout_index = remainder(head, call.blocks.layouts);
+  int rows = int(call.blocks.rows);
+  uint offsets[4];
+  UNROLLED(i, 4)
+    offsets[i] =
+        uint(load_listed(call.row_offsets, layout_index, clamp(row - 1 + int(i), 0, rows)));
+  bool is_sound = row < rows && offsets[3] <= call.blocks.most_listed;
+  UNROLLED(i, 3) is_sound = is_sound && offsets[i] <= offsets[i + 1];
+  if (!is_sound) report(FAULT_BLOCK_ROW);
+  // Before the first row both offsets are the same one, so the list is empty too.
+  return BlockList(layout_index, is_sound ? offsets[1] : 0, is_sound ? offsets[2] : 0);
+}
+
+// The threads of a list take turns along it. Columns from `stretch.end` up to `end` are for later.
+void mark_columns(BlockList own, uint list, uint lists, KeyRange stretch, uint end) {
+  const uint FETCHES_IN_FLIGHT = 4;
+  uint sharers = divide_up(WORKGROUP_THREADS - list, lists), next_stretch = NO_COLUMN;
+  [[dont_unroll]] for (uint first = own.begin + gl_LocalInvocationIndex / lists; first < own.end;
+                       first += FETCHES_IN_FLIGHT * sharers) {
+    uint columns[FETCHES_IN_FLIGHT];
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      uint place = min(first + i * sharers, own.end - 1);
+      columns[i] = uint(load_listed(call.columns, own.layout_index, place));
+    }
+    UNROLLED(i, FETCHES_IN_FLIGHT) {
+      uint column = columns[i], in_stretch = column - stretch.begin;
+      if (column >= call.blocks.columns) {
+        report(FAULT_BLOCK_COLUMN);
+      } else if (contains(stretch, column)) {
+        atomicOr(walk_tile[in_stretch], 1u << list);
+        atomicOr(walk_tile[VISITED_AT + in_stretch / 32], 1u << in_stretch % 32);
+      } else if (column >= stretch.end && column < end) {
+        next_stretch = min(next_stretch, column);
+      }
+    }
+  }
+  if (next_stretch != NO_COLUMN) atomicMin(walk_tile[NEXT_STRETCH_AT], next_stretch);
+}
+
+uint visited_before(uint word) {
+  uint count = 0;
+  for (uint earlier = 0; earlier < word; ++earlier)
+    count += bitCount(walk_tile[VISITED_AT + earlier]);
+  return count;
+}
+
+// Returns the number of visits.
+uint order_visits(KeyRange stretch, uint lists, KeyRange seen_by_all_rows) {
+  uint columns = stretch.end - stretch.begin, size = 1u << call.blocks.size_bits;
+  for (uint column = gl_LocalInvocationIndex; column < columns; column += WORKGROUP_THREADS) {
+    uint listers = atomicOr(walk_tile[column], 0u) & LISTS_MASK;
+    if (listers == 0) continue;
+    uint bits_below = walk_tile[VISITED_AT + column / 32] & ((1u << column % 32) - 1);
+    bool is_whole = bitCount(listers) == lists &&
+                    contains(seen_by_all_rows, (stretch.begin + column) * size, size);
+    atomicOr(walk_tile[visited_before(column / 32) + bitCount(bits_below)],
+             column << 16 | (is_whole ? 0 : IS_PARTLY_HIDDEN));
+  }
+  return visited_before(divide_up(columns, 32));
+}
+
+// Lists the columns from `first` on, and returns the number of places, which is keys in whole
+// blocks. `next` becomes the first column that is left, or NO_COLUMN.
+uint list_blocks(Work work, TileRanges ranges, uint first, out uint next) {
+  uint end = divide_up(ranges.seen_by_any_row.end, 1u << call.blocks.size_bits);
+  KeyRange stretch = KeyRange(first, min(first + STRETCH_LENGTH, end));
+  uint lists = list_of(work, real_rows(work) - 1) + 1, list = gl_LocalInvocationIndex % lists;
+  BlockList own = find_list(work, list);
+  barrier();
+  for (uint i = gl_LocalInvocationIndex; i < stretch.end - first; i += WORKGROUP_THREADS) {
+    walk_tile[i] = 0;
+    if (i % 32 == 0) walk_tile[VISITED_AT + i / 32] = 0;
+  }
+  if (gl_LocalInvocationIndex == 0) walk_tile[NEXT_STRETCH_AT] = NO_COLUMN;
+  barrier();
+  mark_columns(own, list, lists, stretch, end);
+  barrier();
+  uint visits = order_visits(stretch, lists, ranges.seen_by_all_rows);
+  barrier();
+  next = in_common(walk_tile[NEXT_STRETCH_AT]);
+  return in_common(visits) << call.blocks.size_bits;
+}
+
+// These take a place of the listed stretch.
+uint visit_at(uint place) { return walk_tile[place >> call.blocks.size_bits]; }
+uint column_at(uint place) { return (visit_at(place) & ~IS_PARTLY_HIDDEN) >> 16; }
+bool is_partly_hidden(uint place) { return (visit_at(place) & IS_PARTLY_HIDDEN) != 0; }
+bool is_listed(uint place, uint list) { return (walk_tile[column_at(place)] >> list & 1u) != 0; }
+
+uint block_key_at(uint place, uint first_column) {
+  uint bits = call.blocks.size_bits;
+  return ((first_column + column_at(place)) << bits) + (place & ((1u << bits) - 1));
+}
