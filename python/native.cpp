@@ -1,5 +1,6 @@
 // The C ABI, struct for struct. All that is Pythonic is in the package around this module.
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -15,6 +16,8 @@ namespace {
 
 using foveal::Append;
 using foveal::Attend;
+using foveal::BlockLayout;
+using foveal::Blocks;
 using foveal::Buffer;
 using foveal::Device;
 using foveal::KVCache;
@@ -46,7 +49,8 @@ void bind_enums(nb::module_& module) {
       .value("BF16", FOVEAL_DTYPE_BF16)
       .value("I32", FOVEAL_DTYPE_I32)
       .value("BOOL", FOVEAL_DTYPE_BOOL)
-      .value("I8", FOVEAL_DTYPE_I8);
+      .value("I8", FOVEAL_DTYPE_I8)
+      .value("I64", FOVEAL_DTYPE_I64);
   nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
@@ -133,6 +137,93 @@ void bind_append(nb::module_& module) {
       .def_rw("rotary", &NormRotary::rotary);
 }
 
+// Lends the numbers of a built layout to NumPy, which keeps the layout alive.
+auto array_of(const Tensor& numbers) {
+  return nb::ndarray<nb::numpy, const std::int32_t>(
+      numbers.host,
+      {static_cast<std::size_t>(numbers.shape[0]), static_cast<std::size_t>(numbers.shape[1])});
+}
+
+void bind_blocks(nb::module_& module) {
+  nb::class_<Blocks>(module, "Blocks")
+      .def(nb::init<>())
+      .def_rw("row_offsets", &Blocks::row_offsets)
+      .def_rw("columns", &Blocks::columns)
+      .def_rw("block_size", &Blocks::block_size);
+  nb::class_<BlockLayout>(module, "BlockLayout")
+      .def_static("from_mask", BlockLayout::from_mask, WithoutGil())
+      .def_static(
+          "local_strided",
+          [](std::uint32_t block_size, const std::array<std::int64_t, 4>& sizes) {
+            const auto [length, local_blocks, stride, layouts] = sizes;
+            return BlockLayout::local_strided(
+                {0, block_size, length, local_blocks, stride, layouts});
+          },
+          WithoutGil())
+      .def_prop_ro("row_offsets",
+                   [](const BlockLayout& layout) { return array_of(layout.blocks().row_offsets); })
+      .def_prop_ro("columns",
+                   [](const BlockLayout& layout) { return array_of(layout.blocks().columns); });
+}
+
+template <class Node>
+nb::class_<Node> bind_onnx_decoder(nb::module_& module, const char* name) {
+  return nb::class_<Node>(module, name)
+      .def(nb::init<>())
+      .def_rw("query", &Node::query)
+      .def_rw("key", &Node::key)
+      .def_rw("value", &Node::value)
+      .def_rw("past_key", &Node::past_key)
+      .def_rw("past_value", &Node::past_value)
+      .def_rw("total_sequence_length", &Node::total_sequence_length)
+      .def_rw("cos_cache", &Node::cos_cache)
+      .def_rw("sin_cache", &Node::sin_cache)
+      .def_rw("output", &Node::output)
+      .def_rw("num_heads", &Node::num_heads)
+      .def_rw("kv_num_heads", &Node::kv_num_heads)
+      .def_rw("scale", &Node::scale)
+      .def_rw("do_rotary", &Node::do_rotary)
+      .def_rw("rotary_interleaved", &Node::rotary_interleaved);
+}
+
+void bind_onnx(nb::module_& module) {
+  using Sparse = foveal::onnx::SparseAttention;
+  using Grouped = foveal::onnx::GroupQueryAttention;
+  using Plain = foveal::onnx::Attention;
+  bind_onnx_decoder<Sparse>(module, "SparseAttention")
+      .def_rw("block_row_indices", &Sparse::block_row_indices)
+      .def_rw("block_col_indices", &Sparse::block_col_indices)
+      .def_rw("key_total_sequence_lengths", &Sparse::key_total_sequence_lengths)
+      .def_rw("sparse_block_size", &Sparse::sparse_block_size);
+  bind_onnx_decoder<Grouped>(module, "GroupQueryAttention")
+      .def_rw("seqlens_k", &Grouped::seqlens_k)
+      .def_rw("position_ids", &Grouped::position_ids)
+      .def_rw("attention_bias", &Grouped::attention_bias)
+      .def_rw("head_sink", &Grouped::head_sink)
+      .def_rw("present_key", &Grouped::present_key)
+      .def_rw("present_value", &Grouped::present_value)
+      .def_rw("softcap", &Grouped::softcap)
+      .def_rw("local_window_size", &Grouped::local_window_size)
+      .def_rw("smooth_softmax", &Grouped::smooth_softmax);
+  nb::class_<Plain>(module, "OnnxAttention")
+      .def(nb::init<>())
+      .def_rw("q", &Plain::q)
+      .def_rw("k", &Plain::k)
+      .def_rw("v", &Plain::v)
+      .def_rw("attn_mask", &Plain::attn_mask)
+      .def_rw("past_key", &Plain::past_key)
+      .def_rw("past_value", &Plain::past_value)
+      .def_rw("nonpad_kv_seqlen", &Plain::nonpad_kv_seqlen)
+      .def_rw("y", &Plain::y)
+      .def_rw("present_key", &Plain::present_key)
+      .def_rw("present_value", &Plain::present_value)
+      .def_rw("is_causal", &Plain::is_causal)
+      .def_rw("q_num_heads", &Plain::q_num_heads)
+      .def_rw("kv_num_heads", &Plain::kv_num_heads)
+      .def_rw("scale", &Plain::scale)
+      .def_rw("softcap", &Plain::softcap);
+}
+
 void bind_attend(nb::module_& module) {
   bind_with_cache<Attend>(module, "Attend")
       .def_rw("q", &Attend::q)
@@ -146,6 +237,7 @@ void bind_attend(nb::module_& module) {
       .def_rw("alibi_slopes", &Attend::alibi_slopes)
       .def_rw("sinks", &Attend::sinks)
       .def_rw("gate", &Attend::gate)
+      .def_rw("blocks", &Attend::blocks)
       .def_rw("batch_invariant", &Attend::batch_invariant)
       .def_rw("round_cache_to_f16", &Attend::round_cache_to_f16)
       .def("align_to",
@@ -196,6 +288,9 @@ void bind_device(nb::module_& module) {
       .def("attend", &Device::run<Attend>, WithoutGil())
       .def("append", &Device::run<Append>, WithoutGil())
       .def("norm_rotary", &Device::run<NormRotary>, WithoutGil())
+      .def("run_onnx", &Device::run<foveal::onnx::SparseAttention>, WithoutGil())
+      .def("run_onnx", &Device::run<foveal::onnx::GroupQueryAttention>, WithoutGil())
+      .def("run_onnx", &Device::run<foveal::onnx::Attention>, WithoutGil())
       .def("merge", merge, WithoutGil());
 }
 
@@ -225,6 +320,8 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's expansion is nanobind's.
   module.attr("VERSION") = foveal_version();
   bind_enums(module);
   bind_memory(module);
+  bind_blocks(module);
+  bind_onnx(module);
   bind_attend(module);
   bind_append(module);
   bind_device(module);

@@ -8,14 +8,14 @@ target_include_directories(foveal_headers INTERFACE ${PROJECT_SOURCE_DIR}/includ
 target_include_directories(foveal_headers SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
 
 add_library(foveal_portable OBJECT)
-foveal_sources(foveal_portable core plan runtime api)
+foveal_sources(foveal_portable core plan runtime layers api)
 target_compile_definitions(foveal_portable PRIVATE FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers)
 
 add_library(foveal_vulkan OBJECT)
 foveal_sources(foveal_vulkan vulkan)
 foveal_embed_shaders(foveal_vulkan
-  PLAIN prefill_tiled decode_tiled join_splits merge append
+  PLAIN prefill_tiled decode_tiled join_splits merge append recount
   MATRIX prefill_matrix decode_matrix probe_lanes)
 target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})
 target_link_libraries(foveal_vulkan PRIVATE foveal_headers Vulkan::Headers)

@@ -112,6 +112,7 @@ typedef FOVEAL_ENUM(foveal_dtype) {
   FOVEAL_DTYPE_I32 = 4,
   FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
   FOVEAL_DTYPE_I8 = 6,   /* The codes of a cache. */
+  FOVEAL_DTYPE_I64 = 7,  /* Only where an ONNX operator has it. */
 } foveal_dtype;
 
 typedef FOVEAL_ENUM(foveal_tensor_flag) {
@@ -143,6 +144,9 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_MERGE = 2,
   FOVEAL_OPERATION_APPEND = 3,
   FOVEAL_OPERATION_NORM_ROTARY = 4,
+  FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION = 5, /* These three are in onnx.h. */
+  FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION = 6,
+  FOVEAL_OPERATION_ONNX_ATTENTION = 7,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <foveal/foveal.h>
+#include <foveal/onnx.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -27,6 +28,12 @@ using KVCacheOptions = foveal_kv_cache_options;
 using DeviceInfo = foveal_device_info;
 using DeviceOptions = foveal_device_options;
 using Shape = std::vector<std::int64_t>;
+
+namespace onnx {
+using SparseAttention = foveal_onnx_sparse_attention;
+using GroupQueryAttention = foveal_onnx_group_query_attention;
+using Attention = foveal_onnx_attention;
+}  // namespace onnx
 
 class Error : public std::runtime_error {
  public:
@@ -62,6 +69,15 @@ inline const foveal_operation* header(Append& append) {
 inline const foveal_operation* header(NormRotary& norm_rotary) {
   return &(norm_rotary.operation = FOVEAL_NORM_ROTARY);
 }
+inline const foveal_operation* header(onnx::SparseAttention& node) {
+  return &(node.operation = FOVEAL_ONNX_SPARSE_ATTENTION);
+}
+inline const foveal_operation* header(onnx::GroupQueryAttention& node) {
+  return &(node.operation = FOVEAL_ONNX_GROUP_QUERY_ATTENTION);
+}
+inline const foveal_operation* header(onnx::Attention& node) {
+  return &(node.operation = FOVEAL_ONNX_ATTENTION);
+}
 
 }  // namespace detail
 
@@ -95,6 +111,9 @@ inline Tensor tensor(const float* host, const Shape& shape) {
 }
 inline Tensor tensor(const std::int32_t* host, const Shape& shape) {
   return tensor(host, FOVEAL_DTYPE_I32, shape);
+}
+inline Tensor tensor(const std::int64_t* host, const Shape& shape) {
+  return tensor(host, FOVEAL_DTYPE_I64, shape);
 }
 
 // Builds the tensors of `Blocks` in host memory.

@@ -1,6 +1,8 @@
 """Fast attention on any GPU. docs/python.md is the manual."""
 
+from . import onnx
 from ._append import RmsNorm, Rotary, append, norm_rotary
+from ._blocks import BlockLayout
 from ._cache_kinds import Int8, Paged, Ring
 from ._device import Device, DeviceInfo, devices
 from ._errors import DeviceLostError, Error, NoDeviceError, UnsupportedError
@@ -13,6 +15,7 @@ from ._tensor import Tensor
 __version__ = VERSION
 
 __all__ = [
+    "BlockLayout",
     "Device",
     "DeviceInfo",
     "DeviceLostError",
@@ -34,4 +37,5 @@ __all__ = [
     "devices",
     "merge",
     "norm_rotary",
+    "onnx",
 ]

@@ -19,6 +19,7 @@ DTYPES: dict[np.dtype[Any], _native.DType] = {
     np.dtype(np.int32): _native.DType.I32,
     np.dtype(np.bool_): _native.DType.BOOL,
     np.dtype(np.int8): _native.DType.I8,
+    np.dtype(np.int64): _native.DType.I64,
 }
 _MAX_RANK = 4
 

@@ -2,6 +2,9 @@ import enum
 from collections.abc import Sequence
 from typing import overload
 
+import numpy as np
+import numpy.typing as npt
+
 VERSION: str
 
 class DType(enum.Enum):
@@ -11,6 +14,7 @@ class DType(enum.Enum):
     I32 = 4
     BOOL = 5
     I8 = 6
+    I64 = 7
 
 class Kernel(enum.Enum):
     AUTO = 0
@@ -76,6 +80,69 @@ class NormRotary(_WithBatch):
     norm: RmsNorm
     rotary: Rotary
 
+class Blocks:
+    row_offsets: View
+    columns: View
+    block_size: int
+
+class BlockLayout:
+    @staticmethod
+    def from_mask(mask: View, block_size: int, /) -> BlockLayout: ...
+    @staticmethod
+    def local_strided(block_size: int, sizes: Sequence[int], /) -> BlockLayout: ...
+    row_offsets: npt.NDArray[np.int32]
+    columns: npt.NDArray[np.int32]
+
+class _OnnxDecoder:
+    query: View
+    key: View
+    value: View
+    past_key: View
+    past_value: View
+    cos_cache: View
+    sin_cache: View
+    output: View
+    total_sequence_length: int
+    num_heads: int
+    kv_num_heads: int
+    scale: float
+    do_rotary: bool
+    rotary_interleaved: bool
+
+class SparseAttention(_OnnxDecoder):
+    block_row_indices: View
+    block_col_indices: View
+    key_total_sequence_lengths: View
+    sparse_block_size: int
+
+class GroupQueryAttention(_OnnxDecoder):
+    seqlens_k: View
+    position_ids: View
+    attention_bias: View
+    head_sink: View
+    present_key: View
+    present_value: View
+    softcap: float
+    local_window_size: int
+    smooth_softmax: bool
+
+class OnnxAttention:
+    q: View
+    k: View
+    v: View
+    attn_mask: View
+    past_key: View
+    past_value: View
+    nonpad_kv_seqlen: View
+    y: View
+    present_key: View
+    present_value: View
+    is_causal: bool
+    q_num_heads: int
+    kv_num_heads: int
+    scale: float
+    softcap: float
+
 class Attend(_WithCache):
     q: View
     out: View
@@ -88,6 +155,7 @@ class Attend(_WithCache):
     alibi_slopes: View
     sinks: View
     gate: View
+    blocks: Blocks
     batch_invariant: bool
     round_cache_to_f16: bool
     def align_to(self, offset: int, offsets: View, /) -> None: ...
@@ -117,6 +185,7 @@ class Device:
     def attend(self, attend: Attend, /) -> None: ...
     def append(self, append: Append, /) -> None: ...
     def norm_rotary(self, norm_rotary: NormRotary, /) -> None: ...
+    def run_onnx(self, node: _OnnxDecoder | OnnxAttention, /) -> None: ...
     def merge(
         self, outputs: Sequence[View], lses: Sequence[View], out: View, lse: View, /
     ) -> None: ...

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _host
+from ._blocks import BlockLayout
 from ._cache_kinds import Paged, Ring, describe_slots, rows_of, scales_of
 from ._call import calling
 from ._device import Device
@@ -29,6 +30,7 @@ def attention(
     kv_lengths: Any = None,
     q_lengths: Any = None,
     q_starts: Any = None,
+    blocks: BlockLayout | None = None,
     slots: Paged | Ring | None = None,
     return_lse: bool = False,
     batch_invariant: bool = False,
@@ -58,6 +60,7 @@ def attention(
         q_lengths: [B]; the real queries of each entry. The others give zeros.
         q_starts: [B + 1]; entry b has the tokens from q_starts[b] up to q_starts[b + 1]. Then q,
             the gate, the mask and the results start with [tokens, H] in place of [B, H, S].
+        blocks: Hides the blocks of keys that it does not list, which then cost nothing.
         slots: Makes k and v paged or a ring.
         return_lse: Return a pair, with the log-sum-exp, float32 [B, H, S], second.
         batch_invariant: An entry's bits do not depend on the other entries, or on padding.
@@ -74,6 +77,7 @@ def attention(
         alibi_slopes=alibi_slopes,
         sinks=sinks,
         gate=gate,
+        blocks=blocks,
         kv_lengths=kv_lengths,
         q_lengths=q_lengths,
         q_starts=q_starts,

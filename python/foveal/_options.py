@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from . import _host, _native, _scalars
+from ._blocks import BlockLayout, native_blocks
 from ._call import Call
 from ._tensor import Tensor
 
@@ -29,6 +30,7 @@ class Options:
     alibi_slopes: Any = None
     sinks: Any = None
     gate: Any = None
+    blocks: BlockLayout | None = None
     kv_lengths: Any = None
     q_lengths: Any = None
     q_starts: Any = None
@@ -49,6 +51,7 @@ class Options:
         attend.alibi_slopes = call.optional("alibi_slopes", self.alibi_slopes, _host.as_floats)
         attend.sinks = call.optional("sinks", self.sinks, _host.as_floats)
         attend.gate = call.optional("gate", self.gate, _host.as_floats)
+        attend.blocks = native_blocks(call, self.blocks)
         call.describe_batch(attend, self.kv_lengths, self.q_lengths, self.q_starts)
         self._describe_scalars(attend)
         if self.query_offset is not None:

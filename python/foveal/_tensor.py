@@ -84,6 +84,13 @@ class Tensor:
         view._strides = tuple(self._strides[axis] for axis in order)
         return view
 
+    def _split_last_axis(self, parts: int) -> "Tensor":
+        view = copy.copy(self)
+        size, stride = self.shape[-1] // parts, self._strides[-1]
+        view._shape = (*self.shape[:-1], parts, size)
+        view._strides = (*self._strides[:-1], size * stride, stride)
+        return view
+
     def numpy(self) -> _host.Array:
         """A copy in host memory."""
         if 0 in self.shape:

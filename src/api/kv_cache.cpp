@@ -41,7 +41,7 @@ foveal_status foveal_create_kv_cache(foveal_device* device, const foveal_kv_cach
 }
 
 foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step) {
-  return api::guarded(core::Append::name, [&] {
+  return api::guarded("append", [&] {
     given(cache, "cache")
         .object.append(read_operation(step, FOVEAL_OPERATION_APPEND, "FOVEAL_APPEND"));
   });
@@ -49,7 +49,7 @@ foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append
 
 foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
                                      const foveal_rms_norm* norm, const foveal_rotary* rotary) {
-  return api::guarded(core::Attend::name, [&] {
+  return api::guarded("attention", [&] {
     given(cache, "cache")
         .object.attend(read_operation(call, FOVEAL_OPERATION_ATTEND, "FOVEAL_ATTEND"),
                        norm != nullptr ? *norm : foveal_rms_norm{},

@@ -1,31 +1,32 @@
 #include <string>
 
 #include "api/boundary.hpp"
+#include "layers/kinds.hpp"
 #include "runtime/run.hpp"
 
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
 using api::given;
 
 foveal_status foveal_run(foveal_device* device, const foveal_operation* operation) {
-  return api::guarded(core::name_of(operation), [&] {
-    runtime::run(*given(device, "device").object, core::validate(operation));
+  return api::guarded(layers::name_of(operation), [&] {
+    runtime::run(*given(device, "device").object, *layers::validate(operation));
   });
 }
 
 foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation,
                              const char** text) {
-  return api::guarded(core::name_of(operation), [&] {
+  return api::guarded(layers::name_of(operation), [&] {
     thread_local std::string latest;
     latest = core::to_text(runtime::explain(*given(device, "device").object,
-                                            core::validate(operation), core::Detail::plan));
+                                            *layers::validate(operation), core::Detail::plan));
     given(text, "text") = latest.c_str();
   });
 }
 
 foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
                              foveal_prepared** prepared) {
-  return api::create(core::name_of(signature), prepared, [&] {
-    return runtime::Prepared(*given(device, "device").object, core::validate(signature),
+  return api::create(layers::name_of(signature), prepared, [&] {
+    return runtime::Prepared(*given(device, "device").object, *layers::validate(signature),
                              core::Coverage::all_smaller_shapes);
   });
 }
@@ -39,10 +40,10 @@ void foveal_release_prepared(foveal_prepared* prepared) { delete prepared; }
 foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call,
                           foveal_buffer* scratch, uint64_t scratch_offset_bytes,
                           foveal_binding** binding) {
-  return api::create(core::name_of(call), binding, [&] {
+  return api::create(layers::name_of(call), binding, [&] {
     const core::Scratch place{scratch != nullptr ? scratch->object : nullptr,
                               static_cast<std::int64_t>(scratch_offset_bytes)};
-    return given(prepared, "prepared").object.bind(core::validate(call), place);
+    return given(prepared, "prepared").object.bind(*layers::validate(call), place);
   });
 }
 

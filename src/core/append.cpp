@@ -166,10 +166,7 @@ void drop_unused_table_rows(Append& append) {
   }
   if (begin >= end) return;
   rotary.first_position = begin;
-  for (Tensor* table : {&rotary.cos, &rotary.sin}) {
-    table->offset_bytes += begin * table->stride_bytes(token_axis);
-    table->shape[token_axis] = end - begin;
-  }
+  for (Tensor* table : {&rotary.cos, &rotary.sin}) *table = table->sliced(token_axis, begin, end);
 }
 
 Append validate(const foveal_append& given) {

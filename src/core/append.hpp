@@ -41,7 +41,6 @@ struct Append {
     return cache.is_ring ? cache.capacity() : batch.tokens;
   }
 
-  static constexpr const char* name = "append";
   template <class Self>
   static auto tensors(Self& self) {
     return std::vector{&self.q,

@@ -47,7 +47,6 @@ struct Attend {
   }
   [[nodiscard]] bool modifies_scores() const { return softcap != 0 || mask || alibi_slopes; }
 
-  static constexpr const char* name = "attention";
   template <class Self>
   static auto tensors(Self& self) {
     return std::vector{&self.q,

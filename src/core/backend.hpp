@@ -42,6 +42,8 @@ class Binding {
  public:
   virtual ~Binding() = default;
   [[nodiscard]] virtual std::uint32_t slice_count() const = 0;
+  // One binding for this call and then `next`, which sees its results.
+  [[nodiscard]] virtual std::shared_ptr<const Binding> followed_by(const Binding& next) const = 0;
 };
 
 class Prepared {

@@ -15,8 +15,14 @@ struct DtypeFacts {
 };
 
 // By enum value.
-constexpr std::array<DtypeFacts, 7> facts{
-    {{"none", 0}, {"f32", 4}, {"f16", 2}, {"bf16", 2}, {"i32", 4}, {"bool", 1}, {"i8", 1}}};
+constexpr std::array<DtypeFacts, 8> facts{{{"none", 0},
+                                           {"f32", 4},
+                                           {"f16", 2},
+                                           {"bf16", 2},
+                                           {"i32", 4},
+                                           {"bool", 1},
+                                           {"i8", 1},
+                                           {"i64", 8}}};
 
 template <class Value>
 Value load(const std::byte* address) {
@@ -77,6 +83,9 @@ double load_element(const std::byte* address, foveal_dtype dtype) {
     case FOVEAL_DTYPE_I32: return load<std::int32_t>(address);
     case FOVEAL_DTYPE_BOOL: return load<std::uint8_t>(address) != 0 ? 1 : 0;
     case FOVEAL_DTYPE_I8: return load<std::int8_t>(address);
+    // Far past every limit, it is clamped so that it can become an integer again.
+    case FOVEAL_DTYPE_I64:
+      return std::clamp(static_cast<double>(load<std::int64_t>(address)), -0x1p62, 0x1p62);
     case FOVEAL_DTYPE_NONE: break;
   }
   return 0;
@@ -90,6 +99,7 @@ void store_element(std::byte* address, foveal_dtype dtype, double value) {
     case FOVEAL_DTYPE_I32: store(address, static_cast<std::int32_t>(value)); break;
     case FOVEAL_DTYPE_BOOL: store(address, static_cast<std::uint8_t>(value != 0)); break;
     case FOVEAL_DTYPE_I8: store(address, static_cast<std::int8_t>(value)); break;
+    case FOVEAL_DTYPE_I64: store(address, static_cast<std::int64_t>(value)); break;
     case FOVEAL_DTYPE_NONE: break;
   }
 }

@@ -17,7 +17,6 @@ struct Merge {
   std::vector<Part> parts;
   Tensor out, lse;
 
-  static constexpr const char* name = "merge";
   template <class Self>
   static auto tensors(Self& self) {
     std::vector all{&self.out, &self.lse};

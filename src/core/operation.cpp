@@ -1,5 +1,7 @@
 #include "core/operation.hpp"
 
+#include <utility>
+
 #include "core/arguments.hpp"
 #include "core/error.hpp"
 #include "core/overlap.hpp"
@@ -18,7 +20,7 @@ Operation validate_by_kind(const foveal_operation* given) {
     case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
     case FOVEAL_OPERATION_APPEND: return validate_as<foveal_append>(given);
     case FOVEAL_OPERATION_NORM_ROTARY: return validate_as<foveal_norm_rotary>(given);
-    case FOVEAL_OPERATION_NONE: break;
+    default: break;
   }
   fail(FOVEAL_ERROR_INVALID_ARGUMENT,
        "kind has the unknown value {}; start the struct with FOVEAL_ATTEND or its like",
@@ -28,20 +30,6 @@ Operation validate_by_kind(const foveal_operation* given) {
 bool is_replacing(const Tensor& output, const Tensor& input) {
   return output.works_in_place && input.works_in_place && output.dtype == input.dtype &&
          output.offset_bytes == input.offset_bytes && output.strides == input.strides;
-}
-
-void check_outputs_stand_alone(const Operation& operation) {
-  const std::vector<const Tensor*> tensors = tensors_of(operation);
-  for (const Tensor* output : tensors) {
-    if (output->access == Access::read) continue;
-    for (const Tensor* other : tensors) {
-      // An input in host memory has been copied before any output is written.
-      if (other->host != nullptr && other->access == Access::read) continue;
-      require(other == output || is_replacing(*output, *other) || !overlap(*output, *other),
-              "{} overlaps {} in {}", output->name, other->name,
-              output->buffer ? "their buffer" : "memory");
-    }
-  }
 }
 
 void check_trait(const Trait& prepared, std::int64_t value) {
@@ -64,21 +52,23 @@ Traits traits_of(const Operation& operation) {
 
 }  // namespace
 
-const char* name_of(const foveal_operation* given) {
-  switch (given != nullptr ? given->kind : FOVEAL_OPERATION_NONE) {
-    case FOVEAL_OPERATION_ATTEND: return Attend::name;
-    case FOVEAL_OPERATION_MERGE: return Merge::name;
-    case FOVEAL_OPERATION_APPEND: return Append::name;
-    case FOVEAL_OPERATION_NORM_ROTARY: return "norm_rotary";
-    case FOVEAL_OPERATION_NONE: break;
+void check_outputs_stand_alone(const std::vector<const Tensor*>& tensors) {
+  for (const Tensor* output : tensors) {
+    if (output->access == Access::read) continue;
+    for (const Tensor* other : tensors) {
+      // An input in host memory has been copied before any output is written.
+      if (other->host != nullptr && other->access == Access::read) continue;
+      require(other == output || is_replacing(*output, *other) || !overlap(*output, *other),
+              "{} overlaps {} in {}", output->name, other->name,
+              output->buffer ? "their buffer" : "memory");
+    }
   }
-  return "operation";
 }
 
 Operation validate(const foveal_operation* given) {
   require(given != nullptr, "the pointer to it is null");
   Operation operation = validate_by_kind(given);
-  check_outputs_stand_alone(operation);
+  check_outputs_stand_alone(tensors_of(std::as_const(operation)));
   return operation;
 }
 
@@ -100,7 +90,6 @@ Tensor* status_of(Operation& operation) {
 }
 
 void check_covers(const Operation& signature, const Operation& call) {
-  require(signature.index() == call.index(), "another kind of operation was prepared");
   const Traits prepared_traits = traits_of(signature);
   const Traits call_traits = traits_of(call);
   for (std::size_t index = 0; index < call_traits.size(); ++index) {

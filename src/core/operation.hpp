@@ -9,14 +9,13 @@
 #include "core/append.hpp"
 #include "core/attend.hpp"
 #include "core/merge.hpp"
+#include "core/recount.hpp"
 
 namespace foveal::core {
 
-using Operation = std::variant<Attend, Merge, Append>;
+using Operation = std::variant<Attend, Merge, Append, Recount>;
 
-// What an error about this operation starts with.
-const char* name_of(const foveal_operation* given);
-
+// For the kinds that kernels run. layers/kinds.hpp takes the others too.
 Operation validate(const foveal_operation* given);
 
 // All of them, given or not, in an order that is the same for every call with the same traits.
@@ -26,6 +25,9 @@ std::vector<const Tensor*> tensors_of(const Operation& operation);
 // Null for an operation that reads no untrusted numbers.
 Tensor* status_of(Operation& operation);
 
+void check_outputs_stand_alone(const std::vector<const Tensor*>& tensors);
+
+// Of two operations of one kind.
 void check_covers(const Operation& signature, const Operation& call);
 
 }  // namespace foveal::core

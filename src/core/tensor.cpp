@@ -27,6 +27,15 @@ bool Tensor::is_vectorized() const {
          is_aligned(head_axis) && is_aligned(token_axis);
 }
 
+Tensor Tensor::sliced(Axis axis, std::int64_t begin, std::int64_t end) const {
+  Tensor part = *this;
+  if (!part) return part;
+  if (begin < end) part.offset_bytes += begin * stride_bytes(axis);
+  part.shape[axis] = end - begin;
+  if (part.shape[axis] <= 1) part.strides[axis] = 0;
+  return part;
+}
+
 std::byte* Tensor::host_address(const Axes& index) const {
   std::int64_t element = 0;
   for (std::size_t axis = 0; axis < index.size(); ++axis) element += index[axis] * strides[axis];

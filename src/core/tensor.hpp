@@ -46,6 +46,9 @@ struct Tensor {
   // Whether every row is a whole number of aligned chunks of eight adjacent channels.
   [[nodiscard]] bool is_vectorized() const;
 
+  // The part from `begin` up to `end` along one axis. An absent tensor stays absent.
+  [[nodiscard]] Tensor sliced(Axis axis, std::int64_t begin, std::int64_t end) const;
+
   [[nodiscard]] std::byte* host_address(const Axes& index) const;
   [[nodiscard]] double host_element(const Axes& index) const {
     return load_element(host_address(index), dtype);

@@ -35,15 +35,11 @@ std::uint32_t use_stream(PassBuilder<AppendParameters>& builder, RowStream& para
 }  // namespace
 
 Choice choose_for(const core::Append& signature, const Capabilities& capabilities) {
-  const Kernel kernel{.role = Role::whole_operation,
-                      .name = "append",
-                      .reason = "one kernel serves every shape",
-                      .pipeline = {.shader = Shader::append,
-                                   .constants = {.workgroup_threads = append_threads,
-                                                 .exchange_vectors = 2 * append_threads,
-                                                 .statistics_vectors = append_threads / 4,
-                                                 .cache_slots = slots_of(signature.cache)}}};
-  return {.capabilities = capabilities, .kernels = {kernel}};
+  const Constants constants{.workgroup_threads = append_threads,
+                            .exchange_vectors = 2 * append_threads,
+                            .statistics_vectors = append_threads / 4,
+                            .cache_slots = slots_of(signature.cache)};
+  return sole_kernel("append", {.shader = Shader::append, .constants = constants}, capabilities);
 }
 
 std::vector<Pass> schedule_for(const Choice& choice, const core::Append& call,
@@ -75,10 +71,7 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Append& call,
   add_stream(builder->streams[V_STREAM], {call.v, call.cache.v, call.cache.v_scales, no_norm, 0});
 
   const Grid grid{workgroups, 1, call.batch.is_packed() ? 1 : to_u32(call.batch.size)};
-  const std::uint32_t most = choice.capabilities.max_grid_size;
-  std::vector<Pass> passes;
-  add_dispatches(builder.pass(Role::whole_operation, grid), {most, most, most}, passes);
-  return passes;
+  return dispatches_of(builder.pass(Role::whole_operation, grid), choice.capabilities);
 }
 
 }  // namespace foveal::plan

@@ -7,6 +7,7 @@
 
 #include "core/cache.hpp"
 #include "core/limits.hpp"
+#include "core/recount.hpp"
 
 namespace foveal::plan {
 
@@ -20,11 +21,12 @@ struct alignas(8) uvec2 {
 
 static_assert(sizeof(TensorView) % 16 == 0 && sizeof(AttendSizes) % 16 == 0 &&
               sizeof(AttendOptions) % 16 == 0 && sizeof(MergeParameters) % 16 == 0 &&
-              sizeof(SlotSizes) % 16 == 0 && sizeof(RowStream) % 16 == 0);
+              sizeof(SlotSizes) % 16 == 0 && sizeof(RowStream) % 16 == 0 &&
+              sizeof(BlockSizes) % 16 == 0 && sizeof(Count) % 16 == 0);
 static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &&
               FORMAT_BF16 == FOVEAL_DTYPE_BF16 && FORMAT_I32 == FOVEAL_DTYPE_I32 &&
               FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_I8 == FOVEAL_DTYPE_I8 &&
-              FORMAT_NONE == FOVEAL_DTYPE_NONE);
+              FORMAT_I64 == FOVEAL_DTYPE_I64 && FORMAT_NONE == FOVEAL_DTYPE_NONE);
 static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
               FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
               FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET &&
@@ -33,7 +35,7 @@ static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
               FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW &&
               FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&
-              SCALE_GROUP == core::scale_group_channels);
+              SCALE_GROUP == core::scale_group_channels && MAX_COUNTS == core::max_counts);
 
 // The least that Vulkan promises of a uniform block.
 inline constexpr std::uint32_t max_parameter_bytes = 16384;

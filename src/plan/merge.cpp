@@ -11,12 +11,9 @@ constexpr std::uint32_t merge_threads = 128;
 }  // namespace
 
 Choice choose_for(const core::Merge& /*signature*/, const Capabilities& capabilities) {
-  const Kernel kernel{
-      .role = Role::whole_operation,
-      .name = "merge",
-      .reason = "one kernel serves every shape",
-      .pipeline = {.shader = Shader::merge, .constants = {.workgroup_threads = merge_threads}}};
-  return {.capabilities = capabilities, .kernels = {kernel}};
+  return sole_kernel("merge",
+                     {.shader = Shader::merge, .constants = {.workgroup_threads = merge_threads}},
+                     capabilities);
 }
 
 std::vector<Pass> schedule_for(const Choice& choice, const core::Merge& call,
@@ -37,10 +34,7 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Merge& call,
 
   const std::uint32_t rows = merge_threads / core::divide_up(to_u32(value_dim), 8U);
   const Grid grid{core::divide_up(to_u32(q_length), rows), to_u32(heads), to_u32(batch)};
-  const std::uint32_t most = choice.capabilities.max_grid_size;
-  std::vector<Pass> passes;
-  add_dispatches(builder.pass(Role::whole_operation, grid, next_part), {most, most, most}, passes);
-  return passes;
+  return dispatches_of(builder.pass(Role::whole_operation, grid, next_part), choice.capabilities);
 }
 
 }  // namespace foveal::plan

@@ -41,4 +41,19 @@ void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& pass
   }
 }
 
+Choice sole_kernel(const char* name, const Pipeline& pipeline, const Capabilities& capabilities) {
+  const Kernel kernel{.role = Role::whole_operation,
+                      .name = name,
+                      .reason = "one kernel serves every shape",
+                      .pipeline = pipeline};
+  return {.capabilities = capabilities, .kernels = {kernel}};
+}
+
+std::vector<Pass> dispatches_of(const Pass& whole, const Capabilities& capabilities) {
+  const std::uint32_t most = capabilities.max_grid_size;
+  std::vector<Pass> passes;
+  add_dispatches(whole, {most, most, most}, passes);
+  return passes;
+}
+
 }  // namespace foveal::plan

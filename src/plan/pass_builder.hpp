@@ -15,6 +15,12 @@ TensorView view_of(const core::Tensor& tensor);
 // Its parameters start with a GridOrigin.
 void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes);
 
+// For an operation whose one kernel has no variants.
+Choice sole_kernel(const char* name, const Pipeline& pipeline, const Capabilities& capabilities);
+
+// Within the device's limit on a grid.
+std::vector<Pass> dispatches_of(const Pass& whole, const Capabilities& capabilities);
+
 // Fills a kernel's parameter block, and notes where its tensors are.
 template <class Parameters>
 class PassBuilder {

@@ -6,6 +6,7 @@
 #include "plan/append.hpp"
 #include "plan/attend.hpp"
 #include "plan/merge.hpp"
+#include "plan/recount.hpp"
 #include "plan/slices.hpp"
 
 namespace foveal::plan {

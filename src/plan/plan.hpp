@@ -22,6 +22,7 @@ enum class Shader : std::uint8_t {
   join_splits,
   merge,
   append,
+  recount,
   probe_lanes,
 };
 

@@ -1,20 +1,34 @@
 #include "runtime/prepared.hpp"
 
-#include <utility>
+#include <algorithm>
 
 #include "core/error.hpp"
 #include "core/overlap.hpp"
 
 namespace foveal::runtime {
 
-Prepared::Prepared(core::Device& device, core::Operation signature, core::Coverage coverage)
-    : signature_(std::move(signature)) {
-  // A signature must not keep its example's memory alive.
-  for (core::Tensor* tensor : core::tensors_of(signature_)) tensor->buffer = nullptr;
-  compiled_ = device.prepare(signature_, coverage);
+Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage coverage)
+    : signature_(signature.steps()) {
+  for (core::Operation& step : signature_.operations) {
+    // A signature must not keep its example's memory alive.
+    for (core::Tensor* tensor : core::tensors_of(step)) tensor->buffer = nullptr;
+    compiled_.push_back(device.prepare(step, coverage));
+    scratch_bytes_ = std::max(scratch_bytes_, compiled_.back()->scratch_bytes());
+  }
+  scratch_bytes_ += static_cast<std::uint64_t>(signature_.temporary_bytes);
 }
 
-void Prepared::check_scratch(const core::Operation& call, const core::Scratch& scratch) const {
+void Prepared::check_covers(const Steps& call) const {
+  const auto kind = [](const core::Operation& step) { return step.index(); };
+  core::require(std::ranges::equal(signature_.operations, call.operations, {}, kind, kind),
+                "another kind of operation was prepared, or one with other optional tensors");
+  for (std::size_t step = 0; step < compiled_.size(); ++step)
+    core::check_covers(signature_.operations[step], call.operations[step]);
+  core::require(call.temporary_bytes <= signature_.temporary_bytes,
+                "the call needs more scratch than the one that was prepared");
+}
+
+void Prepared::check_scratch(Call& call, const core::Scratch& scratch) const {
   const auto needed = static_cast<std::int64_t>(scratch_bytes());
   if (needed == 0) return;
   core::require(scratch.buffer != nullptr, "scratch is missing; {} bytes are needed", needed);
@@ -29,21 +43,34 @@ void Prepared::check_scratch(const core::Operation& call, const core::Scratch& s
                            .dtype = FOVEAL_DTYPE_BOOL,
                            .shape = {1, 1, 1, needed},
                            .strides = {0, 0, 0, 1}};
-  for (const core::Tensor* tensor : core::tensors_of(call)) {
+  for (const core::Tensor* tensor : call.tensors()) {
     core::require(!core::overlap(*tensor, bytes), "scratch overlaps {} in their buffer",
                   tensor->name);
   }
 }
 
-std::shared_ptr<const core::Binding> Prepared::bind(const core::Operation& call,
+std::shared_ptr<const core::Binding> Prepared::bind(Call& call,
                                                     const core::Scratch& scratch) const {
-  core::check_covers(signature_, call);
-  for (const core::Tensor* tensor : core::tensors_of(call)) {
+  Steps steps = call.steps();
+  check_covers(steps);
+  for (const core::Tensor* tensor : call.tensors()) {
     core::require(!*tensor || tensor->is_empty() || tensor->buffer != nullptr,
                   "{} is in no buffer; only foveal_run takes host memory", tensor->name);
   }
   check_scratch(call, scratch);
-  return compiled_->bind(call, scratch);
+
+  const core::Scratch rest{scratch.buffer, scratch.offset_bytes + signature_.temporary_bytes};
+  std::shared_ptr<const core::Binding> whole;
+  for (std::size_t step = 0; step < compiled_.size(); ++step) {
+    for (core::Tensor* tensor : core::tensors_of(steps.operations[step])) {
+      if (steps.temporaries == nullptr || tensor->buffer != steps.temporaries) continue;
+      tensor->buffer = scratch.buffer;
+      tensor->offset_bytes += scratch.offset_bytes;
+    }
+    const auto part = compiled_[step]->bind(steps.operations[step], rest);
+    whole = whole ? whole->followed_by(*part) : part;
+  }
+  return whole;
 }
 
 }  // namespace foveal::runtime

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
+#include <utility>
 #include <vector>
 
 #include "core/error.hpp"
-#include "core/faults.hpp"
 #include "runtime/prepared.hpp"
 
 namespace foveal::runtime {
@@ -72,15 +73,16 @@ class Staged {
   std::vector<std::byte> result_;
 };
 
-bool has_unchecked_numbers(const core::Operation& call) {
-  return std::ranges::any_of(core::tensors_of(call), [](const Tensor* tensor) {
-    return tensor->dtype == FOVEAL_DTYPE_I32 && tensor->buffer;
+bool has_unchecked_numbers(Call& call) {
+  return std::ranges::any_of(call.tensors(), [](const Tensor* tensor) {
+    return (tensor->dtype == FOVEAL_DTYPE_I32 || tensor->dtype == FOVEAL_DTYPE_I64) &&
+           tensor->buffer;
   });
 }
 
 // For a caller who gave no status word: one of Foveal's own, whose faults become errors.
-std::shared_ptr<core::Buffer> add_status(core::Device& device, core::Operation& call) {
-  Tensor* status = core::status_of(call);
+std::shared_ptr<core::Buffer> add_status(core::Device& device, Call& call) {
+  Tensor* status = call.status();
   if (status == nullptr || *status || !has_unchecked_numbers(call)) return nullptr;
   constexpr std::array<std::byte, 4> no_faults{};
   *status = {.name = "status",
@@ -92,25 +94,24 @@ std::shared_ptr<core::Buffer> add_status(core::Device& device, core::Operation& 
   return status->buffer;
 }
 
-void check_status(const core::Buffer& status) {
+void check_status(const Call& call, const core::Buffer& status) {
   std::uint32_t faults = 0;
   status.read(0, std::as_writable_bytes(std::span(&faults, 1)));
-  core::require(faults == 0, "{}", core::describe_faults(faults));
+  core::require(faults == 0, "{}", call.describe(faults));
 }
 
 }  // namespace
 
-void run(core::Device& device, core::Operation call) {
-  for (const Tensor* tensor : core::tensors_of(call)) {
+void run(core::Device& device, Call& call) {
+  for (const Tensor* tensor : call.tensors()) {
     core::require(
         !*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
         "{} has neither a buffer nor host memory", tensor->name);
   }
-  // A decode step would otherwise copy the tables of the whole context.
-  if (auto* append = std::get_if<core::Append>(&call)) core::drop_unused_table_rows(*append);
+  call.trim();
   const std::shared_ptr<core::Buffer> status = add_status(device, call);
   std::vector<Staged> staged;
-  for (Tensor* tensor : core::tensors_of(call)) {
+  for (Tensor* tensor : call.tensors()) {
     if (tensor->host != nullptr && !tensor->is_empty()) staged.emplace_back(device, *tensor);
   }
 
@@ -121,16 +122,30 @@ void run(core::Device& device, core::Operation call) {
   recording->record(prepared.bind(call, scratch));
   recording->run();
 
-  if (status) check_status(*status);
+  if (status) check_status(call, *status);
   for (Staged& tensor : staged) tensor.download();
   for (Staged& tensor : staged) tensor.deliver();
 }
 
-core::Explanation explain(core::Device& device, core::Operation call, core::Detail detail) {
-  for (Tensor* tensor : core::tensors_of(call)) {
+core::Explanation explain(core::Device& device, Call& call, core::Detail detail) {
+  for (Tensor* tensor : call.tensors()) {
     if (tensor->host != nullptr) *tensor = device_layout(*tensor);
   }
-  return device.explain(call, detail);
+  const Steps steps = call.steps();
+  core::Explanation whole;
+  for (const core::Operation& step : steps.operations) {
+    const core::Explanation part = device.explain(step, detail);
+    std::ranges::copy(part.steps, std::back_inserter(whole.steps));
+    std::ranges::copy(part.passed_over, std::back_inserter(whole.passed_over));
+    whole.scratch_bytes = std::max(whole.scratch_bytes, part.scratch_bytes);
+  }
+  whole.scratch_bytes += static_cast<std::uint64_t>(steps.temporary_bytes);
+  return whole;
+}
+
+void run(core::Device& device, core::Operation operation) {
+  SingleCall call(std::move(operation));
+  run(device, call);
 }
 
 }  // namespace foveal::runtime

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "core/backend.hpp"
+#include "runtime/call.hpp"
 
 namespace foveal::runtime {
 
-void run(core::Device& device, core::Operation call);
-
+// Both change the call's tensors.
+void run(core::Device& device, Call& call);
 // Of the call as `run` would make it.
-core::Explanation explain(core::Device& device, core::Operation call, core::Detail detail);
+core::Explanation explain(core::Device& device, Call& call, core::Detail detail);
+
+void run(core::Device& device, core::Operation operation);
 
 }  // namespace foveal::runtime

@@ -1,6 +1,8 @@
 #include "vulkan/binding.hpp"
 
+#include <algorithm>
 #include <cstring>
+#include <iterator>
 #include <utility>
 
 #include "core/error.hpp"
@@ -31,8 +33,8 @@ void record_barrier(const Context& context, vk::CommandBuffer commands) {
 }
 
 Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines,
-                 std::vector<plan::Pass> passes)
-    : context_(std::move(context)) {
+                 std::vector<plan::Pass> passes, double slice_seconds)
+    : context_(std::move(context)), most_slice_seconds_(slice_seconds) {
   const Dispatch* previous = nullptr;
   for (plan::Pass& pass : passes) {
     fill_in_addresses(*context_, pass);
@@ -45,6 +47,22 @@ Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipeli
     slice.dispatches.push_back({std::move(pass), pipeline, std::move(parameters)});
     previous = &slice.dispatches.back();
   }
+}
+
+std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& next) const {
+  auto both = std::make_shared<Binding>(*this);
+  std::vector<Slice> later = dynamic_cast<const Binding&>(next).slices_;
+  if (!slices_.empty() && !later.empty()) {
+    later.front().dispatches.front().pass.needs_barrier = true;
+    Slice& last = both->slices_.back();
+    if (last.seconds == 0 || last.seconds + later.front().seconds <= most_slice_seconds_) {
+      last.seconds += later.front().seconds;
+      std::ranges::move(later.front().dispatches, std::back_inserter(last.dispatches));
+      later.erase(later.begin());
+    }
+  }
+  std::ranges::move(later, std::back_inserter(both->slices_));
+  return both;
 }
 
 void Binding::record_slice(vk::CommandBuffer commands, std::uint32_t slice) const {

@@ -18,12 +18,14 @@ void record_barrier(const Context& context, vk::CommandBuffer commands);
 class Binding final : public core::Binding {
  public:
   Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipelines,
-          std::vector<plan::Pass> passes);
+          std::vector<plan::Pass> passes, double slice_seconds);
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] std::uint32_t slice_count() const override {
     return static_cast<std::uint32_t>(slices_.size());
   }
+  [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(
+      const core::Binding& next) const override;
   [[nodiscard]] double slice_seconds(std::uint32_t slice) const { return slices_[slice].seconds; }
   void record_slice(vk::CommandBuffer commands, std::uint32_t slice) const;
 
@@ -40,6 +42,7 @@ class Binding final : public core::Binding {
   };
 
   std::shared_ptr<Context> context_;
+  double most_slice_seconds_;
   std::vector<Slice> slices_;
 };
 

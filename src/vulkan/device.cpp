@@ -24,8 +24,8 @@ class Prepared final : public core::Prepared {
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(
       const core::Operation& call, const core::Scratch& scratch) const override {
     return translating_errors("bind a call", [&] {
-      return std::make_shared<Binding>(context_, pipelines_,
-                                       plan::schedule(choice_, call, scratch));
+      return std::make_shared<Binding>(context_, pipelines_, plan::schedule(choice_, call, scratch),
+                                       choice_.capabilities.slice_seconds);
     });
   }
 

@@ -28,10 +28,11 @@ void measure(const std::shared_ptr<Context>& context, foveal_dtype operands,
               {.buffer = buffer, .dtype = FOVEAL_DTYPE_F32, .shape = {1, 1, 1, 1}});
 
   constexpr plan::Role role = plan::Role::whole_operation;
-  Recording recording(context, plan::Capabilities{}.slice_seconds);
+  const double slice_seconds = plan::Capabilities{}.slice_seconds;
+  Recording recording(context, slice_seconds);
   recording.record(
       std::make_shared<Binding>(context, PipelinesByRole{{role, context->pipelines.get(pipeline)}},
-                                std::vector{builder.pass(role, {1, 1, 1})}));
+                                std::vector{builder.pass(role, {1, 1, 1})}, slice_seconds));
   recording.run();
   buffer->read(0, std::as_writable_bytes(std::span(report)));
   unit->lanes = plan::read_probe_report(report, unit->rows);

@@ -81,6 +81,14 @@ def assert_attention(found, q, k, v, **options):
     assert np.all(error <= tolerance * (2 if q.shape[3] < 32 else 1) * norm)
 
 
+def listed_keys(block_mask, block_size, heads, positions, keys):
+    """The boolean mask [heads, queries, keys] of a mask of blocks [layouts, rows, columns]."""
+    layouts = np.arange(heads) % len(block_mask)
+    return block_mask[
+        np.ix_(layouts, np.array(positions) // block_size, np.arange(keys) // block_size)
+    ]
+
+
 def rotary_tables(positions, pairs):
     angles = np.arange(positions)[:, None] * 1e4 ** (-np.arange(pairs) / pairs)
     return np.cos(angles), np.sin(angles)

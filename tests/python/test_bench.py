@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
 
+import foveal
 import numpy as np
 import pytest
 
@@ -17,7 +18,7 @@ sys.path.insert(0, str(ROOT))
 from bench import catalog, check, isolation, report, table, timing, worker  # noqa: E402
 from bench.inputs import random_inputs  # noqa: E402
 from bench.peers import llama_layout  # noqa: E402
-from bench.workload import Workload  # noqa: E402
+from bench.workload import LocalStrided, Workload  # noqa: E402
 
 PREFILL = Workload(
     name="prefill-1k",
@@ -33,6 +34,7 @@ PREFILL = Workload(
 )
 WINDOWED = replace(PREFILL, name="prefill-window", kv_length=30, window=7)
 DECODE = replace(PREFILL, name="decode-1k", q_length=1, kv_length=5000, causal=False)
+BLOCKS = replace(PREFILL, name="block-prefill", kv_length=90, blocks=LocalStrided(16, 1, 3, 3))
 DEVICE = {"name": "vulkan:0", "description": "A card", "driver": "1.0", "is_software": False}
 
 
@@ -46,11 +48,12 @@ def dense_attention(workload, inputs):
     q, k, v = (t.pool[t.rows].astype(np.float64) for t in (inputs.q, inputs.k, inputs.v))
     k, v = (np.repeat(t, workload.q_heads // workload.kv_heads, axis=2) for t in (k, v))
     mask = llama_layout.attention_mask(workload)[..., : workload.kv_length]
+    mask = np.tile(mask, (1, workload.q_heads // workload.mask_heads, 1, 1))
     weights = np.exp(np.einsum("bshd,blhd->bhsl", q, k) / np.sqrt(workload.head_dim) + mask)
     return np.einsum("bhsl,blhd->bshd", weights / weights.sum(axis=-1, keepdims=True), v)
 
 
-@pytest.mark.parametrize("workload", [PREFILL, WINDOWED, DECODE], ids=lambda w: w.name)
+@pytest.mark.parametrize("workload", [PREFILL, WINDOWED, DECODE, BLOCKS], ids=lambda w: w.name)
 def test_pooled_reference_equals_dense_attention(workload):
     inputs = random_inputs(workload)
     output = dense_attention(workload, inputs)
@@ -74,6 +77,13 @@ def test_llama_mask_hides_the_padding_and_keys_outside_the_window():
     assert mask.shape == (2, 1, 20, 256)
     assert np.flatnonzero(mask[1, 0, 0] == 0).tolist() == list(range(4, 11))
     assert np.isneginf(mask[..., 30:]).all()
+
+
+def test_the_peers_get_the_layout_that_foveal_builds():
+    layout = foveal.BlockLayout.local_strided(90, 16, local_blocks=1, stride=3, layouts=3)
+    for head in range(3):
+        listed = layout.columns[head, slice(*layout.row_offsets[head, -2:])]
+        np.testing.assert_array_equal(np.unique(BLOCKS.visible_keys(head, 19) // 16), listed)
 
 
 def test_q8_blocks_decode_to_the_values_that_are_checked_against():
@@ -162,13 +172,13 @@ def run_bench(*arguments):
 
 def test_a_failed_check_and_a_missing_peer_are_both_reported(tmp_path):
     rows = [foveal_row(PREFILL), foveal_row(DECODE, passed=False, error=None)]
-    foveal, output = tmp_path / "foveal", tmp_path / "new" / "bench.json"
+    command, output = tmp_path / "foveal", tmp_path / "new" / "bench.json"
     printed = json.dumps({"device": DEVICE, "workloads": rows})
-    foveal.write_text(f"#!/bin/sh\necho \"$@\" >&2\necho '{printed}'\nexit 1\n")
-    foveal.chmod(0o755)
+    command.write_text(f"#!/bin/sh\necho \"$@\" >&2\necho '{printed}'\nexit 1\n")
+    command.chmod(0o755)
 
     passed_on = "--device vulkan --workload prefill-1k --workload decode-1k --small"
-    own = ["--foveal", foveal, "--output", output, "--peers", "llama", "--llama-dir", tmp_path]
+    own = ["--foveal", command, "--output", output, "--peers", "llama", "--llama-dir", tmp_path]
     process = run_bench(*own, *passed_on.split())
 
     assert process.returncode == 1

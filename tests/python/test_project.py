@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import ROOT
 
-LAYERS = ["core", "plan", "vulkan", "runtime", "reference", "api", "check"]
+LAYERS = ["core", "plan", "vulkan", "runtime", "layers", "reference", "api", "check"]
 
 
 def test_a_layer_includes_only_those_before_it():

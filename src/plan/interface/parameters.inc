@@ -8,6 +8,7 @@ const uint FORMAT_BF16 = 3;
 const uint FORMAT_I32 = 4;
 const uint FORMAT_BOOL = 5;
 const uint FORMAT_I8 = 6;
+const uint FORMAT_I64 = 7;
 
 const uint SCALE_GROUP = 64;
 
@@ -211,6 +212,28 @@ struct MergeParameters {
   uint value_dim;
   uint unused;
   MergePart parts[MAX_MERGE_PARTS];
+};
+
+const uint MAX_COUNTS = 6;
+
+// See core/recount.hpp.
+struct Count {
+  TensorView source;
+  TensorView destination;
+  Divisor tokens;
+  uint size;
+  int least_valid;
+  int most_valid;
+  int addend;
+  int step;
+  int least_kept;
+  int most_kept;
+  uint unused;
+};
+
+struct RecountParameters {
+  GridOrigin origin;
+  Count counts[MAX_COUNTS];
 };
 
 struct ProbeParameters {

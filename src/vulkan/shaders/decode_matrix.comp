@@ -251,7 +251,7 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_values(head, tile);
 }
 
-void walk_stretch(Work work, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
   [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
     multiply_keys();
@@ -266,7 +266,7 @@ void walk_stretch(Work work, CacheHead head, KeyWalk walk, ScoreTerms terms) {
     }
     collect_scores();
     if (MODIFIES_SCORES != 0) modify_scores(terms, tile, first_own_key());
-    if (is_on_boundary(tile)) hide_invisible_keys(work, 0, tile, first_own_key());
+    if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, first_own_key());
     update_softmax();
     accumulate_values();
     if (is_valid(next_tile(tile))) fetch_values(head, next_tile(tile));
@@ -284,7 +284,7 @@ void main() {
   start_fetching(head, first_tile(walk));
   start_softmax(load_queries(row));
   [[dont_unroll]] for (;;) {
-    walk_stretch(work, head, walk, terms);
+    walk_stretch(work, row, head, walk, terms);
     if (!continue_walk(work, walk)) break;
     start_fetching(head, first_tile(walk));
   }

@@ -67,7 +67,7 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
-    if (!sees(sight_of(work, row, tile), tile, gl_LocalInvocationIndex))
+    if (!sees(sight_of(work, row, position_of(work, row), tile), tile, gl_LocalInvocationIndex))
       scores[row] = MINUS_INFINITY;
   }
 }

@@ -173,7 +173,7 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_keys(head, tile);
 }
 
-void walk_stretch(Work work, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
   [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
     stage_keys();
     stage_pages(head, next_tile(tile));
@@ -186,7 +186,7 @@ void walk_stretch(Work work, CacheHead head, KeyWalk walk, ScoreTerms terms) {
     fetch_keys(head, next_tile(tile));
     collect_scores();
     if (MODIFIES_SCORES != 0) modify_scores(terms, tile, 0);
-    if (is_on_boundary(tile)) hide_invisible_keys(work, own_team() * MATRIX_ROWS, tile, 0);
+    if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, 0);
     update_softmax();
     accumulate_values();
   }
@@ -203,7 +203,7 @@ void main() {
   start_fetching(head, first_tile(walk));
   start_softmax(load_queries(row));
   [[dont_unroll]] for (;;) {
-    walk_stretch(work, head, walk, terms);
+    walk_stretch(work, row, head, walk, terms);
     if (!continue_walk(work, walk)) break;
     start_fetching(head, first_tile(walk));
   }

@@ -90,7 +90,7 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS) {
-    Sight sight = sight_of(work, tile_row(row), tile);
+    Sight sight = sight_of(work, tile_row(row), position_of(work, tile_row(row)), tile);
     UNROLLED(key, THREAD_KEYS) {
       if (!sees(sight, tile, tile_key(own_column(), key))) scores[row][key] = MINUS_INFINITY;
     }

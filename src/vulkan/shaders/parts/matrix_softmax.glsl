@@ -108,10 +108,11 @@ void modify_scores(ScoreTerms owned_terms, KeyTile tile, uint first_in_tile) {
   }
 }
 
-// The subgroup's rows start at `first_row`.
-void hide_invisible_keys(Work work, uint first_row, KeyTile tile, uint first_in_tile) {
+void hide_invisible_keys(Work work, Row owned, KeyTile tile, uint first_in_tile) {
   UNROLLED(row, LANE_ROWS) {
-    Sight sight = sight_of(work, first_row + matrix_row(row), tile);
+    // Worked out instead of shuffled, it would be hoisted out of the walk, and take registers.
+    int position = subgroupShuffle(owned.position, owner_of(matrix_row(row)));
+    Sight sight = sight_of(work, matrix_row(row), position, tile);
     UNROLLED(block, KEY_BLOCKS)
       UNROLLED(column, LANE_COLUMNS) {
         if (!sees(sight, tile, first_in_tile + key_of(block, column)))

@@ -97,9 +97,9 @@ struct Sight {
   uint list;
 };
 
-Sight sight_of(Work work, uint row_in_tile, KeyTile tile) {
-  KeyRange keys = visible_keys(work, position_of(work, row_in_tile));
-  if (KEY_WALK != WALK_RANGE) return Sight(keys, list_of(work, row_in_tile));
+Sight sight_of(Work work, uint row_in_tile, int position, KeyTile tile) {
+  KeyRange keys = visible_keys(work, position);
+  if (KEY_WALK != WALK_RANGE) return Sight(keys, list_of(work, row_in_tile, position));
   uint end = tile.walk.places.end;
   return Sight(KeyRange(min(keys.begin, end), min(keys.end, end)), 0);
 }

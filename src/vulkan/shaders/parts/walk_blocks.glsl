@@ -17,9 +17,10 @@ int block_row_of(Work work, uint row_in_tile) {
   return position_of(work, row_in_tile) >> call.blocks.size_bits;
 }
 
-uint list_of(Work work, uint row_in_tile) {
+// With a list for each block row, `row_in_tile` does not matter.
+uint list_of(Work work, uint row_in_tile, int position) {
   if (HAS_LIST_PER_ROW != 0) return row_in_tile;
-  return uint(block_row_of(work, row_in_tile) - block_row_of(work, 0));
+  return uint((position >> call.blocks.size_bits) - block_row_of(work, 0));
 }
 
 int load_listed(TensorView numbers, uint layout_index, uint place) {
@@ -103,7 +104,9 @@ uint order_visits(KeyRange stretch, uint lists, KeyRange seen_by_all_rows) {
 uint list_blocks(Work work, TileRanges ranges, uint first, out uint next) {
   uint end = divide_up(ranges.seen_by_any_row.end, 1u << call.blocks.size_bits);
   KeyRange stretch = KeyRange(first, min(first + STRETCH_LENGTH, end));
-  uint lists = list_of(work, real_rows(work) - 1) + 1, list = gl_LocalInvocationIndex % lists;
+  uint last_row = real_rows(work) - 1;
+  uint lists = list_of(work, last_row, position_of(work, last_row)) + 1,
+       list = gl_LocalInvocationIndex % lists;
   BlockList own = find_list(work, list);
   barrier();
   for (uint i = gl_LocalInvocationIndex; i < stretch.end - first; i += WORKGROUP_THREADS) {

@@ -1,0 +1,273 @@
+"""ONNX's attention operators. docs/onnx.md has their contracts.
+
+Arguments have ONNX's names, with the inputs in its order. The result is the tuple of its outputs.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _host, _native, _scalars
+from ._call import Call, calling
+from ._device import Device
+from ._errors import UnsupportedError
+from ._tensor import Tensor
+
+__all__ = ["attention", "group_query_attention", "sparse_attention"]
+
+# What Foveal lacks, with the values that ask for none of it.
+_NEUTRAL_IN_GROUP_QUERY = {
+    "qk_output": (0,),
+    "k_quant_type": ("NONE", b"NONE"),
+    "v_quant_type": ("NONE", b"NONE"),
+    "kv_cache_bit_width": (0,),
+    "causal": (1,),
+    "sliding_window_cache": (0,),
+}
+# The softmax is always in f32, which satisfies FLOAT, FLOAT16 and BFLOAT16.
+_NEUTRAL_IN_ATTENTION = {"qk_matmul_output_mode": (0,), "softmax_precision": (1, 10, 16)}
+
+
+def sparse_attention(
+    query: Any,
+    key: Any = None,
+    value: Any = None,
+    past_key: Any = None,
+    past_value: Any = None,
+    block_row_indices: Any = None,
+    block_col_indices: Any = None,
+    total_sequence_length: Any = None,
+    key_total_sequence_lengths: Any = None,
+    cos_cache: Any = None,
+    sin_cache: Any = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    sparse_block_size: int,
+    scale: float | None = None,
+    do_rotary: int = 0,
+    rotary_interleaved: int = 0,
+    device: Device | str | None = None,
+    **unsupported: Any,
+) -> tuple[Any, Any, Any]:
+    """com.microsoft.SparseAttention. Returns the output, and the caches, updated in place."""
+    given = dict(locals())
+    _refuse("SparseAttention", unsupported, {})
+    with calling("SparseAttention", device, given.values()) as call:
+        node = _native.SparseAttention()
+        output = _describe_decoder(call, node, given)
+        node.past_key = call.given_output("past_key", past_key)
+        node.past_value = call.given_output("past_value", past_value)
+        for name in ("block_row_indices", "block_col_indices", "key_total_sequence_lengths"):
+            setattr(node, name, call.required(name, given[name], _host.as_integers))
+        node.sparse_block_size = _scalars.integer("sparse_block_size", sparse_block_size)
+        call.device._native.run_onnx(node)
+        return output, past_key, past_value
+
+
+def group_query_attention(
+    query: Any,
+    key: Any = None,
+    value: Any = None,
+    past_key: Any = None,
+    past_value: Any = None,
+    seqlens_k: Any = None,
+    total_sequence_length: Any = None,
+    cos_cache: Any = None,
+    sin_cache: Any = None,
+    position_ids: Any = None,
+    attention_bias: Any = None,
+    head_sink: Any = None,
+    k_scale: None = None,
+    v_scale: None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    scale: float | None = None,
+    softcap: float | None = None,
+    local_window_size: int = -1,
+    do_rotary: int = 0,
+    rotary_interleaved: int = 0,
+    smooth_softmax: int = 0,
+    device: Device | str | None = None,
+    **unsupported: Any,
+) -> tuple[Any, Any, Any]:
+    """com.microsoft.GroupQueryAttention. Returns the output, present_key and present_value.
+
+    A past with room for total_sequence_length is updated in place, and is the present.
+    """
+    given = dict(locals())
+    lacking = {"k_scale": k_scale, "v_scale": v_scale, **unsupported}
+    _refuse("GroupQueryAttention", lacking, _NEUTRAL_IN_GROUP_QUERY)
+    with calling("GroupQueryAttention", device, given.values()) as call:
+        node = _native.GroupQueryAttention()
+        output = _describe_decoder(call, node, given)
+        node.seqlens_k = call.required("seqlens_k", seqlens_k, _host.as_integers)
+        node.position_ids = call.optional("position_ids", position_ids, _host.as_integers)
+        node.attention_bias = call.optional("attention_bias", attention_bias, _host.as_mask)
+        node.head_sink = call.optional("head_sink", head_sink, _host.as_floats)
+        node.softcap = _unless_zero("softcap", softcap)
+        node.local_window_size = _scalars.integer("local_window_size", local_window_size)
+        if node.local_window_size == 0:
+            raise ValueError("local_window_size is 0, but must be positive or -1")
+        # The schema gives -1 as its default.
+        node.smooth_softmax = smooth_softmax != -1 and _scalars.flag(
+            "smooth_softmax", smooth_softmax
+        )
+        present = _describe_present(call, node, output, past_key, past_value)
+        call.device._native.run_onnx(node)
+        return output, *present
+
+
+def attention(
+    Q: Any,
+    K: Any,
+    V: Any,
+    attn_mask: Any = None,
+    past_key: Any = None,
+    past_value: Any = None,
+    nonpad_kv_seqlen: Any = None,
+    *,
+    is_causal: int = 0,
+    q_num_heads: int | None = None,
+    kv_num_heads: int | None = None,
+    scale: float | None = None,
+    softcap: float | None = None,
+    device: Device | str | None = None,
+    **unsupported: Any,
+) -> tuple[Any, Any, Any]:
+    """ai.onnx Attention, opsets 23 and 24. Returns Y, present_key and present_value.
+
+    Without a past, those two are views of K and V.
+    """
+    _refuse("Attention", unsupported, _NEUTRAL_IN_ATTENTION)
+    arguments = (Q, K, V, attn_mask, past_key, past_value, nonpad_kv_seqlen)
+    with calling("Attention", device, arguments) as call:
+        node = _native.OnnxAttention()
+        queries, keys, values = call.read("Q", Q), call.read("K", K), call.read("V", V)
+        node.q, node.k, node.v = call.view(queries), call.view(keys), call.view(values)
+        node.attn_mask = call.optional("attn_mask", attn_mask, _as_onnx_mask)
+        node.past_key = call.optional("past_key", past_key)
+        node.past_value = call.optional("past_value", past_value)
+        node.nonpad_kv_seqlen = call.optional(
+            "nonpad_kv_seqlen", nonpad_kv_seqlen, _host.as_integers
+        )
+        node.is_causal = _scalars.flag("is_causal", is_causal)
+        node.scale = 0 if scale is None else _scalars.nonzero_float32("scale", scale)
+        node.softcap = _unless_zero("softcap", softcap)
+        if q_num_heads is not None:
+            node.q_num_heads = _scalars.integer("q_num_heads", q_num_heads, 1, 65535)
+        if kv_num_heads is not None:
+            node.kv_num_heads = _scalars.integer("kv_num_heads", kv_num_heads, 1, 65535)
+
+        batch, heads, length, _ = _with_heads("Q", queries, "q_num_heads", q_num_heads).shape
+        present = [
+            _with_heads(name, rows, "kv_num_heads", kv_num_heads)
+            for name, rows in (("K", keys), ("V", values))
+        ]
+        value_dim = present[1].shape[3]
+        is_hidden = len(queries.shape) == 3
+        shape = (
+            (batch, length, heads * value_dim) if is_hidden else (batch, heads, length, value_dim)
+        )
+        y, node.y = call.new_output(Q, shape, queries.dtype)
+        if past_key is not None:
+            past = call.rows("past_key", past_key).shape[2]
+            (present[0], node.present_key), (present[1], node.present_value) = (
+                call.new_output(Q, _longer(rows.shape, past), rows.dtype) for rows in present
+            )
+        elif _host.is_torch(K) and _host.is_torch(V):
+            present = [_host.to_torch(rows) for rows in present]
+        call.device._native.run_onnx(node)
+        return y, present[0], present[1]
+
+
+def _refuse(
+    operator: str, given: Mapping[str, object], neutral: Mapping[str, tuple[object, ...]]
+) -> None:
+    for name, value in given.items():
+        is_plain = isinstance(value, int | str | bytes | np.integer)
+        if value is None or (is_plain and value in neutral.get(name, ())):
+            continue
+        what = f"{name} = {value!r}" if is_plain else name
+        raise UnsupportedError(f"{operator}: {what} is not supported")
+
+
+def _unless_zero(name: str, value: object) -> float:
+    return 0 if value is None or value == 0 else _scalars.nonzero_float32(name, value)
+
+
+def _as_onnx_mask(name: str, array: _host.Array) -> _host.Array:
+    """ONNX adds a mask of integers, where `foveal.attention` suspects a mistake."""
+    return _host.as_mask(name, array.astype(np.float32) if array.dtype.kind in "iu" else array)
+
+
+def _with_heads(name: str, rows: Tensor | _host.Array, attribute: str, heads: int | None) -> Any:
+    """A view [batch, heads, length, head_dim]."""
+    if len(rows.shape) == 4:
+        return rows
+    if len(rows.shape) != 3:
+        raise ValueError(f"{name} has {len(rows.shape)} axes, but must have 3 or 4")
+    if heads is None or rows.shape[2] % heads != 0:
+        raise ValueError(
+            f"{attribute} is {heads}, but must divide the {rows.shape[2]} channels of {name}"
+        )
+    if isinstance(rows, Tensor):
+        return rows._split_last_axis(heads).swapaxes(1, 2)
+    return rows.reshape(*rows.shape[:2], heads, rows.shape[2] // heads).swapaxes(1, 2)
+
+
+def _longer(shape: tuple[int, ...], tokens: int) -> tuple[int, ...]:
+    return (*shape[:2], shape[2] + tokens, shape[3])
+
+
+def _describe_decoder(call: Call, node: "_native._OnnxDecoder", given: Mapping[str, Any]) -> Any:
+    """Fills in what both of Microsoft's operators have, but for the past. Returns the output."""
+    queries = call.read("query", given["query"])
+    if len(queries.shape) != 3:
+        raise ValueError(
+            f"query has {len(queries.shape)} axes, but must be [batch, length, hidden]"
+        )
+    node.query = call.view(queries)
+    node.key, node.value = (call.optional(name, given[name]) for name in ("key", "value"))
+    node.cos_cache = call.optional("cos_cache", given["cos_cache"], _host.as_floats)
+    node.sin_cache = call.optional("sin_cache", given["sin_cache"], _host.as_floats)
+    node.num_heads = _scalars.integer("num_heads", given["num_heads"], 1, 65535)
+    node.kv_num_heads = _scalars.integer("kv_num_heads", given["kv_num_heads"], 1, 65535)
+    node.scale = _unless_zero("scale", given["scale"])
+    node.do_rotary = _scalars.flag("do_rotary", given["do_rotary"])
+    node.rotary_interleaved = _scalars.flag("rotary_interleaved", given["rotary_interleaved"])
+    total = _host.as_array("total_sequence_length", given["total_sequence_length"])
+    if total.size != 1:
+        raise ValueError(f"total_sequence_length has {total.size} numbers, but must have one")
+    node.total_sequence_length = _scalars.integer("total_sequence_length", total.item(), 0, 2**28)
+
+    heads = node.num_heads + (2 * node.kv_num_heads if given["key"] is None else 0)
+    shape = (*queries.shape[:2], queries.shape[2] * node.num_heads // heads)
+    output, node.output = call.new_output(given["query"], shape, queries.dtype)
+    return output
+
+
+def _describe_present(
+    call: Call, node: _native.GroupQueryAttention, output: Any, past_key: Any, past_value: Any
+) -> tuple[Any, Any]:
+    total = node.total_sequence_length
+    past = call.read("output", output) if past_key is None else call.rows("past_key", past_key)
+    slots = 0 if past_key is None else past.shape[2]
+    if past_key is not None and slots >= total:
+        node.past_key = call.given_output("past_key", past_key)
+        node.past_value = call.given_output("past_value", past_value)
+        return past_key, past_value
+    batch, tokens, channels = output.shape
+    if slots + tokens < total:  # Before memory is taken on its word.
+        raise ValueError(
+            f"total_sequence_length is {total}, but past_key has {slots} slots "
+            f"and there are {tokens} new tokens"
+        )
+    node.past_key = call.optional("past_key", past_key)
+    node.past_value = call.optional("past_value", past_value)
+    shape = (batch, node.kv_num_heads, total, channels // node.num_heads)
+    present_key, node.present_key = call.new_output(output, shape, past.dtype, 0)
+    present_value, node.present_value = call.new_output(output, shape, past.dtype, 0)
+    return present_key, present_value

@@ -1,0 +1,40 @@
+// ai.onnx Attention: the past and the new keys side by side, then attend.
+#pragma once
+
+#include <foveal/onnx.h>
+
+#include "layers/step_list.hpp"
+
+namespace foveal::layers {
+
+class OnnxAttention final : public runtime::Call {
+ public:
+  explicit OnnxAttention(const foveal_onnx_attention& given);
+
+  [[nodiscard]] std::vector<core::Tensor*> tensors() override;
+  [[nodiscard]] core::Tensor* status() override { return &status_; }
+  [[nodiscard]] runtime::Steps steps() const override;
+  [[nodiscard]] std::string describe(std::uint32_t faults) const override;
+
+ private:
+  // K or V.
+  struct Side {
+    core::Tensor fresh, past, present;
+  };
+
+  void read_rows(const foveal_onnx_attention& given);
+  void read_caches(const foveal_onnx_attention& given);
+  void read_mask(const foveal_tensor& given);
+  [[nodiscard]] std::int64_t past() const { return keys_.past.shape[core::token_axis]; }
+  [[nodiscard]] std::int64_t total() const { return past() + keys_.fresh.shape[core::token_axis]; }
+  core::Tensor add_joining(StepList& list, const Side& side) const;
+
+  core::Tensor q_, y_, mask_, lengths_, status_;  // Rows have their heads split.
+  Side keys_, values_;
+  std::int64_t seen_keys_ = 0;  // A short mask hides the rest.
+  bool is_causal_;
+  float scale_;
+  float softcap_;
+};
+
+}  // namespace foveal::layers

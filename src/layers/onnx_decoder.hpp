@@ -1,0 +1,67 @@
+// SparseAttention and GroupQueryAttention, which are one step of a decoder: append, then attend.
+#pragma once
+
+#include <foveal/onnx.h>
+
+#include "layers/step_list.hpp"
+
+namespace foveal::layers {
+
+// Reading is in onnx_decoder_inputs.cpp.
+class OnnxDecoder final : public runtime::Call {
+ public:
+  explicit OnnxDecoder(const foveal_onnx_sparse_attention& given);
+  explicit OnnxDecoder(const foveal_onnx_group_query_attention& given);
+
+  [[nodiscard]] std::vector<core::Tensor*> tensors() override;
+  [[nodiscard]] core::Tensor* status() override { return &status_; }
+  [[nodiscard]] runtime::Steps steps() const override;
+  [[nodiscard]] std::string describe(std::uint32_t faults) const override;
+  void trim() override;
+
+ private:
+  struct Numbers {
+    core::Tensor kv_lengths, q_lengths, past_lengths, positions, sinks;
+  };
+
+  template <class Given>
+  void read_common(const Given& given);
+  template <class Given>
+  void read_tables(const Given& given);
+  [[nodiscard]] core::Tensor read_cache(const char* name, const foveal_tensor& given,
+                                        core::Access access) const;
+  void set_cache(const core::Tensor& keys, const core::Tensor& values);
+  void read_past_and_present(const foveal_onnx_group_query_attention& given);
+  void read_position_ids(const foveal_tensor& given);
+  void read_bias(const foveal_tensor& given);
+  void check_entries() const;
+
+  [[nodiscard]] std::int64_t batch() const { return query_.shape[core::entry_axis]; }
+  [[nodiscard]] std::int64_t tokens() const { return query_.shape[core::token_axis]; }
+  [[nodiscard]] bool is_prompt() const { return total_ == tokens(); }
+  // As the caller's tensor holds them.
+  [[nodiscard]] core::Recount::Range valid_lengths() const {
+    return {(is_prompt() ? 0 : tokens()) - length_addend_, total_ - length_addend_};
+  }
+
+  Numbers add_recount(StepList& list) const;
+  core::Tensor add_append(StepList& list, const Numbers& numbers) const;
+
+  core::Tensor query_, key_, value_, output_;
+  core::Tensor key_cache_, value_cache_;  // Their first total_ slots.
+  core::Tensor past_key_, past_value_;    // If they have to be copied there.
+  core::Tensor lengths_, cos_, sin_, position_ids_, bias_, head_sink_, status_;
+  core::Blocks blocks_;
+  std::int64_t q_heads_ = 0;
+  std::int64_t kv_heads_ = 0;
+  std::int64_t head_dim_ = 0;
+  std::int64_t total_ = 0;
+  std::int64_t length_addend_ = 0;
+  std::int64_t window_ = 0;
+  float scale_ = 0;
+  float softcap_ = 0;
+  bool interleaved_ = false;
+  bool has_zero_sinks_ = false;
+};
+
+}  // namespace foveal::layers

@@ -1,0 +1,210 @@
+// The contracts of the two operators, checked in their own words.
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/limits.hpp"
+#include "layers/onnx_decoder.hpp"
+#include "layers/onnx_tensors.hpp"
+
+namespace foveal::layers {
+namespace {
+
+using core::Access;
+using core::Argument;
+using core::channel_axis;
+using core::require;
+using core::Tensor;
+using core::token_axis;
+
+Argument read_lengths(const char* name, const foveal_tensor& given, std::int64_t batch) {
+  // Exporters often leave a last axis of 1.
+  constexpr core::Form column{2, {core::entry_axis, token_axis}, "[batch, 1]"};
+  return Argument(name, given, given.rank == 2 ? column : core::forms::per_entry)
+      .required()
+      .of_i32()
+      .of_shape({batch, 1, 1, 1});
+}
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return (a.buffer || a.host != nullptr) && a.buffer == b.buffer && a.host == b.host &&
+         a.offset_bytes == b.offset_bytes && a.dtype == b.dtype && a.shape == b.shape &&
+         a.strides == b.strides;
+}
+
+}  // namespace
+
+template <class Given>
+void OnnxDecoder::read_common(const Given& given) {
+  q_heads_ = given.num_heads;
+  kv_heads_ = given.kv_num_heads;
+  core::check_range("num_heads", q_heads_, 1, core::max_heads);
+  require(kv_heads_ >= 1 && q_heads_ % kv_heads_ == 0,
+          "kv_num_heads is {}, which does not divide the {} of num_heads", kv_heads_, q_heads_);
+  query_ = Argument("query", given.query, hidden_form).required().of_floats();
+  Argument key("key", given.key, hidden_form);
+  Argument value("value", given.value, hidden_form);
+  check_pair(key, value);
+  head_dim_ = given.key.dtype != FOVEAL_DTYPE_NONE
+                  ? head_dim_of(query_, q_heads_, "num_heads")
+                  : head_dim_of(query_, q_heads_ + 2 * kv_heads_, "num_heads + 2 * kv_num_heads");
+  key_ = key.of_floats().of_shape({batch(), 1, tokens(), kv_heads_ * head_dim_});
+  value_ = value.of_floats().of_shape(key_.shape);
+  output_ = Argument("output", given.output, hidden_form, Access::write)
+                .required()
+                .of_floats()
+                .of_shape({batch(), 1, tokens(), q_heads_ * head_dim_});
+  total_ = given.total_sequence_length;
+  core::check_range("total_sequence_length", total_, tokens(), core::max_length);
+  scale_ = given.scale;
+  status_ = core::read_status(given.status);
+  if (given.do_rotary) read_tables(given);
+}
+
+template <class Given>
+void OnnxDecoder::read_tables(const Given& given) {
+  constexpr core::Form table{2, {token_axis, channel_axis}, "[positions, rotary_dim / 2]"};
+  cos_ = Argument("cos_cache", given.cos_cache, table).of_floats();
+  require(static_cast<bool>(cos_), "do_rotary is set, but cos_cache is missing");
+  sin_ = Argument("sin_cache", given.sin_cache, table).required().of_floats().of_shape(cos_.shape);
+  core::check_range("the last axis of cos_cache", cos_.shape[channel_axis], 1, head_dim_ / 2);
+  interleaved_ = given.rotary_interleaved;
+}
+
+Tensor OnnxDecoder::read_cache(const char* name, const foveal_tensor& given, Access access) const {
+  return Argument(name, given, core::forms::rows, access)
+      .of_floats()
+      .of_shape({batch(), kv_heads_, given.shape[token_axis], head_dim_});
+}
+
+void OnnxDecoder::set_cache(const Tensor& keys, const Tensor& values) {
+  for (const Tensor* cache : {&keys, &values}) {
+    require(static_cast<bool>(*cache), "{} is missing", cache->name);
+    require(cache->shape[token_axis] >= total_, "{} has {} slots, but total_sequence_length is {}",
+            cache->name, cache->shape[token_axis], total_);
+  }
+  require(keys.dtype == values.dtype, "{} is {} and {} is {}, but a cache has one dtype", keys.name,
+          core::name_of(keys.dtype), values.name, core::name_of(values.dtype));
+  key_cache_ = keys.sliced(token_axis, 0, total_);
+  value_cache_ = values.sliced(token_axis, 0, total_);
+}
+
+void OnnxDecoder::read_past_and_present(const foveal_onnx_group_query_attention& given) {
+  const Tensor past_key = read_cache("past_key", given.past_key, Access::read);
+  const Tensor past_value = read_cache("past_value", given.past_value, Access::read);
+  const Tensor present_key = read_cache("present_key", given.present_key, Access::update);
+  const Tensor present_value = read_cache("present_value", given.present_value, Access::update);
+  check_pair(past_key, past_value);
+  check_pair(present_key, present_value);
+  if (past_key && !present_key) {
+    set_cache(read_cache("past_key", given.past_key, Access::update),
+              read_cache("past_value", given.past_value, Access::update));
+    return;
+  }
+  set_cache(present_key, present_value);
+  if (is_same_view(past_key, present_key) && is_same_view(past_value, present_value)) return;
+
+  const std::int64_t slots = past_key.shape[token_axis];
+  require(past_value.shape[token_axis] == slots, "past_key has {} slots, and past_value {}", slots,
+          past_value.shape[token_axis]);
+  require(slots + tokens() >= total_,
+          "total_sequence_length is {}, but past_key has {} slots and there are {} new tokens",
+          total_, slots, tokens());
+  past_key_ = past_key.sliced(token_axis, 0, total_ - tokens());
+  past_value_ = past_value.sliced(token_axis, 0, total_ - tokens());
+}
+
+void OnnxDecoder::read_position_ids(const foveal_tensor& given) {
+  constexpr core::Form form{2, {core::entry_axis, token_axis}, "[batch, length]"};
+  Argument ids("position_ids", given, core::trailing_axes(form, given.rank));
+  position_ids_ = ids.of_dtype({FOVEAL_DTYPE_I64, FOVEAL_DTYPE_I32});
+  if (!position_ids_) return;
+  if (!is_prompt() || position_ids_.is_empty()) {
+    ids.broadcast_to({batch(), 1, tokens(), 1}, form);
+    require(position_ids_.shape[token_axis] == tokens(),
+            "position_ids has one position, but needs one for each of {} tokens", tokens());
+    return;
+  }
+  // As in ONNX Runtime, a prompt counts up from the very first id.
+  position_ids_ = position_ids_.sliced(core::entry_axis, 0, 1).sliced(token_axis, 0, 1);
+}
+
+void OnnxDecoder::read_bias(const foveal_tensor& given) {
+  constexpr core::Form form{4, core::forms::rows.axes, "[batch, num_heads, length, total length]"};
+  const std::int64_t keys = std::max(given.shape[channel_axis], total_);
+  bias_ = Argument("attention_bias", given, form)
+              .of_floats()
+              .broadcast_to({batch(), q_heads_, tokens(), keys}, form);
+  if (bias_.shape[channel_axis] > total_) bias_ = bias_.sliced(channel_axis, 0, total_);
+}
+
+// What the host can see of the lengths and the positions.
+void OnnxDecoder::check_entries() const {
+  if (lengths_.host == nullptr) return;
+  const auto [least, most] = valid_lengths();
+  for (std::int64_t entry = 0; entry < batch(); ++entry) {
+    const std::int64_t stored = lengths_.host_integer({entry, 0, 0, 0});
+    require(stored >= least && stored <= most,
+            "{}[{}] is {}, outside the range {} to {} that {} new tokens and a "
+            "total_sequence_length of {} allow",
+            lengths_.name, entry, stored, least, most, tokens(), total_);
+    if (!cos_ || (position_ids_ && position_ids_.host == nullptr)) continue;
+    const std::int64_t length = stored + length_addend_;
+    const std::int64_t rows = std::min(length, tokens());
+    for (std::int64_t token = 0; token < rows; ++token) {
+      std::int64_t position = length - rows + token;
+      if (position_ids_)
+        position = position_ids_.host_integer({entry, 0, token, 0}) + (is_prompt() ? token : 0);
+      require(position >= 0 && position < cos_.shape[token_axis],
+              "token {} of entry {} is at position {}, and cos_cache has {} rows", token, entry,
+              position, cos_.shape[token_axis]);
+    }
+  }
+}
+
+OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
+  read_common(given);
+  const std::int64_t multiple = cos_ ? 16 : 8;
+  require(head_dim_ % multiple == 0, "the head size is {}, but must be a multiple of {}{}",
+          head_dim_, multiple, cos_ ? " with do_rotary" : "");
+  require(cos_.shape[channel_axis] % 8 == 0,
+          "cos_cache has {} columns, but must have a multiple of 8", cos_.shape[channel_axis]);
+  set_cache(read_cache("past_key", given.past_key, Access::update),
+            read_cache("past_value", given.past_value, Access::update));
+  lengths_ = read_lengths("key_total_sequence_lengths", given.key_total_sequence_lengths, batch());
+
+  core::check_block_size("sparse_block_size", given.sparse_block_size);
+  // No keys are named, so that a column has to be inside the square.
+  blocks_ = core::read_blocks({given.block_row_indices, given.block_col_indices,
+                               static_cast<std::uint32_t>(given.sparse_block_size)},
+                              0, {"block_row_indices", "block_col_indices", "sparse_block_size"});
+  require(q_heads_ % blocks_.layouts() == 0,
+          "block_row_indices has {} layouts, which does not divide the {} of num_heads",
+          blocks_.layouts(), q_heads_);
+  require(blocks_.most_listed() <= blocks_.rows() * blocks_.rows(),
+          "block_col_indices has {} places in a layout, more than its {} x {} blocks",
+          blocks_.most_listed(), blocks_.rows(), blocks_.rows());
+  require(total_ <= blocks_.rows() * blocks_.size,
+          "total_sequence_length is {}, past the {} rows of {} tokens that block_row_indices has",
+          total_, blocks_.rows(), blocks_.size);
+  check_entries();
+}
+
+OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
+    : length_addend_(1),
+      window_(std::max<std::int64_t>(given.local_window_size, 0)),
+      softcap_(given.softcap) {
+  read_common(given);
+  read_past_and_present(given);
+  lengths_ = read_lengths("seqlens_k", given.seqlens_k, batch());
+  if (cos_) read_position_ids(given.position_ids);
+  read_bias(given.attention_bias);
+  head_sink_ = Argument("head_sink", given.head_sink, core::forms::per_head)
+                   .of_floats()
+                   .of_shape({1, q_heads_, 1, 1});
+  has_zero_sinks_ = given.smooth_softmax && !head_sink_;
+  require(given.local_window_size >= -1, "local_window_size is {}, but must be positive or -1",
+          given.local_window_size);
+  check_entries();
+}
+
+}  // namespace foveal::layers

@@ -1,0 +1,37 @@
+// Collects the steps of a layer. They are written as a caller would write them, and checked alike.
+#pragma once
+
+#include <deque>
+
+#include "core/arguments.hpp"
+#include "runtime/call.hpp"
+
+namespace foveal::layers {
+
+class StepList {
+ public:
+  StepList();
+
+  // For a step's struct; valid while this list lives.
+  foveal_tensor view(const core::Tensor& tensor, const core::Form& form = core::forms::rows);
+  foveal_tensor per_entry(const core::Tensor& tensor) {
+    return view(tensor, core::forms::per_entry);
+  }
+  // Dense, in scratch.
+  core::Tensor temporary(foveal_dtype dtype, const core::Axes& shape);
+
+  void add(const foveal_operation& step) { steps_.operations.push_back(core::validate(&step)); }
+  void add(core::Recount recount) { steps_.operations.emplace_back(std::move(recount)); }
+  // Converts as `append` does.
+  void add_copy(const core::Tensor& source, const core::Tensor& destination);
+  // Adds to a recount, and returns the temporary that it will fill.
+  core::Tensor derive(core::Recount& recount, core::Recount::Count count);
+
+  [[nodiscard]] runtime::Steps finish() { return std::move(steps_); }
+
+ private:
+  runtime::Steps steps_;
+  std::deque<foveal_buffer> handles_;
+};
+
+}  // namespace foveal::layers

@@ -1,0 +1,48 @@
+// A validated call: one of the kernels' operations, or a layer that comes to several of them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/operation.hpp"
+
+namespace foveal::runtime {
+
+// Each sees the results of those before it.
+struct Steps {
+  std::vector<core::Operation> operations;
+  // What they pass on to each other lies in this stand-in, which becomes the start of the scratch.
+  std::shared_ptr<core::Buffer> temporaries;
+  std::int64_t temporary_bytes = 0;
+};
+
+class Call {
+ public:
+  virtual ~Call() = default;
+  // The caller's, given or not. They may be moved to the device before the steps are made.
+  [[nodiscard]] virtual std::vector<core::Tensor*> tensors() = 0;
+  // Null for a call that reads no untrusted numbers.
+  [[nodiscard]] virtual core::Tensor* status() = 0;
+  [[nodiscard]] virtual Steps steps() const = 0;
+  // A status word in words, with the names of the caller's tensors.
+  [[nodiscard]] virtual std::string describe(std::uint32_t faults) const;
+  // Cuts tensors in host memory down to what is read, before they are copied.
+  virtual void trim() {}
+};
+
+class SingleCall final : public Call {
+ public:
+  explicit SingleCall(core::Operation operation) : operation_(std::move(operation)) {}
+
+  [[nodiscard]] std::vector<core::Tensor*> tensors() override;
+  [[nodiscard]] core::Tensor* status() override;
+  [[nodiscard]] Steps steps() const override { return {.operations = {operation_}}; }
+  void trim() override;
+
+ private:
+  core::Operation operation_;
+};
+
+}  // namespace foveal::runtime

@@ -1,0 +1,172 @@
+"""ONNX's operators against float64, and what they refuse."""
+
+from dataclasses import replace
+from functools import partial
+
+import foveal
+import numpy as np
+import pytest
+from onnx_support import grouped_step, sparse_step
+from support import BFLOAT16, assert_attention, random_qkv
+
+PHASES = ["prompt", "chunk", "decode"]
+
+
+@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize(("is_packed", "rotary"), [(True, "halves"), (False, None)])
+def test_sparse_attention_with_padding_empty_rows_and_blocks_above_the_diagonal(
+    device, phase, is_packed, rotary
+):
+    step = sparse_step(1, np.float16, phase, is_packed, rotary)
+    step.assert_right(step.run(device))
+    step.assert_right(step.run(None, partial(foveal.Tensor, device=device)))
+
+
+@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize("past", ["roomy", "tight", "absent"])
+def test_group_query_attention_with_every_kind_of_past(device, phase, past):
+    for seed in range(4):
+        step = grouped_step(seed, np.float16, phase, seed % 2, "interleaved", past)
+        step.assert_right(
+            step.run(device, partial(foveal.Tensor, device=device) if seed % 2 else np.copy)
+        )
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("phase", PHASES)
+def test_bf16_which_onnx_runtime_lacks_on_a_cpu(device, phase):
+    for make in (sparse_step, grouped_step):
+        step = make(2, BFLOAT16, phase, True, "halves")
+        step.assert_right(step.run(device))
+
+
+def test_a_roomy_past_is_the_present(device):
+    step = grouped_step(0, np.float16, "decode", False, None)
+    _, *present = foveal.onnx.group_query_attention(**step.inputs, **step.attributes, device=device)
+    assert present[0] is step.inputs["past_key"]
+    assert present[1] is step.inputs["past_value"]
+
+
+def changed(step, name, value):
+    if name in step.attributes or not isinstance(value, np.ndarray):
+        return replace(step, attributes={**step.attributes, name: value})
+    return replace(step, inputs={**step.inputs, name: value})
+
+
+SPARSE = sparse_step(3, np.float16, "decode", False, "halves")
+GROUPED = grouped_step(0, np.float16, "chunk", True, "halves")
+
+
+@pytest.mark.parametrize("is_on_device", [False, True])
+@pytest.mark.parametrize(
+    ("step", "name", "value"),
+    [
+        (SPARSE, "key_total_sequence_lengths", -1),
+        (SPARSE, "key_total_sequence_lengths", 0),
+        (SPARSE, "key_total_sequence_lengths", 161),
+        (GROUPED, "seqlens_k", 0),
+        (GROUPED, "seqlens_k", 2**31 - 1),
+    ],
+)
+def test_a_bad_length_is_named_and_writes_nothing(device, step, name, value, is_on_device):
+    bad = changed(step, name, np.full(3, value, np.int32))
+    given = []
+
+    def convert(array):
+        given.append(foveal.Tensor(array, device) if is_on_device else array.copy())
+        return given[-1]
+
+    with pytest.raises(ValueError, match=name):
+        bad.run(device, convert)
+    for before, after in zip(bad.inputs.values(), given, strict=True):
+        np.testing.assert_array_equal(np.asarray(after), before)
+    step.assert_right(step.run(device))
+
+
+@pytest.mark.parametrize("is_on_device", [False, True])
+def test_bad_blocks_and_positions_are_errors_wherever_they_are(device, is_on_device):
+    convert = partial(foveal.Tensor, device=device) if is_on_device else np.copy
+    columns = np.full_like(SPARSE.inputs["block_col_indices"], 10)
+    with pytest.raises(ValueError, match=r"block_col_indices\[0, 0\] is 10|lists a column"):
+        changed(SPARSE, "block_col_indices", columns).run(device, convert)
+    for position in (-1, 256, 2**32 + 5):
+        with pytest.raises(ValueError, match="position"):
+            changed(GROUPED, "position_ids", np.full((3, GROUPED.tokens), position)).run(
+                device, convert
+            )
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "value", "words"),
+    [
+        (SPARSE, "sparse_block_size", 8, "sparse_block_size is 8"),
+        (SPARSE, "kv_num_heads", 3, "kv_num_heads is 3, which does not divide"),
+        (SPARSE, "total_sequence_length", np.array([161]), "past_key has 160 slots"),
+        (SPARSE, "value", np.zeros((3, 1, 32), np.float16), r"value has the shape \[3, 1, 32\]"),
+        (
+            SPARSE,
+            "block_row_indices",
+            np.zeros((3, 11), np.int32),
+            "block_col_indices has the shape",
+        ),
+        (SPARSE, "softcap", 1.0, "softcap is not supported"),
+        (GROUPED, "num_heads", 2, r"query has 256 channels, .* num_heads \+ 2 \* kv_num_heads = 6"),
+        (GROUPED, "key", np.zeros((3, 1, 64), np.float16), "key and value go together"),
+        (GROUPED, "local_window_size", 0, "local_window_size is 0"),
+        (GROUPED, "k_scale", np.ones(1, np.float32), "k_scale is not supported"),
+        (GROUPED, "k_quant_type", "PER_TENSOR", "k_quant_type = 'PER_TENSOR' is not supported"),
+        (GROUPED, "qk_output", 1, "qk_output = 1 is not supported"),
+        (GROUPED, "causal", 0, "causal = 0 is not supported"),
+        (GROUPED, "q_norm_weight", np.ones(32), "q_norm_weight is not supported"),
+    ],
+)
+def test_what_is_wrong_or_not_supported_is_named(device, step, name, value, words):
+    with pytest.raises(ValueError, match=words):
+        changed(step, name, value).run(device)
+
+
+@pytest.mark.parametrize("is_on_device", [False, True])
+def test_attention_aligns_by_nonpad_kv_seqlen_as_the_erratum_says(device, is_on_device):
+    q, k, v = random_qkv(batch=3)
+    lengths, mask = np.array([37, 20, 3]), np.ones((5, 30), bool)
+    inputs = [foveal.Tensor(x, device) if is_on_device else x for x in (q, k, v, mask, lengths)]
+    y, *_ = foveal.onnx.attention(*inputs[:4], None, None, inputs[4], is_causal=1, device=device)
+    assert_attention(
+        np.asarray(y), q, k, v, causal=True, kv_lengths=lengths, mask=np.arange(37) < 30
+    )
+    assert not np.asarray(y)[2, :, :2].any()
+
+    too_long = np.array([37, 2**32 + 1, 3])
+    inputs[4] = foveal.Tensor(too_long, device) if is_on_device else too_long
+    with pytest.raises(ValueError, match="nonpad_kv_seqlen"):
+        foveal.onnx.attention(*inputs[:4], nonpad_kv_seqlen=inputs[4], device=device)
+
+
+def test_attention_on_three_axes_with_a_past_and_a_dtype_of_its_own_for_v(device):
+    q, k, v = random_qkv()
+    v = v.astype(np.float32)
+    hidden = [
+        foveal.Tensor(x[:, :, -5:].swapaxes(1, 2).reshape(2, 5, -1), device) for x in (q, k, v)
+    ]
+    attend = partial(foveal.onnx.attention, *hidden, q_num_heads=4, kv_num_heads=2, is_causal=1)
+    y, present_key, present_value = attend(past_key=k[:, :, :-5], past_value=v[:, :, :-5])
+    assert_attention(y.numpy().reshape(2, 5, 4, 64).swapaxes(1, 2), q, k, v, causal=True)
+    np.testing.assert_array_equal(present_key, k)
+    np.testing.assert_array_equal(present_value, v)
+    np.testing.assert_array_equal(attend()[1], k[:, :, -5:])
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"qk_matmul_output_mode": 3}, "qk_matmul_output_mode = 3 is not supported"),
+        ({"qk_matmul_output": True}, "qk_matmul_output = True is not supported"),
+        ({"softmax_precision": 11}, "softmax_precision = 11 is not supported"),
+        ({"q_num_heads": 3}, "q_num_heads is 3, but Q has 4 heads"),
+        ({"attn_mask": np.ones((5, 38), bool)}, "attn_mask has the shape"),
+        ({"past_key": np.ones((2, 2, 1, 64), np.float16)}, "past_key and past_value go together"),
+    ],
+)
+def test_attention_names_what_it_refuses(device, options, words):
+    with pytest.raises(ValueError, match=words):
+        foveal.onnx.attention(*random_qkv(), **options, device=device)
