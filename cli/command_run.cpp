@@ -41,6 +41,7 @@ constexpr auto inputs = std::to_array<Input>({
     {"kv_lengths", of_call<&Attend::kv_lengths>, false, false},
     {"q_lengths", of_call<&Attend::q_lengths>, false, false},
     {"query_offsets", of_call<&Attend::query_offsets>, false, false},
+    {"indices", of_call<&Attend::indices>, false, false},
     {"row_offsets", of_blocks<&Blocks::row_offsets>, false, false},
     {"columns", of_blocks<&Blocks::columns>, false, false},
 });
@@ -51,7 +52,11 @@ std::map<std::string, Array> read_inputs(const RunArguments& arguments) {
   std::map<std::string, Array> arrays;
   for (const Input& input : inputs) {
     const std::string& source = arguments.sources.at(input.name);
-    if (!source.empty()) {
+    const bool is_of_layout = input.place == of_blocks<&Blocks::row_offsets> ||
+                              input.place == of_blocks<&Blocks::columns>;
+    if (is_of_layout && arguments.options.blocks.block_size == 0) {
+      core::require(source.empty(), "{} is given, but --block-size is not", input.name);
+    } else if (!source.empty()) {
       arrays[input.name] =
           file && !source.ends_with(".npy") ? file->read(source) : files::read_npy(source);
     } else if (file && (input.is_required || file->contains(input.name))) {

@@ -86,7 +86,8 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
   shape->add_flag("--causal", workload.causal);
   shape->add_option("--window", workload.window);
   CLI::Option* block_size =
-      shape->add_option("--block-size", workload.blocks.block_size, "Use a block layout");
+      shape->add_option("--block-size", workload.blocks.block_size, "Use a block layout")
+          ->check(CLI::IsMember({16, 32, 64, 128}));
   shape
       ->add_option("--local-blocks", workload.blocks.local_blocks,
                    "The last blocks that a row keeps")

@@ -15,8 +15,9 @@ target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers)
 add_library(foveal_vulkan OBJECT)
 foveal_sources(foveal_vulkan vulkan)
 foveal_embed_shaders(foveal_vulkan
-  PLAIN prefill_tiled decode_tiled join_splits merge append recount
-  MATRIX prefill_matrix decode_matrix probe_lanes)
+  PLAIN prefill_tiled decode_tiled join_splits merge append recount pool score_tiled top_k
+  MATRIX prefill_matrix decode_matrix probe_lanes
+  F16_MATRIX score_matrix)
 target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})
 target_link_libraries(foveal_vulkan PRIVATE foveal_headers Vulkan::Headers)
 target_precompile_headers(foveal_vulkan PRIVATE vulkan/api.hpp)

@@ -147,6 +147,11 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION = 5, /* These three are in onnx.h. */
   FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION = 6,
   FOVEAL_OPERATION_ONNX_ATTENTION = 7,
+  FOVEAL_OPERATION_POOL = 8, /* These five are in top_k.h. */
+  FOVEAL_OPERATION_SCORE = 9,
+  FOVEAL_OPERATION_TOP_K = 10,
+  FOVEAL_OPERATION_SELECT = 11,
+  FOVEAL_OPERATION_QWEN_SPARSE = 12,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */
@@ -187,6 +192,7 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_ROTARY_POSITION = 32,
   FOVEAL_FAULT_BLOCK_ROW = 64,
   FOVEAL_FAULT_BLOCK_COLUMN = 128,
+  FOVEAL_FAULT_INDEX = 256,
 } foveal_fault;
 
 /* Channels of an int8 row that share a scale. */
@@ -226,6 +232,7 @@ typedef struct foveal_attend {
   foveal_tensor sinks;         /* [H] */
   foveal_tensor gate;          /* [B, H, S, Dv] */
   foveal_blocks blocks;        /* Hides the blocks that it does not list. */
+  foveal_tensor indices;       /* i32 [B, 1 or Hkv, S, K]: the only keys to see; -1 is none. */
   foveal_tensor kv_lengths;    /* i32 [B] */
   foveal_tensor q_lengths;     /* i32 [B] */
   foveal_tensor q_starts;      /* i32 [B + 1]: entry b has the tokens from [b] up to [b + 1]. */

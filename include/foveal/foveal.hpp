@@ -4,6 +4,7 @@
 
 #include <foveal/foveal.h>
 #include <foveal/onnx.h>
+#include <foveal/top_k.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -20,6 +21,11 @@ using Attend = foveal_attend;
 using Merge = foveal_merge;
 using Append = foveal_append;
 using NormRotary = foveal_norm_rotary;
+using Pool = foveal_pool;
+using Score = foveal_score;
+using TopK = foveal_top_k;
+using Select = foveal_select;
+using QwenSparse = foveal_qwen_sparse;
 using RmsNorm = foveal_rms_norm;
 using Rotary = foveal_rotary;
 using Blocks = foveal_blocks;
@@ -68,6 +74,15 @@ inline const foveal_operation* header(Append& append) {
 }
 inline const foveal_operation* header(NormRotary& norm_rotary) {
   return &(norm_rotary.operation = FOVEAL_NORM_ROTARY);
+}
+inline const foveal_operation* header(Pool& pool) { return &(pool.operation = FOVEAL_POOL); }
+inline const foveal_operation* header(Score& score) { return &(score.operation = FOVEAL_SCORE); }
+inline const foveal_operation* header(TopK& top_k) { return &(top_k.operation = FOVEAL_TOP_K); }
+inline const foveal_operation* header(Select& select) {
+  return &(select.operation = FOVEAL_SELECT);
+}
+inline const foveal_operation* header(QwenSparse& step) {
+  return &(step.operation = FOVEAL_QWEN_SPARSE);
 }
 inline const foveal_operation* header(onnx::SparseAttention& node) {
   return &(node.operation = FOVEAL_ONNX_SPARSE_ATTENTION);

@@ -16,8 +16,9 @@ from ._tensor import Tensor
 
 __all__ = ["attention", "group_query_attention", "sparse_attention"]
 
-# What Foveal lacks, with the values that ask for none of it.
+# What Foveal lacks, with the values besides None that ask for none of it.
 _NEUTRAL_IN_GROUP_QUERY = {
+    **dict.fromkeys(["k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"], ()),
     "qk_output": (0,),
     "k_quant_type": ("NONE", b"NONE"),
     "v_quant_type": ("NONE", b"NONE"),
@@ -26,7 +27,11 @@ _NEUTRAL_IN_GROUP_QUERY = {
     "sliding_window_cache": (0,),
 }
 # The softmax is always in f32, which satisfies FLOAT, FLOAT16 and BFLOAT16.
-_NEUTRAL_IN_ATTENTION = {"qk_matmul_output_mode": (0,), "softmax_precision": (1, 10, 16)}
+_NEUTRAL_IN_ATTENTION = {
+    "qk_matmul_output": (False,),
+    "qk_matmul_output_mode": (0,),
+    "softmax_precision": (1, 10, 16),
+}
 
 
 def sparse_attention(
@@ -105,7 +110,7 @@ def group_query_attention(
         output = _describe_decoder(call, node, given)
         node.seqlens_k = call.required("seqlens_k", seqlens_k, _host.as_integers)
         node.position_ids = call.optional("position_ids", position_ids, _host.as_integers)
-        node.attention_bias = call.optional("attention_bias", attention_bias, _host.as_mask)
+        node.attention_bias = call.optional("attention_bias", attention_bias, _as_onnx_mask)
         node.head_sink = call.optional("head_sink", head_sink, _host.as_floats)
         node.softcap = _unless_zero("softcap", softcap)
         node.local_window_size = _scalars.integer("local_window_size", local_window_size)
@@ -188,7 +193,7 @@ def _refuse(
 ) -> None:
     for name, value in given.items():
         is_plain = isinstance(value, int | str | bytes | np.integer)
-        if value is None or (is_plain and value in neutral.get(name, ())):
+        if name in neutral and (value is None or (is_plain and value in neutral[name])):
             continue
         what = f"{name} = {value!r}" if is_plain else name
         raise UnsupportedError(f"{operator}: {what} is not supported")

@@ -26,7 +26,9 @@ foveal_status foveal_explain(foveal_device* device, const foveal_operation* oper
 foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
                              foveal_prepared** prepared) {
   return api::create(layers::name_of(signature), prepared, [&] {
-    return runtime::Prepared(*given(device, "device").object, *layers::validate(signature),
+    const std::unique_ptr<runtime::Call> call = layers::validate(signature);
+    call->widen();
+    return runtime::Prepared(*given(device, "device").object, *call,
                              core::Coverage::all_smaller_shapes);
   });
 }

@@ -19,6 +19,10 @@ std::vector<Case> cache_cases();
 // Packed and invariant batches.
 std::vector<Case> batch_cases();
 std::vector<Case> block_cases();
+// `attend` over index lists.
+std::vector<Case> index_cases();
+// `pool`, `score`, `top_k` and `select`.
+std::vector<Case> selection_cases();
 // Random shapes with random combinations of options.
 Case random_case(std::uint64_t seed);
 

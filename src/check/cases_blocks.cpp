@@ -1,8 +1,8 @@
 #include <limits>
 
-#include "check/blocks.hpp"
 #include "check/caches.hpp"
 #include "check/cases.hpp"
+#include "check/sparse.hpp"
 #include "core/text.hpp"
 
 namespace foveal::check {

@@ -1,8 +1,8 @@
 #include <limits>
 
-#include "check/blocks.hpp"
 #include "check/caches.hpp"
 #include "check/cases.hpp"
+#include "check/sparse.hpp"
 #include "core/text.hpp"
 
 namespace foveal::check {
@@ -94,6 +94,11 @@ void random_attend(Trial& trial) {
   add_any_score_terms(trial, sizes, attend);
   attend.tuning.key_splits = random.pick({0U, 0U, 1U, 2U, 5U});
   attend.blocks = maybe_blocks(trial, sizes, kv_length + q_length);
+  if (attend.blocks.block_size == 0 && random.one_in(3)) {
+    const Shape lists{batch, random.pick({std::int64_t{1}, kv_heads}), q_length,
+                      random.between(1, 150)};
+    attend.indices = random_indices(trial, lists, kv_length + 3);
+  }
   trial.run(attend);
 }
 

@@ -178,6 +178,41 @@ void Trial::run_append(Operation operation) {
 void Trial::run(Append append) { run_append(append); }
 void Trial::run(NormRotary norm_rotary) { run_append(norm_rotary); }
 
+void Trial::execute(Pool pool) {
+  Recording recording = record_operation(pool);
+  execute(recording, detail::header(pool));
+}
+
+void Trial::execute(Select select) {
+  select.tuning.kernel = kernel_;
+  Recording recording = record_operation(select);
+  execute(recording, detail::header(select));
+}
+
+void Trial::run(Pool pool) {
+  std::vector<std::byte> held = arena_.bytes();
+  execute(pool);
+  const auto after = std::get<core::Pool>(arena_.mirrored(detail::header(pool)));
+  core::Pool before = after;
+  before.out.host = held.data();
+  compare_pool(before, after);
+}
+
+template <class Operation>
+void Trial::run_selection(Operation operation, Ties ties) {
+  operation.tuning.kernel = kernel_;
+  Recording recording = record_operation(operation);
+  execute(recording, detail::header(operation));
+  const auto mirrored = std::get<core::Select>(arena_.mirrored(detail::header(operation)));
+  core::for_each_row({mirrored.batch.size, 1, mirrored.batch.tokens, 1}, [&](const Index& row) {
+    compare_query(mirrored, row[core::entry_axis], row[core::token_axis], ties);
+  });
+}
+
+void Trial::run(Score score) { run_selection(score, Ties::within_error); }
+void Trial::run(TopK top_k) { run_selection(top_k, Ties::exact); }
+void Trial::run(Select select, Ties ties) { run_selection(select, ties); }
+
 void Trial::expect_values(const Tensor& tensor, const Values& expected) {
   Index shape{1, 1, 1, 1};
   std::copy_n(std::begin(tensor.shape), tensor.rank, shape.begin());

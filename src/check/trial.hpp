@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "check/arena.hpp"
+#include "check/compare_selection.hpp"
 #include "check/random.hpp"
 
 namespace foveal::check {
@@ -69,10 +70,16 @@ class Trial {
   void run(Merge merge);
   void run(Append append);
   void run(NormRotary norm_rotary);
+  void run(Pool pool);
+  void run(Score score);
+  void run(TopK top_k);
+  void run(Select select, Ties ties = Ties::within_error);
   // The same in steps, to run a recording again, or for inputs that the reference cannot take.
   Recording record(Attend attend);
   void execute(Recording& recording, Attend attend);
   void execute(Append append);
+  void execute(Pool pool);
+  void execute(Select select);
   void compare(Attend attend, const Accuracy& accuracy = {});
 
   void expect_values(const Tensor& tensor, const Values& expected);
@@ -86,6 +93,8 @@ class Trial {
   void compare_row(const Operation& operation, const Index& row, const Accuracy& accuracy);
   template <class Operation>
   void run_append(Operation operation);
+  template <class Operation>
+  void run_selection(Operation operation, Ties ties);
   void expect_only_changes_in(const std::vector<std::byte>& expected);
 
   Device device_;

@@ -7,24 +7,10 @@
 
 #include "core/batch.hpp"
 #include "core/cache.hpp"
+#include "core/norm_rotary.hpp"
 #include "core/traits.hpp"
 
 namespace foveal::core {
-
-struct RmsNorm {
-  Tensor weight;
-  float eps = 0;
-};
-
-// The tables' axes are [token, channel].
-struct Rotary {
-  Tensor cos, sin, positions;
-  bool interleaved = false;
-  std::int64_t first_position = 0;  // That of the tables' first row.
-
-  [[nodiscard]] std::int64_t table_length() const { return cos.shape[token_axis]; }
-  [[nodiscard]] std::int64_t pairs() const { return cos.shape[channel_axis]; }
-};
 
 // foveal_append, validated. A foveal_norm_rotary becomes one that has only q and q_out.
 struct Append {

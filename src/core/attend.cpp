@@ -5,6 +5,7 @@
 
 #include "core/arguments.hpp"
 #include "core/error.hpp"
+#include "core/indices.hpp"
 #include "core/limits.hpp"
 
 namespace foveal::core {
@@ -89,14 +90,6 @@ void read_positions(const foveal_attend& given, Attend& attend) {
   attend.query_offset = given.query_offset;
 }
 
-Tuning read_tuning(const foveal_tuning& given) {
-  require(given.kernel >= FOVEAL_KERNEL_AUTO && given.kernel <= FOVEAL_KERNEL_DECODE_TILED,
-          "tuning.kernel has the unknown value {}", int{given.kernel});
-  require(given.key_splits <= max_key_splits, "tuning.key_splits is {}, and the limit is {}",
-          given.key_splits, max_key_splits);
-  return {given.kernel, given.key_splits, given.tunables != nullptr ? given.tunables : ""};
-}
-
 void check_ring_holds(const Attend& attend, std::int64_t queries) {
   require(queries <= attend.most_entry_queries(),
           "a ring of {} slots is too small for a window of {} and {} queries, which need {}",
@@ -145,6 +138,7 @@ Attend validate(const foveal_attend& given) {
   read_score_options(given, attend);
   read_positions(given, attend);
   attend.blocks = read_blocks(given.blocks, attend.kv_length);
+  attend.indices = read_indices(given, attend);
   attend.batch_invariant = given.batch_invariant;
   attend.tuning = read_tuning(given.tuning);
   if (attend.cache.is_ring) check_ring(attend);
@@ -166,6 +160,7 @@ Traits Attend::traits() const {
       {"having a softcap", Trait::stays_false, std::int64_t{softcap != 0}},
       {"round_cache_to_f16", Trait::same_flag, std::int64_t{round_cache_to_f16}},
       {"ring", Trait::same_flag, std::int64_t{cache.is_ring}},
+      {"the length of an index list", Trait::at_most, indices.shape[channel_axis]},
       {"the block size", Trait::same, blocks.size},
       {"having a block layout for each head", Trait::stays_false,
        std::int64_t{blocks.layouts() > 1}},

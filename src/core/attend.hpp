@@ -4,21 +4,15 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "core/batch.hpp"
 #include "core/blocks.hpp"
 #include "core/cache.hpp"
 #include "core/traits.hpp"
+#include "core/tuning.hpp"
 
 namespace foveal::core {
-
-struct Tuning {
-  foveal_kernel kernel = FOVEAL_KERNEL_AUTO;
-  std::uint32_t key_splits = 0;
-  std::string tunables;
-};
 
 // foveal_attend, validated and with its defaults filled in.
 struct Attend {
@@ -26,7 +20,7 @@ struct Attend {
   Cache cache;
   Batch batch;
   Blocks blocks;
-  Tensor query_offsets, mask, alibi_slopes, sinks, gate, status;
+  Tensor indices, query_offsets, mask, alibi_slopes, sinks, gate, status;
   std::int64_t kv_length = 0;  // The most keys of an entry, and their number without kv_lengths.
   float scale = 1;
   float softcap = 0;
@@ -60,6 +54,7 @@ struct Attend {
                        &self.gate,
                        &self.blocks.row_offsets,
                        &self.blocks.columns,
+                       &self.indices,
                        &self.batch.kv_lengths,
                        &self.batch.q_lengths,
                        &self.batch.q_starts,

@@ -23,6 +23,7 @@ std::string describe_faults(std::uint32_t faults) {
       {FOVEAL_FAULT_BLOCK_ROW,
        "the block layout has no row for a query, or row offsets that fall or pass its columns"},
       {FOVEAL_FAULT_BLOCK_COLUMN, "the block layout lists a column that is negative or too large"},
+      {FOVEAL_FAULT_INDEX, "indices holds a negative number other than -1"},
   });
   std::vector<const char*> found;
   for (const auto& [fault, meaning] : meanings) {

@@ -20,6 +20,10 @@ Operation validate_by_kind(const foveal_operation* given) {
     case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
     case FOVEAL_OPERATION_APPEND: return validate_as<foveal_append>(given);
     case FOVEAL_OPERATION_NORM_ROTARY: return validate_as<foveal_norm_rotary>(given);
+    case FOVEAL_OPERATION_POOL: return validate_as<foveal_pool>(given);
+    case FOVEAL_OPERATION_SCORE: return validate_as<foveal_score>(given);
+    case FOVEAL_OPERATION_TOP_K: return validate_as<foveal_top_k>(given);
+    case FOVEAL_OPERATION_SELECT: return validate_as<foveal_select>(given);
     default: break;
   }
   fail(FOVEAL_ERROR_INVALID_ARGUMENT,

@@ -9,11 +9,13 @@
 #include "core/append.hpp"
 #include "core/attend.hpp"
 #include "core/merge.hpp"
+#include "core/pool.hpp"
 #include "core/recount.hpp"
+#include "core/select.hpp"
 
 namespace foveal::core {
 
-using Operation = std::variant<Attend, Merge, Append, Recount>;
+using Operation = std::variant<Attend, Merge, Append, Recount, Pool, Select>;
 
 // For the kinds that kernels run. layers/kinds.hpp takes the others too.
 Operation validate(const foveal_operation* given);

@@ -6,6 +6,7 @@
 #include "core/arguments.hpp"
 #include "layers/onnx_attention.hpp"
 #include "layers/onnx_decoder.hpp"
+#include "layers/qwen_sparse.hpp"
 
 namespace foveal::layers {
 namespace {
@@ -36,6 +37,12 @@ constexpr auto kinds = std::to_array<Kind>({
     {FOVEAL_OPERATION_MERGE, "merge", read_single},
     {FOVEAL_OPERATION_APPEND, "append", read_single},
     {FOVEAL_OPERATION_NORM_ROTARY, "norm_rotary", read_single},
+    {FOVEAL_OPERATION_POOL, "pool", read_single},
+    {FOVEAL_OPERATION_SCORE, "score", read_single},
+    {FOVEAL_OPERATION_TOP_K, "top_k", read_single},
+    {FOVEAL_OPERATION_SELECT, "select", read_single},
+    {FOVEAL_OPERATION_QWEN_SPARSE, "Qwen sparse attention",
+     read_layer<QwenSparse, foveal_qwen_sparse>},
     {FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION, "SparseAttention",
      read_layer<OnnxDecoder, foveal_onnx_sparse_attention>},
     {FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION, "GroupQueryAttention",

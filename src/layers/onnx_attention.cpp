@@ -99,11 +99,15 @@ void OnnxAttention::read_caches(const foveal_onnx_attention& given) {
   };
   keys_.past =
       read("past_key", given.past_key, keys_, given.past_key.shape[token_axis], Access::read);
+  check_pair(keys_.past, Argument("past_value", given.past_value, forms::rows));
   values_.past = read("past_value", given.past_value, values_, past(), Access::read);
-  check_pair(keys_.past, values_.past);
   core::check_range("the total length", total(), 0, core::max_length);
   keys_.present = read("present_key", given.present_key, keys_, total(), Access::write);
   values_.present = read("present_value", given.present_value, values_, total(), Access::write);
+  for (const Side* side : {&keys_, &values_}) {
+    check_same_dtype(side->past, side->fresh);
+    check_same_dtype(side->present, side->fresh);
+  }
 }
 
 void OnnxAttention::read_mask(const foveal_tensor& given) {

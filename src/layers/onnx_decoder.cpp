@@ -26,6 +26,17 @@ void OnnxDecoder::trim() {
   for (Tensor* table : {&cos_, &sin_}) *table = table->sliced(core::token_axis, 0, total_);
 }
 
+void OnnxDecoder::widen() {
+  total_ = most_total_;
+  for (Tensor* cache : {&key_cache_, &value_cache_, &past_key_, &past_value_}) {
+    if (!*cache) continue;
+    cache->shape[core::token_axis] = total_;
+    cache->buffer = nullptr;
+  }
+  bias_ = bias_.sliced(core::channel_axis, 0, 1);
+  bias_.buffer = nullptr;
+}
+
 // A prompt and a later step get the same tensors, so that one prepared operation covers both.
 OnnxDecoder::Numbers OnnxDecoder::add_recount(StepList& list) const {
   core::Recount recount;
@@ -60,7 +71,6 @@ OnnxDecoder::Numbers OnnxDecoder::add_recount(StepList& list) const {
 
 // Returns the queries to attend with.
 Tensor OnnxDecoder::add_append(StepList& list, const Numbers& numbers) const {
-  constexpr core::Form table{2, {core::token_axis, core::channel_axis}, ""};
   constexpr core::Form per_token{2, {core::entry_axis, core::token_axis}, ""};
   const Tensor heads = split_heads(query_, key_ ? q_heads_ : q_heads_ + 2 * kv_heads_);
   const auto new_rows = [&](const Tensor& separate, std::int64_t first_head) {
@@ -76,8 +86,8 @@ Tensor OnnxDecoder::add_append(StepList& list, const Numbers& numbers) const {
                              .v_cache = list.view(value_cache_),
                              .kv_lengths = list.per_entry(numbers.kv_lengths),
                              .q_lengths = list.per_entry(numbers.q_lengths),
-                             .rotary = {.cos = list.view(cos_, table),
-                                        .sin = list.view(sin_, table),
+                             .rotary = {.cos = list.view(cos_, forms::rotary_table),
+                                        .sin = list.view(sin_, forms::rotary_table),
                                         .positions = list.view(numbers.positions, per_token),
                                         .interleaved = interleaved_},
                              .q = list.view(turned ? queries : Tensor{}),

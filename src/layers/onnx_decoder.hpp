@@ -18,6 +18,7 @@ class OnnxDecoder final : public runtime::Call {
   [[nodiscard]] runtime::Steps steps() const override;
   [[nodiscard]] std::string describe(std::uint32_t faults) const override;
   void trim() override;
+  void widen() override;
 
  private:
   struct Numbers {
@@ -34,7 +35,9 @@ class OnnxDecoder final : public runtime::Call {
   void read_past_and_present(const foveal_onnx_group_query_attention& given);
   void read_position_ids(const foveal_tensor& given);
   void read_bias(const foveal_tensor& given);
-  void check_entries() const;
+  // As far as the host can see them.
+  void check_lengths() const;
+  void check_positions() const;
 
   [[nodiscard]] std::int64_t batch() const { return query_.shape[core::entry_axis]; }
   [[nodiscard]] std::int64_t tokens() const { return query_.shape[core::token_axis]; }
@@ -56,6 +59,7 @@ class OnnxDecoder final : public runtime::Call {
   std::int64_t kv_heads_ = 0;
   std::int64_t head_dim_ = 0;
   std::int64_t total_ = 0;
+  std::int64_t most_total_ = 0;  // That the cache and the layout have room for.
   std::int64_t length_addend_ = 0;
   std::int64_t window_ = 0;
   float scale_ = 0;

@@ -62,7 +62,7 @@ void OnnxDecoder::read_common(const Given& given) {
 
 template <class Given>
 void OnnxDecoder::read_tables(const Given& given) {
-  constexpr core::Form table{2, {token_axis, channel_axis}, "[positions, rotary_dim / 2]"};
+  const core::Form& table = core::forms::rotary_table;
   cos_ = Argument("cos_cache", given.cos_cache, table).of_floats();
   require(static_cast<bool>(cos_), "do_rotary is set, but cos_cache is missing");
   sin_ = Argument("sin_cache", given.sin_cache, table).required().of_floats().of_shape(cos_.shape);
@@ -82,8 +82,8 @@ void OnnxDecoder::set_cache(const Tensor& keys, const Tensor& values) {
     require(cache->shape[token_axis] >= total_, "{} has {} slots, but total_sequence_length is {}",
             cache->name, cache->shape[token_axis], total_);
   }
-  require(keys.dtype == values.dtype, "{} is {} and {} is {}, but a cache has one dtype", keys.name,
-          core::name_of(keys.dtype), values.name, core::name_of(values.dtype));
+  check_same_dtype(keys, values);
+  most_total_ = std::min(keys.shape[token_axis], values.shape[token_axis]);
   key_cache_ = keys.sliced(token_axis, 0, total_);
   value_cache_ = values.sliced(token_axis, 0, total_);
 }
@@ -103,6 +103,8 @@ void OnnxDecoder::read_past_and_present(const foveal_onnx_group_query_attention&
   set_cache(present_key, present_value);
   if (is_same_view(past_key, present_key) && is_same_view(past_value, present_value)) return;
 
+  check_same_dtype(past_key, present_key);
+  check_same_dtype(past_value, present_value);
   const std::int64_t slots = past_key.shape[token_axis];
   require(past_value.shape[token_axis] == slots, "past_key has {} slots, and past_value {}", slots,
           past_value.shape[token_axis]);
@@ -137,18 +139,24 @@ void OnnxDecoder::read_bias(const foveal_tensor& given) {
   if (bias_.shape[channel_axis] > total_) bias_ = bias_.sliced(channel_axis, 0, total_);
 }
 
-// What the host can see of the lengths and the positions.
-void OnnxDecoder::check_entries() const {
-  if (lengths_.host == nullptr) return;
+void OnnxDecoder::check_lengths() const {
   const auto [least, most] = valid_lengths();
-  for (std::int64_t entry = 0; entry < batch(); ++entry) {
+  for (std::int64_t entry = 0; lengths_.host != nullptr && entry < batch(); ++entry) {
     const std::int64_t stored = lengths_.host_integer({entry, 0, 0, 0});
     require(stored >= least && stored <= most,
             "{}[{}] is {}, outside the range {} to {} that {} new tokens and a "
             "total_sequence_length of {} allow",
             lengths_.name, entry, stored, least, most, tokens(), total_);
-    if (!cos_ || (position_ids_ && position_ids_.host == nullptr)) continue;
-    const std::int64_t length = stored + length_addend_;
+  }
+}
+
+void OnnxDecoder::check_positions() const {
+  if (!cos_ || (position_ids_ ? position_ids_ : lengths_).host == nullptr) return;
+  for (std::int64_t entry = 0; entry < batch(); ++entry) {
+    // Of a length that the host cannot see, the least that is valid.
+    const std::int64_t length =
+        length_addend_ + (lengths_.host != nullptr ? lengths_.host_integer({entry, 0, 0, 0})
+                                                   : valid_lengths().least);
     const std::int64_t rows = std::min(length, tokens());
     for (std::int64_t token = 0; token < rows; ++token) {
       std::int64_t position = length - rows + token;
@@ -186,7 +194,9 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
   require(total_ <= blocks_.rows() * blocks_.size,
           "total_sequence_length is {}, past the {} rows of {} tokens that block_row_indices has",
           total_, blocks_.rows(), blocks_.size);
-  check_entries();
+  most_total_ = std::min(most_total_, blocks_.rows() * blocks_.size);
+  check_lengths();
+  check_positions();
 }
 
 OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
@@ -204,7 +214,8 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
   has_zero_sinks_ = given.smooth_softmax && !head_sink_;
   require(given.local_window_size >= -1, "local_window_size is {}, but must be positive or -1",
           given.local_window_size);
-  check_entries();
+  check_lengths();
+  check_positions();
 }
 
 }  // namespace foveal::layers

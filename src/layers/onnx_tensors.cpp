@@ -31,6 +31,12 @@ void check_pair(const core::Tensor& first, const core::Tensor& second) {
                 "{} and {} go together, but only one is given", first.name, second.name);
 }
 
+void check_same_dtype(const core::Tensor& first, const core::Tensor& second) {
+  core::require(!first || !second || first.dtype == second.dtype,
+                "{} is {} and {} is {}, but they must have one dtype", first.name,
+                core::name_of(first.dtype), second.name, core::name_of(second.dtype));
+}
+
 std::string describe_onnx_faults(std::uint32_t faults, const core::Tensor& lengths) {
   constexpr std::uint32_t of_lengths = FOVEAL_FAULT_KV_LENGTH | FOVEAL_FAULT_Q_LENGTH;
   if ((faults & of_lengths) == 0) return core::describe_faults(faults);

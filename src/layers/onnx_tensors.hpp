@@ -21,6 +21,9 @@ core::Tensor split_heads(const core::Tensor& hidden, std::int64_t heads);
 // Both or neither.
 void check_pair(const core::Tensor& first, const core::Tensor& second);
 
+// If both are given.
+void check_same_dtype(const core::Tensor& first, const core::Tensor& second);
+
 // Like core::describe_faults, for a layer that derives all its lengths from one tensor.
 std::string describe_onnx_faults(std::uint32_t faults, const core::Tensor& lengths);
 

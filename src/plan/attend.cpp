@@ -98,7 +98,7 @@ std::uint32_t join_lane_bits(std::uint32_t row_slots, std::int64_t splits) {
 PassBuilder<AttendParameters> parameters_of(const Choice& choice, const core::Attend& call,
                                             const Stage& stage) {
   PassBuilder<AttendParameters> builder;
-  builder->sizes = {.group_size = divisor_of(to_u32(stage.kernel->group_size)),
+  builder->sizes = {.group_size = divisor_of(to_u32(stage.kernel->group_rows)),
                     .key_splits = divisor_of(to_u32(stage.splits)),
                     .q_heads = to_u32(call.q_heads()),
                     .q_length = to_u32(stage.tokens),
@@ -145,6 +145,8 @@ struct StagePasses {
 
 StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stage& stage,
                       core::Scratch& scratch) {
+  core::require(stage.tokens * stage.kernel->group_rows <= core::max_rows,
+                "{} queries with an index list each are too many for one call", stage.tokens);
   const std::int64_t grid_height = stage.row_tiles * stage.splits;
   core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries",
                 stage.splits, call.batch.tokens);
@@ -173,6 +175,8 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
   Choice choice{.capabilities = capabilities};
   if (signature.tuning.kernel != FOVEAL_KERNEL_AUTO) {
     add_forced(signature, choice);
+  } else if (signature.indices) {
+    add_fastest(role_for_lists(signature), signature, choice);
   } else {
     add_fastest(Role::few_rows, signature, choice);
     if (signature.batch.tokens > short_entry_tokens(signature, choice.kernels.front()))

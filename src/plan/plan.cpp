@@ -6,24 +6,26 @@
 #include "plan/append.hpp"
 #include "plan/attend.hpp"
 #include "plan/merge.hpp"
+#include "plan/pool.hpp"
 #include "plan/recount.hpp"
+#include "plan/select.hpp"
 #include "plan/slices.hpp"
 
 namespace foveal::plan {
 namespace {
 
-// Passes never write the same bytes twice, nor what an earlier one read, so only reads can
-// conflict.
+// Two passes write the same bytes only if another has read them in between.
 void place_barriers(std::vector<Pass>& passes) {
-  std::set<std::string> unfinished;
+  std::set<std::pair<std::string, core::Access>> unfinished;
   for (Pass& pass : passes) {
     pass.needs_barrier = std::ranges::any_of(pass.tensors, [&](const TensorUse& use) {
-      return use.tensor.access == core::Access::read && unfinished.contains(use.tensor.name);
+      const core::Access access = use.tensor.access;
+      const auto opposite = access == core::Access::read ? core::Access::write : core::Access::read;
+      return access != core::Access::update && unfinished.contains({use.tensor.name, opposite});
     });
     if (pass.needs_barrier) unfinished.clear();
-    for (const TensorUse& use : pass.tensors) {
-      if (use.tensor.access == core::Access::write) unfinished.insert(use.tensor.name);
-    }
+    for (const TensorUse& use : pass.tensors)
+      unfinished.emplace(use.tensor.name, use.tensor.access);
   }
 }
 
@@ -66,12 +68,11 @@ core::Explanation explain(const Choice& choice, const std::vector<Pass>& passes)
                                 .scratch_bytes = choice.scratch_bytes};
   for (const Pass& pass : passes) {
     const Kernel& kernel = *choice.find(pass.role);
-    if (explanation.steps.empty() || explanation.steps.back().kernel != kernel.name) {
-      explanation.steps.push_back(step_of(kernel, pass));
-    }
-    explanation.steps.back().dispatches += 1;
-    explanation.steps.back().workgroups +=
-        std::uint64_t{pass.grid[0]} * pass.grid[1] * pass.grid[2];
+    auto step = std::ranges::find(explanation.steps, kernel.name, &core::Explanation::Step::kernel);
+    if (step == explanation.steps.end())
+      step = explanation.steps.insert(step, step_of(kernel, pass));
+    step->dispatches += 1;
+    step->workgroups += std::uint64_t{pass.grid[0]} * pass.grid[1] * pass.grid[2];
   }
   return explanation;
 }

@@ -23,6 +23,10 @@ enum class Shader : std::uint8_t {
   merge,
   append,
   recount,
+  pool,
+  score_matrix,
+  score_tiled,
+  top_k,
   probe_lanes,
 };
 
@@ -36,7 +40,7 @@ struct Pipeline {
   auto operator<=>(const Pipeline&) const = default;
 };
 
-enum class Role : std::uint8_t { few_rows, many_rows, join_splits, whole_operation };
+enum class Role : std::uint8_t { few_rows, many_rows, join_splits, top_k, whole_operation };
 
 struct Kernel {
   Role role{};
@@ -45,7 +49,8 @@ struct Kernel {
   Pipeline pipeline;
   std::uint32_t resident_workgroups = 0;  // That fill the device.
   std::uint32_t min_split_keys = 0;
-  std::int64_t group_size = 1;  // The query heads whose rows share its tiles.
+  std::int64_t group_heads = 1;  // The query heads whose rows share its tiles,
+  std::int64_t group_rows = 1;   // and the rows that each token takes for them.
 };
 
 // The kernels for every call that a signature covers.
@@ -73,7 +78,7 @@ struct Pass {
   Grid grid{};
   std::vector<std::byte> parameters;
   std::vector<TensorUse> tensors;
-  bool needs_barrier = false;  // It reads what an earlier pass of the call wrote.
+  bool needs_barrier = false;  // It reads what an earlier pass wrote, or the other way round.
   bool starts_slice = false;
   double seconds = 0;  // A rough estimate, for cutting slices.
   std::uint32_t key_splits = 0;

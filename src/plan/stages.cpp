@@ -16,7 +16,7 @@ constexpr std::uint32_t invariant_min_split_keys = 512;
 std::int64_t tile_rows(const Kernel& kernel) { return kernel.pipeline.constants.tile_rows; }
 
 std::int64_t tiles_for(std::int64_t tokens, const Kernel& kernel) {
-  return divide_up(tokens * kernel.group_size, tile_rows(kernel));
+  return divide_up(tokens * kernel.group_rows, tile_rows(kernel));
 }
 
 bool has_only_short_entries(const Stage& stage) { return (stage.flags & SKIPS_LONG_ENTRIES) != 0; }
@@ -26,7 +26,7 @@ Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_
   const core::Batch& batch = attend.batch;
   Stage stage{.kernel = &kernel,
               .flags = skips,
-              .head_groups = attend.q_heads() / kernel.group_size,
+              .head_groups = attend.q_heads() / kernel.group_heads,
               .entries = batch.size,
               .tokens = batch.tokens,
               .min_split_keys = kernel.min_split_keys};
@@ -36,7 +36,7 @@ Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_
   if (batch.is_packed() && skips != SKIPS_LONG_ENTRIES) {
     // An entry starts a tile of its own, which costs at most one more.
     stage.flags |= HAS_PACKED_GRID;
-    stage.row_tiles = batch.tokens * kernel.group_size / tile_rows(kernel) + batch.size;
+    stage.row_tiles = batch.tokens * kernel.group_rows / tile_rows(kernel) + batch.size;
     stage.entries = 1;
   }
   stage.partial_rows = {stage.entries, attend.q_heads(), stage.tokens, 1};
@@ -56,6 +56,7 @@ std::vector<Stage> whole_stages(const Choice& choice, const core::Attend& attend
   const Kernel* many_rows = choice.find(Role::many_rows);
   if (few_rows == nullptr) return {whole_stage(*many_rows, attend, 0)};
   if (attend.tuning.kernel != FOVEAL_KERNEL_AUTO) return {whole_stage(*few_rows, attend, 0)};
+  if (many_rows == nullptr) many_rows = few_rows;  // Index lists have one kernel for any length.
   const bool all_are_short = attend.batch.tokens <= short_entry_tokens(attend, *few_rows);
   if (!is_ragged(attend)) return {whole_stage(all_are_short ? *few_rows : *many_rows, attend, 0)};
   const Stage short_entries = whole_stage(*few_rows, attend, SKIPS_LONG_ENTRIES);
@@ -79,7 +80,7 @@ std::int64_t filling_splits(const Stage& stage, std::int64_t tiles) {
 // A short entry is split as if it were alone, and as if its cache had no end. Splits past the end
 // are empty and change no bit, so they are left out, though never so many that the join goes too.
 void split_invariantly(Stage& stage, std::int64_t keys) {
-  if (stage.kernel->role != Role::few_rows) return;
+  if (stage.kernel->role != Role::few_rows || (stage.flags & SKIPS_SHORT_ENTRIES) != 0) return;
   stage.joined_splits = filling_splits(stage, tiles_for(1, *stage.kernel));
   stage.splits =
       std::min(stage.joined_splits, std::max<std::int64_t>(worthwhile_splits(stage, keys), 2));
@@ -115,7 +116,7 @@ std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
   }
   // A smaller call splits more, but only as far as it takes to fill the device.
   const std::int64_t splits = std::min(filling_splits(stage, 1), worthwhile_splits(stage, keys));
-  std::int64_t rows_per_busy_tile = stage.tokens * stage.kernel->group_size;
+  std::int64_t rows_per_busy_tile = stage.tokens * stage.kernel->group_rows;
   if (!has_only_short_entries(stage))
     rows_per_busy_tile = std::min(rows_per_busy_tile, tile_rows(*stage.kernel));
   return splits > 1
@@ -128,7 +129,7 @@ std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
 // The few-row kernel reads the keys once for each tile of rows. A second read mostly hits the
 // cache. Only that kernel splits the keys of an invariant batch, so it gets every decode step.
 std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_rows) {
-  const std::int64_t tokens = 2 * tile_rows(few_rows) / attend.group_size();
+  const std::int64_t tokens = 2 * tile_rows(few_rows) / few_rows.group_rows;
   return is_ragged(attend) ? std::max<std::int64_t>(tokens, 1) : tokens;
 }
 

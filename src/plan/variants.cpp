@@ -146,7 +146,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
                      .pipeline = pipeline,
                      .resident_workgroups = capabilities.core_count * tunables.workgroups_per_core,
                      .min_split_keys = tunables.min_split_keys,
-                     .group_size = tile_group_size(variant.role, signature)}};
+                     .group_heads = group_heads(variant.role, signature),
+                     .group_rows = group_rows(variant.role, signature, pipeline.constants)}};
 }
 
 }  // namespace foveal::plan

@@ -17,25 +17,45 @@ constexpr std::int64_t tile_block_rows = 2;
 constexpr std::uint32_t few_rows_stretch = 4096;
 constexpr std::uint32_t many_rows_stretch_keys = 32768;
 
+// The usual budget of 2,048 and its tail fit.
+constexpr std::uint32_t index_stretch = 2304;
+
+std::uint32_t default_stretch(Role role, const core::Attend& attend) {
+  if (attend.indices) return index_stretch;
+  return role == Role::few_rows ? few_rows_stretch
+                                : many_rows_stretch_keys / to_u32(attend.blocks.size);
+}
+
+// The most that are worth putting in one tile.
+std::int64_t related_rows(Role role, const core::Attend& attend) {
+  return group_heads(role, attend) * (attend.indices ? 1 : tile_block_rows * attend.blocks.size);
+}
+
 }  // namespace
+
+Role role_for_lists(const core::Attend& attend) {
+  constexpr std::int64_t most_few_rows = 32;
+  return attend.group_size() <= most_few_rows ? Role::few_rows : Role::many_rows;
+}
 
 // Few rows wait for memory, so heads with layouts of their own still share what they can. Many rows
 // wait for arithmetic, which they would spend on each other's blocks.
-std::int64_t tile_group_size(Role role, const core::Attend& attend) {
+std::int64_t group_heads(Role role, const core::Attend& attend) {
   return role == Role::many_rows && attend.blocks.layouts() > 1 ? 1 : attend.group_size();
+}
+
+// Tokens with lists of their own never share a tile.
+std::int64_t group_rows(Role role, const core::Attend& attend, const Constants& constants) {
+  return core::round_up<std::int64_t>(group_heads(role, attend),
+                                      attend.indices ? constants.tile_rows : 1);
 }
 
 void suit_to_walk(Tunables& tunables, Role role, const core::Attend& attend,
                   std::uint32_t unit_rows) {
-  if (!attend.blocks) return;
-  const bool has_few_rows = role == Role::few_rows;
-  if (tunables.stretch_length == 0) {
-    tunables.stretch_length =
-        has_few_rows ? few_rows_stretch : many_rows_stretch_keys / to_u32(attend.blocks.size);
-  }
-  if (has_few_rows) return;
-  const std::uint32_t most_units =
-      to_u32(tile_block_rows * attend.blocks.size * tile_group_size(role, attend)) / unit_rows;
+  if (!attend.blocks && !attend.indices) return;
+  if (tunables.stretch_length == 0) tunables.stretch_length = default_stretch(role, attend);
+  if (role == Role::few_rows) return;
+  const std::uint32_t most_units = core::divide_up(to_u32(related_rows(role, attend)), unit_rows);
   tunables.thread_rows = std::min(tunables.thread_rows, most_units);
   while (tunables.teams > most_units) {
     // Fewer threads can fetch only fewer keys at a time.
@@ -50,18 +70,24 @@ Constants with_walk(Constants constants, Role role, const core::Attend& attend,
   // Even unused, an array cannot be empty, nor a divisor zero.
   constants.walk_tile_vectors = 1;
   constants.span_keys = constants.tile_keys;
-  if (!attend.blocks) return constants;
+  if (!attend.blocks && !attend.indices) return constants;
+  const std::uint32_t stretch = constants.stretch_length = tunables.stretch_length;
+  if (attend.indices) {
+    constants.key_walk = WALK_INDICES;
+    // A word for each index, and three that sum them up.
+    constants.walk_tile_vectors = core::divide_up(stretch + 3, 4U);
+    return constants;
+  }
   constants.key_walk = WALK_BLOCKS;
   constants.has_list_per_row = to_flag(role == Role::few_rows);
   constants.span_keys = std::gcd(to_u32(attend.blocks.size), constants.tile_keys);
-  constants.stretch_length = tunables.stretch_length;
   // A word and a bit for each block, and the start of the next stretch.
-  constants.walk_tile_vectors = core::divide_up(
-      tunables.stretch_length + core::divide_up(tunables.stretch_length, 32U) + 1, 4U);
+  constants.walk_tile_vectors = core::divide_up(stretch + core::divide_up(stretch, 32U) + 1, 4U);
   return constants;
 }
 
 std::int64_t most_places(const core::Attend& attend, std::int64_t keys, std::int64_t tokens) {
+  if (attend.indices) return attend.indices.shape[core::channel_axis];
   if (attend.window != 0) keys = std::min(keys, attend.window + tokens - 1);
   if (!attend.blocks) return keys;
   // Blocks are walked whole, and a window may start inside one.
@@ -70,11 +96,14 @@ std::int64_t most_places(const core::Attend& attend, std::int64_t keys, std::int
 
 void use_walk(PassBuilder<AttendParameters>& builder, const core::Attend& call,
               const Kernel& kernel) {
+  builder->lists = {.indices = to_u32(call.indices.shape[core::channel_axis]),
+                    .group_heads = to_u32(kernel.group_heads)};
+  builder.use(builder->indices, call.indices);
   const core::Blocks& blocks = call.blocks;
   if (!blocks) return;
   builder->blocks = {
       .layouts = divisor_of(to_u32(blocks.layouts())),
-      .groups_per_kv_head = divisor_of(to_u32(call.group_size() / kernel.group_size)),
+      .groups_per_kv_head = divisor_of(to_u32(call.group_size() / kernel.group_heads)),
       .size_bits = to_u32(std::countr_zero(to_u32(blocks.size))),
       .rows = to_u32(blocks.rows()),
       .columns = to_u32(blocks.column_count(call.kv_length)),

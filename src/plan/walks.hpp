@@ -8,8 +8,12 @@
 
 namespace foveal::plan {
 
-// The query heads whose rows share a tile.
-std::int64_t tile_group_size(Role role, const core::Attend& attend);
+// Of the kernel for index lists, which goes by the heads alone.
+Role role_for_lists(const core::Attend& attend);
+
+// See Kernel.
+std::int64_t group_heads(Role role, const core::Attend& attend);
+std::int64_t group_rows(Role role, const core::Attend& attend, const Constants& constants);
 
 // `unit_rows` is what a team, or a thread row, adds to a tile.
 void suit_to_walk(Tunables& tunables, Role role, const core::Attend& attend,

@@ -16,26 +16,11 @@ using core::Tensor;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
-std::vector<double> row_of(const Tensor& tensor, const Axes& row) {
-  std::vector<double> values(static_cast<std::size_t>(tensor.shape[core::channel_axis]));
-  const std::byte* address = tensor.host_address(row);
-  const std::int64_t step = tensor.stride_bytes(core::channel_axis);
-  for (std::size_t channel = 0; channel < values.size(); ++channel) {
-    values[channel] =
-        core::load_element(address + static_cast<std::int64_t>(channel) * step, tensor.dtype);
-  }
-  return values;
-}
-
 std::vector<double> cached_row(const Tensor& rows, const Tensor& scales, Axes index) {
   std::vector<double> values = row_of(rows, index);
   for (; scales && index.back() < std::ssize(values); ++index.back())
     values[static_cast<std::size_t>(index.back())] = core::cached_value(rows, scales, index);
   return values;
-}
-
-double dot(const std::vector<double>& a, const std::vector<double>& b) {
-  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
 double lowest_finite(foveal_dtype dtype) {
@@ -51,8 +36,16 @@ double mask_addend(const Tensor& mask, const Axes& index) {
 }
 
 // Whether a sparse call lets a query see a key.
-std::function<bool(std::int64_t)> listed_keys(const core::Attend& attend, std::int64_t head,
+std::function<bool(std::int64_t)> listed_keys(const core::Attend& attend, const Axes& row,
                                               std::int64_t position) {
+  const std::int64_t head = row[core::head_axis];
+  if (attend.indices) {
+    const std::vector<double> list =
+        row_of(attend.indices, {row[0], head / attend.group_size(), row[2], 0});
+    return [keys = std::set(list.begin(), list.end())](std::int64_t key) {
+      return keys.contains(static_cast<double>(key));
+    };
+  }
   const core::Blocks& blocks = attend.blocks;
   if (!blocks) return [](std::int64_t) { return true; };
   std::set<std::int64_t> columns;
@@ -92,6 +85,21 @@ Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
 
 }  // namespace
 
+std::vector<double> row_of(const Tensor& tensor, const Axes& row) {
+  std::vector<double> values(static_cast<std::size_t>(tensor.shape[core::channel_axis]));
+  const std::byte* address = tensor.host_address(row);
+  const std::int64_t step = tensor.stride_bytes(core::channel_axis);
+  for (std::size_t channel = 0; channel < values.size(); ++channel) {
+    values[channel] =
+        core::load_element(address + static_cast<std::int64_t>(channel) * step, tensor.dtype);
+  }
+  return values;
+}
+
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
+
 Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
                 std::int64_t token) {
   const core::Cache& cache = attend.cache;
@@ -109,7 +117,7 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   const std::int64_t first_key =
       attend.window != 0 ? std::clamp<std::int64_t>(position + 1 - attend.window, 0, kv_length) : 0;
 
-  const auto is_listed = listed_keys(attend, head, is_padding ? -1 : position);
+  const auto is_listed = listed_keys(attend, row, is_padding ? -1 : position);
   const std::vector<double> query = row_of(attend.q, row);
   std::vector<double> scores(static_cast<std::size_t>(is_padding ? 0 : kv_length - first_key),
                              hidden);
@@ -146,7 +154,12 @@ Row compute_row(const core::Merge& merge, const Axes& row) {
 
 std::vector<double> transformed_row(const Tensor& rows, const Axes& row, const core::RmsNorm& norm,
                                     const core::Rotary& rotary, std::int64_t position) {
-  std::vector<double> values = row_of(rows, row);
+  return transformed(row_of(rows, row), norm, rotary,
+                     rotary.positions ? rotary.positions.host_integer(row) : position);
+}
+
+std::vector<double> transformed(std::vector<double> values, const core::RmsNorm& norm,
+                                const core::Rotary& rotary, std::int64_t position) {
   if (norm.weight) {
     const double root =
         std::sqrt(dot(values, values) / static_cast<double>(values.size()) + norm.eps);
@@ -154,7 +167,7 @@ std::vector<double> transformed_row(const Tensor& rows, const Axes& row, const c
                            [&](double value, double weight) { return value * weight / root; });
   }
   if (!rotary.cos) return values;
-  const Axes table_row{0, 0, rotary.positions ? rotary.positions.host_integer(row) : position, 0};
+  const Axes table_row{0, 0, position, 0};
   const std::vector<double> cosines = row_of(rotary.cos, table_row);
   const std::vector<double> sines = row_of(rotary.sin, table_row);
   for (std::size_t pair = 0; pair < cosines.size(); ++pair) {

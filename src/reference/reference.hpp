@@ -16,6 +16,9 @@ struct Row {
   double noise_norm = 0;  // What the weights would make of values of unit variance.
 };
 
+std::vector<double> row_of(const core::Tensor& tensor, const core::Axes& row);
+double dot(const std::vector<double>& a, const std::vector<double>& b);
+
 // `token` is one of the entry's own, in a packed batch too.
 Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
                 std::int64_t token);
@@ -25,6 +28,8 @@ Row compute_row(const core::Merge& merge, const core::Axes& row);
 std::vector<double> transformed_row(const core::Tensor& rows, const core::Axes& row,
                                     const core::RmsNorm& norm, const core::Rotary& rotary,
                                     std::int64_t position);
+std::vector<double> transformed(std::vector<double> values, const core::RmsNorm& norm,
+                                const core::Rotary& rotary, std::int64_t position);
 
 // The largest error that a row may have, relative to that norm.
 double tolerance_of(foveal_dtype dtype);

@@ -30,6 +30,8 @@ class Call {
   [[nodiscard]] virtual std::string describe(std::uint32_t faults) const;
   // Cuts tensors in host memory down to what is read, before they are copied.
   virtual void trim() {}
+  // Makes a signature cover the later calls that its tensors have room for.
+  virtual void widen() {}
 };
 
 class SingleCall final : public Call {

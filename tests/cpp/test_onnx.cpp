@@ -1,6 +1,6 @@
 // ONNX's operators in three steps. The Python tests check their results in one call.
-#include "check/blocks.hpp"
 #include "check/caches.hpp"
+#include "check/sparse.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {
@@ -12,6 +12,7 @@ using check::slice;
 constexpr std::int64_t heads = 4;
 constexpr std::int64_t head_dim = 64;
 constexpr std::int64_t capacity = 100;
+constexpr std::int64_t longest_prompt = 63;
 
 Tensor with_heads(Tensor hidden) {
   const std::array shape{hidden.shape[0], hidden.shape[2] / head_dim, hidden.shape[1], head_dim};
@@ -26,17 +27,18 @@ class Onnx : public testing::Test {
  protected:
   onnx::SparseAttention prompt() {
     const Blocks blocks = check::random_blocks(trial_, 2, capacity, 64, 1);
-    return {.query = trial_.tensor(f16, {1, capacity, (heads + 2) * head_dim}, trial_.normal()),
-            .past_key = arena_.place(f16, {1, 1, capacity, head_dim}),
-            .past_value = arena_.place(f16, {1, 1, capacity, head_dim}),
-            .block_row_indices = blocks.row_offsets,
-            .block_col_indices = blocks.columns,
-            .total_sequence_length = capacity,
-            .key_total_sequence_lengths = trial_.integers({0}),
-            .output = arena_.place(f16, {1, capacity, heads * head_dim}),
-            .num_heads = heads,
-            .kv_num_heads = 1,
-            .sparse_block_size = 64};
+    return {
+        .query = trial_.tensor(f16, {1, longest_prompt, (heads + 2) * head_dim}, trial_.normal()),
+        .past_key = arena_.place(f16, {1, 1, capacity, head_dim}),
+        .past_value = arena_.place(f16, {1, 1, capacity, head_dim}),
+        .block_row_indices = blocks.row_offsets,
+        .block_col_indices = blocks.columns,
+        .total_sequence_length = longest_prompt,
+        .key_total_sequence_lengths = trial_.integers({0}),
+        .output = arena_.place(f16, {1, longest_prompt, heads * head_dim}),
+        .num_heads = heads,
+        .kv_num_heads = 1,
+        .sparse_block_size = 64};
   }
 
   check::Arena arena_{device()};
@@ -70,7 +72,8 @@ TEST_F(Onnx, OnePreparationServesThePromptAndAReplayedStep) {
   recording.record(binding);
   run(recording, 62, 62);
 
-  for (Tensor* rows : {&node.query, &node.output}) *rows = slice(*rows, 1, 70, 71);
+  for (Tensor* rows : {&node.query, &node.output}) *rows = slice(*rows, 1, 7, 8);
+  node.total_sequence_length = capacity;
   recording.reset();
   recording.record(prepared.bind(node, scratch));
   for (const int length : {63, 64, 65, 66, 10}) {

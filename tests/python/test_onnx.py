@@ -96,6 +96,15 @@ def test_bad_blocks_and_positions_are_errors_wherever_they_are(device, is_on_dev
             )
 
 
+def test_a_bad_position_on_the_host_writes_nothing_though_the_lengths_are_on_the_device(device):
+    inputs = {name: foveal.Tensor(array, device) for name, array in GROUPED.inputs.items()}
+    inputs["position_ids"] = np.zeros((3, GROUPED.tokens), np.int64)
+    inputs["position_ids"][1, 1] = 256
+    with pytest.raises(ValueError, match="token 1 of entry 1 is at position 256"):
+        foveal.onnx.group_query_attention(**inputs, **GROUPED.attributes)
+    np.testing.assert_array_equal(inputs["past_key"], GROUPED.inputs["past_key"])
+
+
 @pytest.mark.parametrize(
     ("step", "name", "value", "words"),
     [
@@ -115,6 +124,8 @@ def test_bad_blocks_and_positions_are_errors_wherever_they_are(device, is_on_dev
         (GROUPED, "local_window_size", 0, "local_window_size is 0"),
         (GROUPED, "k_scale", np.ones(1, np.float32), "k_scale is not supported"),
         (GROUPED, "k_quant_type", "PER_TENSOR", "k_quant_type = 'PER_TENSOR' is not supported"),
+        (GROUPED, "bogus", None, "bogus is not supported"),
+        (GROUPED, "past_value", np.zeros((3, 2, 160, 32), np.float32), "must have one dtype"),
         (GROUPED, "qk_output", 1, "qk_output = 1 is not supported"),
         (GROUPED, "causal", 0, "causal = 0 is not supported"),
         (GROUPED, "q_norm_weight", np.ones(32), "q_norm_weight is not supported"),
@@ -164,6 +175,11 @@ def test_attention_on_three_axes_with_a_past_and_a_dtype_of_its_own_for_v(device
         ({"softmax_precision": 11}, "softmax_precision = 11 is not supported"),
         ({"q_num_heads": 3}, "q_num_heads is 3, but Q has 4 heads"),
         ({"attn_mask": np.ones((5, 38), bool)}, "attn_mask has the shape"),
+        ({"past_value": np.ones((2, 2, 1, 64), np.float16)}, "past_key and past_value go together"),
+        (
+            dict.fromkeys(["past_key", "past_value"], np.ones((2, 2, 1, 64), np.float32)),
+            "one dtype",
+        ),
         ({"past_key": np.ones((2, 2, 1, 64), np.float16)}, "past_key and past_value go together"),
     ],
 )

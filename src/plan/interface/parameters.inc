@@ -18,6 +18,7 @@ const uint SLOTS_IN_PAGES = 2;
 
 const uint WALK_RANGE = 0;
 const uint WALK_BLOCKS = 1;
+const uint WALK_INDICES = 2;
 
 const uint FAULT_KV_LENGTH = 1;
 const uint FAULT_Q_LENGTH = 2;
@@ -27,6 +28,7 @@ const uint FAULT_PAGE = 16;
 const uint FAULT_ROTARY_POSITION = 32;
 const uint FAULT_BLOCK_ROW = 64;
 const uint FAULT_BLOCK_COLUMN = 128;
+const uint FAULT_INDEX = 256;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -88,8 +90,14 @@ struct BlockSizes {
   uint most_listed;
 };
 
+struct ListSizes {
+  uint indices;
+  uint group_heads;  // Without the padding.
+  uvec2 unused;
+};
+
 struct AttendSizes {
-  Divisor group_size;  // The query heads that share their tiles.
+  Divisor group_size;  // The rows of a token: query heads that share their tiles, and any padding.
   Divisor key_splits;
   uint q_heads;
   uint q_length;  // The tokens of an entry that the grid covers.
@@ -115,6 +123,10 @@ const uint HAS_PACKED_GRID = 16384;  // It runs along the packed tokens, not ove
 const uint HAS_PACKED_PARTIALS = 32768;
 const uint HAS_ROTARY_POSITIONS = 65536;
 const uint IS_INTERLEAVED = 131072;
+const uint WRITES_UNSEEN = 262144;  // As -inf.
+const uint FILLS_BUDGET = 524288;
+const uint WRITES_CANDIDATES = 1048576;
+const uint READS_CANDIDATES = 2097152;
 
 struct AttendOptions {
   uint flags;
@@ -144,6 +156,8 @@ struct AttendParameters {
   SlotSizes slots;
   TensorView k_scales;
   TensorView v_scales;
+  ListSizes lists;
+  TensorView indices;
   BlockSizes blocks;
   TensorView row_offsets;
   TensorView columns;
@@ -198,6 +212,58 @@ struct AppendParameters {
   TensorView positions;
   TensorView status;
 };
+
+struct PoolParameters {
+  GridOrigin origin;
+  AppendOptions options;
+  Divisor block_size;
+  Divisor slots;
+  RowStream stream;
+  NumbersView kv_lengths;
+  NumbersView q_lengths;
+  TensorView cosines;
+  TensorView sines;
+  TensorView status;
+  uint new_tokens;
+  uint keys;  // Without kv_lengths.
+  uvec2 unused;
+};
+
+struct SelectOptions {
+  uint flags;
+  uint heads;
+  uint chosen_blocks;
+  uint run_tokens;  // That a workgroup scores.
+};
+
+// A pass has a tile of the queries, and its tensors start there.
+struct SelectSizes {
+  Divisor block_size;
+  Divisor splits;
+  uint blocks;
+  uint tokens;  // Of the whole call.
+  uint first_token;
+  uint tile_tokens;
+};
+
+struct SelectParameters {
+  GridOrigin origin;
+  SelectOptions options;
+  SelectSizes sizes;
+  NumbersView kv_lengths;
+  NumbersView q_lengths;
+  TensorView scores;
+  TensorView q;
+  TensorView k;
+  TensorView weights;
+  TensorView candidate_scores;
+  TensorView candidate_blocks;
+  TensorView indices;
+  TensorView status;
+};
+
+const uint SCORED_HEADS = 4;  // At a time, in score_tiled.
+const uint DIGIT_BITS = 11;   // In top_k.
 
 struct MergePart {
   TensorView values;

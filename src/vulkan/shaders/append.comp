@@ -14,59 +14,7 @@ layout(set = 0, binding = 0, std140) uniform Parameters { AppendParameters call;
 #include "parts/untrusted.glsl"
 
 #include "parts/new_row.glsl"
-
-shared float channels[4 * EXCHANGE_VECTORS];   // Eight for each thread.
-shared float reduced[4 * STATISTICS_VECTORS];  // One for each thread.
-
-// The thread's place in its row.
-uint row_chunks;
-uint own_chunk;
-uint first_thread;
-
-// Every thread has to call it. `count` stays inside the row.
-float reduce(float own, uint first_chunk, uint count, bool takes_maximum) {
-  barrier();
-  reduced[gl_LocalInvocationIndex] = own;
-  barrier();
-  float result = 0;
-  for (uint chunk = first_chunk; chunk < first_chunk + count; ++chunk) {
-    float other = reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
-    result = takes_maximum ? max(result, other) : result + other;
-  }
-  return result;
-}
-
-Chunk normalized(Chunk values, RowStream stream) {
-  float squares =
-      reduce(dot(values[0], values[0]) + dot(values[1], values[1]), 0, row_chunks, false);
-  Chunk weights = load_chunk(address_from(stream.norm_weight.address),
-                             row_format(stream.norm_weight, stream.channels), own_chunk);
-  return matrixCompMult(values * inversesqrt(squares / float(stream.channels) + stream.eps),
-                        weights);
-}
-
-float table_value(TensorView table, uint table_row, uint pair) {
-  return load_float(advance(row_address(table, 0, 0, table_row), pair, table.channel_stride),
-                    table.format);
-}
-
-Chunk turned(Chunk values, uint pairs, NewRow row) {
-  float own[8] = elements_of(values);
-  UNROLLED(i, 8) channels[8 * gl_LocalInvocationIndex + i] = own[i];
-  barrier();
-  UNROLLED(i, 8) {
-    uint channel = 8 * own_chunk + i;
-    if (row.is_real && channel < 2 * pairs) {
-      bool is_second = has(IS_INTERLEAVED) ? i % 2 == 1 : channel >= pairs;
-      uint pair = has(IS_INTERLEAVED) ? channel / 2 : channel - (is_second ? pairs : 0);
-      uint partner = has(IS_INTERLEAVED) ? channel ^ 1u : pair + (is_second ? 0 : pairs);
-      float sine = table_value(call.sines, row.table_row, pair);
-      own[i] = own[i] * table_value(call.cosines, row.table_row, pair) +
-               channels[8 * first_thread + partner] * (is_second ? sine : -sine);
-    }
-  }
-  return chunk_of(own);
-}
+#include "parts/norm_rotary.glsl"
 
 // Vulkan's division may be 2.5 units off, which could tip a rounding. This mends it.
 vec4 divided(vec4 dividends, float divisor) {
@@ -130,10 +78,7 @@ void main() {
               : position.x >= call.streams[K_STREAM].first_workgroup ? K_STREAM
                                                                      : Q_STREAM;
   RowStream stream = call.streams[kind];
-  row_chunks = divide_up(stream.channels, 8);
-  own_chunk = gl_LocalInvocationIndex % row_chunks;
-  first_thread = gl_LocalInvocationIndex - own_chunk;
-  uint rows = WORKGROUP_THREADS / row_chunks, row_in_run = gl_LocalInvocationIndex / row_chunks;
+  uint rows, row_in_run = take_place_in_row(stream.channels, rows);
   NewRow row = find_new_row(position.z, (position.x - stream.first_workgroup) * rows + row_in_run,
                             stream.heads, row_in_run < rows);
 
@@ -142,8 +87,7 @@ void main() {
     values = load_chunk(row_address(stream.source, row.entry, row.head, row.token),
                         row_format(stream.source, stream.channels), own_chunk);
   }
-  if (stream.norm_weight.format != FORMAT_NONE) values = normalized(values, stream);
-  if (stream.turned_pairs != 0) values = turned(values, stream.turned_pairs, row);
+  values = transformed(values, stream, row.is_real, row.table_row);
 
   RowFormat form = row_format(stream.destination, stream.channels);
   if (form.format == FORMAT_I8) {

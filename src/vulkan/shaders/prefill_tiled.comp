@@ -60,10 +60,6 @@ void stage_queries_and_keys(CacheHead head, KeyTile tile, uint step) {
   }
 }
 
-float add_dot(float sum, vec4 a, vec4 b) {
-  return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
-}
-
 void score_tile(CacheHead head, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS)
     UNROLLED(key, THREAD_KEYS) scores[row][key] = 0;

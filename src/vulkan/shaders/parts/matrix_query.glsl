@@ -12,16 +12,12 @@ RawChunk fetch_query_chunk(Address query, uint first_block, uint block) {
                             first_block * BLOCK_CHUNKS + owned_chunk(), block * BLOCK_CHUNKS);
 }
 
-// The power of two that, divided out, leaves the row's largest magnitude just under 2^15.
 float query_unit(Address query) {
-  vec4 largest = vec4(0);
-  UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS) {
-    Chunk values = widen(fetch_query_chunk(query, 0, block), Q_FORMAT);
-    largest = max(largest, max(abs(values[0]), abs(values[1])));
-  }
-  float magnitude = max(max(largest.x, largest.y), max(largest.z, largest.w));
+  float magnitude = 0;
+  UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS)
+    magnitude = largest_magnitude(widen(fetch_query_chunk(query, 0, block), Q_FORMAT), magnitude);
   if (BLOCK_CHUNKS == 2) magnitude = max(magnitude, subgroupShuffleXor(magnitude, 1));
-  return uintBitsToFloat((clamp(floatBitsToUint(magnitude) >> 23, 15u, 254u) - 14) << 23);
+  return unit_for(magnitude);
 }
 
 // Gives the lane's chunks of its subgroup's slice, and returns the positive number that turns a
@@ -29,7 +25,7 @@ float query_unit(Address query) {
 float load_query_chunks(Row row, out uvec4 chunks[HEAD_BLOCKS]) {
   Address query = row_address(call.q, row);
   float unit = RESCALES_QUERIES ? query_unit(query) : 1.0;
-  float inverse_unit = uintBitsToFloat((254u << 23) - floatBitsToUint(unit));
+  float inverse_unit = inverse_of_unit(unit);
   uint sign_bits = call.options.scale < 0 ? 0x80008000u : 0u;
   UNROLLED(block, HEAD_BLOCKS) {
     RawChunk raw = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);

@@ -12,11 +12,6 @@ struct NewRow {
   bool is_padding;  // It has a place in a padded tensor, but nothing to put there.
 };
 
-bool holds(bool condition, uint fault) {
-  if (!condition) report(fault);
-  return condition;
-}
-
 TokenSpan padded_span(uint entry) {
   return TokenSpan(
       0, has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.batch.tokens);

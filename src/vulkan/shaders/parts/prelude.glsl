@@ -33,6 +33,10 @@ const float LOWEST_FLOAT = -3.40282347e38;
 const float SMALLEST_NORMAL = 1.17549435e-38;
 #define MINUS_INFINITY uintBitsToFloat(0xff800000u)
 
+float add_dot(float sum, vec4 a, vec4 b) {
+  return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}
+
 uint divide_up(uint dividend, uint divisor) { return (dividend + divisor - 1) / divisor; }
 
 uint divide(uint dividend, Divisor divisor) {

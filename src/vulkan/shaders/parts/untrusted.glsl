@@ -10,6 +10,11 @@ void report(uint fault) {
   if (has(HAS_STATUS)) atomicOr(Word(address_from(call.status.address)).bits, fault);
 }
 
+bool holds(bool condition, uint fault) {
+  if (!condition) report(fault);
+  return condition;
+}
+
 int load_number(NumbersView numbers, uint entry) {
   return int(InputWord(advance(address_from(numbers.address), entry, numbers.entry_stride)).bits);
 }

@@ -2,18 +2,23 @@
 //
 // A walk runs over numbered places, each with a key. In dense attention the place is the key. A
 // sparse walk lists its places in shared memory, a stretch at a time, and numbers each stretch from
-// zero. Key splits share out the places of every stretch.
+// zero. Key splits share out a range, an index list, or each stretch of blocks.
 #include "walk_range.glsl"
 
 shared uint walk_tile[4 * WALK_TILE_VECTORS];
 
+const uint NO_STRETCH = 0xffffffffu;
+
 #include "walk_blocks.glsl"
+#include "walk_indices.glsl"
 
 struct KeyWalk {
   TileRanges ranges;
-  KeyRange places;  // This workgroup's.
-  uint stretch;     // Where the listed one starts,
+  KeyRange places;    // This workgroup's.
+  KeyRange interior;  // Places that every row sees. Blocks are marked one by one instead.
+  uint stretch;       // Where the listed one starts.
   uint next_stretch;
+  uint stand_in;  // For what an index list hides.
 };
 
 // Less than a tile, so that a short walk reaches more of the splits.
@@ -27,25 +32,42 @@ KeyRange share_of(KeyRange places, uint split) {
   return KeyRange(begin, min(begin + share, places.end));
 }
 
+KeyRange own_indices(Work work) { return share_of(KeyRange(0, call.lists.indices), work.split); }
+
+void list_stretch(Work work, inout KeyWalk walk) {
+  walk.stretch = walk.next_stretch;
+  if (KEY_WALK == WALK_BLOCKS) {
+    uint places = list_blocks(work, walk.ranges, walk.stretch, walk.next_stretch);
+    walk.places = share_of(KeyRange(0, places), work.split);
+    return;
+  }
+  uint list_end = own_indices(work).end, end = min(walk.stretch + STRETCH_LENGTH, list_end);
+  Listing listing = list_indices(work, walk.ranges.seen_by_any_row, KeyRange(walk.stretch, end));
+  walk.places = KeyRange(0, listing.places);
+  walk.interior = KeyRange(0, listing.has_gaps ? 0 : listing.places);
+  walk.stand_in = listing.lowest_key;
+  walk.next_stretch = end < list_end ? end : NO_STRETCH;
+}
+
 // Moves on to the next stretch that has places for this workgroup, if there is one.
 bool continue_walk(Work work, inout KeyWalk walk) {
   if (KEY_WALK == WALK_RANGE) return false;
   walk.places = KeyRange(0, 0);
-  [[dont_unroll]] while (walk.places.begin == walk.places.end && walk.next_stretch != NO_COLUMN) {
-    walk.stretch = walk.next_stretch;
-    uint places = list_blocks(work, walk.ranges, walk.stretch, walk.next_stretch);
-    walk.places = share_of(KeyRange(0, places), work.split);
-  }
+  [[dont_unroll]] while (walk.places.begin == walk.places.end && walk.next_stretch != NO_STRETCH)
+    list_stretch(work, walk);
   return walk.places.begin != walk.places.end;
 }
 
 KeyWalk plan_walk(Work work) {
-  KeyWalk walk = KeyWalk(find_ranges(work), KeyRange(0, 0), 0, NO_COLUMN);
+  TileRanges ranges = find_ranges(work);
+  KeyWalk walk = KeyWalk(ranges, KeyRange(0, 0), ranges.seen_by_all_rows, 0, NO_STRETCH, 0);
   if (KEY_WALK == WALK_RANGE) {
-    walk.places = share_of(walk.ranges.seen_by_any_row, work.split);
-    walk.ranges.seen_by_all_rows.end = min(walk.ranges.seen_by_all_rows.end, walk.places.end);
+    walk.places = share_of(ranges.seen_by_any_row, work.split);
+    walk.interior.end = min(walk.interior.end, walk.places.end);
   } else if (real_rows(work) != 0) {
-    walk.next_stretch = walk.ranges.seen_by_any_row.begin >> call.blocks.size_bits;
+    walk.next_stretch = KEY_WALK == WALK_BLOCKS
+                            ? ranges.seen_by_any_row.begin >> call.blocks.size_bits
+                            : own_indices(work).begin;
     continue_walk(work, walk);
   }
   return walk;
@@ -63,6 +85,10 @@ bool is_valid(KeyTile tile) { return tile.first_place < tile.walk.places.end; }
 // A tile may reach into the next split's share, or past the walk's end.
 uint own_places(KeyTile tile) { return min(tile.walk.places.end - tile.first_place, TILE_KEYS); }
 
+uint place_at(KeyTile tile, uint key_in_tile) {
+  return min(tile.first_place + key_in_tile, tile.walk.places.end - 1);
+}
+
 // The first place of a span, or of the walk's last. Where a tile is one span, that is a constant.
 uint span_at(KeyTile tile, uint key_in_tile) {
   uint span = SPAN_KEYS == TILE_KEYS ? 0 : key_in_tile / SPAN_KEYS;
@@ -75,8 +101,7 @@ uint block_key(KeyTile tile, uint key_in_tile) {
 
 // Whether some row does not see some key of the tile.
 bool is_on_boundary(KeyTile tile) {
-  if (KEY_WALK == WALK_RANGE)
-    return !contains(tile.walk.ranges.seen_by_all_rows, tile.first_place, TILE_KEYS);
+  if (KEY_WALK != WALK_BLOCKS) return !contains(tile.walk.interior, tile.first_place, TILE_KEYS);
   uint partial_spans = uint(own_places(tile) < TILE_KEYS);
   UNROLLED(span, TILE_KEYS / SPAN_KEYS)
     partial_spans |= uint(is_partly_hidden(span_at(tile, span * SPAN_KEYS)));
@@ -86,7 +111,10 @@ bool is_on_boundary(KeyTile tile) {
 // The key to read for a place in a tile. Keys that no row sees may hold NaN, so one that is seen
 // stands in, with a weight of zero. That also makes it safe to fetch one tile too many.
 uint readable_key(KeyTile tile, uint key_in_tile) {
-  if (KEY_WALK == WALK_RANGE) return min(tile.first_place + key_in_tile, tile.walk.places.end - 1);
+  if (KEY_WALK == WALK_RANGE) return place_at(tile, key_in_tile);
+  // As signed numbers, HIDDEN is below the stand-in and no key is.
+  if (KEY_WALK == WALK_INDICES)
+    return uint(max(int(walk_tile[place_at(tile, key_in_tile)]), int(tile.walk.stand_in)));
   KeyRange seen = tile.walk.ranges.seen_by_any_row;
   return clamp(block_key(tile, key_in_tile), seen.begin, seen.end - 1);
 }
@@ -99,13 +127,16 @@ struct Sight {
 
 Sight sight_of(Work work, uint row_in_tile, int position, KeyTile tile) {
   KeyRange keys = visible_keys(work, position);
-  if (KEY_WALK != WALK_RANGE) return Sight(keys, list_of(work, row_in_tile, position));
+  if (KEY_WALK == WALK_BLOCKS) return Sight(keys, list_of(work, row_in_tile, position));
   uint end = tile.walk.places.end;
   return Sight(KeyRange(min(keys.begin, end), min(keys.end, end)), 0);
 }
 
 bool sees(Sight sight, KeyTile tile, uint key_in_tile) {
   if (KEY_WALK == WALK_RANGE) return contains(sight.keys, tile.first_place + key_in_tile);
+  if (KEY_WALK == WALK_INDICES)
+    return all(
+        bvec2(key_in_tile < own_places(tile), walk_tile[place_at(tile, key_in_tile)] != HIDDEN));
   bvec3 tests =
       bvec3(key_in_tile < own_places(tile), is_listed(span_at(tile, key_in_tile), sight.list),
             contains(sight.keys, block_key(tile, key_in_tile)));

@@ -11,7 +11,6 @@ const uint IS_PARTLY_HIDDEN = 0x80000000u;
 // Then come a bit for each column that is visited, and the first column of the next stretch.
 const uint VISITED_AT = STRETCH_LENGTH;
 const uint NEXT_STRETCH_AT = VISITED_AT + (STRETCH_LENGTH + 31) / 32;
-const uint NO_COLUMN = 0xffffffffu;
 
 int block_row_of(Work work, uint row_in_tile) {
   return position_of(work, row_in_tile) >> call.blocks.size_bits;
@@ -54,7 +53,7 @@ BlockList find_list(Work work, uint list) {
 // The threads of a list take turns along it. Columns from `stretch.end` up to `end` are for later.
 void mark_columns(BlockList own, uint list, uint lists, KeyRange stretch, uint end) {
   const uint FETCHES_IN_FLIGHT = 4;
-  uint sharers = divide_up(WORKGROUP_THREADS - list, lists), next_stretch = NO_COLUMN;
+  uint sharers = divide_up(WORKGROUP_THREADS - list, lists), next_stretch = NO_STRETCH;
   [[dont_unroll]] for (uint first = own.begin + gl_LocalInvocationIndex / lists; first < own.end;
                        first += FETCHES_IN_FLIGHT * sharers) {
     uint columns[FETCHES_IN_FLIGHT];
@@ -74,7 +73,7 @@ void mark_columns(BlockList own, uint list, uint lists, KeyRange stretch, uint e
       }
     }
   }
-  if (next_stretch != NO_COLUMN) atomicMin(walk_tile[NEXT_STRETCH_AT], next_stretch);
+  if (next_stretch != NO_STRETCH) atomicMin(walk_tile[NEXT_STRETCH_AT], next_stretch);
 }
 
 uint visited_before(uint word) {
@@ -100,7 +99,7 @@ uint order_visits(KeyRange stretch, uint lists, KeyRange seen_by_all_rows) {
 }
 
 // Lists the columns from `first` on, and returns the number of places, which is keys in whole
-// blocks. `next` becomes the first column that is left, or NO_COLUMN.
+// blocks. `next` becomes the first column that is left, or NO_STRETCH.
 uint list_blocks(Work work, TileRanges ranges, uint first, out uint next) {
   uint end = divide_up(ranges.seen_by_any_row.end, 1u << call.blocks.size_bits);
   KeyRange stretch = KeyRange(first, min(first + STRETCH_LENGTH, end));
@@ -113,7 +112,7 @@ uint list_blocks(Work work, TileRanges ranges, uint first, out uint next) {
     walk_tile[i] = 0;
     if (i % 32 == 0) walk_tile[VISITED_AT + i / 32] = 0;
   }
-  if (gl_LocalInvocationIndex == 0) walk_tile[NEXT_STRETCH_AT] = NO_COLUMN;
+  if (gl_LocalInvocationIndex == 0) walk_tile[NEXT_STRETCH_AT] = NO_STRETCH;
   barrier();
   mark_columns(own, list, lists, stretch, end);
   barrier();

@@ -1,6 +1,7 @@
 // Which query rows a workgroup owns. The rows of a group of heads are its tokens times those heads,
 // heads fastest, so that the group reads each key once. A group is all the heads of a KV head, or
-// one head that has a block layout of its own.
+// one head that has a block layout of its own. With index lists, each token is padded to whole
+// tiles.
 //
 // Grid: x is the group, y the row tile and key split, z the batch entry. A packed grid has the
 // tiles of all entries along y.
@@ -123,8 +124,14 @@ Row row_of(Entry entry, uint head, uint token) {
 Row find_row(Work work, uint row_in_tile) {
   uint row = work.first_row + row_in_tile;
   Divisor group_size = call.sizes.group_size;
-  return row_of(work.entry, work.head_group * group_size.value + remainder(row, group_size),
-                divide(row, group_size));
+  uint heads = group_size.value, in_group = remainder(row, group_size);
+  if (KEY_WALK != WALK_INDICES)
+    return row_of(work.entry, work.head_group * heads + in_group, divide(row, group_size));
+  heads = call.lists.group_heads;
+  Row found = row_of(work.entry, work.head_group * heads + min(in_group, heads - 1),
+                     divide(row, group_size));
+  found.exists = found.exists && in_group < heads;
+  return found;
 }
 
 Address row_address(TensorView tensor, Row row) {

@@ -1,4 +1,4 @@
-#include "check/blocks.hpp"
+#include "check/sparse.hpp"
 
 #include "core/arithmetic.hpp"
 
@@ -38,6 +38,22 @@ Blocks random_blocks(Trial& trial, std::int64_t layouts, std::int64_t length,
         listed(1, columns));
   }
   return blocks;
+}
+
+Tensor random_indices(Trial& trial, const Shape& shape, std::int64_t keys) {
+  Random& random = trial.random();
+  std::vector<std::int64_t> list;
+  bool has_gaps = false;
+  return trial.tensor(FOVEAL_DTYPE_I32, shape, [&](const Index& index) {
+    const auto place = static_cast<std::size_t>(index[shape.size() - 1]);
+    if (place == 0) {
+      list = random.permutation(keys);
+      if (random.one_in(3))
+        list.resize(static_cast<std::size_t>(random.between(0, std::min(keys, shape.back()))));
+      has_gaps = random.one_in(3);
+    }
+    return place >= list.size() || (has_gaps && random.one_in(4)) ? -1 : list[place];
+  });
 }
 
 }  // namespace foveal::check

@@ -1,0 +1,50 @@
+#include "core/indices.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace foveal::core {
+namespace {
+
+void check_list(const Tensor& indices, Axes index, std::int64_t entry, std::int64_t token) {
+  std::vector<std::int64_t> keys;
+  for (; index.back() < indices.shape.back(); ++index.back()) {
+    const std::int64_t key = indices.host_integer(index);
+    require(key >= -1, "indices holds {} for token {} of entry {}, and only -1 is padding", key,
+            token, entry);
+    if (key >= 0) keys.push_back(key);
+  }
+  if (!std::ranges::is_sorted(keys)) std::ranges::sort(keys);
+  if (const auto twice = std::ranges::adjacent_find(keys); twice != keys.end()) {
+    fail(FOVEAL_ERROR_INVALID_ARGUMENT, "indices lists key {} twice for token {} of entry {}",
+         *twice, token, entry);
+  }
+}
+
+}  // namespace
+
+Tensor read_indices(const foveal_attend& given, const Attend& attend) {
+  constexpr Form padded{4, forms::rows.axes, "[batch, 1 or kv_heads, q_length, keys]"};
+  constexpr Form packed{3, forms::packed_rows.axes, "[tokens, 1 or kv_heads, keys]"};
+  Argument argument("indices", given.indices, attend.batch.is_packed() ? packed : padded);
+  const Tensor indices = argument.of_i32();
+  if (!indices) return indices;
+  require(!attend.blocks, "blocks and indices are both given");
+  const std::int64_t lists = indices.shape[head_axis] == 1 ? 1 : attend.cache.heads();
+  argument.of_shape({attend.q.shape[entry_axis], lists, attend.batch.tokens, indices.shape.back()});
+
+  // The lists of padded queries may hold anything.
+  Batch batch = attend.batch;
+  batch.kv_lengths = {};
+  if (indices.host == nullptr || !batch.is_on_host()) return indices;
+  for (std::int64_t entry = 0; entry < batch.size; ++entry) {
+    for_each_row({1, lists, batch.lengths_of(entry).q_length, 1}, [&](const Axes& row) {
+      check_list(indices, batch.row_index(entry, row[head_axis], row[token_axis]), entry,
+                 row[token_axis]);
+    });
+  }
+  return indices;
+}
+
+}  // namespace foveal::core

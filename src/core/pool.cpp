@@ -1,0 +1,77 @@
+#include "core/pool.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+#include "core/limits.hpp"
+
+namespace foveal::core {
+namespace {
+
+void read_lengths(const foveal_pool& given, Pool& pool) {
+  check_range("new_tokens", given.new_tokens, 0, max_length);
+  Tensor new_rows = pool.k;
+  if (given.new_tokens != 0) new_rows.shape[token_axis] = given.new_tokens;
+  check_row_limits(new_rows);
+  pool.batch = read_batch(new_rows, given.q_lengths, {});
+  pool.batch.kv_lengths = read_kv_lengths(given.kv_lengths, pool.batch, pool.most_keys());
+  require(pool.batch.kv_lengths || pool.capacity() <= pool.most_keys(),
+          "out has room for {} blocks, but k has {}", pool.out.shape[token_axis],
+          pool.capacity() / pool.block_size);
+  if (!pool.is_ring) return;
+  require(static_cast<bool>(pool.batch.kv_lengths), "a ring needs kv_lengths");
+  const std::int64_t needed = pool.batch.tokens + pool.block_size - 1;
+  require(needed <= pool.capacity(),
+          "a ring of {} slots is too small for {} new tokens and blocks of {}, which need {}",
+          pool.capacity(), pool.batch.tokens, pool.block_size, needed);
+}
+
+void check_tables_reach(const Pool& pool) {
+  if (!pool.rotary.cos || !pool.batch.is_on_host()) return;
+  for (std::int64_t entry = 0; entry < pool.batch.size; ++entry) {
+    const auto [begin, end] = pool.completed_blocks(entry);
+    const std::int64_t position = (end - 1) * pool.block_size;
+    require(begin == end || position < pool.rotary.table_length(),
+            "entry {} has a block at position {}, and the rotary tables have {} rows", entry,
+            position, pool.rotary.table_length());
+  }
+}
+
+}  // namespace
+
+std::int64_t Pool::most_keys() const {
+  return std::min(is_ring ? max_length : capacity(), (out.shape[token_axis] + 1) * block_size - 1);
+}
+
+Pool::BlockRange Pool::completed_blocks(std::int64_t entry) const {
+  const EntryLengths lengths = batch.lengths_of(entry);
+  const std::int64_t keys = lengths.kv_length.value_or(capacity());
+  return {std::max<std::int64_t>(keys - lengths.q_length, 0) / block_size, keys / block_size};
+}
+
+Pool validate(const foveal_pool& given) {
+  constexpr Form pooled{3, forms::index_keys.axes, "[batch, blocks, head_dim]"};
+  check_range("block_size", given.block_size, 1, max_pooled_tokens);
+  Pool pool{.block_size = given.block_size, .is_ring = given.ring};
+  pool.k = Argument("k", given.k, forms::index_keys).required().of_floats();
+  pool.out = Argument("out", given.out, pooled, Access::update)
+                 .required()
+                 .of_floats()
+                 .of_shape({pool.k.shape[entry_axis], 1, given.out.shape[1], pool.k.shape.back()});
+  read_lengths(given, pool);
+  pool.norm = read_norm("norm", given.norm, pool.k);
+  require(given.rotary.positions.dtype == FOVEAL_DTYPE_NONE,
+          "rotary.positions is given, but a block is turned at its own first position");
+  pool.rotary = read_rotary(given.rotary, pool.k, pool.batch);
+  pool.status = read_status(given.status);
+  check_tables_reach(pool);
+  return pool;
+}
+
+Traits Pool::traits() const {
+  return {{"the batch", Trait::at_most, batch.size},
+          {"the number of new tokens", Trait::at_most, batch.tokens},
+          {"the head size", Trait::same, k.shape[channel_axis]}};
+}
+
+}  // namespace foveal::core

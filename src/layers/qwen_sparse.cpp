@@ -1,0 +1,202 @@
+#include "layers/qwen_sparse.hpp"
+
+#include "core/error.hpp"
+
+namespace foveal::layers {
+namespace {
+
+using core::Access;
+using core::Argument;
+using core::channel_axis;
+using core::require;
+using core::Tensor;
+using core::token_axis;
+namespace forms = core::forms;
+
+constexpr std::int64_t default_budget = 2048;
+constexpr std::int64_t default_block_size = 4;
+constexpr core::Form page_table_form{2, {core::entry_axis, token_axis}, "[batch, max_pages]"};
+
+foveal_rms_norm norm_in(StepList& list, const core::RmsNorm& norm) {
+  return {.weight = list.view(norm.weight, forms::per_channel), .eps = norm.weight ? norm.eps : 0};
+}
+
+}  // namespace
+
+QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
+    : status_(core::read_status(given.status)),
+      budget_(given.budget != 0 ? given.budget : default_budget),
+      block_size_(given.block_size != 0 ? given.block_size : default_block_size),
+      fill_budget_(given.fill_budget),
+      scale_(given.scale) {
+  read_attention(given);
+  read_indexer(given);
+  require(given.rotary.positions.dtype == FOVEAL_DTYPE_NONE,
+          "rotary.positions is given, but a token is turned at its place in the cache");
+  rotary_ = core::read_rotary(given.rotary, index_q_, batch_);
+}
+
+// The steps check what they take by the same name.
+void QwenSparse::read_attention(const foveal_qwen_sparse& given) {
+  q_ = Argument("q", given.q, forms::rows).required().of_floats();
+  core::check_row_limits(q_);
+  k_ = Argument("k", given.k, forms::rows).required();
+  v_ = Argument("v", given.v, forms::rows).required();
+  gate_ = Argument("gate", given.gate, forms::rows);
+  out_ = Argument("out", given.out, forms::rows, Access::write).required();
+  batch_ = core::read_batch(q_, given.q_lengths, {});
+  cache_ = core::read_cache({"k_cache", "v_cache", given.k_cache, given.v_cache, given.k_scales,
+                             given.v_scales, given.page_table, false},
+                            q_, batch_.size, Access::update);
+  batch_.kv_lengths = core::read_kv_lengths(given.kv_lengths, batch_, cache_.capacity());
+  require(static_cast<bool>(batch_.kv_lengths), "kv_lengths is missing");
+  q_norm_ = core::read_norm("q_norm", given.q_norm, q_);
+  k_norm_ = core::read_norm("k_norm", given.k_norm, k_);
+}
+
+void QwenSparse::read_indexer(const foveal_qwen_sparse& given) {
+  const std::int64_t list_length = core::checked_list_length(budget_, block_size_);
+  const std::int64_t head_dim = given.index_q.shape[channel_axis];
+  index_q_ = Argument("index_q", given.index_q, forms::rows)
+                 .required()
+                 .of_floats()
+                 .of_shape({batch_.size, given.index_q.shape[1], batch_.tokens, head_dim});
+  core::check_row_limits(index_q_);
+  const auto read_keys = [&](const char* name, const foveal_tensor& keys, std::int64_t length,
+                             Access access) -> Tensor {
+    return Argument(name, keys, forms::index_keys, access)
+        .required()
+        .of_floats()
+        .of_shape({batch_.size, 1, length, head_dim});
+  };
+  index_k_ = read_keys("index_k", given.index_k, batch_.tokens, Access::read);
+  raw_ = read_keys("raw_index_cache", given.raw_index_cache, given.raw_index_cache.shape[1],
+                   Access::update);
+  pooled_ = read_keys("pooled_index_cache", given.pooled_index_cache,
+                      given.pooled_index_cache.shape[1], Access::update);
+  const std::int64_t blocks = cache_.capacity() / block_size_;
+  require(pooled_.shape[token_axis] >= blocks,
+          "pooled_index_cache has room for {} blocks, but a capacity of {} needs {}",
+          pooled_.shape[token_axis], cache_.capacity(), blocks);
+  pooled_ = pooled_.sliced(token_axis, 0, blocks);
+  index_q_norm_ = core::read_norm("index_q_norm", given.index_q_norm, index_q_);
+  index_k_norm_ = core::read_norm("index_k_norm", given.index_k_norm, index_k_);
+  indices_ = Argument("indices", given.indices, forms::rows, Access::write)
+                 .of_i32()
+                 .of_shape({batch_.size, 1, batch_.tokens, list_length});
+}
+
+std::vector<Tensor*> QwenSparse::tensors() {
+  return {&q_,
+          &k_,
+          &v_,
+          &gate_,
+          &out_,
+          &index_q_,
+          &index_k_,
+          &raw_,
+          &pooled_,
+          &indices_,
+          &status_,
+          &cache_.k,
+          &cache_.v,
+          &cache_.k_scales,
+          &cache_.v_scales,
+          &cache_.page_table,
+          &batch_.kv_lengths,
+          &batch_.q_lengths,
+          &q_norm_.weight,
+          &k_norm_.weight,
+          &index_q_norm_.weight,
+          &index_k_norm_.weight,
+          &rotary_.cos,
+          &rotary_.sin};
+}
+
+foveal_rotary QwenSparse::rotary_in(StepList& list) const {
+  return {.cos = list.view(rotary_.cos, forms::rotary_table),
+          .sin = list.view(rotary_.sin, forms::rotary_table),
+          .interleaved = rotary_.interleaved};
+}
+
+// With what every step has.
+template <class Step>
+void QwenSparse::add_step(StepList& list, Step step) const {
+  step.kv_lengths = list.per_entry(batch_.kv_lengths);
+  step.q_lengths = list.per_entry(batch_.q_lengths);
+  step.status = list.view(status_, forms::single);
+  list.add(step.operation);
+}
+
+// Returns the index lists.
+Tensor QwenSparse::add_selection(StepList& list) const {
+  const bool is_ring = raw_.shape[token_axis] < cache_.capacity();
+  const Tensor queries = list.temporary(FOVEAL_DTYPE_F32, index_q_.shape);
+  Tensor indices = indices_;
+  if (!indices)
+    indices = list.temporary(FOVEAL_DTYPE_I32,
+                             {batch_.size, 1, batch_.tokens, budget_ + block_size_ - 1});
+  // A length past the capacity, which only the device may see, must fail in every step.
+  const Tensor raw = is_ring ? raw_ : raw_.sliced(token_axis, 0, cache_.capacity());
+  add_step(list, foveal_norm_rotary{.operation = FOVEAL_NORM_ROTARY,
+                                    .x = list.view(index_q_),
+                                    .out = list.view(queries),
+                                    .norm = norm_in(list, index_q_norm_),
+                                    .rotary = rotary_in(list)});
+  add_step(list, foveal_append{.operation = FOVEAL_APPEND,
+                               .k = list.view(index_k_),
+                               .k_cache = list.view(raw),
+                               .ring = is_ring});
+  add_step(list, foveal_pool{.operation = FOVEAL_POOL,
+                             .k = list.view(raw, forms::index_keys),
+                             .out = list.view(pooled_, forms::index_keys),
+                             .block_size = block_size_,
+                             .new_tokens = std::max<std::int64_t>(batch_.tokens, 1),
+                             .ring = is_ring,
+                             .norm = norm_in(list, index_k_norm_),
+                             .rotary = rotary_in(list)});
+  add_step(list, foveal_select{.operation = FOVEAL_SELECT,
+                               .index_q = list.view(queries),
+                               .index_k = list.view(pooled_, forms::index_keys),
+                               .out = list.view(indices),
+                               .budget = budget_,
+                               .block_size = block_size_,
+                               .fill_budget = fill_budget_});
+  // The lists are not written yet, so the host must not look at them.
+  indices.host = nullptr;
+  return indices;
+}
+
+runtime::Steps QwenSparse::steps() const {
+  StepList list;
+  const Tensor queries = list.temporary(q_.dtype, q_.shape);
+  add_step(list, foveal_append{.operation = FOVEAL_APPEND,
+                               .k = list.view(k_),
+                               .v = list.view(v_),
+                               .k_cache = list.view(cache_.k),
+                               .v_cache = list.view(cache_.v),
+                               .k_scales = list.view(cache_.k_scales),
+                               .v_scales = list.view(cache_.v_scales),
+                               .page_table = list.view(cache_.page_table, page_table_form),
+                               .k_norm = norm_in(list, k_norm_),
+                               .rotary = rotary_in(list),
+                               .q = list.view(q_),
+                               .q_out = list.view(queries),
+                               .q_norm = norm_in(list, q_norm_)});
+  const Tensor indices = add_selection(list);
+  add_step(list, foveal_attend{.operation = FOVEAL_ATTEND,
+                               .q = list.view(queries),
+                               .k = list.view(cache_.k),
+                               .v = list.view(cache_.v),
+                               .out = list.view(out_),
+                               .scale = scale_,
+                               .causal = true,
+                               .gate = list.view(gate_),
+                               .indices = list.view(indices),
+                               .k_scales = list.view(cache_.k_scales),
+                               .v_scales = list.view(cache_.v_scales),
+                               .page_table = list.view(cache_.page_table, page_table_form)});
+  return list.finish();
+}
+
+}  // namespace foveal::layers

@@ -1,0 +1,40 @@
+// What the plans of `append` and `pool` share: rows on their way through norm and rotary.
+#pragma once
+
+#include "core/arithmetic.hpp"
+#include "core/norm_rotary.hpp"
+#include "plan/pass_builder.hpp"
+
+namespace foveal::plan {
+
+inline constexpr std::uint32_t stream_threads = 128;
+
+inline constexpr Constants stream_constants{.workgroup_threads = stream_threads,
+                                            .exchange_vectors = 2 * stream_threads,
+                                            .statistics_vectors = stream_threads / 4};
+
+struct Stream {
+  const core::Tensor &source, &destination, &scales;
+  const core::RmsNorm& norm;
+  std::int64_t turned_pairs;
+};
+
+// Returns the workgroups that `tokens` of its tokens take.
+template <class Parameters>
+std::uint32_t use_stream(PassBuilder<Parameters>& builder, RowStream& parameters,
+                         const Stream& stream, std::int64_t tokens) {
+  if (!stream.source) return 0;
+  const std::uint32_t heads = to_u32(stream.source.shape[core::head_axis]);
+  builder.use(parameters.source, stream.source);
+  builder.use(parameters.destination, stream.destination);
+  builder.use(parameters.scales, stream.scales);
+  builder.use(parameters.norm_weight, stream.norm.weight);
+  parameters.heads = divisor_of(heads);
+  parameters.channels = to_u32(stream.source.shape[core::channel_axis]);
+  parameters.turned_pairs = to_u32(stream.turned_pairs);
+  parameters.eps = stream.norm.eps;
+  return core::divide_up(heads * to_u32(tokens),
+                         stream_threads / core::divide_up(parameters.channels, 8U));
+}
+
+}  // namespace foveal::plan

@@ -1,0 +1,56 @@
+// What both scoring kernels share.
+//
+// Grid: x is a tile of TILE_KEYS blocks, y a run of tokens, z the batch entry.
+#include "indexer.glsl"
+
+struct ScoringWork {
+  uint entry;
+  Queries queries;
+  uint first_block;
+  uint first_token;
+  uint end_token;
+};
+
+// Unless they have to be written, tokens that see no block of the tile are left out.
+ScoringWork find_scoring_work() {
+  uvec3 position = grid_position();
+  Queries queries = find_queries(position.z);
+  uint first_block = position.x * TILE_KEYS;
+  int first = int(position.y * call.options.run_tokens);
+  int end = min(first + int(call.options.run_tokens), int(call.sizes.tile_tokens));
+  if (!has(WRITES_UNSEEN)) {
+    first = max(first,
+                int((first_block + 1) * call.sizes.block_size.value) - 1 - queries.first_position);
+    end = max(min(end, queries.count), first);
+  }
+  return ScoringWork(position.z, queries, first_block, uint(first), uint(end));
+}
+
+// Rows past the end stand for the last; their scores are dropped.
+Address index_query(ScoringWork work, uint head, uint token) {
+  return row_address(call.q, work.entry, head, min(token, work.end_token - 1));
+}
+
+Address index_key(ScoringWork work, uint block) {
+  return row_address(call.k, work.entry, 0, min(block, call.sizes.blocks - 1));
+}
+
+RowFormat index_query_format() {
+  return RowFormat(Q_FORMAT, Q_VECTORIZED != 0, HEAD_DIM, call.q.channel_stride);
+}
+
+RowFormat index_key_format() {
+  return RowFormat(CACHE_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
+}
+
+float weight_of(ScoringWork work, uint head, uint token) {
+  if (call.weights.format == FORMAT_NONE) return 1;
+  return load_float(row_address(call.weights, work.entry, head, min(token, work.end_token - 1)),
+                    call.weights.format);
+}
+
+void store_score(ScoringWork work, uint token, uint block, float score) {
+  if (token >= work.end_token || block >= call.sizes.blocks) return;
+  Word(element_address(call.scores, work.entry, token, block)).bits =
+      floatBitsToUint(block < seen_blocks(work.queries, token) ? score : MINUS_INFINITY);
+}

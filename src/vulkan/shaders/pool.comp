@@ -1,0 +1,55 @@
+// The mean of each block of keys that a step completes, then its norm and rotary.
+//
+// Grid: x is a run of the entry's new blocks, z the batch entry. A thread has one chunk of one
+// block. Precision: f32.
+#version 460
+#extension GL_GOOGLE_include_directive : require
+#include "parts/prelude.glsl"
+
+#include "parts/memory.glsl"
+
+layout(set = 0, binding = 0, std140) uniform Parameters { PoolParameters call; };
+
+#include "parts/untrusted.glsl"
+
+#include "parts/norm_rotary.glsl"
+
+// From x up to y. An entry with a bad number has none.
+uvec2 completed_blocks(uint entry) {
+  uint keys = has(HAS_KV_LENGTHS) ? uint(load_number(call.kv_lengths, entry)) : call.keys;
+  uint tokens = has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.new_tokens;
+  if (!holds(keys <= call.options.most_keys, FAULT_KV_LENGTH) ||
+      !holds(tokens <= call.new_tokens, FAULT_Q_LENGTH))
+    return uvec2(0);
+  uint begin = divide(keys - min(tokens, keys), call.block_size),
+       end = divide(keys, call.block_size);
+  bool fits = (end - 1) * call.block_size.value < call.options.table_rows;
+  bool is_turned = begin < end && call.stream.turned_pairs != 0;
+  return holds(fits || !is_turned, FAULT_ROTARY_POSITION) ? uvec2(begin, end) : uvec2(0);
+}
+
+Chunk mean_from(uint entry, uint first_position) {
+  Chunk sum = ZERO_CHUNK;
+  for (uint i = 0; i < call.block_size.value; ++i) {
+    Address key =
+        row_address(call.stream.source, entry, 0, remainder(first_position + i, call.slots));
+    sum += load_chunk(key, row_format(call.stream.source, call.stream.channels), own_chunk);
+  }
+  return sum / float(call.block_size.value);
+}
+
+void main() {
+  uvec3 position = grid_position();
+  uint rows, row_in_run = take_place_in_row(call.stream.channels, rows);
+  uvec2 blocks = completed_blocks(position.z);
+  uint block = blocks.x + position.x * rows + row_in_run;
+  uint first_position = block * call.block_size.value;
+  bool is_real = row_in_run < rows && block < blocks.y;
+
+  Chunk values = is_real ? mean_from(position.z, first_position) : ZERO_CHUNK;
+  values = transformed(values, call.stream, is_real, first_position);
+  if (is_real) {
+    store_chunk(row_address(call.stream.destination, position.z, 0, block),
+                row_format(call.stream.destination, call.stream.channels), own_chunk, values);
+  }
+}
