@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.catalog import PEERS, TORCH_PEERS, reason_to_skip
 from bench.isolation import run_peer
+from bench.layer import add_torch_select, format_layer
 from bench.report import FovealError, Report, run_foveal, speedup, write_atomically
 from bench.table import format_report
 from bench.workload import Workload
@@ -35,6 +36,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--foveal", type=Path, default="build/foveal", help="the command line (%(default)s)")
     add("--device", help="Foveal's device, such as vulkan:0")
     add("--workload", action="append", default=[], help="run only this one; may be repeated")
+    add("--qwen-layer", action="store_true", help="time that instead, step by step")
     add("--small", action="store_true", help="shrink the shapes, for software devices")
     add("--peers", type=parse_peers, default=PEERS, help=f"some of {','.join(PEERS)}, or none")
     add(
@@ -60,6 +62,8 @@ def foveal_arguments(options: argparse.Namespace) -> list[str]:
         arguments += ["--workload", name]
     if options.small:
         arguments.append("--small")
+    if options.qwen_layer:
+        arguments.append("--qwen-layer")
     return arguments
 
 
@@ -99,13 +103,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.small = report.get("small", options.small)
     # Written after every step, so that an interrupted run keeps what it measured.
     write_atomically(report, options.output)
-    for peer in options.peers:
-        start = time.monotonic()
-        add_peer(report, peer, options)
-        write_atomically(report, options.output)
-        print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
-
-    print(format_report(report, options.peers, show_bars=not options.small))
+    if options.qwen_layer:
+        if options.peers:
+            add_torch_select(report, options.torch_python, options.time_limit)
+            write_atomically(report, options.output)
+        print(format_layer(report))
+    else:
+        for peer in options.peers:
+            start = time.monotonic()
+            add_peer(report, peer, options)
+            write_atomically(report, options.output)
+            print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
+        print(format_report(report, options.peers, show_bars=not options.small))
     return 0 if all(row["passed"] for row in report["workloads"]) else 1
 
 

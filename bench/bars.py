@@ -22,4 +22,6 @@ BARS = {
     "decode-speech": Bars(1.2, 2),
     "decode-int8": Bars(3, 4.6),
     "block-prefill": Bars(1.8, 2.5),
+    "topk-prefill": Bars(8, 13),
+    "topk-decode": Bars(5, 9),
 }

@@ -27,6 +27,8 @@ def reason_to_skip(peer: str, workload: Workload, earlier: Mapping[str, PeerResu
         return f"not run on {workload.dtype} caches"
     if peer in LLAMA_PEERS:
         return None
+    if workload.picked_blocks:
+        return "takes no index lists"
     is_sparse = bool(workload.window or workload.blocks)
     if peer == "flex":
         is_wanted = is_sparse and not workload.is_decode

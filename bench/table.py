@@ -21,7 +21,7 @@ def format_report(report: Report, peers: Sequence[str], show_bars: bool) -> str:
 
     device = report["device"]
     title = f"{device['name']}: {device['description']} ({device['driver']})"
-    return "\n".join([title, legend, "", *_align([header, *cells]), "", *_notes(report, peers)])
+    return "\n".join([title, legend, "", *align([header, *cells]), "", *_notes(report, peers)])
 
 
 def _cells(row: dict[str, Any], peers: Sequence[str], show_bars: bool) -> list[str]:
@@ -53,7 +53,7 @@ def _verdict(row: dict[str, Any], bar: float) -> str:
     return f"{bar:g} {'met' if row['passed'] and row['speedup'] >= bar else 'missed'}"
 
 
-def _align(rows: list[list[str]]) -> list[str]:
+def align(rows: list[list[str]]) -> list[str]:
     name_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return [
         "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]) for name, *cells in rows

@@ -40,6 +40,7 @@ class Workload:
     window: int  # 0 is none
     dtype: str  # of the cache
     blocks: LocalStrided | None = None
+    picked_blocks: int = 0  # of four keys, at random, for each query; 0 is all
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
@@ -75,4 +76,8 @@ class Workload:
         return is_visible & self.blocks.lists(head, position, key) if self.blocks else is_visible
 
     def visible_keys(self, head: int, token: int) -> NDArray[np.intp]:
-        return np.flatnonzero(self.sees(head, token, np.arange(self.kv_length, dtype=np.int32)))
+        is_visible = self.sees(head, token, np.arange(self.kv_length, dtype=np.int32))
+        if self.picked_blocks:
+            ranks = np.random.default_rng(token).permutation(-(-self.kv_length // 4))
+            is_visible &= np.repeat(ranks < self.picked_blocks, 4)[: self.kv_length]
+        return np.flatnonzero(is_visible)

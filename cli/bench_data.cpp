@@ -1,11 +1,12 @@
 #include "bench_data.hpp"
 
 #include <algorithm>
-#include <span>
+#include <cmath>
 #include <utility>
 
 #include "check/compare.hpp"
 #include "core/arithmetic.hpp"
+#include "random_data.hpp"
 #include "reference/reference.hpp"
 
 namespace foveal::cli {
@@ -15,21 +16,10 @@ using core::token_axis;
 
 constexpr std::array cache_members{&Attend::k, &Attend::v, &Attend::k_scales, &Attend::v_scales};
 
-std::size_t bytes_of(const Tensor& tensor) {
-  std::int64_t bytes = core::size_of(tensor.dtype);
-  for (const std::int64_t size : std::span(tensor.shape, tensor.rank)) bytes *= size;
-  return static_cast<std::size_t>(bytes);
-}
-
 std::size_t cache_bytes(const Attend& attend) {
   std::size_t bytes = 0;
   for (const auto member : cache_members) bytes += bytes_of(attend.*member);
   return bytes;
-}
-
-std::vector<std::byte> bytes_from(const std::vector<std::int32_t>& numbers) {
-  const std::span bytes = std::as_bytes(std::span(numbers));
-  return {bytes.begin(), bytes.end()};
 }
 
 }  // namespace
@@ -71,6 +61,7 @@ BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rota
   out_buffer_ = share(&Attend::out);
   if (layout_) share_layout(layout_->blocks());
   demand_ = demand_of(workload, validated(on_host_));
+  if (workload.picked_blocks != 0) draw_lists(workload, rotation_bytes);
 }
 
 Tensor BenchData::uploaded(Tensor tensor) {
@@ -93,21 +84,23 @@ void BenchData::keep(Member member, std::vector<std::byte> bytes) {
   (on_host_.*member).host = host_memory_.emplace_back(std::move(bytes)).data();
 }
 
-// Drawing every number would take longer than the benchmark, so runs are cut from a pool at random.
 void BenchData::draw(Member member, const std::function<double()>& number) {
-  constexpr std::int64_t pool_elements = 1 << 18;
-  constexpr std::int64_t run_elements = 1021;  // A prime, so that runs do not line up with rows.
-  const Tensor& tensor = on_host_.*member;
-  const std::int64_t size = core::size_of(tensor.dtype);
-  std::vector<std::byte> pool(static_cast<std::size_t>(pool_elements * size));
-  for (std::int64_t index = 0; index < pool_elements; ++index)
-    core::store_element(pool.data() + index * size, tensor.dtype, number());
-  std::vector<std::byte> bytes(bytes_of(tensor));
-  for (std::int64_t at = 0; at < std::ssize(bytes); at += run_elements * size) {
-    std::copy_n(pool.begin() + random_.between(0, pool_elements - run_elements) * size,
-                std::min(run_elements * size, std::ssize(bytes) - at), bytes.begin() + at);
+  keep(member, drawn(on_host_.*member, random_, number));
+}
+
+// A list reads little of its cache, so each copy of that is gone through with many lists.
+void BenchData::draw_lists(const Workload& workload, std::uint64_t rotation_bytes) {
+  constexpr double most_lists = 256;
+  const std::vector<Attend> copies = std::exchange(calls_, {});
+  const double list_bytes =
+      static_cast<double>(cache_bytes(on_host_) * copies.size()) * demand_.cache_share;
+  const double lists =
+      std::clamp(static_cast<double>(rotation_bytes) / list_bytes, 1.0, most_lists);
+  for (int list = 0; list < static_cast<int>(std::ceil(lists)); ++list) {
+    keep(&Attend::indices, drawn_lists(workload, random_));
+    const Tensor indices = uploaded(on_host_.indices);
+    for (const Attend& call : copies) calls_.emplace_back(call).indices = indices;
   }
-  keep(member, std::move(bytes));
 }
 
 void BenchData::deal_pages(const Workload& workload) {

@@ -1,71 +1,14 @@
-// The method is that of docs/benchmarks.md.
 #include <algorithm>
 
 #include "bench_data.hpp"
 #include "commands.hpp"
 #include "core/error.hpp"
-#include "report.hpp"
+#include "timer.hpp"
 
 namespace foveal::cli {
 namespace {
 
-struct Method {
-  double warm_up_seconds;
-  double recording_seconds;  // Long enough for the cost of a submission to vanish.
-  int samples;
-  std::uint64_t decode_rotation_bytes;  // Far more than any L2 cache.
-};
-
-constexpr Method full_method{0.7, 0.01, 11, 400'000'000};
-constexpr Method small_method{0, 0, 3, 0};
-constexpr std::int64_t most_decode_queries = 64;
 constexpr double wide_deviation = 8;
-
-// A recording of many calls, one after another.
-class Timer {
- public:
-  Timer(const Device& device, const BenchData& data, const foveal_tuning& tuning,
-        const Method& method)
-      : method_(method), recording_(device.create_recording()) {
-    const auto tuned = [&](std::size_t copy) {
-      Attend call = data.call(copy);
-      call.tuning = tuning;
-      return call;
-    };
-    kernels_ = first_line(device.explain(tuned(0)));
-    const Prepared prepared = device.prepare(tuned(0));
-    scratch_bytes_ = prepared.scratch_bytes();
-    const Buffer scratch = device.create_buffer(scratch_bytes_);
-    const auto add_rounds = [&](double rounds) {
-      for (int round = 0; round < static_cast<int>(rounds); ++round) {
-        for (std::size_t copy = 0; copy < data.cache_copies(); ++copy, ++calls_)
-          recording_.record(prepared.bind(tuned(copy), scratch));
-      }
-    };
-    add_rounds(1);
-    recording_.run();  // The first run pays for the driver's own set-up.
-    constexpr double most_rounds = 500;
-    add_rounds(std::min(method.recording_seconds / recording_.run(), most_rounds));
-  }
-
-  [[nodiscard]] const std::string& kernels() const { return kernels_; }
-  [[nodiscard]] std::uint64_t scratch_bytes() const { return scratch_bytes_; }
-
-  double median_microseconds() {
-    for (double busy = 0; busy < method_.warm_up_seconds;) busy += std::max(recording_.run(), 1e-4);
-    std::vector<double> samples(static_cast<std::size_t>(method_.samples));
-    std::ranges::generate(samples, [&] { return recording_.run(); });
-    std::ranges::sort(samples);
-    return 1e6 * samples[samples.size() / 2] / calls_;
-  }
-
- private:
-  Method method_;
-  Recording recording_;
-  std::string kernels_;
-  std::uint64_t scratch_bytes_ = 0;
-  int calls_ = 0;
-};
 
 const char* numpy_name_of(foveal_dtype dtype) {
   if (dtype == FOVEAL_DTYPE_F32) return "float32";
@@ -94,7 +37,8 @@ Json to_json(const Workload& workload) {
           {"dtype", numpy_name_of(workload.dtype)},
           {"page_size", workload.page_size},
           {"capacity", workload.capacity},
-          {"blocks", to_json(workload.blocks)}};
+          {"blocks", to_json(workload.blocks)},
+          {"picked_blocks", workload.picked_blocks}};
 }
 
 // Tunings are compared on one kind of data, which halves the time of a sweep.
@@ -142,6 +86,7 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
   const bool is_small = arguments.small || (device.info().is_software && !arguments.has_own_shape);
   if (is_small) progress("The shapes are shrunk, so the times say little.\n");
   const Method& method = is_small ? small_method : full_method;
+  if (arguments.qwen_layer) return run_layer_benchmark(common, device, is_small);
   const std::vector<Workload>& workloads =
       arguments.workloads.empty() ? standard_workloads() : arguments.workloads;
   const std::vector<std::string> tunings =
@@ -155,13 +100,16 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
         device.explain(signature_of(workload)));  // Validates it before memory is taken.
     core::require(workload.batch > 0 && workload.q_length > 0 && workload.kv_length > 0,
                   "the workload has nothing to compute");
-    BenchData data(device, workload,
-                   workload.q_length <= most_decode_queries ? method.decode_rotation_bytes : 0);
+    BenchData data(device, workload, method.rotation_bytes(workload.q_length));
     for (const std::string& tunables : tunings) {
       progress("[{}/{}] {} {}... ", rows.size() + 1, workloads.size() * tunings.size(),
                workload.name, tunables);
-      Timer timer(device, data,
-                  {arguments.tuning.kernel, arguments.tuning.key_splits, tunables.c_str()}, method);
+      const auto tuned = [&](std::size_t copy) {
+        Attend call = data.call(copy);
+        call.tuning = {arguments.tuning.kernel, arguments.tuning.key_splits, tunables.c_str()};
+        return call;
+      };
+      Timer timer(device, data.cache_copies(), tuned, method);
       rows.push_back(measure(workload, data, timer, arguments.tunables.empty() && !is_small));
       if (!tunables.empty()) rows.back()["tunables"] = tunables;
       progress("{:.1f} us\n", rows.back()["microseconds"].get<double>());

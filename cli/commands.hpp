@@ -68,7 +68,9 @@ struct BenchArguments {
   std::vector<std::string> tunables;
   foveal_tuning tuning{};
   bool small = false;
+  bool qwen_layer = false;
 };
 int run_benchmark(const Common& common, const BenchArguments& arguments);
+int run_layer_benchmark(const Common& common, const Device& device, bool is_small);
 
 }  // namespace foveal::cli

@@ -1,6 +1,7 @@
 #include "demand.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 namespace foveal::cli {
@@ -42,7 +43,13 @@ Demand demand_of(const Workload& workload, const core::Attend& call) {
   double pairs = 0;
   for (std::int64_t later = 0; later < workload.q_length; ++later)
     pairs += visible_among(workload, workload.kv_length - 1 - later, 0, workload.kv_length);
-  return {pairs * static_cast<double>(workload.batch * workload.q_heads)};
+  pairs *= static_cast<double>(workload.batch * workload.q_heads);
+  if (workload.picked_blocks == 0) return {pairs};
+  // What random lists give on average.
+  const double share = std::min(static_cast<double>(workload.picked_blocks * picked_block_tokens) /
+                                    static_cast<double>(workload.kv_length),
+                                1.0);
+  return {pairs * share, 1 - std::pow(1 - share, workload.q_length)};
 }
 
 }  // namespace foveal::cli

@@ -96,6 +96,11 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
       ->needs(block_size);
   shape->add_option("--layouts", workload.blocks.layouts, "Heads take turns at this many")
       ->needs(block_size);
+  shape
+      ->add_option("--picked-blocks", workload.picked_blocks,
+                   "Give each query an index list, of so many random blocks of 4")
+      ->check(CLI::Range(std::int64_t{1}, core::max_length / picked_block_tokens))
+      ->excludes(block_size);
   for (CLI::Option* option : shape->get_options())
     option->excludes(command.get_option("--workload"));
   Names<foveal_dtype> dtypes = float_names();
@@ -214,7 +219,13 @@ int parse_and_run(int count, char** words) {
   CLI::App& bench_command =
       add_command("bench", "Time the standard workloads, or a shape of your own");
   add_bench(bench_command, bench);
-  const CLI::App* shape_options = add_shape(bench_command, own_shape, bench.variation);
+  CLI::App* shape_options = add_shape(bench_command, own_shape, bench.variation);
+  CLI::Option* layer = bench_command.add_flag("--qwen-layer", bench.qwen_layer,
+                                              "Time Qwen's sparse layer instead, step by step");
+  for (const char* other : {"--workload", "--tunables", "--kernel", "--key-splits", "--dtype",
+                            "--page-size", "--capacity"})
+    layer->excludes(other);
+  for (CLI::Option* option : shape_options->get_options()) layer->excludes(option);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {

@@ -29,6 +29,8 @@ const std::vector<Workload>& standard_workloads() {
     {"decode-int8",    1,   32, 8,  1,      131072, 128, 0,  false, 0, FOVEAL_DTYPE_I8},
     {"block-prefill",  1,   32, 8,  8192,   8192,   128, 0,  true,  0, FOVEAL_DTYPE_F16, phi_3_small},
     {"block-decode",   16,  32, 8,  1,      8192,   128, 0,  true,  0, FOVEAL_DTYPE_F16, phi_3_small},
+    {"topk-prefill",   1,   24, 2,  2048,   32768,  256, 0,  false, 0, FOVEAL_DTYPE_I8, {}, 512},
+    {"topk-decode",    1,   24, 2,  1,      131072, 256, 0,  false, 0, FOVEAL_DTYPE_I8, {}, 512},
   };
   // clang-format on
   return workloads;
@@ -37,8 +39,9 @@ const std::vector<Workload>& standard_workloads() {
 Workload shrunk(Workload workload) {
   constexpr std::int64_t factor = 32;
   workload.batch = std::min<std::int64_t>(workload.batch, 2);
-  for (std::int64_t* length : {&workload.q_length, &workload.kv_length, &workload.window,
-                               &workload.capacity, &workload.blocks.local_blocks}) {
+  for (std::int64_t* length :
+       {&workload.q_length, &workload.kv_length, &workload.window, &workload.capacity,
+        &workload.blocks.local_blocks, &workload.picked_blocks}) {
     *length = (*length + factor - 1) / factor;
   }
   return workload;
@@ -71,6 +74,10 @@ Attend signature_of(const Workload& workload) {
                 .out = rows(value_dim),
                 .causal = workload.causal,
                 .window = workload.window};
+  if (workload.picked_blocks != 0) {
+    attend.indices = tensor(FOVEAL_DTYPE_I32, {workload.batch, 1, workload.q_length,
+                                               workload.picked_blocks * picked_block_tokens});
+  }
   // Bounded, so that nonsense reaches the library's checks without overflowing here.
   const auto bounded = [](std::int64_t size) {
     return std::clamp<std::int64_t>(size, -1, core::max_length + 1);

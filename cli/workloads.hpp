@@ -11,6 +11,8 @@
 
 namespace foveal::cli {
 
+inline constexpr std::int64_t picked_block_tokens = 4;
+
 struct Workload {
   std::string name = "custom";
   std::int64_t batch = 1;
@@ -24,6 +26,7 @@ struct Workload {
   std::int64_t window = 0;
   foveal_dtype dtype = FOVEAL_DTYPE_F16;  // With an int8 cache, the other tensors are f16.
   LocalStrided blocks{};                  // Dense without a block size. It covers all the keys.
+  std::int64_t picked_blocks = 0;         // At random, for the index list of each query.
   std::int64_t page_size = 0;             // 0 is not paged.
   // If not 0, the call is made for this many keys, and reads its length.
   std::int64_t capacity = 0;

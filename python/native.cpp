@@ -6,7 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <foveal/foveal.hpp>
+#include <foveal/qwen.hpp>
 #include <optional>
 
 namespace nb = nanobind;
@@ -68,8 +68,9 @@ void bind_memory(nb::module_& module) {
   nb::class_<Buffer>(module, "Buffer")
       .def(
           "write",
-          [](const Buffer& buffer, std::uintptr_t source, std::uint64_t size_bytes) {
-            buffer.write(pointer_to(source), size_bytes);
+          [](const Buffer& buffer, std::uintptr_t source, std::uint64_t size_bytes,
+             std::uint64_t offset_bytes) {
+            buffer.write(pointer_to(source), size_bytes, offset_bytes);
           },
           WithoutGil())
       .def(
@@ -224,6 +225,89 @@ void bind_onnx(nb::module_& module) {
       .def_rw("softcap", &Plain::softcap);
 }
 
+template <class Operation>
+nb::class_<Operation> bind_indexer(nb::module_& module, const char* name) {
+  return nb::class_<Operation>(module, name)
+      .def(nb::init<>())
+      .def_rw("index_q", &Operation::index_q)
+      .def_rw("index_k", &Operation::index_k)
+      .def_rw("out", &Operation::out)
+      .def_rw("block_size", &Operation::block_size)
+      .def_rw("weights", &Operation::weights)
+      .def_rw("kv_lengths", &Operation::kv_lengths)
+      .def_rw("q_lengths", &Operation::q_lengths);
+}
+
+void bind_selection(nb::module_& module) {
+  using foveal::Pool, foveal::Select, foveal::TopK;
+  bind_indexer<foveal::Score>(module, "Score");
+  bind_indexer<Select>(module, "Select")
+      .def_rw("budget", &Select::budget)
+      .def_rw("fill_budget", &Select::fill_budget);
+  nb::class_<TopK>(module, "TopK")
+      .def(nb::init<>())
+      .def_rw("scores", &TopK::scores)
+      .def_rw("out", &TopK::out)
+      .def_rw("lengths", &TopK::lengths);
+  nb::class_<Pool>(module, "Pool")
+      .def(nb::init<>())
+      .def_rw("k", &Pool::k)
+      .def_rw("out", &Pool::out)
+      .def_rw("block_size", &Pool::block_size)
+      .def_rw("kv_lengths", &Pool::kv_lengths)
+      .def_rw("q_lengths", &Pool::q_lengths)
+      .def_rw("norm", &Pool::norm)
+      .def_rw("rotary", &Pool::rotary);
+}
+
+void bind_qwen(nb::module_& module) {
+  using Step = foveal::QwenSparse;
+  using Options = foveal::QwenSparseOptions;
+  using Layer = foveal::QwenSparseLayer;
+  nb::class_<Step>(module, "QwenSparse")
+      .def(nb::init<>())
+      .def_rw("q", &Step::q)
+      .def_rw("k", &Step::k)
+      .def_rw("v", &Step::v)
+      .def_rw("index_q", &Step::index_q)
+      .def_rw("index_k", &Step::index_k)
+      .def_rw("out", &Step::out)
+      .def_rw("gate", &Step::gate)
+      .def_rw("q_norm", &Step::q_norm)
+      .def_rw("k_norm", &Step::k_norm)
+      .def_rw("index_q_norm", &Step::index_q_norm)
+      .def_rw("index_k_norm", &Step::index_k_norm)
+      .def_rw("rotary", &Step::rotary)
+      .def_rw("scale", &Step::scale)
+      .def_rw("indices", &Step::indices);
+  nb::class_<Options>(module, "QwenSparseOptions")
+      .def(nb::init<>())
+      .def_rw("batch", &Options::batch)
+      .def_rw("kv_heads", &Options::kv_heads)
+      .def_rw("capacity", &Options::capacity)
+      .def_rw("head_dim", &Options::head_dim)
+      .def_rw("index_head_dim", &Options::index_head_dim)
+      .def_rw("budget", &Options::budget)
+      .def_rw("block_size", &Options::block_size)
+      .def_rw("fill_budget", &Options::fill_budget)
+      .def_rw("dtype", &Options::dtype)
+      .def_rw("index_dtype", &Options::index_dtype);
+  nb::class_<foveal::Recording>(module, "Recording")
+      .def("run", &foveal::Recording::run, WithoutGil());
+  const auto record = [](const Layer& layer, const Device& device, const Step& step) {
+    foveal::Recording recording = device.create_recording();
+    recording.record(layer.bind(step));
+    return recording;
+  };
+  nb::class_<Layer>(module, "QwenSparseLayer")
+      .def(nb::init<Device, const Options&>())
+      .def("lengths", &Layer::lengths)
+      .def("step", &Layer::step, WithoutGil())
+      .def("record", record, WithoutGil())
+      .def("advance", &Layer::advance, WithoutGil())
+      .def("truncate", &Layer::truncate);
+}
+
 void bind_attend(nb::module_& module) {
   bind_with_cache<Attend>(module, "Attend")
       .def_rw("q", &Attend::q)
@@ -237,6 +321,7 @@ void bind_attend(nb::module_& module) {
       .def_rw("alibi_slopes", &Attend::alibi_slopes)
       .def_rw("sinks", &Attend::sinks)
       .def_rw("gate", &Attend::gate)
+      .def_rw("indices", &Attend::indices)
       .def_rw("blocks", &Attend::blocks)
       .def_rw("batch_invariant", &Attend::batch_invariant)
       .def_rw("round_cache_to_f16", &Attend::round_cache_to_f16)
@@ -291,6 +376,10 @@ void bind_device(nb::module_& module) {
       .def("run_onnx", &Device::run<foveal::onnx::SparseAttention>, WithoutGil())
       .def("run_onnx", &Device::run<foveal::onnx::GroupQueryAttention>, WithoutGil())
       .def("run_onnx", &Device::run<foveal::onnx::Attention>, WithoutGil())
+      .def("pool", &Device::run<foveal::Pool>, WithoutGil())
+      .def("score", &Device::run<foveal::Score>, WithoutGil())
+      .def("top_k", &Device::run<foveal::TopK>, WithoutGil())
+      .def("select", &Device::run<foveal::Select>, WithoutGil())
       .def("merge", merge, WithoutGil());
 }
 
@@ -326,4 +415,6 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_append(module);
   bind_device(module);
   bind_kv_cache(module);
+  bind_selection(module);
+  bind_qwen(module);
 }

@@ -12,12 +12,10 @@ from numpy.typing import NDArray
 from bench.check import RowIndex
 from bench.inputs import Inputs, PooledTensor
 from bench.peers.interface import Attention, UnavailableError, matching_device
+from bench.peers.torch_graph import capture, cuda
 from bench.peers.torch_kernels import SDPA_BACKENDS, compiled_flex, forced_sdpa
 from bench.timing import Method, Replay
 from bench.workload import Workload
-
-# Which of its functions are annotated changes from one release of PyTorch to the next.
-cuda: Any = torch.cuda
 
 
 class TorchPeer:
@@ -63,31 +61,10 @@ class TorchAttention:
             self._kernel = forced_sdpa(SDPA_BACKENDS[kernel_name], workload)
 
     def record(self, call_count: int) -> Replay:
-        # Compiling, planning and refusing a shape must all happen before the capture, and on its
-        # stream. That stream does not wait for the uploads by itself.
-        stream = cuda.Stream()
-        cuda.synchronize()
-        with cuda.stream(stream):
-            for _ in range(2):
-                self._kernel(self._q, *self._caches[0])
-        cuda.synchronize()
+        def call(number: int) -> torch.Tensor:
+            return self._kernel(self._q, *self._caches[number % self.cache_count])
 
-        graph = cuda.CUDAGraph()
-        with cuda.graph(graph, stream=stream):
-            # Dropping each output at once lets the next call write the same memory.
-            for call in range(call_count - 1):
-                self._kernel(self._q, *self._caches[call % self.cache_count])
-            self._output = self._kernel(self._q, *self._caches[-1])
-
-        start, end = cuda.Event(enable_timing=True), cuda.Event(enable_timing=True)
-
-        def replay() -> float:
-            start.record()
-            graph.replay()
-            end.record()
-            end.synchronize()
-            return float(start.elapsed_time(end)) / 1e3
-
+        replay, self._output = capture(call, call_count)
         return replay
 
     def read_row(self, row: RowIndex) -> NDArray[Any]:

@@ -10,6 +10,8 @@ from ._kv_cache import KVCache
 from ._native import VERSION, Feature, Kernel
 from ._operations import attention, merge
 from ._options import Tuning
+from ._qwen import QwenSparseLayer
+from ._selection import pool, score, select, top_k
 from ._tensor import Tensor
 
 __version__ = VERSION
@@ -26,6 +28,7 @@ __all__ = [
     "Kernel",
     "NoDeviceError",
     "Paged",
+    "QwenSparseLayer",
     "Ring",
     "RmsNorm",
     "Rotary",
@@ -38,4 +41,8 @@ __all__ = [
     "merge",
     "norm_rotary",
     "onnx",
+    "pool",
+    "score",
+    "select",
+    "top_k",
 ]

@@ -33,13 +33,13 @@ class Rotary:
     positions: Any = None
 
 
-def native_norm(call: Call, norm: object) -> _native.RmsNorm:
+def native_norm(call: Call, norm: object, name: str = "norm") -> _native.RmsNorm:
     native = _native.RmsNorm()
     if isinstance(norm, RmsNorm):
-        native.weight = call.required("norm.weight", norm.weight, _host.as_floats)
-        native.eps = _scalars.nonzero_float32("norm.eps", norm.eps)
+        native.weight = call.required(f"{name}.weight", norm.weight, _host.as_floats)
+        native.eps = _scalars.nonzero_float32(f"{name}.eps", norm.eps)
     elif norm is not None:
-        raise ValueError(f"norm is a {type(norm).__name__}, but must be a foveal.RmsNorm")
+        raise ValueError(f"{name} is a {type(norm).__name__}, but must be a foveal.RmsNorm")
     return native
 
 

@@ -31,12 +31,15 @@ class Call:
         array = _host.as_array(name, value)
         return _host.addressable(name, convert(name, array) if convert else array)
 
-    def rows(self, name: str, value: object, is_packed: bool = False) -> Tensor | _host.Array:
+    def with_axes(self, name: str, value: object, axes: str) -> Tensor | _host.Array:
         tensor = self.read(name, value)
-        axes = "tokens, heads, head_dim" if is_packed else "batch, heads, length, head_dim"
-        if len(tensor.shape) != (3 if is_packed else 4):
+        if len(tensor.shape) != len(axes.split(",")):
             raise ValueError(f"{name} has {len(tensor.shape)} axes, but must be [{axes}]")
         return tensor
+
+    def rows(self, name: str, value: object, is_packed: bool = False) -> Tensor | _host.Array:
+        axes = "tokens, heads, head_dim" if is_packed else "batch, heads, length, head_dim"
+        return self.with_axes(name, value, axes)
 
     def view(self, tensor: Tensor | _host.Array) -> _native.View:
         self._held.append(tensor)

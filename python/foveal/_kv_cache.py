@@ -9,32 +9,9 @@ import numpy.typing as npt
 
 from . import _device, _host, _native, _scalars
 from ._append import RENAMED, RmsNorm, Rotary, native_norm, native_rotary, new_rows
+from ._cache_arguments import cache_dtype, on_host, per_entry, truncated_lengths
 from ._call import calling
 from ._options import Options
-from ._tensor import Tensor
-
-_DTYPE_NAMES = ("float16", "bfloat16", "float32", "int8")
-
-
-def _cache_dtype(dtype: Any) -> np.dtype[Any]:
-    try:
-        name = np.dtype(dtype).name
-    except (TypeError, ValueError):
-        name = str(dtype).removeprefix("torch.")
-    if name not in _DTYPE_NAMES:
-        raise ValueError(f"dtype is {dtype!r}, but must be one of {', '.join(_DTYPE_NAMES)}")
-    return np.dtype(str(name))
-
-
-def _on_host(numbers: object) -> object:
-    return numbers.numpy() if isinstance(numbers, Tensor) else numbers
-
-
-def _per_entry(name: str, numbers: object) -> list[int]:
-    array = _host.as_integers(name, _host.as_array(name, numbers))
-    if array.dtype != np.int32 or array.ndim != 1:
-        raise ValueError(f"{name} must be a list of integers, one for each entry")
-    return [int(number) for number in array]
 
 
 class KVCache:
@@ -68,7 +45,7 @@ class KVCache:
                 "value_dim": head_dim if value_dim is None else value_dim,
             }
             self._sizes = [_scalars.integer(name, size, 1) for name, size in sizes.items()]
-            self._dtype = _cache_dtype(dtype)
+            self._dtype = cache_dtype(dtype)
             self._device = call.device
             self._is_ring = window is not None
             self._native = _native.KVCache(
@@ -118,9 +95,9 @@ class KVCache:
         """
         with calling("append", self.device, renamed=RENAMED) as call, self._lock:
             if isinstance(rotary, Rotary):
-                rotary = replace(rotary, positions=_on_host(rotary.positions))
+                rotary = replace(rotary, positions=on_host(rotary.positions))
             step = new_rows(call, k, v, norm, rotary)
-            call.describe_batch(step, None, _on_host(new_lengths), _on_host(q_starts))
+            call.describe_batch(step, None, on_host(new_lengths), on_host(q_starts))
             self._native.append(step)
 
     def attend(
@@ -136,7 +113,7 @@ class KVCache:
         if self._is_ring and not options.get("causal", True):
             raise ValueError("attention: causal is False, but a cache with a window is causal")
         given = Options(**options)
-        given.q_lengths, given.q_starts = _on_host(given.q_lengths), _on_host(given.q_starts)
+        given.q_lengths, given.q_starts = on_host(given.q_lengths), on_host(given.q_starts)
         with calling("attention", self.device) as call, self._lock:
             queries = call.rows("q", q, given.q_starts is not None)
             attend, result = given.describe(call, q, queries, self._sizes[4])
@@ -146,14 +123,12 @@ class KVCache:
     def truncate(self, lengths: Any) -> None:
         """Rolls back to shorter lengths: one for each entry, or one for all."""
         with calling("truncate", self.device), self._lock:
-            if _host.as_array("lengths", lengths).ndim == 0:
-                lengths = [_scalars.integer("lengths", lengths)] * self._sizes[0]
-            self._native.truncate(_per_entry("lengths", lengths))
+            self._native.truncate(truncated_lengths(lengths, self._sizes[0]))
 
     def reorder(self, entries: Any) -> None:
         """Entry b becomes a copy of what entry entries[b] was, as beam search needs."""
         with calling("reorder", self.device), self._lock:
-            self._native.reorder(_per_entry("entries", entries))
+            self._native.reorder(per_entry("entries", entries))
 
     def read(self) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
         """k and v as float32 [B, Hkv, capacity, ...], slot by slot, with zeros in empty slots."""

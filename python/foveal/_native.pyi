@@ -29,7 +29,7 @@ class Feature(enum.Enum):
     LANE_LAYOUT = 2
 
 class Buffer:
-    def write(self, source: int, size_bytes: int, /) -> None: ...
+    def write(self, source: int, size_bytes: int, offset_bytes: int, /) -> None: ...
     def read(self, destination: int, size_bytes: int, offset_bytes: int, /) -> None: ...
 
 class View:
@@ -143,6 +143,35 @@ class OnnxAttention:
     scale: float
     softcap: float
 
+class _Indexer:
+    index_q: View
+    index_k: View
+    out: View
+    weights: View
+    kv_lengths: View
+    q_lengths: View
+    block_size: int
+
+class Score(_Indexer): ...
+
+class Select(_Indexer):
+    budget: int
+    fill_budget: bool
+
+class TopK:
+    scores: View
+    out: View
+    lengths: View
+
+class Pool:
+    k: View
+    out: View
+    kv_lengths: View
+    q_lengths: View
+    block_size: int
+    norm: RmsNorm
+    rotary: Rotary
+
 class Attend(_WithCache):
     q: View
     out: View
@@ -156,6 +185,7 @@ class Attend(_WithCache):
     sinks: View
     gate: View
     blocks: Blocks
+    indices: View
     batch_invariant: bool
     round_cache_to_f16: bool
     def align_to(self, offset: int, offsets: View, /) -> None: ...
@@ -186,6 +216,10 @@ class Device:
     def append(self, append: Append, /) -> None: ...
     def norm_rotary(self, norm_rotary: NormRotary, /) -> None: ...
     def run_onnx(self, node: _OnnxDecoder | OnnxAttention, /) -> None: ...
+    def pool(self, pool: Pool, /) -> None: ...
+    def score(self, score: Score, /) -> None: ...
+    def top_k(self, top_k: TopK, /) -> None: ...
+    def select(self, select: Select, /) -> None: ...
     def merge(
         self, outputs: Sequence[View], lses: Sequence[View], out: View, lse: View, /
     ) -> None: ...
@@ -200,3 +234,42 @@ class KVCache:
     def truncate(self, lengths: Sequence[int], /) -> None: ...
     def reorder(self, entries: Sequence[int], /) -> None: ...
     def read(self, k: View, v: View, /) -> None: ...
+
+class QwenSparse:
+    q: View
+    k: View
+    v: View
+    index_q: View
+    index_k: View
+    out: View
+    gate: View
+    indices: View
+    q_norm: RmsNorm
+    k_norm: RmsNorm
+    index_q_norm: RmsNorm
+    index_k_norm: RmsNorm
+    rotary: Rotary
+    scale: float
+
+class QwenSparseOptions:
+    batch: int
+    kv_heads: int
+    capacity: int
+    head_dim: int
+    index_head_dim: int
+    budget: int
+    block_size: int
+    fill_budget: bool
+    dtype: DType
+    index_dtype: DType
+
+class Recording:
+    def run(self) -> float: ...
+
+class QwenSparseLayer:
+    def __init__(self, device: Device, options: QwenSparseOptions, /) -> None: ...
+    def lengths(self) -> list[int]: ...
+    def step(self, step: QwenSparse, new_lengths: Sequence[int], /) -> None: ...
+    def record(self, device: Device, step: QwenSparse, /) -> Recording: ...
+    def advance(self, tokens: int, /) -> None: ...
+    def truncate(self, lengths: Sequence[int], /) -> None: ...

@@ -31,6 +31,7 @@ def attention(
     q_lengths: Any = None,
     q_starts: Any = None,
     blocks: BlockLayout | None = None,
+    indices: Any = None,
     slots: Paged | Ring | None = None,
     return_lse: bool = False,
     batch_invariant: bool = False,
@@ -61,6 +62,7 @@ def attention(
         q_starts: [B + 1]; entry b has the tokens from q_starts[b] up to q_starts[b + 1]. Then q,
             the gate, the mask and the results start with [tokens, H] in place of [B, H, S].
         blocks: Hides the blocks of keys that it does not list, which then cost nothing.
+        indices: [B, 1 or Hkv, S, K]; the only keys that each query sees, padded with -1.
         slots: Makes k and v paged or a ring.
         return_lse: Return a pair, with the log-sum-exp, float32 [B, H, S], second.
         batch_invariant: An entry's bits do not depend on the other entries, or on padding.
@@ -78,6 +80,7 @@ def attention(
         sinks=sinks,
         gate=gate,
         blocks=blocks,
+        indices=indices,
         kv_lengths=kv_lengths,
         q_lengths=q_lengths,
         q_starts=q_starts,

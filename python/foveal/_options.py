@@ -31,6 +31,7 @@ class Options:
     sinks: Any = None
     gate: Any = None
     blocks: BlockLayout | None = None
+    indices: Any = None
     kv_lengths: Any = None
     q_lengths: Any = None
     q_starts: Any = None
@@ -52,6 +53,7 @@ class Options:
         attend.sinks = call.optional("sinks", self.sinks, _host.as_floats)
         attend.gate = call.optional("gate", self.gate, _host.as_floats)
         attend.blocks = native_blocks(call, self.blocks)
+        attend.indices = call.optional("indices", self.indices, _host.as_integers)
         call.describe_batch(attend, self.kv_lengths, self.q_lengths, self.q_starts)
         self._describe_scalars(attend)
         if self.query_offset is not None:

@@ -17,7 +17,7 @@ class Tensor:
     def __init__(self, array: object, device: _device.Device | str | None = None) -> None:
         source = np.asarray(_host.addressable("array", _host.as_array("array", array)), order="C")
         self._allocate(source.shape, source.dtype, device)
-        self._buffer.write(source.ctypes.data, source.nbytes)
+        self._buffer.write(source.ctypes.data, source.nbytes, 0)
 
     @classmethod
     def empty(
@@ -90,6 +90,23 @@ class Tensor:
         view._shape = (*self.shape[:-1], parts, size)
         view._strides = (*self._strides[:-1], size * stride, stride)
         return view
+
+    def write(self, array: object) -> None:
+        """Replaces the contents with an array of the same shape and dtype."""
+        source = np.asarray(_host.addressable("array", _host.as_array("array", array)), order="C")
+        if (source.shape, source.dtype) != (self.shape, self.dtype):
+            raise ValueError(
+                f"array is {source.dtype} {list(source.shape)}, "
+                f"but the tensor is {self.dtype} {list(self.shape)}"
+            )
+        size = self.dtype.itemsize
+        axes = zip(self.shape, self._strides, strict=True)
+        if any(
+            n > 1 and step != math.prod(self.shape[i + 1 :]) for i, (n, step) in enumerate(axes)
+        ):
+            raise ValueError("only a tensor without gaps or swapped axes can be written")
+        _device.refuse_after_fork()
+        self._buffer.write(source.ctypes.data, source.nbytes, self._first_element * size)
 
     def numpy(self) -> _host.Array:
         """A copy in host memory."""

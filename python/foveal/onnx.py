@@ -229,11 +229,7 @@ def _longer(shape: tuple[int, ...], tokens: int) -> tuple[int, ...]:
 
 def _describe_decoder(call: Call, node: "_native._OnnxDecoder", given: Mapping[str, Any]) -> Any:
     """Fills in what both of Microsoft's operators have, but for the past. Returns the output."""
-    queries = call.read("query", given["query"])
-    if len(queries.shape) != 3:
-        raise ValueError(
-            f"query has {len(queries.shape)} axes, but must be [batch, length, hidden]"
-        )
+    queries = call.with_axes("query", given["query"], "batch, length, heads * head_dim")
     node.query = call.view(queries)
     node.key, node.value = (call.optional(name, given[name]) for name in ("key", "value"))
     node.cos_cache = call.optional("cos_cache", given["cos_cache"], _host.as_floats)

@@ -90,6 +90,30 @@ TEST(Plan, FitsEveryHeadSizeIntoEveryDevice) {
   }
 }
 
+TEST(Plan, FitsSparseWalksIntoEveryDevice) {
+  for (const std::string& profile : plan::profile_names()) {
+    for (const std::int64_t head_dim : {8, 128, 256, 576}) {
+      for (const std::int64_t q_heads : {1, 12, 128}) {
+        const Attend dense = signature(
+            {.q_heads = q_heads, .q_length = 999, .kv_length = 999, .head_dim = head_dim});
+        std::vector<Attend> calls(5, dense);
+        calls[0].indices = tensor(FOVEAL_DTYPE_I32, {1, 1, 999, 2051});
+        for (std::size_t index = 1; index < calls.size(); ++index) {
+          calls[index].blocks = {tensor(FOVEAL_DTYPE_I32, {q_heads, 64}),
+                                 tensor(FOVEAL_DTYPE_I32, {q_heads, 99}), 8U << index};
+        }
+        for (const Attend& call : calls) {
+          const plan::Choice choice = choose(call, profile.c_str());
+          for (const plan::Kernel& kernel : choice.kernels)
+            ASSERT_LE(kernel.pipeline.constants.shared_bytes(),
+                      choice.capabilities.max_shared_bytes);
+          ASSERT_LE(scratch_used(schedule(call, profile.c_str())), choice.scratch_bytes);
+        }
+      }
+    }
+  }
+}
+
 TEST(Plan, AsksForNoSubgroupWidthUnlessItUsesMatrices) {
   // A device whose subgroups can only be 64 wide has no usable matrices, as the phone has none.
   for (const plan::Kernel& kernel : choose(signature(prefill), "phone").kernels)

@@ -89,6 +89,12 @@ def listed_keys(block_mask, block_size, heads, positions, keys):
     ]
 
 
+def mask_of_lists(indices, keys):
+    mask = np.zeros((*indices.shape[:-1], keys + 1), bool)
+    np.put_along_axis(mask, np.asarray(indices), True, axis=-1)  # -1 goes to the spare key.
+    return mask[..., :keys]
+
+
 def rotary_tables(positions, pairs):
     angles = np.arange(positions)[:, None] * 1e4 ** (-np.arange(pairs) / pairs)
     return np.cos(angles), np.sin(angles)

@@ -1,0 +1,198 @@
+"""Qwen's sparse attention, with its caches. docs/top-k.md is the manual."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _device, _host, _native, _scalars
+from ._append import RmsNorm, Rotary, native_norm, native_rotary
+from ._cache_arguments import cache_dtype, per_entry, truncated_lengths
+from ._call import Call, calling
+from ._tensor import Tensor
+
+_NAME = "Qwen sparse attention"
+
+
+class QwenSparseLayer:
+    """One layer's KV cache and indexer keys, on a device, and the step that uses them.
+
+    The norms' weights are the whole factor, which is 1 + weight in transformers. They and the
+    rotary tables are copied to the device once. `dtype` is that of K and V, and may be "int8".
+    `index_dtype` is that of the indexer's raw keys, which are all kept for roll-backs.
+
+    A call that raises leaves the lengths and their keys as they were.
+    """
+
+    def __init__(
+        self,
+        batch: int,
+        kv_heads: int,
+        capacity: int,
+        head_dim: int,
+        *,
+        index_head_dim: int = 128,
+        budget: int = 2048,
+        block_size: int = 4,
+        fill_budget: bool = False,
+        q_norm: RmsNorm | None = None,
+        k_norm: RmsNorm | None = None,
+        index_q_norm: RmsNorm | None = None,
+        index_k_norm: RmsNorm | None = None,
+        rotary: Rotary | None = None,
+        scale: float | None = None,
+        dtype: npt.DTypeLike = "float16",
+        index_dtype: npt.DTypeLike = "float32",
+        device: _device.Device | str | None = None,
+    ) -> None:
+        sizes = {
+            "batch": batch,
+            "kv_heads": kv_heads,
+            "capacity": capacity,
+            "head_dim": head_dim,
+            "index_head_dim": index_head_dim,
+            "budget": budget,
+            "block_size": block_size,
+        }
+        norms = {
+            "q_norm": q_norm,
+            "k_norm": k_norm,
+            "index_q_norm": index_q_norm,
+            "index_k_norm": index_k_norm,
+        }
+        with calling(_NAME, device, (*norms.values(), rotary)) as call:
+            self._options = _native.QwenSparseOptions()
+            for name, size in sizes.items():
+                setattr(self._options, name, _scalars.integer(name, size, 1))
+            self._options.fill_budget = _scalars.flag("fill_budget", fill_budget)
+            self._options.dtype = _host.DTYPES[cache_dtype(dtype)]
+            self._options.index_dtype = _host.DTYPES[cache_dtype(index_dtype, "index_dtype")]
+            self._scale = 0 if scale is None else _scalars.nonzero_float32("scale", scale)
+            self._device = call.device
+            self._native = _native.QwenSparseLayer(call.device._native, self._options)
+            self._norms = {
+                name: _resident(call, name, x, RmsNorm, "weight") for name, x in norms.items()
+            }
+            self._rotary = _resident(call, "rotary", rotary, Rotary, "cos", "sin")
+        # The native calls release the GIL.
+        self._lock = threading.Lock()
+
+    @property
+    def device(self) -> _device.Device:
+        return self._device
+
+    @property
+    def capacity(self) -> int:
+        return self._options.capacity
+
+    @property
+    def lengths(self) -> npt.NDArray[np.int32]:
+        """A copy of the number of keys that each entry has."""
+        with self._lock:
+            return np.array(self._native.lengths(), np.int32)
+
+    def step(
+        self,
+        q: Any,
+        k: Any,
+        v: Any,
+        index_q: Any,
+        index_k: Any,
+        *,
+        gate: Any = None,
+        new_lengths: Any = None,
+        return_indices: bool = False,
+        out: Any = None,
+    ) -> Any:
+        """Adds S tokens, as their projections give them, and returns their attention [B, H, S, D].
+
+        q and the gate are [B, H, S, D], k and v [B, Hkv, S, D], index_q [B, IH, S, ID] and index_k
+        [B, S, ID]. `new_lengths` [B] gives the real tokens of each entry. With `return_indices` the
+        result is a pair, with the selection second.
+        """
+        inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
+        with calling(_NAME, self.device) as call, self._lock:
+            step = self._describe(call, inputs)
+            queries = call.rows("q", q)
+            if out is None:
+                out, step.out = call.new_output(q, queries.shape, queries.dtype)
+            else:
+                step.out = call.given_output("out", out)
+            result = out
+            if _scalars.flag("return_indices", return_indices):
+                length = self._options.budget + self._options.block_size - 1
+                shape = (queries.shape[0], 1, queries.shape[2], length)
+                indices, step.indices = call.new_output(q, shape, np.int32)
+                result = out, indices
+            counts = [] if new_lengths is None else per_entry("new_lengths", new_lengths)
+            if new_lengths is not None and not counts:
+                raise ValueError("new_lengths is empty")
+            self._native.step(step, counts)
+            return result
+
+    def record(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        index_q: Tensor,
+        index_k: Tensor,
+        *,
+        gate: Tensor | None = None,
+    ) -> Callable[[], Tensor]:
+        """Prepares `step` on these tensors once, and returns a function that replays it.
+
+        Each call adds the tokens that the tensors hold by then, and returns the same output tensor.
+        """
+        inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
+        with calling(_NAME, self.device) as call, self._lock:
+            for name, tensor in inputs.items():
+                if not isinstance(tensor, Tensor | None):
+                    raise ValueError(f"{name} must be a foveal.Tensor to be replayed")
+            step = self._describe(call, inputs)
+            out = Tensor.empty(q.shape, q.dtype, self.device)
+            step.out = call.view(out)
+            recording = self._native.record(self.device._native, step)
+
+        def replay() -> Tensor:
+            with calling(_NAME, self.device), self._lock:
+                lengths = self._native.lengths()
+                self._native.advance(out.shape[2])
+                try:
+                    recording.run()
+                except BaseException:
+                    self._native.truncate(lengths)
+                    raise
+            return out
+
+        return replay
+
+    def truncate(self, lengths: Any) -> None:
+        """Rolls back to shorter lengths: one for each entry, or one for all."""
+        with calling(_NAME, self.device), self._lock:
+            self._native.truncate(truncated_lengths(lengths, self._options.batch))
+
+    def _describe(self, call: Call, inputs: Mapping[str, object]) -> _native.QwenSparse:
+        step = _native.QwenSparse()
+        for name, tensor in inputs.items():
+            setattr(step, name, call.optional(name, tensor))
+        for name, norm in self._norms.items():
+            setattr(step, name, native_norm(call, norm, name))
+        step.rotary, step.scale = native_rotary(call, self._rotary), self._scale
+        return step
+
+
+def _resident(call: Call, name: str, given: Any, kind: type, *members: str) -> Any:
+    """A norm or a rotary with its tensors on the device."""
+    if given is None:
+        return None
+    if not isinstance(given, kind):
+        raise ValueError(
+            f"{name} is a {type(given).__name__}, but must be a foveal.{kind.__name__}"
+        )
+    tensors = {x: call.read(f"{name}.{x}", getattr(given, x), _host.as_floats) for x in members}
+    copies = {x: Tensor(t, call.device) for x, t in tensors.items() if not isinstance(t, Tensor)}
+    return replace(given, **copies)  # type: ignore[type-var]

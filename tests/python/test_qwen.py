@@ -1,0 +1,143 @@
+"""`QwenSparseLayer` against the operations that it is made of."""
+
+import foveal
+import numpy as np
+import pytest
+from support import rotary_tables
+
+BATCH, CAPACITY, BUDGET = 2, 70, 16
+RANDOM = np.random.default_rng(0)
+NORMS = {
+    name: foveal.RmsNorm(1 + 0.1 * RANDOM.standard_normal(size))
+    for name, size in (("q_norm", 64), ("k_norm", 64), ("index_q_norm", 128), ("index_k_norm", 128))
+}
+ROTARY = foveal.Rotary(*rotary_tables(CAPACITY, 16))
+
+
+def random_inputs(tokens, seed):
+    """With their tokens on the axis before the last."""
+    random = np.random.default_rng(seed)
+    shapes = {"q": (4, 64), "k": (2, 64), "v": (2, 64), "index_q": (4, 128), "index_k": (128,)}
+    shapes["gate"] = shapes["q"]
+    return {
+        name: random.standard_normal((BATCH, *shape[:-1], tokens, shape[-1])).astype(np.float16)
+        for name, shape in shapes.items()
+    }
+
+
+def part(inputs, begin, end):
+    return {name: rows[..., begin:end, :] for name, rows in inputs.items()}
+
+
+def new_layer(device, **options):
+    options = {"budget": BUDGET, "rotary": ROTARY, **NORMS, **options}
+    return foveal.QwenSparseLayer(BATCH, 2, CAPACITY, 64, device=device, **options)
+
+
+def by_operations(device, inputs, dtype="float16", fill_budget=False):
+    on_device = {"rotary": ROTARY, "device": device}
+    index_q = inputs["index_q"].astype(np.float32)
+    indices = foveal.select(
+        foveal.norm_rotary(index_q, norm=NORMS["index_q_norm"], **on_device),
+        foveal.pool(inputs["index_k"], 4, norm=NORMS["index_k_norm"], **on_device),
+        budget=BUDGET,
+        block_size=4,
+        kv_lengths=[index_q.shape[2]] * BATCH,
+        fill_budget=fill_budget,
+        device=device,
+    )
+    cache = foveal.KVCache(BATCH, 2, CAPACITY, 64, dtype=dtype, device=device)
+    cache.append(inputs["k"], inputs["v"], norm=NORMS["k_norm"], rotary=ROTARY)
+    options = {"norm": NORMS["q_norm"], "rotary": ROTARY, "gate": inputs["gate"]}
+    return cache.attend(inputs["q"], indices=indices, **options), indices
+
+
+def assert_same(found, expected, tokens):
+    np.testing.assert_array_equal(found[1], expected[1][:, :, tokens])
+    np.testing.assert_allclose(found[0], expected[0][:, :, tokens], atol=2e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": "int8", "fill_budget": True}])
+def test_chunks_single_tokens_and_roll_backs_equal_one_pass(device, options):
+    inputs, wrong_guesses = random_inputs(CAPACITY, 1), random_inputs(7, 2)
+    expected = by_operations(device, inputs, **options)
+    layer = new_layer(device, **options)
+    begin = 0
+    for end in (1, 3, 4, 33, 34, 35, 36, 37, 62, 70):
+        if end in (35, 36, 37, 62):
+            layer.step(**wrong_guesses)
+            layer.truncate(begin)
+        found = layer.step(**part(inputs, begin, end), return_indices=True)
+        assert_same(found, expected, slice(begin, end))
+        begin = end
+    assert layer.lengths.tolist() == [CAPACITY] * BATCH
+
+
+def test_entries_of_different_lengths(device):
+    inputs = random_inputs(41, 3)
+    expected, _ = by_operations(device, inputs)
+    layer = new_layer(device)
+    first = layer.step(**part(inputs, 0, 40), new_lengths=[40, 26])
+    assert not first[1, :, 26:].any()
+    step = {name: np.stack([x[0, ..., 40:, :], x[1, ..., 26:27, :]]) for name, x in inputs.items()}
+    np.testing.assert_allclose(
+        layer.step(**step)[:, :, 0], expected[[0, 1], :, [40, 26]], atol=2e-3
+    )
+
+
+def test_a_recorded_step_is_replayed_as_the_cache_grows_and_shrinks(device):
+    inputs = random_inputs(CAPACITY, 4)
+    expected, _ = by_operations(device, inputs)
+    layer = new_layer(device)
+    tensors = {name: foveal.Tensor(rows, device) for name, rows in part(inputs, 0, 1).items()}
+    replay = layer.record(**tensors)
+
+    def replay_token(token):
+        for name, rows in part(inputs, token, token + 1).items():
+            tensors[name].write(rows)
+        np.testing.assert_allclose(replay().numpy()[:, :, 0], expected[:, :, token], atol=2e-3)
+
+    replay_token(0)
+    layer.step(**part(inputs, 1, 64))
+    for token in range(64, CAPACITY):
+        replay_token(token)
+    with pytest.raises(ValueError, match="would pass the capacity of 70"):
+        replay()
+    layer.truncate(23)
+    replay_token(23)
+
+
+def test_a_refused_call_changes_nothing(device):
+    inputs = random_inputs(40, 5)
+    layer = new_layer(device)
+    layer.step(**part(inputs, 0, 39))
+    last = part(inputs, 39, 40)
+    for change, words in [
+        (inputs, "entry 0 has 39 keys, and 40 more would pass the capacity of 70"),
+        ({"index_k": inputs["index_k"]}, r"index_k has the shape \[2, 40, 128\]"),
+        ({"gate": last["k"]}, "gate has the shape"),
+        ({"v": None}, "v is missing"),
+        ({"new_lengths": [1, 2]}, r"new_lengths\[1\] is 2"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            layer.step(**{**last, **change})
+    with pytest.raises(ValueError, match=r"lengths\[0\] is 40, outside the range 0 to 39"):
+        layer.truncate(40)
+    with pytest.raises(ValueError, match="q must be a foveal"):
+        layer.record(**last)
+    found = layer.step(**last, return_indices=True)
+    assert_same(found, by_operations(device, inputs), slice(39, 40))
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"budget": 18}, "budget is 18, which is no multiple"),
+        ({"index_head_dim": 577}, "head size of 577"),
+        ({"index_dtype": "int8"}, "raw_index_cache is i8"),
+        ({"q_norm": np.ones(64)}, "q_norm is a ndarray"),
+    ],
+)
+def test_bad_options_are_named(device, options, words):
+    with pytest.raises(ValueError, match=words):
+        new_layer(device, **options)
