@@ -1,6 +1,7 @@
 #include "plan/select_kernels.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/arithmetic.hpp"
 #include "plan/pass_builder.hpp"
@@ -28,15 +29,21 @@ Kernel tiled_kernel(Role role, const core::Select& select, const Capabilities& c
   Pipeline pipeline = scoring_pipeline(Shader::score_tiled, select, capabilities.vendor);
   Constants& constants = pipeline.constants;
   constants.workgroup_threads = threads;
-  constants.tile_keys = has_few_rows ? threads : 2 * threads;
-  constants.row_pitch = core::round_up(constants.head_dim, fetch_channels) / 4;
+  // Few queries wait for memory, so a key is shared out until one fetch of each thread covers it.
+  constants.channel_slices =
+      has_few_rows ? std::min(std::bit_ceil(divide_up(constants.head_dim, fetch_channels)), 4U) : 1;
+  constants.tile_keys = has_few_rows ? threads / constants.channel_slices : 2 * threads;
+  constants.row_pitch =
+      core::round_up(constants.head_dim, fetch_channels * constants.channel_slices) / 4;
+  constants.exchange_vectors = has_few_rows ? SCORED_HEADS * threads / 4 : 1;
   const std::uint32_t token_vectors = SCORED_HEADS * constants.row_pitch;
   constants.tile_rows =
-      std::min(has_few_rows ? 1U : 4U, capabilities.max_shared_bytes / 16 / token_vectors);
+      std::min(has_few_rows ? 1U : 4U,
+               (capabilities.max_shared_bytes - constants.shared_bytes()) / 16 / token_vectors);
   constants.row_tile_vectors = constants.tile_rows * token_vectors;
   return {.role = role,
           .name = "score_tiled",
-          .reason = has_few_rows ? "few queries, in f32, with a thread for each key"
+          .reason = has_few_rows ? "few queries, in f32, with a few threads for each key"
                                  : "many queries, in f32 register tiles",
           .pipeline = pipeline,
           .resident_workgroups = 4 * capabilities.core_count};

@@ -13,17 +13,15 @@ namespace {
 // little in the usual layouts, whose neighbours are alike, and twice the work in the worst.
 constexpr std::int64_t tile_block_rows = 2;
 
-// In blocks. Decode has shared memory to spare, and little work to hide a listing behind.
-constexpr std::uint32_t few_rows_stretch = 4096;
+// Stretches are short, because an H100 runs two workgroups on a core only if each has under 24 KB.
+constexpr std::uint32_t index_stretch = 512;
+constexpr std::uint32_t block_stretch = 1024;
 constexpr std::uint32_t many_rows_stretch_keys = 32768;
-
-// The usual budget of 2,048 and its tail fit.
-constexpr std::uint32_t index_stretch = 2304;
 
 std::uint32_t default_stretch(Role role, const core::Attend& attend) {
   if (attend.indices) return index_stretch;
-  return role == Role::few_rows ? few_rows_stretch
-                                : many_rows_stretch_keys / to_u32(attend.blocks.size);
+  if (role == Role::few_rows) return block_stretch;
+  return std::min(many_rows_stretch_keys / to_u32(attend.blocks.size), block_stretch);
 }
 
 // The most that are worth putting in one tile.

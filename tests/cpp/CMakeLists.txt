@@ -21,10 +21,12 @@ function(foveal_check_test name)
 endfunction()
 
 # lavapipe takes seconds over each pipeline. So the quick tests run the list on the kernels that the
-# planner picks, in two parts for two cores, and only the options on each kernel in turn.
+# planner picks, in parts for two cores, and only the options on each kernel in turn.
 foveal_check_test(faults --kernel auto --filter fault/ --filter merge/ LANES 8)
 foveal_check_test(others --kernel auto --random 2 --filter dtypes/ --filter strides/ --filter sizes/ --filter append/ --filter cache/
   --filter batch/ --filter random/ LANES 8)
+foveal_check_test(sparse --kernel auto --filter blocks/ --filter indices/ --filter pool/ --filter select/
+  --filter top-k/ LANES 8)
 foveal_check_test(options --filter option/ LANES 8)
 
 foreach(kernel prefill_matrix prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)

@@ -269,7 +269,9 @@ void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms t
     if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, first_own_key());
     update_softmax();
     accumulate_values();
-    if (is_valid(next_tile(tile))) fetch_values(head, next_tile(tile));
+    // Under a condition, the fetched values would be copied at once, which waits for them.
+    if (!is_valid(next_tile(tile))) break;
+    fetch_values(head, next_tile(tile));
   }
 }
 

@@ -31,13 +31,14 @@ RawChunk fetched_queries[QUERY_FETCHES];
 float fetched_weight;
 SumMatrix scores[KEY_BLOCKS];
 
-// Takes what f16 can hold out of `rest`. However that is rounded, what remains is exact.
+// Takes what f16 can hold out of `rest`. It rounds on the bits, because NVIDIA's compiler takes a
+// conversion there and back for no change at all.
 uvec4 take_part(inout Chunk rest) {
-  uvec4 part = uvec4(packHalf2x16(rest[0].xy), packHalf2x16(rest[0].zw), packHalf2x16(rest[1].xy),
-                     packHalf2x16(rest[1].zw));
-  precise Chunk remains = rest - widen(RawChunk(part, uvec4(0)), FORMAT_F16);
-  rest = remains;
-  return part;
+  Chunk part;
+  UNROLLED(i, 2) part[i] = uintBitsToFloat((floatBitsToUint(rest[i]) + 0x1000u) & 0xffffe000u);
+  rest -= part;
+  return uvec4(packHalf2x16(part[0].xy), packHalf2x16(part[0].zw), packHalf2x16(part[1].xy),
+               packHalf2x16(part[1].zw));
 }
 
 uint owned_block(ScoringWork work, uint key_block) {

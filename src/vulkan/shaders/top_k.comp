@@ -15,7 +15,8 @@ const uint DIGITS = 1u << DIGIT_BITS;
 const uint THREAD_DIGITS = DIGITS / WORKGROUP_THREADS;
 const uint RUN_CHUNKS = 4;  // A thread fetches 32 scores at a time.
 
-shared uint histogram[4 * ROW_TILE_VECTORS];  // Followed by the three numbers of a verdict.
+// Followed by the three numbers of a verdict. Once the cut is found, it lines up what is taken.
+shared uint histogram[4 * ROW_TILE_VECTORS];
 
 uint entry, token;
 // The scores to choose from. `begin` is a multiple of 8.
@@ -119,29 +120,57 @@ void store_block(uint source_place, uint place, uint count) {
   for (uint i = 0; i < count; ++i) store_index(place + i, block * call.sizes.block_size.value + i);
 }
 
-// A block takes `width` places, but the last of the ties takes `shortfall` fewer.
+// In the line-up, these mark the last of the ties and the blocks after it.
+const uint IS_LAST_TIE = 1u << 30, IS_PAST_TIES = 1u << 31;
+
+// A bit for each of the 32 scores from `first` on: in x if it is above the cut, in y if tied with
+// it.
+uvec2 compare_run(Cut cut, uint first) {
+  uint ranks[RUN_CHUNKS * 8];
+  fetch_ranks(first / 8, 1, ranks);
+  uvec2 run = uvec2(0);
+  UNROLLED(i, 32)
+    run |= uvec2((ranks[i] & cut.mask) > cut.bits, (ranks[i] & cut.mask) == cut.bits) << i;
+  return run & (first + 32 <= end ? 0xffffffffu : (1u << (end - min(first, end))) - 1);
+}
+
+// Of `counts`, which are above the cut and tied with it.
+uint taken_of(Cut cut, uvec2 counts) { return counts.x + min(counts.y, cut.ties); }
+
+// Those of a thread's run that are taken, from the `first_taken`-th of the whole row on.
+void line_up(Cut cut, uint first, uvec2 run, uvec2 before, uint first_taken) {
+  for (uint left = run.x | (before.y < cut.ties ? run.y : 0); left != 0; left &= left - 1) {
+    uint bit = findLSB(left), is_tied = run.y >> bit & 1u,
+         slot = taken_of(cut, before) - first_taken;
+    bool is_past = before.y >= cut.ties;
+    before += uvec2(1 - is_tied, is_tied);
+    uint mark = is_past ? IS_PAST_TIES : before.y == cut.ties ? IS_LAST_TIE : 0;
+    if (slot < DIGITS && !(is_past && is_tied != 0)) histogram[slot] = (first + bit) | mark;
+  }
+}
+
+// A block takes `width` places, but the last of the ties takes `shortfall` fewer. Lining them up
+// first spreads the stores, and the loads before them, over all threads.
 void store_taken(Cut cut, uint first_place, uint width, uint shortfall) {
-  uvec2 earlier = uvec2(0);  // Above the cut, and tied with it.
+  uvec2 earlier = uvec2(0);
   [[dont_unroll]] for (uint round = begin; round < end; round += 32 * WORKGROUP_THREADS) {
-    uint first = round + 32 * gl_LocalInvocationIndex, ranks[RUN_CHUNKS * 8];
-    fetch_ranks(first / 8, 1, ranks);
-    uint above = 0, tied = 0, total;
-    UNROLLED(i, 32) {
-      above |= uint(first + i < end && (ranks[i] & cut.mask) > cut.bits) << i;
-      tied |= uint(first + i < end && (ranks[i] & cut.mask) == cut.bits) << i;
-    }
-    uint counts = prefix_sum(bitCount(above) | bitCount(tied) << 16, total);
+    uint first = round + 32 * gl_LocalInvocationIndex, total;
+    uvec2 run = compare_run(cut, first);
+    uint counts = prefix_sum(bitCount(run.x) | bitCount(run.y) << 16, total);
     uvec2 before = earlier + uvec2(counts & 0xffffu, counts >> 16);
+    uint first_taken = taken_of(cut, earlier);
     earlier += uvec2(total & 0xffffu, total >> 16);
 
-    for (uint left = above | (before.y < cut.ties ? tied : 0); left != 0; left &= left - 1) {
-      uint bit = findLSB(left), is_tied = tied >> bit & 1u;
-      uint place = first_place + (before.x + min(before.y, cut.ties)) * width;
-      if (before.y >= cut.ties) place -= shortfall;
-      before += uvec2(1 - is_tied, is_tied);
-      if (is_tied == 0 || before.y <= cut.ties)
-        store_block(first + bit, place,
-                    is_tied != 0 && before.y == cut.ties ? width - shortfall : width);
+    [[dont_unroll]] for (; first_taken < taken_of(cut, earlier); first_taken += DIGITS) {
+      line_up(cut, first, run, before, first_taken);
+      barrier();
+      uint slots = min(taken_of(cut, earlier) - first_taken, DIGITS);
+      for (uint slot = gl_LocalInvocationIndex; slot < slots; slot += WORKGROUP_THREADS) {
+        uint marked = histogram[slot], place = first_place + (first_taken + slot) * width;
+        store_block(marked % IS_LAST_TIE, place - (marked >= IS_PAST_TIES ? shortfall : 0),
+                    width - ((marked & IS_LAST_TIE) != 0 ? shortfall : 0));
+      }
+      barrier();
     }
   }
 }

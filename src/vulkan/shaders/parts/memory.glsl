@@ -35,11 +35,12 @@ uint load_bits(Address address) {
 float load_float(Address address, uint format) { return widen_element(load_bits(address), format); }
 
 #ifdef HAS_MATRICES
-// A shift would wait for the load, so nothing could be fetched ahead.
+// Any work on the bits would wait for the load, so nothing could be fetched ahead. On NVIDIA even
+// filling the high half with zeros is such work, and filling it with the sign is not.
 layout(buffer_reference, buffer_reference_align = 2) restrict readonly buffer InputHalf {
-  uint16_t bits;
+  int16_t bits;
 };
-uint load_half(Address address) { return uint(InputHalf(address).bits); }
+uint load_half(Address address) { return uint(int(InputHalf(address).bits)); }
 #else
 uint load_half(Address address) { return load_bits(address); }
 #endif

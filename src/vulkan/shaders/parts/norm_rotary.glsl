@@ -48,16 +48,17 @@ Chunk turned(Chunk values, uint pairs, bool is_real, uint table_row) {
   float own[8] = elements_of(values);
   UNROLLED(i, 8) channels[8 * gl_LocalInvocationIndex + i] = own[i];
   barrier();
+  if (!is_real || 4 * own_chunk >= pairs) return values;
+  // Choosing, not branching, lets all the loads start.
   UNROLLED(i, 8) {
-    uint channel = 8 * own_chunk + i;
-    if (is_real && channel < 2 * pairs) {
-      bool is_second = has(IS_INTERLEAVED) ? i % 2 == 1 : channel >= pairs;
-      uint pair = has(IS_INTERLEAVED) ? channel / 2 : channel - (is_second ? pairs : 0);
-      uint partner = has(IS_INTERLEAVED) ? channel ^ 1u : pair + (is_second ? 0 : pairs);
-      float sine = table_value(call.sines, table_row, pair);
-      own[i] = own[i] * table_value(call.cosines, table_row, pair) +
-               channels[8 * first_thread + partner] * (is_second ? sine : -sine);
-    }
+    uint channel = min(8 * own_chunk + i, 2 * pairs - 1);
+    bool is_second = has(IS_INTERLEAVED) ? i % 2 == 1 : channel >= pairs;
+    uint pair = has(IS_INTERLEAVED) ? channel / 2 : channel - (is_second ? pairs : 0);
+    uint partner = has(IS_INTERLEAVED) ? channel ^ 1u : pair + (is_second ? 0 : pairs);
+    float sine = table_value(call.sines, table_row, pair);
+    float turned_value = own[i] * table_value(call.cosines, table_row, pair) +
+                         channels[8 * first_thread + partner] * (is_second ? sine : -sine);
+    own[i] = channel == 8 * own_chunk + i ? turned_value : own[i];
   }
   return chunk_of(own);
 }
