@@ -84,3 +84,11 @@ def test_bad_arguments_are_named(arguments, words):
     result = foveal_command(*arguments)
     assert result.returncode == 2
     assert words in result.stderr
+
+
+@pytest.mark.wide
+def test_the_sparse_benchmarks_check_their_results():
+    rows = json_of("bench", "--small", "--workload", "block-decode", "--workload", "topk-decode")
+    layer = json_of("bench", "--small", "--qwen-layer")
+    assert [row["passed"] for row in rows["workloads"] + layer["workloads"]] == [True] * 4
+    assert {"layer", "select", "attend", "dense"} <= layer["workloads"][0]["microseconds"].keys()

@@ -32,7 +32,15 @@ def test_the_library_exports_the_c_abi_and_nothing_else():
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/caches.md", "docs/blocks.md", "docs/onnx.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/caches.md",
+        "docs/blocks.md",
+        "docs/onnx.md",
+        "docs/top-k.md",
+    ],
 )
 def test_the_python_in_the_docs_runs(page):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
