@@ -44,9 +44,10 @@ int check_device(const Common& common, const CheckArguments& arguments) {
     const auto matches = [&](const std::string& filter) {
       return one.name.find(filter) != std::string::npos;
     };
-    return !arguments.filters.empty() && std::ranges::none_of(arguments.filters, matches);
+    return std::ranges::any_of(arguments.skipped, matches) ||
+           (!arguments.filters.empty() && std::ranges::none_of(arguments.filters, matches));
   });
-  core::require(!cases.empty(), "no case has {:?} in its name",
+  core::require(!cases.empty(), "no case has {:?} in its name, or all are skipped",
                 core::join(arguments.filters, " or "));
   const std::vector<foveal_kernel> kernels =
       arguments.kernels.empty() ? every_kernel() : arguments.kernels;

@@ -55,7 +55,7 @@ int show_plan(const Common& common, const PlanArguments& arguments);
 
 struct CheckArguments {
   std::vector<foveal_kernel> kernels;
-  std::vector<std::string> filters;
+  std::vector<std::string> filters, skipped;
   std::uint64_t random_cases = 20;
   std::uint64_t seed = 1;
 };

@@ -180,6 +180,10 @@ void add_check(CLI::App& command, CheckArguments& arguments) {
       .add_option("--filter", arguments.filters,
                   "Only the cases with this in their name; can be repeated")
       ->allow_extra_args(false);
+  command
+      .add_option("--skip", arguments.skipped,
+                  "Not the cases with this in their name; can be repeated")
+      ->allow_extra_args(false);
   command.add_option("--random", arguments.random_cases, "The number of random cases")
       ->check(CLI::Range(0, 1'000'000))
       ->capture_default_str();

@@ -43,7 +43,7 @@ class QwenSparseLayer {
   [[nodiscard]] const std::vector<std::int32_t>& lengths() const { return lengths_; }
 
   // Runs like Device::run. `new_lengths` has the real tokens of each entry, if some are padding.
-  void step(const QwenSparse& given, std::vector<std::int32_t> new_lengths = {}) {
+  void step(const QwenSparse& given, const std::vector<std::int32_t>& new_lengths = {}) {
     QwenSparse call = completed(given);
     const std::int64_t tokens = given.q.rank == 4 ? given.q.shape[2] : 0;
     std::vector<std::int32_t> totals = lengths_after(tokens, new_lengths);
@@ -137,7 +137,7 @@ class QwenSparseLayer {
 
   [[nodiscard]] QwenSparse completed(QwenSparse call) const {
     bool is_left_out = call.budget == 0 && call.block_size == 0 && !call.fill_budget &&
-                       call.page_table.dtype == FOVEAL_DTYPE_NONE &&
+                       !call.raw_index_ring && call.page_table.dtype == FOVEAL_DTYPE_NONE &&
                        call.q_lengths.dtype == FOVEAL_DTYPE_NONE;
     for (const auto member : kept_members)
       is_left_out =

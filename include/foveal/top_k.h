@@ -94,11 +94,12 @@ typedef struct foveal_qwen_sparse {
   foveal_tensor k_scales;
   foveal_tensor v_scales;
   foveal_tensor page_table;
-  foveal_tensor raw_index_cache;    /* [B, slots, ID]: a ring, if the capacity is larger. */
+  foveal_tensor raw_index_cache;    /* [B, at least capacity, ID], or a ring */
   foveal_tensor pooled_index_cache; /* [B, at least capacity / r, ID] */
   foveal_tensor kv_lengths;         /* The totals after this step. */
 
   /* The rest is optional. */
+  bool raw_index_ring; /* Needs S + r - 1 slots, and more for roll-backs. */
   foveal_tensor gate;
   foveal_tensor q_lengths;
   foveal_rms_norm q_norm;

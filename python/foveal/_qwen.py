@@ -150,7 +150,7 @@ class QwenSparseLayer:
         inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
         with calling(_NAME, self.device) as call, self._lock:
             for name, tensor in inputs.items():
-                if not isinstance(tensor, Tensor | None):
+                if not isinstance(tensor, Tensor) and (name != "gate" or tensor is not None):
                     raise ValueError(f"{name} must be a foveal.Tensor to be replayed")
             step = self._describe(call, inputs)
             out = Tensor.empty(q.shape, q.dtype, self.device)

@@ -10,6 +10,7 @@ from ._call import Call, calling
 from ._device import Device
 
 _MAX_LENGTH = 2**28
+_MAX_BLOCK_SIZE = 1024
 
 
 def pool(
@@ -76,7 +77,8 @@ def top_k(scores: Any, k: int, *, lengths: Any = None, device: Device | str | No
     They are ascending, and padded with -1. Ties go to the lower place, and NaN ranks last.
     `lengths` [rows] gives the scores of each row that count.
     """
-    with calling("top_k", device, (scores, lengths), {"kv_lengths": "lengths"}) as call:
+    renamed = {"kv_lengths": "lengths", "the keys, or short of the new rows": "the scores"}
+    with calling("top_k", device, (scores, lengths), renamed) as call:
         rows = call.with_axes("scores", scores, "rows, scores")
         step = _native.TopK()
         step.scores = call.view(rows)
@@ -138,7 +140,7 @@ def _describe_indexer(
     queries = call.rows("index_q", index_q)
     keys = call.with_axes("index_k", index_k, "batch, blocks, head_dim")
     step.index_q, step.index_k = call.view(queries), call.view(keys)
-    step.block_size = _scalars.integer("block_size", block_size, 1, _MAX_LENGTH)
+    step.block_size = _scalars.integer("block_size", block_size, 1, _MAX_BLOCK_SIZE)
     step.weights = call.optional("weights", weights, _host.as_floats)
     step.kv_lengths = call.optional("kv_lengths", kv_lengths, _host.as_integers)
     step.q_lengths = call.optional("q_lengths", q_lengths, _host.as_integers)

@@ -10,16 +10,16 @@ namespace {
 
 using core::token_axis;
 
-const std::vector<double> good_offsets{0, 1, 3, 5};
-const std::vector<double> good_columns{0, 0, 1, 0, 2, -1};
+std::vector<double> good_offsets() { return {0, 1, 3, 5}; }
+std::vector<double> good_columns() { return {0, 0, 1, 0, 2, -1}; }
 
 // One query, which sees the first block and the two keys of the third.
 Attend ends_in_a_partial_block(Trial& trial, foveal_dtype dtype) {
   Attend attend = trial.mean_attend({.kv_length = 192, .dtype = dtype}, counting(token_axis));
   attend.causal = true;
   attend.kv_lengths = trial.integers({130});
-  attend.blocks = {.row_offsets = trial.tensor(FOVEAL_DTYPE_I32, {1, 4}, listed(1, good_offsets)),
-                   .columns = trial.tensor(FOVEAL_DTYPE_I32, {1, 6}, listed(1, good_columns)),
+  attend.blocks = {.row_offsets = trial.tensor(FOVEAL_DTYPE_I32, {1, 4}, listed(1, good_offsets())),
+                   .columns = trial.tensor(FOVEAL_DTYPE_I32, {1, 6}, listed(1, good_columns())),
                    .block_size = 64};
   // An unlisted block is never read, so it may be as bad as a stale slot.
   for (const Tensor& cache : {attend.k, attend.v}) {
@@ -51,14 +51,14 @@ void trusted_blocks(Trial& trial) {
   };
   for (const double column : {3.0, -1.0, 0x1p31 - 1, -0x1p31, 0x1p26 + 2})
     expect_fault(attend.blocks.columns, {0, 0, 1, 0, column, -1}, FOVEAL_FAULT_BLOCK_COLUMN);
-  expect_fault(attend.blocks.columns, good_columns, 0);
+  expect_fault(attend.blocks.columns, good_columns(), 0);
   for (const std::vector<double>& offsets : {std::vector<double>{0, 3, 1, 5},
                                              {0, 1, 5, 3},
                                              {0, 1, 3, 7},
                                              {0, 1, -1, 5},
                                              {0, 1, 3, 0x1p31 - 1}})
     expect_fault(attend.blocks.row_offsets, offsets, FOVEAL_FAULT_BLOCK_ROW);
-  expect_fault(attend.blocks.row_offsets, good_offsets, 0);
+  expect_fault(attend.blocks.row_offsets, good_offsets(), 0);
   for (const double length : {-1, 193})
     expect_fault(attend.kv_lengths, {length}, FOVEAL_FAULT_KV_LENGTH);
   expect_fault(attend.kv_lengths, {130}, 0);

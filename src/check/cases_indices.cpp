@@ -100,13 +100,13 @@ void deepseek_heads(Trial& trial) {
 void packed_and_invariant(Trial& trial) {
   const Attend padded =
       trial.random_attend({.batch = 2, .q_heads = 2, .q_length = 9, .kv_length = 900});
-  Attend crowd{.q = packed(padded.q),
-               .k = padded.k,
-               .v = padded.v,
-               .out = packed(trial.arena().place(f32, {1, 2, 9, 64})),
-               .indices = random_indices(trial, {9, 1, 1500}, 900),
-               .q_starts = trial.integers({0, 1, 9}),
-               .batch_invariant = true};
+  const Attend crowd{.q = packed(padded.q),
+                     .k = padded.k,
+                     .v = padded.v,
+                     .out = packed(trial.arena().place(f32, {1, 2, 9, 64})),
+                     .indices = random_indices(trial, {9, 1, 40000}, 900),
+                     .q_starts = trial.integers({0, 1, 9}),
+                     .batch_invariant = true};
   trial.run(crowd);
   Attend alone = crowd;
   for (Tensor* rows : {&alone.q, &alone.k, &alone.v, &alone.out, &alone.indices})

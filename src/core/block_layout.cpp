@@ -76,7 +76,7 @@ BlockLayout::BlockLayout(foveal_local_strided recipe) {
   check_range("local_blocks", recipe.local_blocks, 1, max_length);
   check_range("stride", recipe.stride, 0, max_length);
   check_range("layouts", recipe.layouts, 1, max_heads);
-  const std::int64_t rows = divide_up<std::int64_t>(recipe.length, recipe.block_size);
+  const auto rows = divide_up<std::int64_t>(recipe.length, recipe.block_size);
   const std::int64_t stride = recipe.stride;
   const std::int64_t mean_row =
       std::min(recipe.local_blocks, rows) + (stride != 0 ? rows / (2 * stride) : 0);

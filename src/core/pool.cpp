@@ -26,12 +26,15 @@ void read_lengths(const foveal_pool& given, Pool& pool) {
           pool.capacity(), pool.batch.tokens, pool.block_size, needed);
 }
 
-void check_tables_reach(const Pool& pool) {
-  if (!pool.rotary.cos || !pool.batch.is_on_host()) return;
-  for (std::int64_t entry = 0; entry < pool.batch.size; ++entry) {
+void check_entries(const Pool& pool) {
+  for (std::int64_t entry = 0; pool.batch.is_on_host() && entry < pool.batch.size; ++entry) {
+    const EntryLengths lengths = pool.batch.lengths_of(entry);
+    const std::int64_t keys = lengths.kv_length.value_or(pool.capacity());
+    require(!pool.batch.q_lengths || lengths.q_length <= keys,
+            "q_lengths[{}] is {}, but the entry has only {} keys", entry, lengths.q_length, keys);
     const auto [begin, end] = pool.completed_blocks(entry);
     const std::int64_t position = (end - 1) * pool.block_size;
-    require(begin == end || position < pool.rotary.table_length(),
+    require(!pool.rotary.cos || begin == end || position < pool.rotary.table_length(),
             "entry {} has a block at position {}, and the rotary tables have {} rows", entry,
             position, pool.rotary.table_length());
   }
@@ -64,7 +67,7 @@ Pool validate(const foveal_pool& given) {
           "rotary.positions is given, but a block is turned at its own first position");
   pool.rotary = read_rotary(given.rotary, pool.k, pool.batch);
   pool.status = read_status(given.status);
-  check_tables_reach(pool);
+  check_entries(pool);
   return pool;
 }
 

@@ -27,7 +27,7 @@ struct Heads {
 
 Tensor read_heads(const char* name, const foveal_tensor& given, bool is_hidden, const Heads& heads,
                   Access access = Access::read) {
-  const Tensor tensor =
+  Tensor tensor =
       Argument(name, given, is_hidden ? hidden_form : forms::rows, access).required().of_floats();
   if (!is_hidden) {
     require(heads.count == 0 || heads.count == tensor.shape[head_axis],

@@ -28,6 +28,7 @@ QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
       budget_(given.budget != 0 ? given.budget : default_budget),
       block_size_(given.block_size != 0 ? given.block_size : default_block_size),
       fill_budget_(given.fill_budget),
+      raw_is_ring_(given.raw_index_ring),
       scale_(given.scale) {
   read_attention(given);
   read_indexer(given);
@@ -79,6 +80,12 @@ void QwenSparse::read_indexer(const foveal_qwen_sparse& given) {
           "pooled_index_cache has room for {} blocks, but a capacity of {} needs {}",
           pooled_.shape[token_axis], cache_.capacity(), blocks);
   pooled_ = pooled_.sliced(token_axis, 0, blocks);
+  if (!raw_is_ring_) {
+    require(raw_.shape[token_axis] >= cache_.capacity(),
+            "raw_index_cache has {} slots, but the capacity is {}, and raw_index_ring is not set",
+            raw_.shape[token_axis], cache_.capacity());
+    raw_ = raw_.sliced(token_axis, 0, cache_.capacity());
+  }
   index_q_norm_ = core::read_norm("index_q_norm", given.index_q_norm, index_q_);
   index_k_norm_ = core::read_norm("index_k_norm", given.index_k_norm, index_k_);
   indices_ = Argument("indices", given.indices, forms::rows, Access::write)
@@ -119,7 +126,7 @@ foveal_rotary QwenSparse::rotary_in(StepList& list) const {
           .interleaved = rotary_.interleaved};
 }
 
-// With what every step has.
+// With the lengths and the status word.
 template <class Step>
 void QwenSparse::add_step(StepList& list, Step step) const {
   step.kv_lengths = list.per_entry(batch_.kv_lengths);
@@ -128,16 +135,33 @@ void QwenSparse::add_step(StepList& list, Step step) const {
   list.add(step.operation);
 }
 
+void QwenSparse::add_pooling(StepList& list) const {
+  // To `pool`, no new tokens would mean all, so a step without any gives it no entries.
+  const auto view = [&](const Tensor& tensor, const core::Form& form) {
+    return list.view(tensor.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0),
+                     form);
+  };
+  const foveal_pool pool{.operation = FOVEAL_POOL,
+                         .k = view(raw_, forms::index_keys),
+                         .out = view(pooled_, forms::index_keys),
+                         .block_size = block_size_,
+                         .kv_lengths = view(batch_.kv_lengths, forms::per_entry),
+                         .new_tokens = std::max<std::int64_t>(batch_.tokens, 1),
+                         .q_lengths = view(batch_.q_lengths, forms::per_entry),
+                         .ring = raw_is_ring_,
+                         .norm = norm_in(list, index_k_norm_),
+                         .rotary = rotary_in(list),
+                         .status = list.view(status_, forms::single)};
+  list.add(pool.operation);
+}
+
 // Returns the index lists.
 Tensor QwenSparse::add_selection(StepList& list) const {
-  const bool is_ring = raw_.shape[token_axis] < cache_.capacity();
   const Tensor queries = list.temporary(FOVEAL_DTYPE_F32, index_q_.shape);
   Tensor indices = indices_;
   if (!indices)
     indices = list.temporary(FOVEAL_DTYPE_I32,
                              {batch_.size, 1, batch_.tokens, budget_ + block_size_ - 1});
-  // A length past the capacity, which only the device may see, must fail in every step.
-  const Tensor raw = is_ring ? raw_ : raw_.sliced(token_axis, 0, cache_.capacity());
   add_step(list, foveal_norm_rotary{.operation = FOVEAL_NORM_ROTARY,
                                     .x = list.view(index_q_),
                                     .out = list.view(queries),
@@ -145,16 +169,9 @@ Tensor QwenSparse::add_selection(StepList& list) const {
                                     .rotary = rotary_in(list)});
   add_step(list, foveal_append{.operation = FOVEAL_APPEND,
                                .k = list.view(index_k_),
-                               .k_cache = list.view(raw),
-                               .ring = is_ring});
-  add_step(list, foveal_pool{.operation = FOVEAL_POOL,
-                             .k = list.view(raw, forms::index_keys),
-                             .out = list.view(pooled_, forms::index_keys),
-                             .block_size = block_size_,
-                             .new_tokens = std::max<std::int64_t>(batch_.tokens, 1),
-                             .ring = is_ring,
-                             .norm = norm_in(list, index_k_norm_),
-                             .rotary = rotary_in(list)});
+                               .k_cache = list.view(raw_),
+                               .ring = raw_is_ring_});
+  add_pooling(list);
   add_step(list, foveal_select{.operation = FOVEAL_SELECT,
                                .index_q = list.view(queries),
                                .index_k = list.view(pooled_, forms::index_keys),

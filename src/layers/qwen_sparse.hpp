@@ -22,6 +22,7 @@ class QwenSparse final : public runtime::Call {
   [[nodiscard]] foveal_rotary rotary_in(StepList& list) const;
   template <class Step>
   void add_step(StepList& list, Step step) const;
+  void add_pooling(StepList& list) const;
   core::Tensor add_selection(StepList& list) const;
 
   core::Tensor q_, k_, v_, gate_, out_, index_q_, index_k_, raw_, pooled_, indices_, status_;
@@ -32,6 +33,7 @@ class QwenSparse final : public runtime::Call {
   std::int64_t budget_;
   std::int64_t block_size_;
   bool fill_budget_;
+  bool raw_is_ring_;
   float scale_;
 };
 

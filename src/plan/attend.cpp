@@ -114,6 +114,8 @@ PassBuilder<AttendParameters> parameters_of(const Choice& choice, const core::At
   if (const Kernel* few_rows = choice.find(Role::few_rows))
     builder->batch.short_entry_tokens = to_u32(short_entry_tokens(call, *few_rows));
   use_walk(builder, call, *stage.kernel);
+  if (call.batch_invariant && call.tuning.key_splits == 0)
+    builder->lists.fixed_share = stage.min_split_keys;
   builder.use(builder->q, call.q);
   builder.use(builder->k, call.cache.k);
   builder.use(builder->v, call.cache.v);

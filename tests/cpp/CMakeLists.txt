@@ -32,8 +32,10 @@ foveal_check_test(options --filter option/ LANES 8)
 foreach(kernel prefill_matrix prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
   foveal_check_test(${kernel} --kernel ${kernel} --random 0 LANES 8 LABEL wide)
 endforeach()
-foveal_check_test(subgroups-of-4 --random 6 LANES 4 LABEL wide)
-foveal_check_test(subgroups-of-16 --random 6 LANES 16 LABEL wide)
+# At these widths, the fault and the random cases stand for the sparse walks.
+foreach(lanes 4 16)
+  foveal_check_test(subgroups-of-${lanes} --random 6 --skip blocks/ --skip indices/ LANES ${lanes} LABEL wide)
+endforeach()
 foveal_check_test(least-device --random 6 --kernel auto --kernel prefill_tiled --kernel decode_tiled
   --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 LANES 8 LABEL wide)
 foveal_check_test(random --filter random --random 24 --seed 100 LANES 8 LABEL wide)

@@ -84,6 +84,7 @@ TEST(QwenSparse, PagesAndARingOfRawKeysGiveTheBitsOfWholeCaches) {
     step.v_cache = cache.v;
     step.page_table = cache.page_table;
     step.raw_index_cache = arena.place(f16, {1, raw_slots, 128});
+    step.raw_index_ring = raw_slots < capacity;
     step.pooled_index_cache = arena.place(f32, {1, capacity / 4, 128});
     step.out = arena.place(f16, {1, 2, chunk, 64});
     const Prepared prepared = device().prepare(step);

@@ -85,6 +85,17 @@ def test_entries_of_different_lengths(device):
     )
 
 
+def test_a_step_without_tokens_pools_nothing(device):
+    inputs = random_inputs(29, 6)
+    weight = foveal.Tensor(NORMS["index_k_norm"].weight.astype(np.float32), device)
+    layer = new_layer(device, index_k_norm=foveal.RmsNorm(weight))
+    layer.step(**part(inputs, 0, 28))
+    weight.write(1e3 * np.sign(inputs["index_q"][0, 0, 28]).astype(np.float32))
+    assert layer.step(**part(inputs, 28, 28)).shape == (BATCH, 4, 0, 64)
+    found = layer.step(**part(inputs, 28, 29), return_indices=True)
+    assert_same(found, by_operations(device, inputs), slice(28, 29))
+
+
 def test_a_recorded_step_is_replayed_as_the_cache_grows_and_shrinks(device):
     inputs = random_inputs(CAPACITY, 4)
     expected, _ = by_operations(device, inputs)

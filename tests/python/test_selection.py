@@ -143,7 +143,7 @@ def test_bad_numbers_on_the_device_are_errors(device):
 
     with pytest.raises(ValueError, match="indices holds a negative number"):
         foveal.attention(*random_qkv(batch=1, lengths=(1, 9)), indices=numbers([[[[1, -2]]]]))
-    with pytest.raises(ValueError, match="top_k: lengths holds a length"):
+    with pytest.raises(ValueError, match=r"top_k: lengths holds .* past the scores"):
         foveal.top_k(whole_numbers(1, 9), 2, lengths=numbers([10]))
 
 
@@ -164,6 +164,7 @@ BLOCKS = foveal.BlockLayout([[0, 1]], [[0]], 16)
         (lambda: foveal.top_k(K, 2), r"scores has 3 axes, but must be \[rows, scores\]"),
         (lambda: foveal.top_k(K[0], -1), "k is -1"),
         (lambda: foveal.top_k(K[0], 2, lengths=[1, 2, 3, 4, 129]), r"lengths\[4\] is 129"),
+        (lambda: foveal.pool(K, 2, kv_lengths=[2], new_lengths=[3]), r"new_lengths\[0\] is 3"),
         (lambda: foveal.pool(K, 2, out=np.zeros((1, 1, 128), "f4")), "out has room for 1 blocks"),
         (lambda: foveal.pool(K, 2, rotary=foveal.Rotary(*rotary_tables(2, 4))), "at position 2"),
         (lambda: foveal.attention(Q, Q, Q, indices=[[[[0]] * 2]], blocks=BLOCKS), "both given"),

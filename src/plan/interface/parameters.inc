@@ -93,7 +93,8 @@ struct BlockSizes {
 struct ListSizes {
   uint indices;
   uint group_heads;  // Without the padding.
-  uvec2 unused;
+  uint fixed_share;  // If not 0, each split but the last has so many indices, however long the list.
+  uint unused;
 };
 
 struct AttendSizes {

@@ -19,7 +19,7 @@ uvec2 completed_blocks(uint entry) {
   uint keys = has(HAS_KV_LENGTHS) ? uint(load_number(call.kv_lengths, entry)) : call.keys;
   uint tokens = has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.new_tokens;
   if (!holds(keys <= call.options.most_keys, FAULT_KV_LENGTH) ||
-      !holds(tokens <= call.new_tokens, FAULT_Q_LENGTH))
+      !holds(tokens <= call.new_tokens && (tokens <= keys || !has(HAS_Q_LENGTHS)), FAULT_Q_LENGTH))
     return uvec2(0);
   uint begin = divide(keys - min(tokens, keys), call.block_size),
        end = divide(keys, call.block_size);

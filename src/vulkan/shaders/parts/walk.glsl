@@ -32,7 +32,13 @@ KeyRange share_of(KeyRange places, uint split) {
   return KeyRange(begin, min(begin + share, places.end));
 }
 
-KeyRange own_indices(Work work) { return share_of(KeyRange(0, call.lists.indices), work.split); }
+KeyRange own_indices(Work work) {
+  uint indices = call.lists.indices, share = call.lists.fixed_share;
+  if (share == 0) return share_of(KeyRange(0, indices), work.split);
+  uint begin = min(work.split * share, indices);
+  bool is_last = work.split + 1 == call.sizes.key_splits.value;
+  return KeyRange(begin, is_last ? indices : min(begin + share, indices));
+}
 
 void list_stretch(Work work, inout KeyWalk walk) {
   walk.stretch = walk.next_stretch;
