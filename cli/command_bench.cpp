@@ -85,7 +85,7 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
   // At full size a software driver would take hours over the standard workloads.
   const bool is_small = arguments.small || (device.info().is_software && !arguments.has_own_shape);
   if (is_small) progress("The shapes are shrunk, so the times say little.\n");
-  const Method& method = is_small ? small_method : full_method;
+  const Method& method = method_for(device, is_small);
   if (arguments.qwen_layer) return run_layer_benchmark(common, device, is_small);
   const std::vector<Workload>& workloads =
       arguments.workloads.empty() ? standard_workloads() : arguments.workloads;

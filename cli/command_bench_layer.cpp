@@ -50,13 +50,15 @@ void print_table(const Json& rows) {
 }  // namespace
 
 int run_layer_benchmark(const Common& common, const Device& device, bool is_small) {
-  const Shape lengths = is_small ? Shape{2400} : Shape{4096, 32768, 131072, 262144};
+  Shape lengths = is_small ? Shape{2400} : Shape{4096, 32768};
+  // Dense attention over these would take a CPU minutes.
+  if (!is_small && !is_cpu(device.info())) lengths.insert(lengths.end(), {131072, 262144});
   Json rows = Json::array();
   bool has_passed = true;
   for (const std::int64_t q_length : {is_small ? 5 : 2048, 1}) {
     for (const std::int64_t kv_length : lengths) {
       progress("{} queries, {} keys\n", q_length, kv_length);
-      rows.push_back(measure(device, q_length, kv_length, is_small ? small_method : full_method));
+      rows.push_back(measure(device, q_length, kv_length, method_for(device, is_small)));
       has_passed = has_passed && rows.back()["passed"].get<bool>();
     }
   }

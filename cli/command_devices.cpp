@@ -13,8 +13,6 @@ int list_devices(const Common& common) {
     return 0;
   }
   for (const DeviceInfo& info : infos) print("{}\n", to_text(info));
-  if (infos.empty())
-    print("No device: Foveal needs a Vulkan loader, and a driver for Vulkan 1.2 or later.\n");
   return 0;
 }
 

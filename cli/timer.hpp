@@ -22,7 +22,13 @@ struct Method {
 };
 
 inline constexpr Method full_method{0.7, 0.01, 11, 400'000'000};
+inline constexpr Method cpu_method{0.1, 0.01, 3, 400'000'000};
 inline constexpr Method small_method{0, 0, 3, 0};
+
+inline const Method& method_for(const Device& device, bool is_small) {
+  if (is_small) return small_method;
+  return is_cpu(device.info()) ? cpu_method : full_method;
+}
 
 // A recording of many calls, one after another. They take `copies` sets of tensors in turn.
 class Timer {

@@ -348,13 +348,13 @@ void bind_device(nb::module_& module) {
 
   const auto open = [](Device* device, const std::optional<std::string>& name, bool validate,
                        std::uint32_t disabled_features, std::uint32_t max_shared_bytes,
-                       std::uint32_t max_workgroup_threads, double slice_seconds) {
+                       std::uint32_t max_workgroup_threads, double slice_seconds, std::uint32_t cpu_threads) {
     new (device) Device({.name = name ? name->c_str() : nullptr,
                          .validate = validate,
                          .disabled_features = disabled_features,
                          .max_shared_bytes = max_shared_bytes,
                          .max_workgroup_threads = max_workgroup_threads,
-                         .slice_seconds = slice_seconds});
+                         .slice_seconds = slice_seconds, .cpu_threads = cpu_threads});
   };
   const auto merge = [](const Device& device, const std::vector<Tensor>& outputs,
                         const std::vector<Tensor>& lses, const Tensor& out, const Tensor& lse) {
@@ -367,7 +367,7 @@ void bind_device(nb::module_& module) {
   };
   nb::class_<Device>(module, "Device")
       .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a,
-           "max_shared_bytes"_a, "max_workgroup_threads"_a, "slice_seconds"_a)
+           "max_shared_bytes"_a, "max_workgroup_threads"_a, "slice_seconds"_a, "cpu_threads"_a)
       .def("info", &Device::info)
       .def("create_buffer", &Device::create_buffer, WithoutGil())
       .def("attend", &Device::run<Attend>, WithoutGil())

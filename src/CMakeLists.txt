@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(VulkanHeaders 1.4.311 CONFIG REQUIRED)
+find_package(hwy 1.4 CONFIG REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
 find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
 
@@ -23,7 +24,12 @@ target_link_libraries(foveal_vulkan PRIVATE foveal_headers Vulkan::Headers)
 target_precompile_headers(foveal_vulkan PRIVATE vulkan/api.hpp)
 set_source_files_properties(vulkan/vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-set(library_parts foveal_portable foveal_vulkan Threads::Threads ${CMAKE_DL_LIBS})
+add_library(foveal_cpu OBJECT)
+foveal_sources(foveal_cpu cpu)
+target_link_libraries(foveal_cpu PRIVATE foveal_headers hwy::hwy)
+set_source_files_properties(cpu/simd.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${MSVC}>>:-O3>)
+
+set(library_parts foveal_portable foveal_vulkan foveal_cpu hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 # The product: only the C ABI shows.
 add_library(foveal SHARED)

@@ -55,7 +55,7 @@ typedef struct foveal_device foveal_device;
 
 typedef struct foveal_device_info {
   uint32_t struct_size; /* Set it to sizeof(foveal_device_info) before the call. */
-  bool is_software;     /* A driver that runs on the CPU. */
+  bool is_software;     /* A GPU driver that runs on the CPU, far slower than "cpu". */
   char name[32];        /* What foveal_device_options.name takes, such as "vulkan:0". */
   char description[256];
   char driver[256];
@@ -69,18 +69,19 @@ typedef FOVEAL_ENUM(foveal_feature) {
 
 typedef struct foveal_device_options {
   uint32_t struct_size; /* sizeof(foveal_device_options) */
-  const char* name;     /* "vulkan", "vulkan:1"; NULL takes the best device. */
+  const char* name;     /* "vulkan", "vulkan:1", "cpu"; NULL takes a GPU, else the CPU. */
   bool validate;        /* Load the API's validation layer, and turn its messages into errors. */
-  /* These make the device act as a smaller one. */
+  /* These make a GPU act as a smaller one. */
   uint32_t disabled_features; /* foveal_feature bits */
   uint32_t max_shared_bytes;
   uint32_t max_workgroup_threads;
   /* Longer calls are cut into slices of about this estimated time, to stay under a driver's
    * watchdog. 0 is 0.1 s; INFINITY never cuts. */
   double slice_seconds;
+  uint32_t cpu_threads; /* If the device is the CPU, the caller included. 0 is one a processor. */
 } foveal_device_options;
 
-/* Devices are listed best first. A machine without a driver has none, which is no error. */
+/* Devices are listed best first: GPUs, the CPU, and then software drivers. */
 FOVEAL_API foveal_status foveal_count_devices(uint32_t* count);
 FOVEAL_API foveal_status foveal_describe_listed_device(uint32_t index, foveal_device_info* info);
 
@@ -102,6 +103,10 @@ FOVEAL_API foveal_status foveal_write_buffer(foveal_buffer* buffer, uint64_t off
                                              const void* source, uint64_t size_bytes);
 FOVEAL_API foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_bytes,
                                             void* destination, uint64_t size_bytes);
+/* For the CPU: a buffer that is the caller's own memory, which starts on a multiple of 16 bytes and
+ * has to outlast the buffer's last use. */
+FOVEAL_API foveal_status foveal_adopt_memory(foveal_device* device, void* memory, uint64_t size_bytes,
+                                             foveal_buffer** buffer);
 FOVEAL_API void foveal_release_buffer(foveal_buffer* buffer);
 
 typedef FOVEAL_ENUM(foveal_dtype) {
@@ -344,7 +349,7 @@ FOVEAL_API void foveal_release_block_layout(foveal_block_layout* layout);
 /* ---- One call ---- */
 
 /* Runs an operation and waits for it. Tensors may be in host memory or in buffers, in any mix.
- * After a failure, outputs in host memory are untouched. */
+ * The CPU works on host memory where it lies. After a failure, outputs in host memory are untouched. */
 FOVEAL_API foveal_status foveal_run(foveal_device* device, const foveal_operation* operation);
 
 /* Says, for a person, which kernels would run and why. The first line is a summary. The tensors

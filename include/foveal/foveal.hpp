@@ -11,6 +11,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -154,6 +155,8 @@ class BlockLayout {
   std::shared_ptr<foveal_block_layout> handle_;
 };
 
+inline bool is_cpu(const DeviceInfo& info) { return std::string_view(std::data(info.name)).starts_with("cpu"); }
+
 class Buffer {
  public:
   Buffer() = default;
@@ -243,6 +246,9 @@ class Device {
   }
   [[nodiscard]] Buffer create_buffer(std::uint64_t size_bytes) const {
     return Buffer(detail::own(foveal_release_buffer, foveal_create_buffer, handle(), size_bytes));
+  }
+  [[nodiscard]] Buffer adopt_memory(void* memory, std::uint64_t size_bytes) const {
+    return Buffer(detail::own(foveal_release_buffer, foveal_adopt_memory, handle(), memory, size_bytes));
   }
   [[nodiscard]] Recording create_recording() const {
     return Recording(detail::own(foveal_release_recording, foveal_create_recording, handle()));

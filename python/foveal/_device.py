@@ -14,7 +14,7 @@ _processes_with_devices: set[int] = set()
 
 
 def refuse_after_fork() -> None:
-    """A driver's threads do not survive a fork, so the child would wait for them forever."""
+    """A device's threads do not survive a fork, so the child would wait for them forever."""
     if _processes_with_devices - {os.getpid()}:
         raise Error("this process was forked after a device was opened; start it with 'spawn'")
 
@@ -41,8 +41,9 @@ def devices() -> list[DeviceInfo]:
 class Device:
     """An open device, with its own compiled kernels. Threads can share one.
 
-    `name` is "vulkan" or "vulkan:1"; without it the best device is taken. `validate` turns the
-    messages of the API's validation layer into errors. A call that would take longer than about
+    `name` is "cpu", "vulkan" or "vulkan:1"; without it a GPU is taken, or else the CPU. The CPU
+    uses `cpu_threads`, by default one for each processor. The rest is for GPUs. `validate` turns
+    the messages of the API's validation layer into errors. A call that would take longer than about
     `slice_seconds` is cut into several submissions. The other arguments make the device act as a
     smaller one.
     """
@@ -51,6 +52,7 @@ class Device:
         self,
         name: str | None = None,
         *,
+        cpu_threads: int | None = None,
         validate: bool = False,
         without: Iterable[_native.Feature] = (),
         max_shared_bytes: int = 0,
@@ -67,6 +69,7 @@ class Device:
             _scalars.integer("max_shared_bytes", max_shared_bytes, 0, _UINT32_MAX),
             _scalars.integer("max_workgroup_threads", max_workgroup_threads, 0, _UINT32_MAX),
             0 if slice_seconds is None else _scalars.positive("slice_seconds", slice_seconds),
+            0 if cpu_threads is None else _scalars.integer("cpu_threads", cpu_threads, 1, _UINT32_MAX),
         )
         _processes_with_devices.add(os.getpid())
         self.info = _info_from(self._native.info())

@@ -69,6 +69,21 @@ foveal_status foveal_create_buffer(foveal_device* device, uint64_t size_bytes,
                      [&] { return given(device, "device").object->create_buffer(size_bytes); });
 }
 
+foveal_status foveal_adopt_memory(foveal_device* device, void* memory, uint64_t size_bytes,
+                                  foveal_buffer** buffer) {
+  return api::create("buffer", buffer, [&] {
+    core::Device& owner = *given(device, "device").object;
+    core::require(memory != nullptr && reinterpret_cast<std::uintptr_t>(memory) % 16 == 0,
+                  "memory is {}, but must be a multiple of 16 other than null", memory);
+    auto borrowed = owner.borrow({static_cast<std::byte*>(memory), size_bytes});
+    if (!borrowed) {
+      core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot work on the host's memory; only the CPU can",
+                 owner.info().name);
+    }
+    return borrowed;
+  });
+}
+
 foveal_status foveal_write_buffer(foveal_buffer* buffer, uint64_t offset_bytes, const void* source,
                                   uint64_t size_bytes) {
   return api::guarded("buffer", [&] {

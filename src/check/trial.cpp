@@ -78,6 +78,7 @@ Recording Trial::record_operation(const Operation& operation) {
 
 Recording Trial::record(Attend attend) {
   attend.tuning.kernel = kernel_;
+  if (is_cpu(device_.info())) attend.tuning.tunables = nullptr;  // They shape a GPU's kernels.
   return record_operation(attend);
 }
 

@@ -7,7 +7,7 @@
 
 namespace foveal::core {
 
-// Memory on a device. Its start is aligned to at least 16 bytes.
+// Memory on a device. Its start is aligned to at least 16 bytes, unless it is borrowed for one call.
 class Buffer {
  public:
   virtual ~Buffer() = default;

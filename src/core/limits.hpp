@@ -17,5 +17,6 @@ inline constexpr std::int64_t max_scored_blocks = std::int64_t{1} << 25;
 inline constexpr std::int64_t max_pooled_tokens = 1024;
 inline constexpr std::uint32_t max_merge_parts = 128;
 inline constexpr std::uint32_t max_key_splits = 1024;
+inline constexpr std::uint32_t max_cpu_threads = 1024;
 
 }  // namespace foveal::core

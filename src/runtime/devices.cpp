@@ -1,32 +1,48 @@
 #include "runtime/devices.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <string_view>
 
 #include "core/error.hpp"
+#include "core/limits.hpp"
+#include "cpu/device.hpp"
 #include "vulkan/open.hpp"
 
 namespace foveal::runtime {
+namespace {
 
-std::vector<core::DeviceInfo> list_devices() { return vulkan::list_devices(); }
+// The number after the colon, or 0 without one.
+std::size_t index_in(std::string_view name) {
+  const std::size_t colon = name.find(':');
+  if (colon == std::string_view::npos) return 0;
+  std::size_t index = 0;
+  const char* end = std::to_address(name.end());
+  const auto [stop, error] = std::from_chars(&name[colon] + 1, end, index);
+  core::require(error == std::errc{} && stop == end,
+                "the device name '{}' must end in a number, as in 'vulkan:1'", name);
+  return index;
+}
+
+}  // namespace
+
+std::vector<core::DeviceInfo> list_devices() {
+  std::vector<core::DeviceInfo> infos = vulkan::list_devices();
+  infos.insert(std::ranges::find_if(infos, &core::DeviceInfo::is_software), cpu::describe_best());
+  return infos;
+}
 
 std::shared_ptr<core::Device> open_device(const foveal_device_options& options) {
-  const std::string_view name = options.name != nullptr ? options.name : "vulkan";
-  const std::string_view back_end = name.substr(0, name.find(':'));
-  std::size_t index = 0;
-  if (back_end != name) {
-    const char* end = std::to_address(name.end());
-    const auto [stop, error] = std::from_chars(&name[back_end.size()] + 1, end, index);
-    core::require(error == std::errc{} && stop == end,
-                  "the device name '{}' must end in a number, as in 'vulkan:1'", name);
-  }
-  if (back_end == "cpu" || back_end == "webgpu") {
-    core::fail(FOVEAL_ERROR_NO_DEVICE, "this version of Foveal has no {} back end; use 'vulkan'",
-               back_end);
-  }
-  core::require(back_end == "vulkan",
-                "there is no device '{}'; names look like 'vulkan' or 'vulkan:1'", name);
-  return vulkan::open_device(index, options);
+  core::require(options.cpu_threads <= core::max_cpu_threads, "cpu_threads is {}, and the limit is {}",
+                options.cpu_threads, core::max_cpu_threads);
+  const std::string name = options.name != nullptr ? options.name : list_devices().front().name;
+  const std::string back_end = name.substr(0, name.find(':'));
+  if (back_end == "cpu") return cpu::open_device(name, options);
+  if (back_end == "vulkan") return vulkan::open_device(index_in(name), options);
+  if (back_end == "webgpu")
+    core::fail(FOVEAL_ERROR_NO_DEVICE, "this version of Foveal has no webgpu back end");
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+             "there is no device '{}'; names look like 'cpu', 'vulkan' or 'vulkan:1'", name);
 }
 
 }  // namespace foveal::runtime

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/overlap.hpp"
 #include "runtime/prepared.hpp"
 
 namespace foveal::runtime {
@@ -73,6 +74,43 @@ class Staged {
   std::vector<std::byte> result_;
 };
 
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return a.host_address({}) == b.host_address({}) && a.dtype == b.dtype && a.strides == b.strides;
+}
+
+// An input in host memory may overlap an output, and is then read from a copy.
+bool is_overwritten(const Tensor& input, const std::vector<Tensor*>& tensors) {
+  return std::ranges::any_of(tensors, [&](const Tensor* output) {
+    return output->access != core::Access::read && core::overlap(input, *output) &&
+           !(input.works_in_place && output->works_in_place && is_same_view(input, *output));
+  });
+}
+
+// False if the device cannot work on the host's memory.
+bool lend(core::Device& device, Tensor& tensor) {
+  const auto [begin, end] = tensor.span();
+  tensor.buffer = device.borrow({tensor.host + begin, static_cast<std::size_t>(end - begin)});
+  if (!tensor.buffer) return false;
+  tensor.host = nullptr;
+  tensor.offset_bytes -= begin;
+  return true;
+}
+
+// If a fault may still show while the call runs, the outputs have to wait for the verdict.
+std::vector<Staged> move_to_device(core::Device& device, Call& call, bool may_fault) {
+  const std::vector<Tensor*> tensors = call.tensors();
+  std::vector<std::pair<Tensor*, bool>> needs_copy;
+  for (Tensor* tensor : tensors) {
+    if (tensor->host == nullptr || tensor->is_empty()) continue;
+    needs_copy.emplace_back(tensor, tensor->access == core::Access::read ? is_overwritten(*tensor, tensors) : may_fault);
+  }
+  std::vector<Staged> staged;
+  for (const auto& [tensor, is_copied] : needs_copy) {
+    if (is_copied || !lend(device, *tensor)) staged.emplace_back(device, *tensor);
+  }
+  return staged;
+}
+
 bool has_unchecked_numbers(Call& call) {
   return std::ranges::any_of(call.tensors(), [](const Tensor* tensor) {
     return (tensor->dtype == FOVEAL_DTYPE_I32 || tensor->dtype == FOVEAL_DTYPE_I64) &&
@@ -110,10 +148,7 @@ void run(core::Device& device, Call& call) {
   }
   call.trim();
   const std::shared_ptr<core::Buffer> status = add_status(device, call);
-  std::vector<Staged> staged;
-  for (Tensor* tensor : call.tensors()) {
-    if (tensor->host != nullptr && !tensor->is_empty()) staged.emplace_back(device, *tensor);
-  }
+  std::vector<Staged> staged = move_to_device(device, call, status != nullptr);
 
   const Prepared prepared(device, call, core::Coverage::this_shape);
   const core::Scratch scratch{

@@ -1,0 +1,173 @@
+// A task is a run of tokens, with all their heads of q, k and v. A token with a bad number goes
+// nowhere.
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "cpu/cache_reader.hpp"
+#include "cpu/norm_rotary.hpp"
+#include "cpu/steps.hpp"
+
+namespace foveal::cpu {
+namespace {
+
+using core::head_axis;
+
+constexpr std::int64_t task_tokens = 8;
+
+std::int64_t tokens_of(const core::Append& call) {
+  return call.batch.tokens * (call.batch.is_packed() ? 1 : call.batch.size);
+}
+
+struct NewToken {
+  std::int64_t entry;
+  std::int64_t index;  // In the tensors.
+  TokenSpan span;      // Of its entry.
+};
+
+struct Destination {
+  Slot slot;
+  std::int64_t rotary_position;
+};
+
+class TokenWriter {
+ public:
+  TokenWriter(const core::Append& call, Crew& crew)
+      : call_(call),
+        crew_(crew),
+        simd_(crew.simd()),
+        q_norm_(simd_, call.q_norm),
+        k_norm_(simd_, call.k_norm) {}
+
+  void write(const NewToken& token) {
+    const std::optional<Destination> destination = place(token);
+    if (!destination) return;
+    const Turn turn(simd_, call_.rotary, destination->rotary_position);
+    const core::Cache& cache = call_.cache;
+    for (std::int64_t head = 0; call_.q && head < call_.q.shape[head_axis]; ++head) {
+      const core::Axes index{token.entry, head, token.index, 0};
+      store_row(simd_, transformed(call_.q, index, q_norm_, turn).data(), call_.q_out, index);
+    }
+    for (std::int64_t head = 0; call_.k && head < call_.k.shape[head_axis]; ++head) {
+      const core::Axes index{token.entry, head, token.index, 0};
+      const core::Axes slot{destination->slot.entry, head, destination->slot.token, 0};
+      store_cached(transformed(call_.k, index, k_norm_, turn), cache.k, cache.k_scales, slot);
+      if (call_.v)
+        store_cached(load_row(simd_, call_.v, index, row_.data()), cache.v, cache.v_scales, slot);
+    }
+  }
+
+  void write_padding(const NewToken& token) const {
+    for (std::int64_t head = 0; call_.q && head < call_.q.shape[head_axis]; ++head)
+      store_row(simd_, zero_row.data(), call_.q_out, {token.entry, head, token.index, 0});
+  }
+
+ private:
+  [[nodiscard]] std::optional<Destination> place(const NewToken& token) const {
+    const std::int64_t rows = token.span.count;
+    const core::Tensor& lengths = call_.batch.kv_lengths;
+    const std::int64_t keys = lengths ? number_at(lengths, {token.entry, 0, 0, 0}) : rows;
+    if (!crew_.holds(rows >= 0 && rows <= call_.most_entry_rows(), FOVEAL_FAULT_Q_LENGTH) ||
+        !crew_.holds(rows <= keys && keys <= call_.most_keys(), FOVEAL_FAULT_KV_LENGTH))
+      return {};
+    const std::int64_t position = keys - token.span.end() + token.index;
+
+    // Without positions of its own, an entry fits the tables as a whole or not at all.
+    const core::Tensor& positions = call_.rotary.positions;
+    const std::int64_t turned_to = positions ? number_at(positions, {token.entry, 0, token.index, 0}) : position;
+    const bool fits = has_position(call_.rotary, turned_to) &&
+                      has_position(call_.rotary, positions ? turned_to : keys - 1);
+    if (!crew_.holds(fits, FOVEAL_FAULT_ROTARY_POSITION)) return {};
+
+    if (const std::optional<Slot> slot = SlotFinder(call_.cache, token.entry).find(position))
+      return Destination{*slot, turned_to};
+    crew_.holds(false, FOVEAL_FAULT_PAGE);
+    return {};
+  }
+
+  std::span<float> transformed(const core::Tensor& rows, const core::Axes& index, const Norm& norm,
+                               const Turn& turn) {
+    const std::span<float> row = load_row(simd_, rows, index, row_.data());
+    norm.apply(row);
+    turn.apply(row);
+    return row;
+  }
+
+  void store_cached(std::span<float> row, const core::Tensor& rows, const core::Tensor& scales,
+                    const core::Axes& slot) const {
+    if (scales) {
+      std::array<float, padded(most_channels / scale_group)> row_scales{};
+      simd_.quantize(row, row_scales.data());
+      store_row(simd_, row_scales.data(), scales, slot);
+    }
+    store_row(simd_, row.data(), rows, slot);
+  }
+
+  const core::Append& call_;
+  Crew& crew_;
+  const Simd& simd_;
+  Norm q_norm_, k_norm_;
+  FloatRow row_;
+};
+
+class AppendStep final : public Step {
+ public:
+  explicit AppendStep(const core::Append& call)
+      : call_(call), packed_spans_(call.batch.is_packed() ? to_size(call.batch.size) : 0) {}
+
+  void run(Crew& crew) override {
+    const core::Batch& batch = call_.batch;
+    if (batch.size == 0) return;
+    if (batch.is_packed()) read_packed_spans(crew, batch, call_.most_entry_rows(), packed_spans_);
+    const std::int64_t tokens = tokens_of(call_);
+    std::int64_t token_elements = 0;
+    for (const core::Tensor* rows : {&call_.q, &call_.k, &call_.v})
+      token_elements += rows->shape[head_axis] * rows->shape[core::channel_axis];
+    crew.for_each(core::divide_up(tokens, task_tokens),
+                  element_cost * static_cast<double>(tokens * token_elements),
+                  [&](std::int64_t task, Workspace& /*own*/) {
+                    write_tokens(crew, task * task_tokens, std::min((task + 1) * task_tokens, tokens));
+                  });
+  }
+
+ private:
+  void write_tokens(Crew& crew, std::int64_t begin, std::int64_t end) const {
+    TokenWriter writer(call_, crew);
+    for (std::int64_t number = begin; number < end; ++number) {
+      if (call_.batch.is_packed()) {
+        const auto span = std::ranges::upper_bound(packed_spans_, number, {}, &TokenSpan::end);
+        if (span != packed_spans_.end() && span->first <= number)
+          writer.write({span - packed_spans_.begin(), number, *span});
+        continue;
+      }
+      const NewToken token = padded_token(number);
+      if (token.span.count >= 0 && token.index >= token.span.count) {
+        writer.write_padding(token);
+      } else {
+        writer.write(token);
+      }
+    }
+  }
+
+  [[nodiscard]] NewToken padded_token(std::int64_t number) const {
+    const core::Batch& batch = call_.batch;
+    const std::int64_t entry = number / batch.tokens;
+    return {entry, number % batch.tokens,
+            {0, batch.q_lengths ? number_at(batch.q_lengths, {entry, 0, 0, 0}) : batch.tokens}};
+  }
+
+  const core::Append& call_;
+  std::vector<TokenSpan> packed_spans_;
+};
+
+}  // namespace
+
+core::Explanation explain(const core::Append& call) {
+  return {{pass_of("append", "a run of tokens for each task", core::divide_up(tokens_of(call), task_tokens))}};
+}
+
+std::unique_ptr<Step> make_step(const core::Append& call, const Resources& /*resources*/) {
+  return std::make_unique<AppendStep>(call);
+}
+
+}  // namespace foveal::cpu

@@ -1,0 +1,90 @@
+#include "cpu/cache_reader.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "cpu/rows.hpp"
+
+namespace foveal::cpu {
+namespace {
+
+// The rows of one KV head, by slot.
+class HeadRows {
+ public:
+  HeadRows(const core::Tensor& rows, std::int64_t head)
+      : start_(rows.host_address({0, head, 0, 0})),
+        entry_bytes_(rows.stride_bytes(core::entry_axis)),
+        token_bytes_(rows.stride_bytes(core::token_axis)) {}
+
+  const std::byte* operator()(const Slot& slot) const {
+    return start_ + slot.entry * entry_bytes_ + slot.token * token_bytes_;
+  }
+
+ private:
+  const std::byte* start_;
+  std::ptrdiff_t entry_bytes_, token_bytes_;
+};
+
+void gather_scales(const Simd& simd, const core::Tensor& scales, std::int64_t head,
+                   std::span<const Slot> slots, StoredRows& rows) {
+  const HeadRows address_of(scales, head);
+  const RowFormat format = format_of(scales);
+  for (std::size_t group = 0; group < format.channels; ++group) {
+    std::array<std::uint16_t, tile_keys> halves;
+    std::ranges::transform(slots, halves.begin(), [&](const Slot& slot) {
+      return read_at<std::uint16_t>(address_of(slot) + to_signed(group) * format.step_bytes);
+    });
+    simd.widen(std::as_bytes(std::span(halves)).data(),
+               {FOVEAL_DTYPE_F16, slots.size(), sizeof halves[0]}, rows.scales[group].data());
+  }
+}
+
+void point_at(const Simd& simd, const core::Tensor& values, const core::Tensor& scales,
+              std::int64_t head, std::span<const Slot> slots, StoredRows& rows) {
+  rows.format = format_of(values);
+  rows.count = slots.size();
+  const auto end = std::ranges::transform(slots, rows.addresses.begin(), HeadRows(values, head)).out;
+  std::fill(end, rows.addresses.end(), *std::prev(end));
+  if (scales) gather_scales(simd, scales, head, slots, rows);
+}
+
+}  // namespace
+
+SlotFinder::SlotFinder(const core::Cache& cache, std::int64_t entry)
+    : entry_(entry),
+      ring_slots_(cache.is_ring ? cache.capacity() : 0),
+      pages_(cache.k.shape[core::entry_axis]),
+      page_bits_(std::countr_zero(to_size(cache.page_size()))),
+      page_numbers_(cache.page_table ? cache.page_table.host_address({entry, 0, 0, 0}) : nullptr),
+      page_number_step_bytes_(cache.page_table.stride_bytes(core::token_axis)) {}
+
+std::optional<Slot> SlotFinder::find(std::int64_t position) const {
+  if (page_numbers_ == nullptr) return Slot{entry_, ring_slots_ != 0 ? position % ring_slots_ : position};
+  const std::int64_t place = position >> page_bits_;
+  const std::int64_t page = read_at<std::int32_t>(page_numbers_ + place * page_number_step_bytes_);
+  if (page < 0 || page >= pages_) return {};
+  return Slot{page, position - (place << page_bits_)};
+}
+
+void locate(const core::Cache& cache, std::int64_t entry, std::int64_t kv_head, Crew& crew,
+            KeyTile& tile) {
+  if (tile.list.count == 0) return;
+  const SlotFinder finder(cache, entry);
+  std::array<Slot, tile_keys> slots;
+  std::size_t count = 0;
+  for (const std::int32_t key : std::span(tile.list.keys).first(tile.list.count)) {
+    if (const std::optional<Slot> slot = finder.find(key)) {
+      tile.list.keys[count] = key;
+      slots[count++] = *slot;
+    }
+  }
+  crew.holds(count == tile.list.count, FOVEAL_FAULT_PAGE);
+  tile.list.count = count;
+  if (count == 0) return;
+  std::fill(tile.list.keys.begin() + count, tile.list.keys.end(), tile.list.keys[count - 1]);
+  point_at(crew.simd(), cache.k, cache.k_scales, kv_head, std::span(slots).first(count), tile.k);
+  point_at(crew.simd(), cache.v, cache.v_scales, kv_head, std::span(slots).first(count), tile.v);
+}
+
+}  // namespace foveal::cpu

@@ -1,0 +1,31 @@
+// The lengths of a batch, which are never trusted.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/batch.hpp"
+#include "cpu/crew.hpp"
+
+namespace foveal::cpu {
+
+struct TokenSpan {
+  std::int64_t first = 0;  // On the token axis of the call's rows.
+  std::int64_t count = 0;
+
+  [[nodiscard]] std::int64_t end() const { return first + count; }
+};
+
+// An entry's number, clamped. It is `absent` if there is no tensor.
+struct Bounds {
+  std::int64_t least, most, absent;
+};
+std::int64_t clamped_number(Crew& crew, const core::Tensor& numbers, std::int64_t entry,
+                            Bounds bounds, foveal_fault fault);
+
+// The spans rise and never overlap, so no two threads write one row: an entry whose starts are bad
+// has no tokens.
+void read_packed_spans(Crew& crew, const core::Batch& batch, std::int64_t most_entry_tokens,
+                       std::span<TokenSpan> spans);
+
+}  // namespace foveal::cpu

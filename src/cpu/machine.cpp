@@ -1,0 +1,66 @@
+#include "cpu/machine.hpp"
+
+#ifdef _WIN32
+#include <windows.h>
+#else
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+#include <hwy/timer.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <memory>
+#include <thread>
+
+#include "core/arithmetic.hpp"
+
+namespace foveal::cpu {
+
+std::string processor_name() {
+  std::array<char, 100> name{};
+  const std::string text = hwy::platform::GetCpuString(name.data()) ? name.data() : "CPU";
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+std::size_t usable_processors() {
+  std::size_t count = std::thread::hardware_concurrency();
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+    count = static_cast<std::size_t>(CPU_COUNT(&allowed));
+  // Without a quota, the file starts with a word.
+  std::size_t quota = 0;
+  std::size_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period != 0)
+    count = std::min(count, core::divide_up(quota, period));
+#endif
+  return std::max<std::size_t>(count, 1);
+}
+
+std::uint64_t memory_bytes() {
+#ifdef _WIN32
+  MEMORYSTATUSEX status{.dwLength = sizeof status};
+  GlobalMemoryStatusEx(&status);
+  return status.ullTotalPhys;
+#else
+  static const auto bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
+                            static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  return bytes;
+#endif
+}
+
+void advise_large_pages([[maybe_unused]] std::span<std::byte> memory) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t page_bytes = std::size_t{2} << 20U;
+  void* start = memory.data();
+  std::size_t size_bytes = memory.size();
+  if (std::align(page_bytes, page_bytes, start, size_bytes) != nullptr)
+    madvise(start, size_bytes / page_bytes * page_bytes, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace foveal::cpu

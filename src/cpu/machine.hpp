@@ -1,0 +1,21 @@
+// What only the operating system can tell or do.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+
+namespace foveal::cpu {
+
+std::string processor_name();
+
+// Those that this process may use, within its container's quota.
+std::size_t usable_processors();
+
+std::uint64_t memory_bytes();
+
+// For memory that is streamed through, where small pages would each cost a translation.
+void advise_large_pages(std::span<std::byte> memory);
+
+}  // namespace foveal::cpu

@@ -1,0 +1,44 @@
+// The loop of attention: one tile of rows over a segment of its walk.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "cpu/cache_reader.hpp"
+#include "cpu/products.hpp"
+#include "cpu/softmax_state.hpp"
+
+namespace foveal::cpu {
+
+// ALiBi counts from this key, or a query far past the keys would drown their scores. The epilogue
+// adds the rest of the distance, which is the same for all.
+std::int64_t nearest_key(const Entry& entry, std::int64_t position);
+
+class OnlineSoftmax {
+ public:
+  // Loads the queries.
+  OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew& crew, Workspace& workspace);
+
+  // Starts afresh.
+  void run(const Walk& walk, KeyRange places);
+
+  [[nodiscard]] Statistics statistics(std::size_t row) const { return {maxima_[row], sums_[row]}; }
+  [[nodiscard]] const float* weighted_values(std::size_t row) const { return values_[row]; }
+
+ private:
+  void fetch(const Walk& walk, KeyRange& places, KeyTile& tile) const;
+  void visit(const KeyTile& tile);
+  [[nodiscard]] KeyRange visible_to(std::int64_t token) const;
+  [[nodiscard]] TokenSpan tokens_that_see(const KeyList& list) const;
+  void modify_scores(const KeyList& list, std::int64_t token) const;
+  void load_mask(const core::Axes& row, const KeyList& list, float* values) const;
+
+  const core::Attend& call_;
+  const RowTile& rows_;
+  Crew& crew_;
+  Products products_;
+  Matrix queries_, scores_, values_;
+  std::array<float, most_tile_rows> maxima_, sums_, keeps_, slopes_;
+};
+
+}  // namespace foveal::cpu

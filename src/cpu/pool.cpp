@@ -1,0 +1,68 @@
+// A task is a run of the blocks that an entry's new tokens complete.
+#include <algorithm>
+
+#include "cpu/norm_rotary.hpp"
+#include "cpu/steps.hpp"
+
+namespace foveal::cpu {
+namespace {
+
+constexpr std::int64_t task_blocks = 16;
+
+std::int64_t runs_of(const core::Pool& call) {
+  return core::divide_up(core::divide_up(call.batch.tokens, call.block_size), task_blocks);
+}
+
+// An entry with a bad number has none.
+core::Pool::BlockRange sound_blocks(const core::Pool& call, Crew& crew, std::int64_t entry) {
+  const core::EntryLengths lengths = call.batch.lengths_of(entry);
+  const std::int64_t keys = lengths.kv_length.value_or(call.capacity());
+  const std::int64_t most_tokens = std::min(call.batch.tokens, call.batch.q_lengths ? keys : call.batch.tokens);
+  if (!crew.holds(keys >= 0 && keys <= call.most_keys(), FOVEAL_FAULT_KV_LENGTH) ||
+      !crew.holds(lengths.q_length >= 0 && lengths.q_length <= most_tokens, FOVEAL_FAULT_Q_LENGTH))
+    return {};
+  const core::Pool::BlockRange blocks = call.completed_blocks(entry);
+  const bool fits = blocks.begin == blocks.end || has_position(call.rotary, (blocks.end - 1) * call.block_size);
+  return crew.holds(fits, FOVEAL_FAULT_ROTARY_POSITION) ? blocks : core::Pool::BlockRange{};
+}
+
+void pool_block(const Simd& simd, const core::Pool& call, const Norm& norm, std::int64_t entry,
+                std::int64_t block) {
+  FloatRow sums{};
+  FloatRow key;
+  const std::span mean = std::span(sums).first(format_of(call.k).channels);
+  const std::int64_t first = block * call.block_size;
+  for (std::int64_t position = first; position < first + call.block_size; ++position) {
+    load_row(simd, call.k, {entry, 0, position % call.capacity(), 0}, key.data());
+    simd.blend(mean, 1, key.data(), 1);
+  }
+  simd.scale(mean, 1 / static_cast<float>(call.block_size));
+  norm.apply(mean);
+  Turn(simd, call.rotary, first).apply(mean);
+  store_row(simd, mean.data(), call.out, {entry, 0, block, 0});
+}
+
+void pool(const core::Pool& call, Crew& crew) {
+  const std::int64_t runs = runs_of(call);
+  const auto elements = static_cast<double>(call.batch.size * call.batch.tokens * call.k.shape.back());
+  crew.for_each(call.batch.size * runs, element_cost * elements, [&](std::int64_t task, Workspace& /*own*/) {
+    const std::int64_t entry = task / runs;
+    const auto [begin, end] = sound_blocks(call, crew, entry);
+    const std::int64_t first = begin + task % runs * task_blocks;
+    const Norm norm(crew.simd(), call.norm);
+    for (std::int64_t block = first; block < std::min(first + task_blocks, end); ++block)
+      pool_block(crew.simd(), call, norm, entry, block);
+  });
+}
+
+}  // namespace
+
+core::Explanation explain(const core::Pool& call) {
+  return {{pass_of("pool", "a run of blocks for each task", call.batch.size * runs_of(call))}};
+}
+
+std::unique_ptr<Step> make_step(const core::Pool& call, const Resources& /*resources*/) {
+  return std::make_unique<PlainStep<core::Pool, pool>>(call);
+}
+
+}  // namespace foveal::cpu

@@ -1,0 +1,85 @@
+#include "cpu/row_tiles.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "cpu/rows.hpp"
+
+namespace foveal::cpu {
+
+using core::divide_up;
+
+KeyRange visible_keys(const core::Attend& call, const Entry& entry, std::int64_t position) {
+  const std::int64_t end =
+      call.causal ? std::clamp<std::int64_t>(position + 1, 0, entry.kv_length) : entry.kv_length;
+  return {call.window != 0 ? std::clamp<std::int64_t>(position + 1 - call.window, 0, end) : 0, end};
+}
+
+TileShape::TileShape(const core::Attend& call) : head_step(call.blocks ? call.blocks.layouts() : 1) {
+  const std::int64_t rows = to_signed(
+      call.tuning.kernel == FOVEAL_KERNEL_DECODE_TILED ? most_direct_rows : most_tile_rows);
+  const std::int64_t sharing_heads = divide_up(call.group_size(), head_step);
+  heads = std::clamp<std::int64_t>(sharing_heads, 1, rows);
+  head_tiles = std::min(head_step, call.group_size()) * divide_up(sharing_heads, heads);
+  tokens = call.indices ? 1 : rows / heads;
+  if (call.blocks) tokens = std::min(to_signed(std::bit_floor(to_size(tokens))), call.blocks.size);
+}
+
+RowTiles::RowTiles(const core::Attend& call)
+    : call_(call),
+      shape_(call),
+      packed_spans_(call.batch.is_packed() ? to_size(call.batch.size) : 0),
+      entries_(to_size(call.batch.size)) {}
+
+std::int64_t RowTiles::lead_of(const Entry& entry) const {
+  return call_.blocks ? entry.query_offset & (shape_.tokens - 1) : 0;
+}
+
+void RowTiles::read_lengths(Crew& crew) {
+  const core::Batch& batch = call_.batch;
+  if (batch.is_packed()) read_packed_spans(crew, batch, call_.most_entry_queries(), packed_spans_);
+  count_ = queries_ = 0;
+  for (std::int64_t index = 0; index < batch.size; ++index) {
+    Entry& entry = entries_[to_size(index)];
+    entry = {.index = index, .first_tile = count_, .queries_before = queries_};
+    entry.queries = batch.is_packed()
+                        ? packed_spans_[to_size(index)]
+                        : TokenSpan{0, clamped_number(crew, batch.q_lengths, index,
+                                                      {0, batch.tokens, batch.tokens},
+                                                      FOVEAL_FAULT_Q_LENGTH)};
+    entry.kv_length = clamped_number(crew, batch.kv_lengths, index,
+                                     {0, call_.kv_length, call_.kv_length}, FOVEAL_FAULT_KV_LENGTH);
+    const std::int64_t offset = call_.query_offset.value_or(entry.kv_length - entry.queries.count);
+    entry.query_offset =
+        clamped_number(crew, call_.query_offsets, index,
+                       {-core::max_length, core::max_length, offset}, FOVEAL_FAULT_QUERY_OFFSET);
+    if (entry.queries.count != 0)
+      entry.token_tiles = divide_up(lead_of(entry) + entry.queries.count, shape_.tokens);
+    count_ += call_.cache.heads() * entry.token_tiles * shape_.head_tiles;
+    queries_ += entry.queries.count;
+  }
+}
+
+RowTile RowTiles::at(std::int64_t number) const {
+  const Entry& entry = *std::prev(std::ranges::upper_bound(entries_, number, {}, &Entry::first_tile));
+  const std::int64_t head_tile = (number - entry.first_tile) % shape_.head_tiles;
+  const std::int64_t token_tile = (number - entry.first_tile) / shape_.head_tiles;
+  const std::int64_t kv_head = token_tile / entry.token_tiles;
+  const std::int64_t from_last = token_tile % entry.token_tiles;
+
+  const std::int64_t group = call_.group_size();
+  const std::int64_t step = shape_.head_step;
+  const std::int64_t layouts = std::min(step, group);
+  const std::int64_t in_group = head_tile % layouts + head_tile / layouts * shape_.heads * step;
+  const std::int64_t end = (entry.token_tiles - from_last) * shape_.tokens - lead_of(entry);
+  const std::int64_t first_token = std::max<std::int64_t>(end - shape_.tokens, 0);
+  return {.entry = &entry,
+          .kv_head = kv_head,
+          .first_head = kv_head * group + in_group,
+          .head_step = step,
+          .heads = std::min(divide_up(group - in_group, step), shape_.heads),
+          .first_token = first_token,
+          .tokens = std::min(end, entry.queries.count) - first_token};
+}
+
+}  // namespace foveal::cpu
