@@ -7,21 +7,31 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from bench.catalog import PEERS, TORCH_PEERS, reason_to_skip
+from bench.catalog import CPU_PEERS, PEERS, TORCH_PEERS, reason_to_skip
+from bench.cpu import CpuBenchmark, chosen_workloads, format_cpu_report, usable_processors
 from bench.isolation import run_peer
 from bench.layer import add_torch_select, format_layer
-from bench.report import FovealError, Report, run_foveal, speedup, write_atomically
+from bench.report import FovealError, Report, describe_device, run_foveal, speedup, write_atomically
 from bench.table import format_report
 from bench.workload import Workload
+
+ALL_PEERS = PEERS + CPU_PEERS
 
 
 def parse_peers(text: str) -> list[str]:
     names = [] if text == "none" else text.split(",")
     for name in names:
-        if name not in PEERS:
-            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(PEERS)}")
-    return [peer for peer in PEERS if peer in names]
+        if name not in ALL_PEERS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(ALL_PEERS)}")
+    return [peer for peer in ALL_PEERS if peer in names]
+
+
+def parse_threads(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
 
 
 def parse_program(name: str) -> str:
@@ -34,11 +44,12 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
     add("--foveal", type=Path, default="build/foveal", help="the command line (%(default)s)")
-    add("--device", help="Foveal's device, such as vulkan:0")
+    add("--device", help="Foveal's device, such as vulkan:0 or cpu")
+    add("--cpu-threads", type=parse_threads, help="for all libraries; one a processor by default")
     add("--workload", action="append", default=[], help="run only this one; may be repeated")
     add("--qwen-layer", action="store_true", help="time that instead, step by step")
     add("--small", action="store_true", help="shrink the shapes, for software devices")
-    add("--peers", type=parse_peers, default=PEERS, help=f"some of {','.join(PEERS)}, or none")
+    add("--peers", type=parse_peers, help=f"some of {','.join(ALL_PEERS)}, or none")
     add(
         "--llama-dir",
         type=Path,
@@ -51,7 +62,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         default=sys.executable,
         help="a Python that has PyTorch with CUDA",
     )
-    add("--time-limit", type=float, default=120, help="seconds for each peer (%(default)s)")
+    add("--time-limit", type=float, default=300, help="seconds for each peer (%(default)s)")
     add("--output", type=Path, default="build/bench.json", help="the JSON report (%(default)s)")
     return parser.parse_args(arguments)
 
@@ -60,6 +71,8 @@ def foveal_arguments(options: argparse.Namespace) -> list[str]:
     arguments = ["--device", options.device] if options.device else []
     for name in options.workload:
         arguments += ["--workload", name]
+    if options.cpu_threads:
+        arguments += ["--cpu-threads", str(options.cpu_threads)]
     if options.small:
         arguments.append("--small")
     if options.qwen_layer:
@@ -90,31 +103,69 @@ def add_peer(report: Report, peer: str, options: argparse.Namespace) -> None:
         row["speedup"] = speedup(row)
 
 
+def peers_among(available: Sequence[str], options: argparse.Namespace) -> Sequence[str]:
+    peers: Sequence[str] = available if options.peers is None else options.peers
+    if foreign := [peer for peer in peers if peer not in available]:
+        raise FovealError(f"{foreign[0]} is no peer on this device; it has {', '.join(available)}")
+    return peers
+
+
+# The three below write the report after every step, so an interrupted run keeps what it measured.
+
+
+def bench_cpu(options: argparse.Namespace, device: dict[str, Any]) -> Report:
+    peers = peers_among(CPU_PEERS, options)
+    benchmark = CpuBenchmark(
+        device,
+        chosen_workloads(options.workload, options.small),
+        options.cpu_threads or usable_processors(),
+        options.small,
+        options.time_limit,
+    )
+    for report in benchmark.reports(peers):
+        write_atomically(report, options.output)
+    print(format_cpu_report(report, peers))
+    return report
+
+
+def bench_gpu(options: argparse.Namespace) -> Report:
+    peers = peers_among(PEERS, options)
+    report = run_foveal(options.foveal, foveal_arguments(options))
+    # Foveal also shrinks the shapes unasked, on a software driver.
+    options.small = report.get("small", options.small)
+    write_atomically(report, options.output)
+    for peer in peers:
+        start = time.monotonic()
+        add_peer(report, peer, options)
+        write_atomically(report, options.output)
+        print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
+    print(format_report(report, peers, show_bars=not options.small))
+    return report
+
+
+def bench_layer(options: argparse.Namespace, is_cpu: bool) -> Report:
+    report = run_foveal(options.foveal, foveal_arguments(options))
+    write_atomically(report, options.output)
+    if options.peers != [] and not is_cpu:
+        add_torch_select(report, options.torch_python, options.time_limit)
+        write_atomically(report, options.output)
+    print(format_layer(report))
+    return report
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 if one of Foveal's checks failed, or 2 if Foveal gave no report."""
     options = parse_options(arguments)
     try:
-        report = run_foveal(options.foveal, foveal_arguments(options))
+        device = describe_device(options.foveal, options.device)
+        is_cpu = device["name"].startswith("cpu")
+        if options.qwen_layer:
+            report = bench_layer(options, is_cpu)
+        else:
+            report = bench_cpu(options, device) if is_cpu else bench_gpu(options)
     except FovealError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 2
-
-    # Foveal also shrinks the shapes unasked, on a software driver.
-    options.small = report.get("small", options.small)
-    # Written after every step, so that an interrupted run keeps what it measured.
-    write_atomically(report, options.output)
-    if options.qwen_layer:
-        if options.peers:
-            add_torch_select(report, options.torch_python, options.time_limit)
-            write_atomically(report, options.output)
-        print(format_layer(report))
-    else:
-        for peer in options.peers:
-            start = time.monotonic()
-            add_peer(report, peer, options)
-            write_atomically(report, options.output)
-            print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
-        print(format_report(report, options.peers, show_bars=not options.small))
     return 0 if all(row["passed"] for row in report["workloads"]) else 1
 
 

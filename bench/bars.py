@@ -1,4 +1,4 @@
-"""The targets: speed-ups over the faster of llama.cpp's matrix modes, set for an H100."""
+"""The targets, as speed-ups."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,10 @@ class Bars(NamedTuple):
     tuned: float
 
 
+# Over the fastest peer on a CPU, at equal threads.
+CPU_BARS = {"prefill-1k": 1.1, "decode-32k": 5, "sparse-4k": 2}
+
+# Over the faster of llama.cpp's matrix modes, set for an H100.
 BARS = {
     "prefill-1k": Bars(2, 3),
     "prefill-8k": Bars(1.3, 1.7),

@@ -9,6 +9,8 @@ LLAMA_PEERS = ("llama", "llama-no-coopmat2")
 # In running order: "efficient" fills the gaps that the two before it leave.
 TORCH_PEERS = ("flash", "cudnn", "efficient", "flex")
 PEERS = LLAMA_PEERS + TORCH_PEERS
+# On a CPU either library may be faster in f32 than in f16, so both are timed.
+CPU_PEERS = ("torch", "torch-f32", "onnxruntime", "onnxruntime-f32")
 
 # {"microseconds": ..., "error": ...} or {"skipped": reason}
 PeerResult = dict[str, Any]

@@ -13,11 +13,11 @@ Report = dict[str, Any]
 
 
 class FovealError(Exception):
-    """Foveal's command line gave no report."""
+    """There is no report of Foveal's to add the peers to."""
 
 
-def run_foveal(executable: Path, arguments: Sequence[str]) -> Report:
-    command = [str(executable), "bench", "--json", *arguments]
+def _ask(executable: Path, subcommand: str, arguments: Sequence[str], expected_key: str) -> Report:
+    command = [str(executable), subcommand, "--json", *arguments]
     try:
         process = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     except OSError as error:
@@ -27,9 +27,21 @@ def run_foveal(executable: Path, arguments: Sequence[str]) -> Report:
     except json.JSONDecodeError:
         report = None
     # A failed check is status 1, and still has a report.
-    if process.returncode not in (0, 1) or not (isinstance(report, dict) and "workloads" in report):
+    if process.returncode not in (0, 1) or not (
+        isinstance(report, dict) and expected_key in report
+    ):
         raise FovealError(f"{' '.join(command)} gave no report (status {process.returncode})")
+    return report
 
+
+def describe_device(executable: Path, name: str | None) -> dict[str, Any]:
+    """Without a name, the best one."""
+    arguments = ["--device", name] if name else []
+    return dict(_ask(executable, "devices", arguments, "devices")["devices"][0])
+
+
+def run_foveal(executable: Path, arguments: Sequence[str]) -> Report:
+    report = _ask(executable, "bench", arguments, "workloads")
     report["peers"] = {}
     for row in report["workloads"]:
         row.update(peers={}, speedup=None)

@@ -19,35 +19,42 @@ def format_report(report: Report, peers: Sequence[str], show_bars: bool) -> str:
         legend += " The bars are set for an H100."
     cells = [_cells(row, peers, show_bars) for row in report["workloads"]]
 
-    device = report["device"]
-    title = f"{device['name']}: {device['description']} ({device['driver']})"
-    return "\n".join([title, legend, "", *align([header, *cells]), "", *_notes(report, peers)])
+    table = align([header, *cells])
+    return "\n".join([title(report["device"]), legend, "", *table, "", *notes(report, peers)])
+
+
+def title(device: dict[str, Any]) -> str:
+    return f"{device['name']}: {device['description']} ({device['driver']})"
+
+
+def error_cell(row: dict[str, Any]) -> str:
+    return number(row["error"], ".1e") + ("" if row["passed"] else " FAILED")
 
 
 def _cells(row: dict[str, Any], peers: Sequence[str], show_bars: bool) -> list[str]:
     if Workload.from_row(row).is_decode:
-        rate = _number(row["gigabytes_per_second"], ",.1f", " GB/s")
+        rate = number(row["gigabytes_per_second"], ",.1f", " GB/s")
     else:
-        rate = _number(row["tflops"], ",.1f", " TFLOP/s")
+        rate = number(row["tflops"], ",.1f", " TFLOP/s")
     cells = [
         row["name"],
-        _number(row["microseconds"], ",.1f"),
-        _number(row["error"], ".1e") + ("" if row["passed"] else " FAILED"),
+        number(row["microseconds"], ",.1f"),
+        error_cell(row),
         rate,
-        *(_number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers),
-        _number(row["speedup"], ".2f", "x"),
+        *(number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers),
+        number(row["speedup"], ".2f", "x"),
     ]
     if show_bars:
         bars = BARS.get(row["name"])
-        cells += [_verdict(row, bar) for bar in bars] if bars else [ABSENT, ABSENT]
+        cells += [verdict(row, bar) for bar in bars] if bars else [ABSENT, ABSENT]
     return cells
 
 
-def _number(value: float | None, style: str, unit: str = "") -> str:
+def number(value: float | None, style: str, unit: str = "") -> str:
     return ABSENT if value is None else f"{value:{style}}{unit}"
 
 
-def _verdict(row: dict[str, Any], bar: float) -> str:
+def verdict(row: dict[str, Any], bar: float) -> str:
     if row["speedup"] is None:
         return f"{bar:g}"
     return f"{bar:g} {'met' if row['passed'] and row['speedup'] >= bar else 'missed'}"
@@ -60,7 +67,7 @@ def align(rows: list[list[str]]) -> list[str]:
     ]
 
 
-def _notes(report: Report, peers: Sequence[str]) -> list[str]:
+def notes(report: Report, peers: Sequence[str]) -> list[str]:
     """What each peer ran on and how accurately, and the reason for each of its gaps."""
     notes = []
     for peer in peers:

@@ -33,6 +33,9 @@ FULL = Method(
     sample_count=7,
     rotated_bytes=400 << 20,
 )
+CPU = Method(
+    warm_up_seconds=0.2, replay_seconds=0.1, max_calls=2048, sample_count=5, rotated_bytes=400 << 20
+)
 # For software devices, where a run shows that everything works and its times mean little.
 SMALL = Method(
     warm_up_seconds=0.02, replay_seconds=0.01, max_calls=8, sample_count=3, rotated_bytes=4 << 20

@@ -4,6 +4,7 @@ JOB is a JSON file. RESULTS gets a line of JSON as soon as each thing is known, 
 nothing that was finished: first {"description"} or {"skipped"}, then one result per workload.
 """
 
+import importlib
 import json
 import sys
 from pathlib import Path
@@ -20,7 +21,22 @@ from bench.workload import Workload
 WRONG_OUTPUT_ERROR = 0.1
 
 
+def open_cpu_peer(job: dict[str, Any]) -> Peer:
+    library, _, precision = job["peer"].partition("-")
+    try:
+        module = importlib.import_module(f"bench.peers.cpu_{library}")
+    except ImportError as error:
+        raise UnavailableError(f"cannot import {library}: {error}") from error
+    dtype = "float32" if precision else "float16"
+    peer: Peer = module.open_peer(
+        job["device"]["name"] if library == "foveal" else dtype, job["threads"]
+    )
+    return peer
+
+
 def open_peer(job: dict[str, Any]) -> Peer:
+    if "threads" in job:
+        return open_cpu_peer(job)
     if job["peer"] in LLAMA_PEERS:
         if job["llama_dir"] is None:
             raise UnavailableError("neither --llama-dir nor FOVEAL_LLAMA_DIR is set")
@@ -48,7 +64,7 @@ def measure(peer: Peer, workload: Workload, method: timing.Method) -> PeerResult
 
 def main(job_path: Path, results_path: Path) -> None:
     job = json.loads(job_path.read_text())
-    method = timing.SMALL if job["small"] else timing.FULL
+    method = timing.SMALL if job["small"] else timing.CPU if "threads" in job else timing.FULL
     with results_path.open("w") as results:
 
         def report(line: dict[str, Any]) -> None:

@@ -26,6 +26,16 @@ class LocalStrided:
             is_kept = is_kept | ((column + shift + 1) % self.stride == 0)
         return is_kept & (column <= row)
 
+    def compressed_rows(self, length: int) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """The row offsets and the columns, padded with -1."""
+        starts = np.arange(0, length, self.block_size)
+        masks = [self.lists(head, starts[:, None], starts) for head in range(self.layouts)]
+        row_offsets = np.pad(np.sum(masks, axis=2).cumsum(axis=1), ((0, 0), (1, 0)))
+        columns = np.full((self.layouts, row_offsets.max()), -1, np.int32)
+        for listed, mask in zip(columns, masks, strict=True):
+            listed[: mask.sum()] = mask.nonzero()[1]
+        return row_offsets.astype(np.int32), columns
+
 
 @dataclass(frozen=True)
 class Workload:

@@ -36,7 +36,7 @@ Json measure(const Device& device, std::int64_t q_length, std::int64_t kv_length
   return row;
 }
 
-void print_table(const Json& rows) {
+void print_layer_table(const Json& rows) {
   print("Times are in microseconds.\n{:>8}{:>8}", "queries", "keys");
   for (const auto& step : rows.front()["microseconds"].items()) print("{:>10}", step.key());
   for (const Json& row : rows) {
@@ -65,7 +65,7 @@ int run_layer_benchmark(const Common& common, const Device& device, bool is_smal
   if (common.json) {
     print_json({{"device", to_json(device.info())}, {"small", is_small}, {"workloads", rows}});
   } else {
-    print_table(rows);
+    print_layer_table(rows);
   }
   return has_passed ? 0 : 1;
 }

@@ -55,7 +55,8 @@ Names<Workload> workload_names() {
 void add_common(CLI::App& command, Common& common) {
   command.add_flag("--json", common.json, "Print the result as JSON");
   command.add_option("--device", common.device, "Such as vulkan:1 or cpu; the best one by default");
-  command.add_option("--cpu-threads", common.options.cpu_threads, "One for each processor by default");
+  command.add_option("--cpu-threads", common.options.cpu_threads,
+                     "One for each processor by default");
   command.add_flag("--validate", common.options.validate, "Run under the validation layer");
   CLI::App& lower = *command.add_option_group("Act as a smaller GPU");
   add_choice<foveal_feature>(

@@ -79,7 +79,8 @@ int run_demo(const char* path, const char* device_name) {
   std::printf("Device:  %s, %s%s\n", std::data(info.name), std::data(info.description),
               info.is_software ? " (a software driver, so the times say little)" : "");
   if (foveal::is_cpu(info))
-    std::printf("         %s%s\n", device_name == nullptr ? "No GPU was found, so this is " : "", std::data(info.driver));
+    std::printf("         %s%s\n", device_name == nullptr ? "No GPU was found, so this is " : "",
+                std::data(info.driver));
   std::printf("Sample:  %s tokens, %s query heads of %s\n", std::to_string(tokens).c_str(),
               std::to_string(expected.shape[1]).c_str(), std::to_string(expected.shape[3]).c_str());
 

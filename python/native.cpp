@@ -348,13 +348,15 @@ void bind_device(nb::module_& module) {
 
   const auto open = [](Device* device, const std::optional<std::string>& name, bool validate,
                        std::uint32_t disabled_features, std::uint32_t max_shared_bytes,
-                       std::uint32_t max_workgroup_threads, double slice_seconds, std::uint32_t cpu_threads) {
+                       std::uint32_t max_workgroup_threads, double slice_seconds,
+                       std::uint32_t cpu_threads) {
     new (device) Device({.name = name ? name->c_str() : nullptr,
                          .validate = validate,
                          .disabled_features = disabled_features,
                          .max_shared_bytes = max_shared_bytes,
                          .max_workgroup_threads = max_workgroup_threads,
-                         .slice_seconds = slice_seconds, .cpu_threads = cpu_threads});
+                         .slice_seconds = slice_seconds,
+                         .cpu_threads = cpu_threads});
   };
   const auto merge = [](const Device& device, const std::vector<Tensor>& outputs,
                         const std::vector<Tensor>& lses, const Tensor& out, const Tensor& lse) {

@@ -8,9 +8,11 @@ add_library(foveal_headers INTERFACE)
 target_include_directories(foveal_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(foveal_headers SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
 
+set(library_definitions FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSION}")
+
 add_library(foveal_portable OBJECT)
 foveal_sources(foveal_portable core plan runtime layers api)
-target_compile_definitions(foveal_portable PRIVATE FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(foveal_portable PRIVATE ${library_definitions})
 target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers)
 
 add_library(foveal_vulkan OBJECT)
@@ -21,13 +23,16 @@ foveal_embed_shaders(foveal_vulkan
   F16_MATRIX score_matrix)
 target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})
 target_link_libraries(foveal_vulkan PRIVATE foveal_headers Vulkan::Headers)
-target_precompile_headers(foveal_vulkan PRIVATE vulkan/api.hpp)
-set_source_files_properties(vulkan/vma.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 add_library(foveal_cpu OBJECT)
 foveal_sources(foveal_cpu cpu)
 target_link_libraries(foveal_cpu PRIVATE foveal_headers hwy::hwy)
-set_source_files_properties(cpu/simd.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${MSVC}>>:-O3>)
+if(NOT MSVC)
+  target_compile_options(foveal_cpu PRIVATE $<$<CONFIG:Release>:-O3>)
+endif()
+
+# These compile a library's own code, under macros that must reach nothing else.
+set_source_files_properties(core/text.cpp vulkan/vma.cpp cpu/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 set(library_parts foveal_portable foveal_vulkan foveal_cpu hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -45,3 +50,19 @@ endif()
 add_library(foveal_internal STATIC)
 foveal_sources(foveal_internal reference check)
 target_link_libraries(foveal_internal PUBLIC foveal_headers PRIVATE ${library_parts})
+
+# The CPU back end and the layers above it, under sanitizers. Linked ahead of foveal_internal, these
+# take the place of its objects. core stays out: the reference would take ten times as long.
+function(foveal_sanitized name sanitizers)
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL)
+  foveal_sources(${name} cpu runtime layers api)
+  target_compile_definitions(${name} PRIVATE ${library_definitions})
+  target_compile_options(${name} PRIVATE -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
+  target_link_options(${name} INTERFACE -fsanitize=${sanitizers})
+  target_link_libraries(${name} PRIVATE foveal_headers Vulkan::Headers hwy::hwy)
+endfunction()
+
+if(FOVEAL_BUILD_TESTS)
+  foveal_sanitized(foveal_address_sanitized address,undefined,float-cast-overflow)
+  foveal_sanitized(foveal_thread_sanitized thread)
+endif()

@@ -105,8 +105,8 @@ FOVEAL_API foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_
                                             void* destination, uint64_t size_bytes);
 /* For the CPU: a buffer that is the caller's own memory, which starts on a multiple of 16 bytes and
  * has to outlast the buffer's last use. */
-FOVEAL_API foveal_status foveal_adopt_memory(foveal_device* device, void* memory, uint64_t size_bytes,
-                                             foveal_buffer** buffer);
+FOVEAL_API foveal_status foveal_adopt_memory(foveal_device* device, void* memory,
+                                             uint64_t size_bytes, foveal_buffer** buffer);
 FOVEAL_API void foveal_release_buffer(foveal_buffer* buffer);
 
 typedef FOVEAL_ENUM(foveal_dtype) {
@@ -349,7 +349,8 @@ FOVEAL_API void foveal_release_block_layout(foveal_block_layout* layout);
 /* ---- One call ---- */
 
 /* Runs an operation and waits for it. Tensors may be in host memory or in buffers, in any mix.
- * The CPU works on host memory where it lies. After a failure, outputs in host memory are untouched. */
+ * The CPU works on host memory where it lies. After a failure, outputs in host memory are
+ * untouched. */
 FOVEAL_API foveal_status foveal_run(foveal_device* device, const foveal_operation* operation);
 
 /* Says, for a person, which kernels would run and why. The first line is a summary. The tensors

@@ -155,7 +155,9 @@ class BlockLayout {
   std::shared_ptr<foveal_block_layout> handle_;
 };
 
-inline bool is_cpu(const DeviceInfo& info) { return std::string_view(std::data(info.name)).starts_with("cpu"); }
+inline bool is_cpu(const DeviceInfo& info) {
+  return std::string_view(std::data(info.name)).starts_with("cpu");
+}
 
 class Buffer {
  public:
@@ -248,7 +250,8 @@ class Device {
     return Buffer(detail::own(foveal_release_buffer, foveal_create_buffer, handle(), size_bytes));
   }
   [[nodiscard]] Buffer adopt_memory(void* memory, std::uint64_t size_bytes) const {
-    return Buffer(detail::own(foveal_release_buffer, foveal_adopt_memory, handle(), memory, size_bytes));
+    return Buffer(
+        detail::own(foveal_release_buffer, foveal_adopt_memory, handle(), memory, size_bytes));
   }
   [[nodiscard]] Recording create_recording() const {
     return Recording(detail::own(foveal_release_recording, foveal_create_recording, handle()));

@@ -69,7 +69,9 @@ class Device:
             _scalars.integer("max_shared_bytes", max_shared_bytes, 0, _UINT32_MAX),
             _scalars.integer("max_workgroup_threads", max_workgroup_threads, 0, _UINT32_MAX),
             0 if slice_seconds is None else _scalars.positive("slice_seconds", slice_seconds),
-            0 if cpu_threads is None else _scalars.integer("cpu_threads", cpu_threads, 1, _UINT32_MAX),
+            0
+            if cpu_threads is None
+            else _scalars.integer("cpu_threads", cpu_threads, 1, _UINT32_MAX),
         )
         _processes_with_devices.add(os.getpid())
         self.info = _info_from(self._native.info())

@@ -2,11 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "check/trial.hpp"
 
 namespace foveal::check {
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr double minus_infinity = -infinity;
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 // Kinds of mistake that attention libraries have shipped, each with its known right answer.
 std::vector<Case> fault_cases();

@@ -1,6 +1,5 @@
 #include <cfloat>
 #include <cmath>
-#include <limits>
 
 #include "check/caches.hpp"
 #include "check/cases.hpp"
@@ -13,8 +12,6 @@ using core::channel_axis;
 using core::entry_axis;
 using core::head_axis;
 using core::token_axis;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 
 // New rows of `dtype` for an empty cache of these sizes.
 Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype,
@@ -35,13 +32,9 @@ RmsNorm random_norm(Trial& trial, std::int64_t head_dim, foveal_dtype dtype, flo
 // Ties either way, the edges of the subnormals, and the edges of the range.
 void hard_conversions(Trial& trial) {
   const std::vector<double> hard{
-      1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x1.002p-11,
-      1 + 0x1p-8,  1 + 0x3p-8,  0x1p-24,
-      0x1p-25,     0x1.002p-25, 0x3p-25,
-      0x1.ffep-15, 0x1p-14,     0x1p-133,
-      0x1p-149,    0,           65504,
-      65519,       65520,       1e9,
-      FLT_MAX,     infinity,    std::numeric_limits<double>::quiet_NaN()};
+      1 + 0x1p-11, 1 + 0x3p-11, 1 + 0x1.002p-11, 1 + 0x1p-8, 1 + 0x3p-8, 0x1p-24,  0x1p-25,
+      0x1.002p-25, 0x3p-25,     0x1.ffep-15,     0x1p-14,    0x1p-133,   0x1p-149, 0,
+      65504,       65519,       65520,           1e9,        FLT_MAX,    infinity, not_a_number};
   for (const foveal_dtype rows : {f32, f16, bf16}) {
     for (const foveal_dtype cached : {f32, f16, bf16}) {
       const Append append = random_append(
@@ -88,7 +81,7 @@ void rotary_at_a_far_position(Trial& trial) {
 }
 
 // One projection's output, [batch, tokens, heads of q, k and v, head size], with q turned in place.
-void packed_qkv(Trial& trial) {
+void append_packed_qkv(Trial& trial) {
   const Sizes sizes{.batch = 3, .kv_heads = 2, .kv_length = 40, .head_dim = 128};
   const Tensor qkv = trial.tensor(f32, {3, 10, 9, 128}, trial.normal(3), token_major);
   const Tensor q = slice(qkv, head_axis, 0, 6);
@@ -214,7 +207,7 @@ std::vector<Case> append_cases() {
       {"fault/rotary-at-a-far-position", rotary_at_a_far_position, false},
       {"append/hard-conversions", hard_conversions, false},
       {"append/hard-codes", hard_codes, false},
-      {"append/packed-qkv", packed_qkv, false},
+      {"append/packed-qkv", append_packed_qkv, false},
       {"append/rotary-forms", rotary_forms, false},
       {"append/kinds-and-layouts", kinds_and_layouts, false},
       {"append/keys-alone", keys_alone, false},

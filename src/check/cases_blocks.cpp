@@ -1,4 +1,3 @@
-#include <limits>
 
 #include "check/caches.hpp"
 #include "check/cases.hpp"
@@ -24,8 +23,7 @@ Attend ends_in_a_partial_block(Trial& trial, foveal_dtype dtype) {
   // An unlisted block is never read, so it may be as bad as a stale slot.
   for (const Tensor& cache : {attend.k, attend.v}) {
     for (const auto& [begin, end] : {std::pair(64, 128), {130, 192}}) {
-      trial.arena().fill(slice(cache, token_axis, begin, end),
-                         constant(std::numeric_limits<double>::quiet_NaN()));
+      trial.arena().fill(slice(cache, token_axis, begin, end), constant(not_a_number));
     }
   }
   return attend;

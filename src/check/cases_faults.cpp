@@ -1,6 +1,5 @@
 #include <array>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "check/cases.hpp"
@@ -13,9 +12,6 @@ using core::channel_axis;
 using core::entry_axis;
 using core::head_axis;
 using core::token_axis;
-
-constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 void hidden_tiles(Trial& trial) {
   Attend windowed = trial.mean_attend({.kv_length = 512}, counting(token_axis));

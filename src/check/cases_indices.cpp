@@ -1,4 +1,3 @@
-#include <limits>
 
 #include "check/caches.hpp"
 #include "check/cases.hpp"
@@ -15,8 +14,7 @@ using core::token_axis;
 Attend two_listed_keys(Trial& trial) {
   const auto only_listed = [](const Index& index) {
     const std::int64_t key = index[token_axis];
-    return key == 2 || key == 4 ? static_cast<double>(key)
-                                : std::numeric_limits<double>::quiet_NaN();
+    return key == 2 || key == 4 ? static_cast<double>(key) : not_a_number;
   };
   Attend attend = trial.mean_attend({.kv_length = 6}, only_listed);
   trial.arena().fill(attend.k, only_listed);
@@ -97,7 +95,7 @@ void deepseek_heads(Trial& trial) {
 }
 
 // A step has the same bits alone as beside a chunk, and with a longer padding.
-void packed_and_invariant(Trial& trial) {
+void packed_and_invariant_lists(Trial& trial) {
   const Attend padded =
       trial.random_attend({.batch = 2, .q_heads = 2, .q_length = 9, .kv_length = 900});
   const Attend crowd{.q = packed(padded.q),
@@ -127,7 +125,7 @@ std::vector<Case> index_cases() {
       {"indices/with-options", lists_with_options},
       {"indices/qwen-heads", qwen_heads},
       {"indices/deepseek-heads", deepseek_heads},
-      {"indices/packed-and-invariant", packed_and_invariant},
+      {"indices/packed-and-invariant", packed_and_invariant_lists},
   };
 }
 

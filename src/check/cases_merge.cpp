@@ -1,4 +1,3 @@
-#include <limits>
 
 #include "check/cases.hpp"
 #include "core/limits.hpp"
@@ -41,8 +40,7 @@ void equals_the_whole(Trial& trial) {
 }
 
 void ignores_empty_parts(Trial& trial) {
-  constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
-  constexpr double junk = std::numeric_limits<double>::quiet_NaN();
+  constexpr double junk = not_a_number;
   const Shape shape{1, 1, 3, 8};
   const Parts parts{
       {trial.tensor(f16, shape, listed(core::token_axis, {junk, junk, 1})),

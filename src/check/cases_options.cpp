@@ -7,8 +7,6 @@
 namespace foveal::check {
 namespace {
 
-constexpr double minus_infinity = -std::numeric_limits<double>::infinity();
-
 // Several tiles of rows and of keys for every kernel, and a partial one of each.
 constexpr Sizes usual{.batch = 2, .q_heads = 4, .kv_heads = 2, .q_length = 70, .kv_length = 150};
 Shape usual_rows() { return {usual.batch, usual.q_heads, usual.q_length, usual.head_dim}; }
@@ -103,7 +101,7 @@ void sinks_gate_and_lengths(Trial& trial) {
   // A padded query and its gate may hold anything.
   for (const Tensor& tensor : {attend.q, attend.gate}) {
     trial.arena().fill(slice(slice(tensor, core::entry_axis, 1, 2), core::token_axis, 33, 70),
-                       constant(std::numeric_limits<double>::quiet_NaN()));
+                       constant(not_a_number));
   }
   attend.out = trial.arena().place(f32, usual_rows());
   for (const std::uint32_t key_splits : {1U, 3U}) {

@@ -1,4 +1,3 @@
-#include <limits>
 
 #include "check/caches.hpp"
 #include "check/cases.hpp"
@@ -58,7 +57,7 @@ void add_any_score_terms(Trial& trial, const Sizes& sizes, Attend& attend) {
   Shape shape{sizes.batch, sizes.q_heads, sizes.q_length, sizes.kv_length};
   for (std::int64_t& size : shape) size = random.one_in(3) ? 1 : size;
   const foveal_dtype dtype = random.pick({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_BOOL, f32, f16, bf16});
-  const double hidden = dtype == FOVEAL_DTYPE_BOOL ? 0 : -std::numeric_limits<double>::infinity();
+  const double hidden = dtype == FOVEAL_DTYPE_BOOL ? 0 : minus_infinity;
   attend.mask = trial.tensor(
       dtype, shape, [&](const Index&) { return random.one_in(4) ? hidden : random.normal(); },
       any_layout(random));

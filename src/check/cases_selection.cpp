@@ -1,5 +1,4 @@
 #include <cmath>
-#include <limits>
 
 #include "check/caches.hpp"
 #include "check/cases.hpp"
@@ -9,7 +8,6 @@ namespace foveal::check {
 namespace {
 
 constexpr foveal_dtype i32 = FOVEAL_DTYPE_I32;
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 void top_k_ties(Trial& trial) {
   TopK top_k{.scores = trial.tensor(f32, {1, 9000}, [](const Index& at) { return at[1] >= 8950; }),

@@ -16,8 +16,9 @@ std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed
   return cases;
 }
 
-Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_kernel kernel) {
-  Trial trial(device, arena, kernel);
+Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_kernel kernel,
+                 const Witness& witness) {
+  Trial trial(device, arena, kernel, witness);
   try {
     to_run.body(trial);
   } catch (const Error& error) {

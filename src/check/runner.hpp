@@ -19,6 +19,7 @@ struct Outcome {
 std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed);
 
 // A case is skipped only where the kernel is forced and cannot run, or the device is too small.
-Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_kernel kernel);
+Outcome run_case(const Case& to_run, const Device& device, Arena& arena, foveal_kernel kernel,
+                 const Witness& witness = {});
 
 }  // namespace foveal::check

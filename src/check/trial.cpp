@@ -26,8 +26,8 @@ Values listed(std::size_t axis, std::vector<double> values) {
   };
 }
 
-Trial::Trial(Device device, Arena& arena, foveal_kernel kernel)
-    : device_(std::move(device)), arena_(arena), kernel_(kernel) {
+Trial::Trial(Device device, Arena& arena, foveal_kernel kernel, Witness witness)
+    : device_(std::move(device)), arena_(arena), kernel_(kernel), witness_(std::move(witness)) {
   arena_.clear();
 }
 
@@ -76,11 +76,13 @@ Recording Trial::record_operation(const Operation& operation) {
   return recording;
 }
 
-Recording Trial::record(Attend attend) {
+Attend Trial::tuned(Attend attend) const {
   attend.tuning.kernel = kernel_;
   if (is_cpu(device_.info())) attend.tuning.tunables = nullptr;  // They shape a GPU's kernels.
-  return record_operation(attend);
+  return attend;
 }
+
+Recording Trial::record(Attend attend) { return record_operation(tuned(attend)); }
 
 void Trial::execute(Recording& recording, const foveal_operation* operation) {
   const core::Operation mirrored = arena_.mirrored(operation);
@@ -95,6 +97,7 @@ void Trial::execute(Recording& recording, const foveal_operation* operation) {
   arena_.upload();
   recording.run();
   arena_.download();
+  if (witness_) witness_(mirrored, expected);
 
   for (const core::Tensor* tensor : tensors) {
     if (!*tensor || tensor->access == core::Access::read) continue;
@@ -110,12 +113,14 @@ void Trial::execute(Recording& recording, const foveal_operation* operation) {
 }
 
 void Trial::expect_only_changes_in(const std::vector<std::byte>& expected) {
+  if (expected == arena_.bytes()) return;
   const auto changed = std::ranges::mismatch(expected, arena_.bytes()).in1;
-  expect(changed == expected.end(),
-         core::format("byte {}, outside the outputs, was changed", changed - expected.begin()));
+  throw Failure(
+      core::format("byte {}, outside the outputs, was changed", changed - expected.begin()));
 }
 
 void Trial::execute(Recording& recording, Attend attend) {
+  attend = tuned(attend);
   // A packed output may keep what it held, so it is not spoilt with the others.
   arena_.fill(attend.out, constant(std::numeric_limits<double>::quiet_NaN()));
   execute(recording, detail::header(attend));

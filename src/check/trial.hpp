@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -44,9 +45,12 @@ struct Accuracy {
   double value_scale = 1;
 };
 
+// Is shown each operation that has run, in the arena's mirror, and what that held before.
+using Witness = std::function<void(const core::Operation& done, std::span<const std::byte> before)>;
+
 class Trial {
  public:
-  Trial(Device device, Arena& arena, foveal_kernel kernel);
+  Trial(Device device, Arena& arena, foveal_kernel kernel, Witness witness = {});
 
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] foveal_kernel kernel() const { return kernel_; }
@@ -86,6 +90,7 @@ class Trial {
   static void expect(bool holds, const std::string& what);
 
  private:
+  [[nodiscard]] Attend tuned(Attend attend) const;
   template <class Operation>
   Recording record_operation(const Operation& operation);
   void execute(Recording& recording, const foveal_operation* operation);
@@ -100,6 +105,7 @@ class Trial {
   Device device_;
   Arena& arena_;
   foveal_kernel kernel_;
+  Witness witness_;
   Random random_{0};
   std::vector<core::ByteRange> scratch_;
   double tolerance_ = 0;  // Of the last run.

@@ -75,7 +75,9 @@ class Device {
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   [[nodiscard]] virtual std::shared_ptr<Buffer> create_buffer(std::uint64_t size_bytes) = 0;
   // A buffer that is the host's own memory, or null if the device cannot work there.
-  [[nodiscard]] virtual std::shared_ptr<Buffer> borrow(std::span<std::byte> /*memory*/) { return nullptr; }
+  [[nodiscard]] virtual std::shared_ptr<Buffer> borrow(std::span<std::byte> /*memory*/) {
+    return nullptr;
+  }
   // One after another, and all or none unless the device is lost.
   virtual void copy(std::span<const Copy> copies) = 0;
   [[nodiscard]] virtual std::unique_ptr<Recording> create_recording() = 0;

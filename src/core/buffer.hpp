@@ -7,7 +7,8 @@
 
 namespace foveal::core {
 
-// Memory on a device. Its start is aligned to at least 16 bytes, unless it is borrowed for one call.
+// Memory on a device. Its start is aligned to at least 16 bytes, unless it is borrowed for one
+// call.
 class Buffer {
  public:
   virtual ~Buffer() = default;

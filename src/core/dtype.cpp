@@ -41,7 +41,7 @@ float widen_f16(std::uint32_t bits) {
   // Moved into a float's fields, only the exponent's bias is off; that covers subnormals too.
   const float value = magnitude >= 0x7c00U ? std::bit_cast<float>(magnitude << 13U | 0x7f800000U)
                                            : std::bit_cast<float>(magnitude << 13U) * 0x1p112F;
-  return (bits & 0x8000U) != 0 ? -value : value;
+  return std::bit_cast<float>(std::bit_cast<std::uint32_t>(value) | (bits & 0x8000U) << 16U);
 }
 
 // Drops the low bits of a number, to nearest even.
@@ -65,16 +65,7 @@ std::uint16_t narrow_to_bf16(float value) {
   return static_cast<std::uint16_t>(round_off(std::bit_cast<std::uint32_t>(value), 16));
 }
 
-}  // namespace
-
-bool is_known(foveal_dtype dtype) { return static_cast<std::size_t>(dtype) < facts.size(); }
-
-std::int64_t size_of(foveal_dtype dtype) {
-  return facts.at(static_cast<std::size_t>(dtype)).size_bytes;
-}
-const char* name_of(foveal_dtype dtype) { return facts.at(static_cast<std::size_t>(dtype)).name; }
-
-double load_element(const std::byte* address, foveal_dtype dtype) {
+inline double loaded(const std::byte* address, foveal_dtype dtype) {
   switch (dtype) {
     case FOVEAL_DTYPE_F32: return load<float>(address);
     case FOVEAL_DTYPE_F16: return widen_f16(load<std::uint16_t>(address));
@@ -89,6 +80,23 @@ double load_element(const std::byte* address, foveal_dtype dtype) {
     case FOVEAL_DTYPE_NONE: break;
   }
   return 0;
+}
+
+}  // namespace
+
+bool is_known(foveal_dtype dtype) { return static_cast<std::size_t>(dtype) < facts.size(); }
+
+std::int64_t size_of(foveal_dtype dtype) {
+  return facts.at(static_cast<std::size_t>(dtype)).size_bytes;
+}
+const char* name_of(foveal_dtype dtype) { return facts.at(static_cast<std::size_t>(dtype)).name; }
+
+double load_element(const std::byte* address, foveal_dtype dtype) { return loaded(address, dtype); }
+
+void load_elements(const std::byte* first, std::int64_t step_bytes, foveal_dtype dtype,
+                   std::span<double> values) {
+  std::int64_t index = 0;
+  for (double& value : values) value = loaded(first + index++ * step_bytes, dtype);
 }
 
 void store_element(std::byte* address, foveal_dtype dtype, double value) {

@@ -74,7 +74,8 @@ class TokenWriter {
 
     // Without positions of its own, an entry fits the tables as a whole or not at all.
     const core::Tensor& positions = call_.rotary.positions;
-    const std::int64_t turned_to = positions ? number_at(positions, {token.entry, 0, token.index, 0}) : position;
+    const std::int64_t turned_to =
+        positions ? number_at(positions, {token.entry, 0, token.index, 0}) : position;
     const bool fits = has_position(call_.rotary, turned_to) &&
                       has_position(call_.rotary, positions ? turned_to : keys - 1);
     if (!crew_.holds(fits, FOVEAL_FAULT_ROTARY_POSITION)) return {};
@@ -126,7 +127,8 @@ class AppendStep final : public Step {
     crew.for_each(core::divide_up(tokens, task_tokens),
                   element_cost * static_cast<double>(tokens * token_elements),
                   [&](std::int64_t task, Workspace& /*own*/) {
-                    write_tokens(crew, task * task_tokens, std::min((task + 1) * task_tokens, tokens));
+                    write_tokens(crew, task * task_tokens,
+                                 std::min((task + 1) * task_tokens, tokens));
                   });
   }
 
@@ -152,7 +154,8 @@ class AppendStep final : public Step {
   [[nodiscard]] NewToken padded_token(std::int64_t number) const {
     const core::Batch& batch = call_.batch;
     const std::int64_t entry = number / batch.tokens;
-    return {entry, number % batch.tokens,
+    return {entry,
+            number % batch.tokens,
             {0, batch.q_lengths ? number_at(batch.q_lengths, {entry, 0, 0, 0}) : batch.tokens}};
   }
 
@@ -163,7 +166,8 @@ class AppendStep final : public Step {
 }  // namespace
 
 core::Explanation explain(const core::Append& call) {
-  return {{pass_of("append", "a run of tokens for each task", core::divide_up(tokens_of(call), task_tokens))}};
+  return {{pass_of("append", "a run of tokens for each task",
+                   core::divide_up(tokens_of(call), task_tokens))}};
 }
 
 std::unique_ptr<Step> make_step(const core::Append& call, const Resources& /*resources*/) {

@@ -40,11 +40,13 @@ class AttendStep final : public Step {
       crew.for_each(tiles_.count() * segments_, load.cost, [&](std::int64_t task, Workspace& own) {
         run_segment(crew, own, tiles_.at(task / segments_), task % segments_);
       });
-      crew.for_each(tiles_.count(), element_cost * bytes_of_parts(call_, tiles_.queries(), segments_) / 4,
-                    [&](std::int64_t task, Workspace& own) { join_parts(crew, own, tiles_.at(task)); });
+      crew.for_each(
+          tiles_.count(), element_cost * bytes_of_parts(call_, tiles_.queries(), segments_) / 4,
+          [&](std::int64_t task, Workspace& own) { join_parts(crew, own, tiles_.at(task)); });
     } else {
-      crew.for_each(tiles_.count(), load.cost,
-                    [&](std::int64_t task, Workspace& own) { run_tile(crew, own, tiles_.at(task)); });
+      crew.for_each(tiles_.count(), load.cost, [&](std::int64_t task, Workspace& own) {
+        run_tile(crew, own, tiles_.at(task));
+      });
     }
     if (!call_.batch.is_packed()) pad(crew);
   }
@@ -64,11 +66,13 @@ class AttendStep final : public Step {
     for (const Entry& entry : tiles_.entries()) {
       if (entry.queries.count == 0) continue;
       const std::int64_t walk = most_places(call_, entry.kv_length);
-      const auto tiles = static_cast<double>(entry.token_tiles * shape.head_tiles * call_.cache.heads());
+      const auto tiles =
+          static_cast<double>(entry.token_tiles * shape.head_tiles * call_.cache.heads());
       const auto rows = static_cast<double>(entry.queries.count * call_.q_heads());
       load.longest_walk = std::max(load.longest_walk, walk);
       load.places += tiles * static_cast<double>(walk);
-      load.cost += channels * (static_cast<double>(walk) * (rows + 4 * tiles) + element_cost * rows);
+      load.cost +=
+          channels * (static_cast<double>(walk) * (rows + 4 * tiles) + element_cost * rows);
     }
     return load;
   }
@@ -77,7 +81,8 @@ class AttendStep final : public Step {
     constexpr std::size_t tasks_per_thread = 16;
     const double even_share = load.places / static_cast<double>(tasks_per_thread * threads);
     return threads > 1 && segments_ > 1 && static_cast<double>(load.longest_walk) > even_share &&
-           bytes_of_parts(call_, tiles_.queries(), segments_) <= static_cast<double>(scratch_.size_bytes());
+           bytes_of_parts(call_, tiles_.queries(), segments_) <=
+               static_cast<double>(scratch_.size_bytes());
   }
 
   [[nodiscard]] Walk walk_of(Crew& crew, const Workspace& own, const RowTile& tile) {
@@ -116,7 +121,8 @@ class AttendStep final : public Step {
                                          std::int64_t segment) const {
     const std::int64_t query = entry.queries_before + index[core::token_axis] - entry.queries.first;
     const std::int64_t row = query * call_.q_heads() + index[core::head_axis];
-    return scratch_.subspan(to_size(row * segments_ + segment) * part_floats(call_), part_floats(call_));
+    return scratch_.subspan(to_size(row * segments_ + segment) * part_floats(call_),
+                            part_floats(call_));
   }
 
   void run_segment(Crew& crew, Workspace& own, const RowTile& tile, std::int64_t segment) {
@@ -150,10 +156,11 @@ class AttendStep final : public Step {
     const std::int64_t heads = call_.q_heads();
     const std::int64_t rows = (call_.batch.size * call_.batch.tokens - tiles_.queries()) * heads;
     if (rows == 0) return;
-    crew.for_each(call_.batch.size * heads, element_cost * static_cast<double>(rows * call_.value_dim()),
-                  [&](std::int64_t task, Workspace& /*own*/) {
-                    store_padding(crew.simd(), call_, tiles_.entries()[to_size(task / heads)], task % heads);
-                  });
+    crew.for_each(
+        call_.batch.size * heads, element_cost * static_cast<double>(rows * call_.value_dim()),
+        [&](std::int64_t task, Workspace& /*own*/) {
+          store_padding(crew.simd(), call_, tiles_.entries()[to_size(task / heads)], task % heads);
+        });
   }
 
   const core::Attend& call_;
@@ -169,19 +176,22 @@ core::Explanation explain(const core::Attend& call) {
   check_tuning(call.tuning);
   const TileShape shape(call);
   const std::int64_t entries = call.q.shape[core::entry_axis];
-  const std::int64_t tiles =
-      entries * call.cache.heads() * shape.head_tiles * core::divide_up(call.batch.tokens, shape.tokens);
+  const std::int64_t tiles = entries * call.cache.heads() * shape.head_tiles *
+                             core::divide_up(call.batch.tokens, shape.tokens);
   const std::size_t rows = to_size(shape.heads * std::min(shape.tokens, call.batch.tokens));
   // A later call may have a longer window.
-  const std::int64_t places = call.indices ? most_places(call, 0) : call.cache.capacity() + 2 * call.blocks.size;
+  const std::int64_t places =
+      call.indices ? most_places(call, 0) : call.cache.capacity() + 2 * call.blocks.size;
   const std::int64_t segments = Segments::most(call, places);
   const double scratch_bytes =
       segments > 1 ? bytes_of_parts(call, entries * call.batch.tokens, segments) : 0;
-  core::Explanation explanation{.scratch_bytes = static_cast<std::uint64_t>(std::min(scratch_bytes, most_scratch_bytes))};
+  core::Explanation explanation{
+      .scratch_bytes = static_cast<std::uint64_t>(std::min(scratch_bytes, most_scratch_bytes))};
   if (tiles == 0) return explanation;
-  explanation.steps = {family_for(rows, call.tuning) == Family::few_rows
-                           ? pass_of("decode_tiled", "few rows, which read the cache directly", tiles)
-                           : pass_of("prefill_tiled", "many rows, over keys widened to f32", tiles)};
+  explanation.steps = {
+      family_for(rows, call.tuning) == Family::few_rows
+          ? pass_of("decode_tiled", "few rows, which read the cache directly", tiles)
+          : pass_of("prefill_tiled", "many rows, over keys widened to f32", tiles)};
   explanation.steps.front().figures = {{"tile_rows", rows}, {"tile_keys", tile_keys}};
   return explanation;
 }

@@ -12,7 +12,8 @@ namespace {
 
 std::byte* start_of(const Crew& crew, const core::Buffer& buffer, const std::string& name) {
   const auto* own = dynamic_cast<const Buffer*>(&buffer);
-  core::require(own != nullptr && &own->crew() == &crew, "the buffer of {} belongs to another device", name);
+  core::require(own != nullptr && &own->crew() == &crew,
+                "the buffer of {} belongs to another device", name);
   return own->bytes().data();
 }
 
@@ -51,7 +52,8 @@ Binding::Binding(std::shared_ptr<Crew> crew, const core::Operation& call,
     std::byte* start = start_of(*crew_, *scratch.buffer, "scratch") + scratch.offset_bytes;
     resources.scratch = {reinterpret_cast<float*>(start), scratch_bytes / sizeof(float)};
   }
-  bound.step = std::visit([&](const auto& typed) { return make_step(typed, resources); }, bound.call);
+  bound.step =
+      std::visit([&](const auto& typed) { return make_step(typed, resources); }, bound.call);
 }
 
 std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& next) const {

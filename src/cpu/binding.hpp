@@ -16,7 +16,8 @@ class Binding final : public core::Binding {
 
   // No watchdog looks at the CPU.
   [[nodiscard]] std::uint32_t slice_count() const override { return 1; }
-  [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(const core::Binding& next) const override;
+  [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(
+      const core::Binding& next) const override;
 
   [[nodiscard]] const Crew& crew() const { return *crew_; }
   // The caller has reserved the crew.

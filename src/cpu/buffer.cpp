@@ -18,12 +18,12 @@ void Buffer::Free::operator()(std::byte* memory) const { ::operator delete(memor
 
 Buffer::Buffer(std::shared_ptr<Crew> crew, std::uint64_t size_bytes) : crew_(std::move(crew)) {
   // The system may promise more than it has, and end the process once that is used.
-  if (size_bytes <= memory_bytes())
-    owned_.reset(static_cast<std::byte*>(::operator new(size_bytes, alignment, std::nothrow)));
-  if (!owned_) {
-    core::fail(FOVEAL_ERROR_OUT_OF_MEMORY, "there is no room for a buffer of {} bytes; the machine has {}",
+  if (size_bytes > memory_bytes()) {
+    core::fail(FOVEAL_ERROR_OUT_OF_MEMORY, "a buffer of {} bytes is past the device's limit of {}",
                size_bytes, memory_bytes());
   }
+  owned_.reset(static_cast<std::byte*>(::operator new(size_bytes, alignment, std::nothrow)));
+  if (!owned_) core::fail(FOVEAL_ERROR_OUT_OF_MEMORY, "there is no room for {} bytes", size_bytes);
   bytes_ = {owned_.get(), size_bytes};
   advise_large_pages(bytes_);
 }

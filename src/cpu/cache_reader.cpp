@@ -44,7 +44,8 @@ void point_at(const Simd& simd, const core::Tensor& values, const core::Tensor& 
               std::int64_t head, std::span<const Slot> slots, StoredRows& rows) {
   rows.format = format_of(values);
   rows.count = slots.size();
-  const auto end = std::ranges::transform(slots, rows.addresses.begin(), HeadRows(values, head)).out;
+  const auto end =
+      std::ranges::transform(slots, rows.addresses.begin(), HeadRows(values, head)).out;
   std::fill(end, rows.addresses.end(), *std::prev(end));
   if (scales) gather_scales(simd, scales, head, slots, rows);
 }
@@ -60,7 +61,8 @@ SlotFinder::SlotFinder(const core::Cache& cache, std::int64_t entry)
       page_number_step_bytes_(cache.page_table.stride_bytes(core::token_axis)) {}
 
 std::optional<Slot> SlotFinder::find(std::int64_t position) const {
-  if (page_numbers_ == nullptr) return Slot{entry_, ring_slots_ != 0 ? position % ring_slots_ : position};
+  if (page_numbers_ == nullptr)
+    return Slot{entry_, ring_slots_ != 0 ? position % ring_slots_ : position};
   const std::int64_t place = position >> page_bits_;
   const std::int64_t page = read_at<std::int32_t>(page_numbers_ + place * page_number_step_bytes_);
   if (page < 0 || page >= pages_) return {};

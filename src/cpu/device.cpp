@@ -23,8 +23,8 @@ class Prepared final : public core::Prepared {
       : crew_(std::move(crew)), scratch_bytes_(scratch_bytes) {}
 
   [[nodiscard]] std::uint64_t scratch_bytes() const override { return scratch_bytes_; }
-  [[nodiscard]] std::shared_ptr<const core::Binding> bind(const core::Operation& call,
-                                                          const core::Scratch& scratch) const override {
+  [[nodiscard]] std::shared_ptr<const core::Binding> bind(
+      const core::Operation& call, const core::Scratch& scratch) const override {
     return std::make_shared<Binding>(crew_, call, scratch, scratch_bytes_);
   }
 
@@ -35,7 +35,8 @@ class Prepared final : public core::Prepared {
 
 class Device final : public core::Device {
  public:
-  Device(std::shared_ptr<Crew> crew, core::DeviceInfo info) : crew_(std::move(crew)), info_(std::move(info)) {}
+  Device(std::shared_ptr<Crew> crew, core::DeviceInfo info)
+      : crew_(std::move(crew)), info_(std::move(info)) {}
 
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
 
@@ -50,8 +51,9 @@ class Device final : public core::Device {
     for (const core::Copy& next : copies) {
       for (const auto& [source_offset, destination_offset, size] : next.regions) {
         if (size == 0) continue;
-        next.destination->write(destination_offset,
-                                dynamic_cast<const Buffer&>(*next.source).bytes().subspan(source_offset, size));
+        next.destination->write(
+            destination_offset,
+            dynamic_cast<const Buffer&>(*next.source).bytes().subspan(source_offset, size));
       }
     }
   }
@@ -63,7 +65,8 @@ class Device final : public core::Device {
                                                         core::Coverage /*coverage*/) override {
     return std::make_unique<Prepared>(crew_, explain_any(signature).scratch_bytes);
   }
-  [[nodiscard]] core::Explanation explain(const core::Operation& call, core::Detail /*detail*/) override {
+  [[nodiscard]] core::Explanation explain(const core::Operation& call,
+                                          core::Detail /*detail*/) override {
     return explain_any(call);
   }
 
@@ -74,31 +77,38 @@ class Device final : public core::Device {
 
 std::string name_of(const Simd& simd) {
   std::string name = core::format("cpu:{}", simd.name);
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  std::ranges::transform(name, name.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
   return name;
 }
 
 core::DeviceInfo describe(std::string name, const Simd& simd, std::size_t threads) {
   return {.name = std::move(name),
           .description = processor_name(),
-          .driver = core::format("Foveal's CPU back end, with {} on {} thread{}", simd.name, threads,
-                                 threads == 1 ? "" : "s"),
+          .driver = core::format("Foveal's CPU back end, with {} on {} thread{}", simd.name,
+                                 threads, threads == 1 ? "" : "s"),
           .memory_bytes = memory_bytes()};
 }
 
-std::size_t default_threads() { return std::min<std::size_t>(usable_processors(), core::max_cpu_threads); }
+std::size_t default_threads() {
+  return std::min<std::size_t>(usable_processors(), core::max_cpu_threads);
+}
 
 }  // namespace
 
 std::vector<std::string> device_names() {
   std::vector<std::string> names;
-  for (const Simd& simd : instruction_sets()) names.push_back(names.empty() ? "cpu" : name_of(simd));
+  for (const Simd& simd : instruction_sets())
+    names.push_back(names.empty() ? "cpu" : name_of(simd));
   return names;
 }
 
-core::DeviceInfo describe_best() { return describe("cpu", instruction_sets().front(), default_threads()); }
+core::DeviceInfo describe_best() {
+  return describe("cpu", instruction_sets().front(), default_threads());
+}
 
-std::shared_ptr<core::Device> open_device(const std::string& name, const foveal_device_options& options) {
+std::shared_ptr<core::Device> open_device(const std::string& name,
+                                          const foveal_device_options& options) {
   const std::vector<Simd> sets = instruction_sets();
   const auto simd = name == "cpu" ? sets.begin() : std::ranges::find(sets, name, name_of);
   if (simd == sets.end()) {

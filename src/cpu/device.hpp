@@ -14,6 +14,7 @@ std::vector<std::string> device_names();
 
 core::DeviceInfo describe_best();
 
-std::shared_ptr<core::Device> open_device(const std::string& name, const foveal_device_options& options);
+std::shared_ptr<core::Device> open_device(const std::string& name,
+                                          const foveal_device_options& options);
 
 }  // namespace foveal::cpu

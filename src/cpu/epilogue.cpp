@@ -27,7 +27,8 @@ void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
   store_row(simd, row.weighted_values.data(), call.out, index);
 }
 
-void store_padding(const Simd& simd, const core::Attend& call, const Entry& entry, std::int64_t head) {
+void store_padding(const Simd& simd, const core::Attend& call, const Entry& entry,
+                   std::int64_t head) {
   for (std::int64_t token = entry.queries.count; token < call.batch.tokens; ++token) {
     const core::Axes index{entry.index, head, token, 0};
     store_row(simd, zero_row.data(), call.out, index);

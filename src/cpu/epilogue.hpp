@@ -11,6 +11,7 @@ void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
                 std::int64_t position, const core::Axes& index, PartialRow row);
 
 // Zeros and -inf, for the queries past an entry's length.
-void store_padding(const Simd& simd, const core::Attend& call, const Entry& entry, std::int64_t head);
+void store_padding(const Simd& simd, const core::Attend& call, const Entry& entry,
+                   std::int64_t head);
 
 }  // namespace foveal::cpu

@@ -23,8 +23,9 @@ void read_packed_spans(Crew& crew, const core::Batch& batch, std::int64_t most_e
     const std::int64_t end = number_at(batch.q_starts, {entry + 1, 0, 0, 0});
     const bool is_sound =
         taken <= start && start <= end && end <= batch.tokens && end - start <= most_entry_tokens;
-    spans[to_size(entry)] =
-        crew.holds(is_sound, FOVEAL_FAULT_Q_START) ? TokenSpan{start, end - start} : TokenSpan{taken, 0};
+    spans[to_size(entry)] = crew.holds(is_sound, FOVEAL_FAULT_Q_START)
+                                ? TokenSpan{start, end - start}
+                                : TokenSpan{taken, 0};
     taken = spans[to_size(entry)].end();
   }
 }

@@ -32,15 +32,18 @@ void merge(const core::Merge& call, Crew& crew) {
   const auto elements = static_cast<double>(rows * channels * std::ssize(call.parts));
   crew.for_each(core::divide_up(rows, task_rows), element_cost * elements,
                 [&](std::int64_t task, Workspace& /*own*/) {
-                  for (std::int64_t row = task * task_rows; row < std::min((task + 1) * task_rows, rows); ++row)
-                    merge_row(crew.simd(), call, {row / tokens / heads, row / tokens % heads, row % tokens, 0});
+                  for (std::int64_t row = task * task_rows;
+                       row < std::min((task + 1) * task_rows, rows); ++row)
+                    merge_row(crew.simd(), call,
+                              {row / tokens / heads, row / tokens % heads, row % tokens, 0});
                 });
 }
 
 }  // namespace
 
 core::Explanation explain(const core::Merge& call) {
-  return {{pass_of("merge", "a run of rows for each task", core::divide_up(rows_of(call), task_rows))}};
+  return {
+      {pass_of("merge", "a run of rows for each task", core::divide_up(rows_of(call), task_rows))}};
 }
 
 std::unique_ptr<Step> make_step(const core::Merge& call, const Resources& /*resources*/) {

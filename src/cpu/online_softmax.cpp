@@ -63,14 +63,18 @@ void OnlineSoftmax::fetch(const Walk& walk, KeyRange& places, KeyTile& tile) con
 }
 
 void OnlineSoftmax::visit(const KeyTile& tile) {
-  const TokenSpan tokens = tokens_that_see(tile.list);
+  const bool is_interior = sees_all(0, tile.list) && sees_all(rows_.tokens - 1, tile.list);
+  const TokenSpan tokens = is_interior ? TokenSpan{0, rows_.tokens} : tokens_that_see(tile.list);
   const std::size_t first = to_size(tokens.first * rows_.heads);
   const std::size_t rows = to_size(tokens.count * rows_.heads);
   if (rows == 0) return;
   const Matrix scores = scores_.from_row(first);
 
   products_.multiply_keys(queries_.from_row(first), rows, tile.k, scores);
-  for (std::int64_t token = tokens.first; token < tokens.end(); ++token) modify_scores(tile.list, token);
+  if (!is_interior || call_.modifies_scores()) {
+    for (std::int64_t token = tokens.first; token < tokens.end(); ++token)
+      modify_scores(tile.list, token);
+  }
   crew_.simd().update_softmax(scores, rows, tile.list.count,
                               {&maxima_[first], &sums_[first], &keeps_[first]});
   products_.combine_values({scores, &keeps_[first], values_.from_row(first), rows}, tile.v);
@@ -80,7 +84,12 @@ KeyRange OnlineSoftmax::visible_to(std::int64_t token) const {
   return visible_keys(call_, *rows_.entry, rows_.position_of(token));
 }
 
-// Where there are several tokens, the keys rise.
+// These two rely on the keys rising where there are several tokens.
+bool OnlineSoftmax::sees_all(std::int64_t token, const KeyList& list) const {
+  const KeyRange visible = visible_to(token);
+  return visible.contains(list.keys.front()) && visible.contains(list.keys.back());
+}
+
 TokenSpan OnlineSoftmax::tokens_that_see(const KeyList& list) const {
   std::int64_t first = 0;
   std::int64_t end = rows_.tokens;
@@ -90,10 +99,8 @@ TokenSpan OnlineSoftmax::tokens_that_see(const KeyList& list) const {
 }
 
 void OnlineSoftmax::modify_scores(const KeyList& list, std::int64_t token) const {
+  if (!call_.modifies_scores() && sees_all(token, list)) return;
   const KeyRange visible = visible_to(token);
-  const bool sees_all = visible.contains(list.keys.front()) && visible.contains(list.keys.back());
-  if (sees_all && !call_.modifies_scores()) return;
-
   std::array<float, tile_keys> mask;
   ScoreTerms terms{
       .first_key = static_cast<std::int32_t>(visible.begin),

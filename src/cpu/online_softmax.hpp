@@ -29,6 +29,7 @@ class OnlineSoftmax {
   void fetch(const Walk& walk, KeyRange& places, KeyTile& tile) const;
   void visit(const KeyTile& tile);
   [[nodiscard]] KeyRange visible_to(std::int64_t token) const;
+  [[nodiscard]] bool sees_all(std::int64_t token, const KeyList& list) const;
   [[nodiscard]] TokenSpan tokens_that_see(const KeyList& list) const;
   void modify_scores(const KeyList& list, std::int64_t token) const;
   void load_mask(const core::Axes& row, const KeyList& list, float* values) const;

@@ -17,12 +17,14 @@ std::int64_t runs_of(const core::Pool& call) {
 core::Pool::BlockRange sound_blocks(const core::Pool& call, Crew& crew, std::int64_t entry) {
   const core::EntryLengths lengths = call.batch.lengths_of(entry);
   const std::int64_t keys = lengths.kv_length.value_or(call.capacity());
-  const std::int64_t most_tokens = std::min(call.batch.tokens, call.batch.q_lengths ? keys : call.batch.tokens);
+  const std::int64_t most_tokens =
+      std::min(call.batch.tokens, call.batch.q_lengths ? keys : call.batch.tokens);
   if (!crew.holds(keys >= 0 && keys <= call.most_keys(), FOVEAL_FAULT_KV_LENGTH) ||
       !crew.holds(lengths.q_length >= 0 && lengths.q_length <= most_tokens, FOVEAL_FAULT_Q_LENGTH))
     return {};
   const core::Pool::BlockRange blocks = call.completed_blocks(entry);
-  const bool fits = blocks.begin == blocks.end || has_position(call.rotary, (blocks.end - 1) * call.block_size);
+  const bool fits =
+      blocks.begin == blocks.end || has_position(call.rotary, (blocks.end - 1) * call.block_size);
   return crew.holds(fits, FOVEAL_FAULT_ROTARY_POSITION) ? blocks : core::Pool::BlockRange{};
 }
 
@@ -44,15 +46,17 @@ void pool_block(const Simd& simd, const core::Pool& call, const Norm& norm, std:
 
 void pool(const core::Pool& call, Crew& crew) {
   const std::int64_t runs = runs_of(call);
-  const auto elements = static_cast<double>(call.batch.size * call.batch.tokens * call.k.shape.back());
-  crew.for_each(call.batch.size * runs, element_cost * elements, [&](std::int64_t task, Workspace& /*own*/) {
-    const std::int64_t entry = task / runs;
-    const auto [begin, end] = sound_blocks(call, crew, entry);
-    const std::int64_t first = begin + task % runs * task_blocks;
-    const Norm norm(crew.simd(), call.norm);
-    for (std::int64_t block = first; block < std::min(first + task_blocks, end); ++block)
-      pool_block(crew.simd(), call, norm, entry, block);
-  });
+  const auto elements =
+      static_cast<double>(call.batch.size * call.batch.tokens * call.k.shape.back());
+  crew.for_each(
+      call.batch.size * runs, element_cost * elements, [&](std::int64_t task, Workspace& /*own*/) {
+        const std::int64_t entry = task / runs;
+        const auto [begin, end] = sound_blocks(call, crew, entry);
+        const std::int64_t first = begin + task % runs * task_blocks;
+        const Norm norm(crew.simd(), call.norm);
+        for (std::int64_t block = first; block < std::min(first + task_blocks, end); ++block)
+          pool_block(crew.simd(), call, norm, entry, block);
+      });
 }
 
 }  // namespace

@@ -30,7 +30,8 @@ Family family_for(std::size_t rows, const core::Tuning& tuning) {
 void check_tuning(const core::Tuning& tuning) {
   if (tuning.kernel != FOVEAL_KERNEL_AUTO && tuning.kernel != FOVEAL_KERNEL_PREFILL_TILED &&
       tuning.kernel != FOVEAL_KERNEL_DECODE_TILED)
-    core::fail(FOVEAL_ERROR_UNSUPPORTED, "a matrix kernel cannot run: the CPU has only the tiled ones");
+    core::fail(FOVEAL_ERROR_UNSUPPORTED,
+               "a matrix kernel cannot run: the CPU has only the tiled ones");
   if (!tuning.tunables.empty())
     core::fail(FOVEAL_ERROR_UNSUPPORTED, "tuning.tunables is given, but the CPU has none");
 }
@@ -53,7 +54,8 @@ void Products::multiply_keys(Matrix queries, std::size_t rows, const StoredRows&
   }
   const Matrix channels = workspace_.transposed.unpadded();
   simd_.transpose(readable, channels);
-  simd_.combine_staged({queries, nullptr, products, rows}, channels, keys.format.channels, keys.count);
+  simd_.combine_staged({queries, nullptr, products, rows}, channels, keys.format.channels,
+                       keys.count);
 }
 
 void Products::combine_values(const Combination& combination, const StoredRows& values) const {

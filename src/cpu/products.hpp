@@ -25,7 +25,8 @@ class Products {
       : simd_(simd), workspace_(workspace), family_(family) {}
 
   // products[r][j] = dot(queries[r], key j)
-  void multiply_keys(Matrix queries, std::size_t rows, const StoredRows& keys, Matrix products) const;
+  void multiply_keys(Matrix queries, std::size_t rows, const StoredRows& keys,
+                     Matrix products) const;
   void combine_values(const Combination& combination, const StoredRows& values) const;
 
  private:

@@ -13,7 +13,8 @@ void recount(const core::Recount& call, Crew& /*crew*/) {
       const bool is_valid = count.valid.least <= source && source <= count.valid.most;
       const std::int64_t derived = source + count.addend + index[core::token_axis] * count.step;
       write_at(count.out.host_address(index),
-               static_cast<std::int32_t>(is_valid ? std::clamp(derived, count.kept.least, count.kept.most) : -1));
+               static_cast<std::int32_t>(
+                   is_valid ? std::clamp(derived, count.kept.least, count.kept.most) : -1));
     });
   }
 }

@@ -15,7 +15,8 @@ KeyRange visible_keys(const core::Attend& call, const Entry& entry, std::int64_t
   return {call.window != 0 ? std::clamp<std::int64_t>(position + 1 - call.window, 0, end) : 0, end};
 }
 
-TileShape::TileShape(const core::Attend& call) : head_step(call.blocks ? call.blocks.layouts() : 1) {
+TileShape::TileShape(const core::Attend& call)
+    : head_step(call.blocks ? call.blocks.layouts() : 1) {
   const std::int64_t rows = to_signed(
       call.tuning.kernel == FOVEAL_KERNEL_DECODE_TILED ? most_direct_rows : most_tile_rows);
   const std::int64_t sharing_heads = divide_up(call.group_size(), head_step);
@@ -42,11 +43,11 @@ void RowTiles::read_lengths(Crew& crew) {
   for (std::int64_t index = 0; index < batch.size; ++index) {
     Entry& entry = entries_[to_size(index)];
     entry = {.index = index, .first_tile = count_, .queries_before = queries_};
-    entry.queries = batch.is_packed()
-                        ? packed_spans_[to_size(index)]
-                        : TokenSpan{0, clamped_number(crew, batch.q_lengths, index,
-                                                      {0, batch.tokens, batch.tokens},
-                                                      FOVEAL_FAULT_Q_LENGTH)};
+    entry.queries =
+        batch.is_packed()
+            ? packed_spans_[to_size(index)]
+            : TokenSpan{0, clamped_number(crew, batch.q_lengths, index,
+                                          {0, batch.tokens, batch.tokens}, FOVEAL_FAULT_Q_LENGTH)};
     entry.kv_length = clamped_number(crew, batch.kv_lengths, index,
                                      {0, call_.kv_length, call_.kv_length}, FOVEAL_FAULT_KV_LENGTH);
     const std::int64_t offset = call_.query_offset.value_or(entry.kv_length - entry.queries.count);
@@ -61,7 +62,8 @@ void RowTiles::read_lengths(Crew& crew) {
 }
 
 RowTile RowTiles::at(std::int64_t number) const {
-  const Entry& entry = *std::prev(std::ranges::upper_bound(entries_, number, {}, &Entry::first_tile));
+  const Entry& entry =
+      *std::prev(std::ranges::upper_bound(entries_, number, {}, &Entry::first_tile));
   const std::int64_t head_tile = (number - entry.first_tile) % shape_.head_tiles;
   const std::int64_t token_tile = (number - entry.first_tile) / shape_.head_tiles;
   const std::int64_t kv_head = token_tile / entry.token_tiles;

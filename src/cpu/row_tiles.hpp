@@ -45,7 +45,8 @@ struct RowTile {
   }
   // In the tensors. A packed one has no stride between entries.
   [[nodiscard]] core::Axes index_of(std::int64_t token, std::int64_t head) const {
-    return {entry->index, first_head + head * head_step, entry->queries.first + first_token + token, 0};
+    return {entry->index, first_head + head * head_step, entry->queries.first + first_token + token,
+            0};
   }
 
   // Calls `visit(row, token, index)`.

@@ -16,23 +16,26 @@ std::int64_t scored_heads(const core::Select& call) {
 }
 
 // Past the end of the blocks, the last one stands in.
-void point_at_blocks(const core::Tensor& keys, std::int64_t entry, KeyRange blocks, StoredRows& rows) {
+void point_at_blocks(const core::Tensor& keys, std::int64_t entry, KeyRange blocks,
+                     StoredRows& rows) {
   const std::byte* start = keys.host_address({entry, 0, 0, 0});
   const std::ptrdiff_t step_bytes = keys.stride_bytes(core::token_axis);
   rows.format = format_of(keys);
   rows.count = to_size(std::clamp<std::int64_t>(blocks.size(), 0, tile_keys));
   for (std::size_t row = 0; row < tile_keys; ++row)
-    rows.addresses[row] = start + std::min(blocks.begin + to_signed(row), blocks.end - 1) * step_bytes;
+    rows.addresses[row] =
+        start + std::min(blocks.begin + to_signed(row), blocks.end - 1) * step_bytes;
 }
 
 }  // namespace
 
 IndexQueries IndexQueries::read(const core::Select& call, Crew& crew, std::int64_t entry) {
   const core::Batch& batch = call.batch;
-  const std::int64_t keys = clamped_number(
-      crew, batch.kv_lengths, entry, {0, call.most_keys(), call.blocks * call.block_size}, FOVEAL_FAULT_KV_LENGTH);
-  const std::int64_t count =
-      clamped_number(crew, batch.q_lengths, entry, {0, batch.tokens, batch.tokens}, FOVEAL_FAULT_Q_LENGTH);
+  const std::int64_t keys =
+      clamped_number(crew, batch.kv_lengths, entry,
+                     {0, call.most_keys(), call.blocks * call.block_size}, FOVEAL_FAULT_KV_LENGTH);
+  const std::int64_t count = clamped_number(crew, batch.q_lengths, entry,
+                                            {0, batch.tokens, batch.tokens}, FOVEAL_FAULT_Q_LENGTH);
   return {entry, count, keys - count};
 }
 
@@ -40,7 +43,9 @@ std::int64_t IndexQueries::seen_tokens(std::int64_t token) const {
   return token < count ? std::max<std::int64_t>(first_position + token + 1, 0) : 0;
 }
 
-std::int64_t scored_tokens(const core::Select& call) { return to_signed(most_tile_rows) / scored_heads(call); }
+std::int64_t scored_tokens(const core::Select& call) {
+  return to_signed(most_tile_rows) / scored_heads(call);
+}
 
 Matrix score_run(const Simd& simd, Workspace& own, const core::Select& call,
                  const IndexQueries& queries, TokenSpan tokens, std::int64_t first_block) {
@@ -69,7 +74,8 @@ Matrix score_run(const Simd& simd, Workspace& own, const core::Select& call,
     });
     const Products multiplier(simd, own, family_for(tile.rows(), call.tuning));
     const std::int64_t step = to_signed(tile_keys);
-    for (std::int64_t block = first_block; block < std::min(first_block + run_blocks, seen_blocks); block += step) {
+    for (std::int64_t block = first_block; block < std::min(first_block + run_blocks, seen_blocks);
+         block += step) {
       point_at_blocks(call.index_k, queries.entry, {block, seen_blocks}, keys.front());
       point_at_blocks(call.index_k, queries.entry, {block + step, seen_blocks}, keys.back());
       keys.front().upcoming = &keys.back();

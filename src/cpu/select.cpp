@@ -23,11 +23,13 @@ struct Round {
 
 class SelectStep final : public Step {
  public:
-  SelectStep(const core::Select& call, std::span<float> scratch) : call_(call), scores_(call.scores) {
+  SelectStep(const core::Select& call, std::span<float> scratch)
+      : call_(call), scores_(call.scores) {
     const std::int64_t tokens = std::max<std::int64_t>(call.batch.tokens, 1);
     round_ = {{0, call.batch.size}, {0, tokens}};
     if (scores_) return;
-    const std::int64_t rows = std::max<std::int64_t>(most_round_scores / std::max<std::int64_t>(call.blocks, 1), 1);
+    const std::int64_t rows =
+        std::max<std::int64_t>(most_round_scores / std::max<std::int64_t>(call.blocks, 1), 1);
     round_ = {{0, std::max<std::int64_t>(rows / tokens, 1)}, {0, std::min(rows, tokens)}};
     scores_.host = reinterpret_cast<std::byte*>(scratch.data());
     scores_.dtype = FOVEAL_DTYPE_F32;
@@ -49,20 +51,23 @@ class SelectStep final : public Step {
 
  private:
   [[nodiscard]] double scores_in(const Round& round) const {
-    return static_cast<double>(round.entries.count * round.tokens.count) * static_cast<double>(call_.blocks);
+    return static_cast<double>(round.entries.count * round.tokens.count) *
+           static_cast<double>(call_.blocks);
   }
 
   void score(Crew& crew, const Round& round) const {
     const std::int64_t step = scored_tokens(call_);
     const std::int64_t tiles = divide_up(round.tokens.count, step);
     const std::int64_t runs = std::max<std::int64_t>(divide_up(call_.blocks, run_blocks), 1);
-    const double cost = scores_in(round) * static_cast<double>((call_.heads() + 4) * call_.head_dim());
+    const double cost =
+        scores_in(round) * static_cast<double>((call_.heads() + 4) * call_.head_dim());
     crew.for_each(round.entries.count * runs * tiles, cost, [&](std::int64_t task, Workspace& own) {
       const std::int64_t entry = task / tiles / runs;
       const std::int64_t first_block = task / tiles % runs * run_blocks;
       const std::int64_t first = task % tiles * step;
       const auto queries = IndexQueries::read(call_, crew, round.entries.first + entry);
-      const TokenSpan tokens{round.tokens.first + first, std::min(step, round.tokens.count - first)};
+      const TokenSpan tokens{round.tokens.first + first,
+                             std::min(step, round.tokens.count - first)};
       const Matrix run = score_run(crew.simd(), own, call_, queries, tokens, first_block);
       for (std::int64_t token = 0; token < tokens.count; ++token) {
         store_scores(crew.simd(), run[to_size(token)], {entry, 0, first + token, first_block},
@@ -72,7 +77,8 @@ class SelectStep final : public Step {
   }
 
   // Only the output of `score` needs the blocks that are not seen.
-  void store_scores(const Simd& simd, float* run, const core::Axes& index, std::int64_t seen_blocks) const {
+  void store_scores(const Simd& simd, float* run, const core::Axes& index,
+                    std::int64_t seen_blocks) const {
     const std::int64_t room = std::min(call_.blocks - index.back(), run_blocks);
     const std::int64_t seen = std::clamp<std::int64_t>(seen_blocks - index.back(), 0, room);
     RowFormat format = format_of(scores_);
@@ -84,7 +90,8 @@ class SelectStep final : public Step {
 
   void choose(Crew& crew, const Round& round) const {
     const std::int64_t rows = round.entries.count * round.tokens.count;
-    const double cost = 4 * element_cost * (scores_in(round) + static_cast<double>(rows * call_.indices.shape.back()));
+    const double cost = 4 * element_cost *
+                        (scores_in(round) + static_cast<double>(rows * call_.indices.shape.back()));
     crew.for_each(rows, cost, [&](std::int64_t task, Workspace& /*own*/) {
       const core::Axes in_round{task / round.tokens.count, 0, task % round.tokens.count, 0};
       const std::int64_t entry = round.entries.first + in_round[core::entry_axis];
@@ -107,12 +114,14 @@ core::Explanation explain(const core::Select& call) {
   core::Explanation explanation;
   if (call.index_q) {
     const std::int64_t tiles = call.batch.size * divide_up(call.batch.tokens, scored_tokens(call));
-    explanation.steps.push_back(pass_of("score_tiled", "a few tokens and a run of blocks for each task",
+    explanation.steps.push_back(pass_of("score_tiled",
+                                        "a few tokens and a run of blocks for each task",
                                         tiles * divide_up(call.blocks, run_blocks)));
   }
   if (call.indices) explanation.steps.push_back(pass_of("top_k", "a row for each task", rows));
   if (!call.scores) {
-    const std::int64_t scores = std::min(rows * call.blocks, std::max(most_round_scores, call.blocks));
+    const std::int64_t scores =
+        std::min(rows * call.blocks, std::max(most_round_scores, call.blocks));
     explanation.scratch_bytes = to_size(scores) * sizeof(float);
   }
   return explanation;

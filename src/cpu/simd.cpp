@@ -10,13 +10,13 @@
 
 // The loops use nothing that the other x86 targets add. Tiles are arrays of vectors, which the
 // vectors of SVE and RISC-V, having no size, cannot be.
-#define HWY_DISABLED_TARGETS                                                           \
+#define HWY_DISABLED_TARGETS                                                            \
   (HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | \
    HWY_NEON_BF16 | HWY_RVV)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd.cpp"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
-
+// These have to come after it.
 #include <hwy/cache_control.h>
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
@@ -25,14 +25,13 @@ HWY_BEFORE_NAMESPACE();
 namespace foveal::cpu::HWY_NAMESPACE {
 namespace {
 
+// clang-format off: each uses those before it.
 #include "cpu/simd/vectors.inl"
-
 #include "cpu/simd/formats.inl"
-
 #include "cpu/simd/products.inl"
 #include "cpu/simd/softmax.inl"
-
 #include "cpu/simd/rows.inl"
+// clang-format on
 
 Simd functions() {
   return {.name = hwy::TargetName(HWY_TARGET),
@@ -65,9 +64,10 @@ namespace foveal::cpu {
 std::vector<Simd> instruction_sets() {
   std::vector<Simd> sets;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
-#define FOVEAL_ADD_IF_TARGET(TARGET, NAMESPACE) \
-  if (target == (TARGET)) sets.push_back(NAMESPACE::functions());
-    HWY_VISIT_TARGETS(FOVEAL_ADD_IF_TARGET)
+    Simd& simd = sets.emplace_back();
+#define FOVEAL_TAKE_IF_TARGET(TARGET, NAMESPACE) \
+  if (target == (TARGET)) simd = NAMESPACE::functions();
+    HWY_VISIT_TARGETS(FOVEAL_TAKE_IF_TARGET)
   }
   return sets;
 }

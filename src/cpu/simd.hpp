@@ -68,7 +68,7 @@ struct ScoreTerms {
   float softcap;
   float slope;
   std::int32_t nearest_key;
-  const float* mask;  // For the tile's keys, or null.
+  const float* mask;   // For the tile's keys, or null.
   float hiding_value;  // A mask hides with this or less.
   bool adds_mask;
 };

@@ -34,7 +34,8 @@ class RankedRow {
       const std::size_t count = std::min(piece, size() - first);
       simd_.widen(start_ + to_signed(first) * format_.step_bytes,
                   {format_.dtype, count, format_.step_bytes}, scores.data());
-      const std::size_t found = simd_.find_ranked({scores.data(), count}, range, ranks.data(), places.data());
+      const std::size_t found =
+          simd_.find_ranked({scores.data(), count}, range, ranks.data(), places.data());
       for (std::size_t at = 0; at < found; ++at) visit(ranks[at], to_signed(first + places[at]));
     }
   }
@@ -56,7 +57,9 @@ Cut narrowed_by_histogram(const RankedRow& row, Cut cut) {
   const auto range_bits = static_cast<int>(std::bit_width(cut.range.most - cut.range.least));
   const int shift = std::max(range_bits - digit_bits, 0);
   std::array<std::uint32_t, 1U << digit_bits> counts{};
-  row.for_each(cut.range, [&](std::uint32_t rank, std::int64_t) { ++counts[(rank - cut.range.least) >> shift]; });
+  row.for_each(cut.range, [&](std::uint32_t rank, std::int64_t) {
+    ++counts[(rank - cut.range.least) >> shift];
+  });
   auto digit = static_cast<std::uint32_t>(counts.size() - 1);
   for (; digit > 0 && counts[digit] < cut.wanted; --digit) cut.wanted -= counts[digit];
   const std::uint32_t least = cut.range.least + (digit << shift);
@@ -80,7 +83,8 @@ Cut narrowed_by_sorting(const RankedRow& row, const Cut& cut) {
 Cut exact_cut(const RankedRow& row, std::size_t wanted) {
   Cut cut{{0, highest_rank}, row.size(), wanted};
   while (cut.range.least != cut.range.most)
-    cut = cut.candidates > most_sorted ? narrowed_by_histogram(row, cut) : narrowed_by_sorting(row, cut);
+    cut = cut.candidates > most_sorted ? narrowed_by_histogram(row, cut)
+                                       : narrowed_by_sorting(row, cut);
   return cut;
 }
 
@@ -99,7 +103,9 @@ class ListWriter {
   }
 
  private:
-  void push(std::int64_t number) { write_at(start_ + length_++ * step_bytes_, static_cast<std::int32_t>(number)); }
+  void push(std::int64_t number) {
+    write_at(start_ + length_++ * step_bytes_, static_cast<std::int32_t>(number));
+  }
 
   std::byte* start_;
   std::ptrdiff_t step_bytes_;

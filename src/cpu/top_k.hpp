@@ -1,4 +1,5 @@
-// The best blocks of one row of scores, as a list of their tokens. Exact, in memory of a fixed size.
+// The best blocks of one row of scores, as a list of their tokens. Exact, in memory of a fixed
+// size.
 #pragma once
 
 #include <cstddef>

@@ -16,7 +16,8 @@ constexpr std::int64_t least_places_for_many_rows = 2048;
 constexpr std::int64_t most_unforced_segments = 64;
 
 std::int64_t most_seen_keys(const core::Attend& call, std::int64_t kv_length) {
-  return call.window != 0 ? std::min(kv_length, call.window + to_signed(most_tile_rows)) : kv_length;
+  return call.window != 0 ? std::min(kv_length, call.window + to_signed(most_tile_rows))
+                          : kv_length;
 }
 
 void add_range(KeyList& list, KeyRange keys) {
@@ -40,10 +41,12 @@ std::int64_t most_places(const core::Attend& call, std::int64_t kv_length) {
 Segments::Segments(const core::Attend& call, std::size_t rows, std::int64_t places) {
   const std::int64_t least =
       rows <= most_direct_rows ? least_places_for_few_rows : least_places_for_many_rows;
-  const std::int64_t wanted = call.tuning.key_splits != 0
-                                  ? call.tuning.key_splits
-                                  : std::clamp<std::int64_t>(places / least, 1, most_unforced_segments);
-  places_each = core::round_up(divide_up(std::max<std::int64_t>(places, 1), wanted), to_signed(tile_keys));
+  const std::int64_t wanted =
+      call.tuning.key_splits != 0
+          ? call.tuning.key_splits
+          : std::clamp<std::int64_t>(places / least, 1, most_unforced_segments);
+  places_each =
+      core::round_up(divide_up(std::max<std::int64_t>(places, 1), wanted), to_signed(tile_keys));
   count = divide_up(places, places_each);
 }
 
@@ -52,7 +55,8 @@ std::int64_t Segments::most(const core::Attend& call, std::int64_t places) {
   return std::clamp<std::int64_t>(places / least_places_for_few_rows, 1, most_unforced_segments);
 }
 
-Walk::Walk(const core::Attend& call, const RowTile& tile, Crew& crew, std::span<std::int32_t> columns)
+Walk::Walk(const core::Attend& call, const RowTile& tile, Crew& crew,
+           std::span<std::int32_t> columns)
     : call_(call),
       crew_(crew),
       seen_{visible_keys(call, *tile.entry, tile.position_of(0)).begin,
@@ -81,8 +85,9 @@ void Walk::find_columns(const RowTile& tile, std::span<std::int32_t> room) {
   // Two offsets may look sound by themselves, so their neighbours count too.
   std::array<std::int64_t, 4> offsets{};
   for (std::size_t at = 0; at < offsets.size(); ++at) {
-    offsets[at] = number_at(blocks.row_offsets,
-                            {0, layout, 0, std::clamp<std::int64_t>(row - 1 + to_signed(at), 0, blocks.rows())});
+    offsets[at] = number_at(
+        blocks.row_offsets,
+        {0, layout, 0, std::clamp<std::int64_t>(row - 1 + to_signed(at), 0, blocks.rows())});
   }
   const bool is_sound = row < blocks.rows() && offsets.front() >= 0 &&
                         std::ranges::is_sorted(offsets) && offsets.back() <= blocks.most_listed();
@@ -99,7 +104,8 @@ void Walk::find_columns(const RowTile& tile, std::span<std::int32_t> room) {
   }
   std::size_t count = 0;
   for (std::int64_t column = seen.begin; column < seen.end; ++column) {
-    if (is_listed[to_size(column - seen.begin)] != 0) room[count++] = static_cast<std::int32_t>(column);
+    if (is_listed[to_size(column - seen.begin)] != 0)
+      room[count++] = static_cast<std::int32_t>(column);
   }
   columns_ = room.first(count);
 }
@@ -120,7 +126,8 @@ void Walk::list(KeyRange& places, KeyList& list) const {
       }
     } else if (call_.blocks) {
       const std::int64_t size = call_.blocks.size;
-      const std::int64_t first = columns_[to_size(places.begin / size)] * size + places.begin % size;
+      const std::int64_t first =
+          columns_[to_size(places.begin / size)] * size + places.begin % size;
       taken = std::min(taken, size - places.begin % size);
       add_range(list, {std::max(first, seen_.begin), std::min(first + taken, seen_.end)});
     } else {

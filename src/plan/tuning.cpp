@@ -26,7 +26,7 @@ constexpr foveal_dtype int8 = FOVEAL_DTYPE_I8;
 // grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
 // Decode takes twice the keys of an int8 cache, to keep as many bytes in flight.
 // clang-format off
-constexpr auto table = std::to_array<Row>({
+constexpr auto tuning_table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split
   {Shader::prefill_matrix,  nvidia, any,  64,  {8,    1,     8,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  128, {8,    1,     4,         0,          1,       256}},
@@ -87,7 +87,7 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 Tunables tunables_for(Shader shader, Vendor vendor, foveal_dtype cache, std::uint32_t widest_head,
                       std::string_view overrides) {
-  Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
+  Tunables tunables = std::ranges::find_if(tuning_table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
                                row.cache.value_or(cache) == cache && row.widest_head >= widest_head;
                       })->tunables;

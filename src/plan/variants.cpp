@@ -13,7 +13,7 @@
 namespace foveal::plan {
 namespace {
 
-constexpr auto table = std::to_array<Variant>({
+constexpr auto variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_PREFILL_MATRIX, "prefill_matrix", Role::many_rows, Shader::prefill_matrix,
      Needs::matrices_and_lanes, prefill_matrix_geometry,
      "many rows, on matrix units, with the scores in registers"},
@@ -101,11 +101,12 @@ bool shrink(Tunables& tunables, bool needs_fewer_threads) {
 
 }  // namespace
 
-std::span<const Variant> variants() { return table; }
+std::span<const Variant> variants() { return variant_table; }
 
 const char* name_of(foveal_kernel kernel) {
-  return kernel == FOVEAL_KERNEL_AUTO ? "auto"
-                                      : std::ranges::find(table, kernel, &Variant::kernel)->name;
+  return kernel == FOVEAL_KERNEL_AUTO
+             ? "auto"
+             : std::ranges::find(variant_table, kernel, &Variant::kernel)->name;
 }
 
 Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities) {

@@ -16,10 +16,12 @@ using core::Tensor;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
 
-std::vector<double> cached_row(const Tensor& rows, const Tensor& scales, Axes index) {
+std::vector<double> cached_row(const Tensor& rows, const Tensor& scales, const Axes& index) {
   std::vector<double> values = row_of(rows, index);
-  for (; scales && index.back() < std::ssize(values); ++index.back())
-    values[static_cast<std::size_t>(index.back())] = core::cached_value(rows, scales, index);
+  if (!scales) return values;
+  const std::vector<double> factors = row_of(scales, index);
+  for (std::size_t channel = 0; channel < values.size(); ++channel)
+    values[channel] *= factors[channel / core::scale_group_channels];
   return values;
 }
 
@@ -87,12 +89,8 @@ Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
 
 std::vector<double> row_of(const Tensor& tensor, const Axes& row) {
   std::vector<double> values(static_cast<std::size_t>(tensor.shape[core::channel_axis]));
-  const std::byte* address = tensor.host_address(row);
-  const std::int64_t step = tensor.stride_bytes(core::channel_axis);
-  for (std::size_t channel = 0; channel < values.size(); ++channel) {
-    values[channel] =
-        core::load_element(address + static_cast<std::int64_t>(channel) * step, tensor.dtype);
-  }
+  core::load_elements(tensor.host_address(row), tensor.stride_bytes(core::channel_axis),
+                      tensor.dtype, values);
   return values;
 }
 

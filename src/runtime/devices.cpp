@@ -33,8 +33,9 @@ std::vector<core::DeviceInfo> list_devices() {
 }
 
 std::shared_ptr<core::Device> open_device(const foveal_device_options& options) {
-  core::require(options.cpu_threads <= core::max_cpu_threads, "cpu_threads is {}, and the limit is {}",
-                options.cpu_threads, core::max_cpu_threads);
+  core::require(options.cpu_threads <= core::max_cpu_threads,
+                "cpu_threads is {}, and the limit is {}", options.cpu_threads,
+                core::max_cpu_threads);
   const std::string name = options.name != nullptr ? options.name : list_devices().front().name;
   const std::string back_end = name.substr(0, name.find(':'));
   if (back_end == "cpu") return cpu::open_device(name, options);

@@ -102,7 +102,9 @@ std::vector<Staged> move_to_device(core::Device& device, Call& call, bool may_fa
   std::vector<std::pair<Tensor*, bool>> needs_copy;
   for (Tensor* tensor : tensors) {
     if (tensor->host == nullptr || tensor->is_empty()) continue;
-    needs_copy.emplace_back(tensor, tensor->access == core::Access::read ? is_overwritten(*tensor, tensors) : may_fault);
+    needs_copy.emplace_back(tensor, tensor->access == core::Access::read
+                                        ? is_overwritten(*tensor, tensors)
+                                        : may_fault);
   }
   std::vector<Staged> staged;
   for (const auto& [tensor, is_copied] : needs_copy) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <foveal/foveal.hpp>
 #include <functional>
 #include <string>
@@ -10,9 +11,15 @@
 
 namespace foveal::tests {
 
+// The tests that suit any back end are run once for each.
+inline Device open_device() {
+  const char* name = std::getenv("FOVEAL_TEST_DEVICE");
+  return Device({.name = name != nullptr ? name : "vulkan", .validate = true});
+}
+
 inline const Device& device() {
   // Never destroyed: at exit the validation layer's own statics would be gone first.
-  static const Device* const shared = new Device({.validate = true});
+  static const Device* const shared = new Device(open_device());
   return *shared;
 }
 

@@ -9,14 +9,15 @@ namespace {
 using check::f16;
 using check::slice;
 
-constexpr std::int64_t heads = 4;
-constexpr std::int64_t head_dim = 64;
-constexpr std::int64_t capacity = 100;
+constexpr std::int64_t node_heads = 4;
+constexpr std::int64_t node_head_dim = 64;
+constexpr std::int64_t node_capacity = 100;
 constexpr std::int64_t longest_prompt = 63;
 
 Tensor with_heads(Tensor hidden) {
-  const std::array shape{hidden.shape[0], hidden.shape[2] / head_dim, hidden.shape[1], head_dim};
-  const std::array strides{hidden.strides[0], head_dim, hidden.strides[1], std::int64_t{1}};
+  const std::array shape{hidden.shape[0], hidden.shape[2] / node_head_dim, hidden.shape[1],
+                         node_head_dim};
+  const std::array strides{hidden.strides[0], node_head_dim, hidden.strides[1], std::int64_t{1}};
   std::ranges::copy(shape, std::begin(hidden.shape));
   std::ranges::copy(strides, std::begin(hidden.strides));
   hidden.rank = 4;
@@ -26,19 +27,19 @@ Tensor with_heads(Tensor hidden) {
 class Onnx : public testing::Test {
  protected:
   onnx::SparseAttention prompt() {
-    const Blocks blocks = check::random_blocks(trial_, 2, capacity, 64, 1);
-    return {
-        .query = trial_.tensor(f16, {1, longest_prompt, (heads + 2) * head_dim}, trial_.normal()),
-        .past_key = arena_.place(f16, {1, 1, capacity, head_dim}),
-        .past_value = arena_.place(f16, {1, 1, capacity, head_dim}),
-        .block_row_indices = blocks.row_offsets,
-        .block_col_indices = blocks.columns,
-        .total_sequence_length = longest_prompt,
-        .key_total_sequence_lengths = trial_.integers({0}),
-        .output = arena_.place(f16, {1, longest_prompt, heads * head_dim}),
-        .num_heads = heads,
-        .kv_num_heads = 1,
-        .sparse_block_size = 64};
+    const Blocks blocks = check::random_blocks(trial_, 2, node_capacity, 64, 1);
+    return {.query = trial_.tensor(f16, {1, longest_prompt, (node_heads + 2) * node_head_dim},
+                                   trial_.normal()),
+            .past_key = arena_.place(f16, {1, 1, node_capacity, node_head_dim}),
+            .past_value = arena_.place(f16, {1, 1, node_capacity, node_head_dim}),
+            .block_row_indices = blocks.row_offsets,
+            .block_col_indices = blocks.columns,
+            .total_sequence_length = longest_prompt,
+            .key_total_sequence_lengths = trial_.integers({0}),
+            .output = arena_.place(f16, {1, longest_prompt, node_heads * node_head_dim}),
+            .num_heads = node_heads,
+            .kv_num_heads = 1,
+            .sparse_block_size = 64};
   }
 
   check::Arena arena_{device()};
@@ -57,8 +58,8 @@ TEST_F(Onnx, OnePreparationServesThePromptAndAReplayedStep) {
     const Tensor rows = with_heads(slice(node.query, 1, 0, tokens));
     const auto past = static_cast<std::int64_t>(length) - tokens;
     EXPECT_EQ(arena_.bits_of(slice(node.past_value, 2, past, past + tokens)),
-              arena_.bits_of(slice(rows, 1, heads + 1, heads + 2)));
-    trial_.compare({.q = slice(rows, 1, 0, heads),
+              arena_.bits_of(slice(rows, 1, node_heads + 1, node_heads + 2)));
+    trial_.compare({.q = slice(rows, 1, 0, node_heads),
                     .k = node.past_key,
                     .v = node.past_value,
                     .out = with_heads(slice(node.output, 1, 0, tokens)),
@@ -73,7 +74,7 @@ TEST_F(Onnx, OnePreparationServesThePromptAndAReplayedStep) {
   run(recording, 62, 62);
 
   for (Tensor* rows : {&node.query, &node.output}) *rows = slice(*rows, 1, 7, 8);
-  node.total_sequence_length = capacity;
+  node.total_sequence_length = node_capacity;
   recording.reset();
   recording.record(prepared.bind(node, scratch));
   for (const int length : {63, 64, 65, 66, 10}) {
@@ -90,7 +91,7 @@ TEST_F(Onnx, BindRefusesAnotherNodeAndOverlappingOutputs) {
   EXPECT_TRUE(fails_with("another kind of operation", [&] { bind(trial_.random_attend({})); }));
 
   onnx::SparseAttention turned = node;
-  const Rotary tables = check::rotary_tables(trial_, capacity, 8);
+  const Rotary tables = check::rotary_tables(trial_, node_capacity, 8);
   turned.cos_cache = tables.cos;
   turned.sin_cache = tables.sin;
   turned.do_rotary = true;

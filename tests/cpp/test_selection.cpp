@@ -23,7 +23,7 @@ core::Operation selecting(const Context& sizes) {
   return core::validate(detail::header(select));
 }
 
-std::int64_t scratch_used(const std::vector<plan::Pass>& passes) {
+std::int64_t selection_scratch_used(const std::vector<plan::Pass>& passes) {
   std::int64_t end = 0;
   for (const plan::Pass& pass : passes) {
     for (const auto& [unused, tensor] : pass.tensors) {
@@ -50,7 +50,8 @@ TEST(SelectPlan, ScratchStaysUnder256MBAndCoversEverySmallerCall) {
       ASSERT_LE(kernel.pipeline.constants.shared_bytes(), limits.max_shared_bytes);
     const Context call{up_to(most.batch), up_to(std::min<std::int64_t>(most.tokens, 20)),
                        up_to(most.blocks), 4 * up_to(most.budget / 4)};
-    ASSERT_LE(scratch_used(plan::schedule(choice, selecting(call), {})), choice.scratch_bytes);
+    ASSERT_LE(selection_scratch_used(plan::schedule(choice, selecting(call), {})),
+              choice.scratch_bytes);
   }
 }
 

@@ -77,7 +77,7 @@ TEST_F(ThreeSteps, BindRefusesWhatWasNotPrepared) {
   other.sinks = trial_.tensor(check::f32, {1}, check::constant(0));
   EXPECT_TRUE(refuses("sinks is f32, but was prepared as absent", other, scratch));
   other = call;
-  const Buffer foreign = Device().create_buffer(1024);
+  const Buffer foreign = open_device().create_buffer(1024);
   other.q.buffer = foreign.handle();
   EXPECT_TRUE(refuses("the buffer of q belongs to another device", other, scratch));
 }
@@ -85,7 +85,7 @@ TEST_F(ThreeSteps, BindRefusesWhatWasNotPrepared) {
 TEST_F(ThreeSteps, ABindingOutlivesAllThatMadeIt) {
   Buffer out;
   Recording recording = [&] {
-    const Device own({.validate = true});
+    const Device own = open_device();
     const Buffer ones = own.create_buffer(32);
     const std::vector<float> values(8, 1);
     ones.write(values.data(), 32);

@@ -2,6 +2,6 @@ import foveal
 import pytest
 
 
-@pytest.fixture(scope="session")
-def device():
-    return foveal.Device(validate=True)
+@pytest.fixture(scope="session", params=["cpu", "vulkan"])
+def device(request):
+    return foveal.Device(request.param, validate=True)

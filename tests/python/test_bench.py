@@ -173,7 +173,7 @@ def run_bench(*arguments):
 def test_a_failed_check_and_a_missing_peer_are_both_reported(tmp_path):
     rows = [foveal_row(PREFILL), foveal_row(DECODE, passed=False, error=None)]
     command, output = tmp_path / "foveal", tmp_path / "new" / "bench.json"
-    printed = json.dumps({"device": DEVICE, "workloads": rows})
+    printed = json.dumps({"devices": [DEVICE], "device": DEVICE, "workloads": rows})
     command.write_text(f"#!/bin/sh\necho \"$@\" >&2\necho '{printed}'\nexit 1\n")
     command.chmod(0o755)
 

@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import ROOT, foveal_command
 
+VULKAN = ("--device", "vulkan")
+
 
 def json_of(*arguments, **options):
     result = foveal_command(*arguments, "--json", **options)
@@ -18,36 +20,48 @@ def test_devices_lists_what_can_be_opened():
     assert json_of("devices", "--device", first["name"])["devices"] == [first]
 
 
-def test_a_machine_without_a_driver_gets_plain_words():
-    environment = {**os.environ, "VK_DRIVER_FILES": os.devnull}
+@pytest.mark.parametrize(
+    ("setting", "words"),
+    [
+        ({"VK_DRIVER_FILES": os.devnull}, "could not find a driver"),
+        ({"LD_PRELOAD": ROOT / "build" / "libno_loader.so"}, "no Vulkan loader is installed"),
+    ],
+)
+def test_a_machine_without_vulkan_takes_the_cpu_and_says_so(setting, words):
+    environment = {**os.environ, **setting}
     environment.pop("VK_ADD_DRIVER_FILES", None)
-    assert json_of("devices", env=environment) == {"devices": []}
-    result = foveal_command("check", env=environment)
-    assert result.returncode == 2
-    assert "could not find a driver" in result.stderr
+    assert [found["name"] for found in json_of("devices", env=environment)["devices"]] == ["cpu"]
+    report = json_of("check", "--filter", "causal-corner", env=environment)
+    assert (report["device"]["name"], report["passed"]) == ("cpu", 3)
+
+    demo = [ROOT / "build" / "demo", ROOT / "samples" / "smollm2_layer.safetensors"]
+    assert "No GPU was found" in subprocess.check_output(demo, env=environment, text=True)
+
+    refused = foveal_command("check", "--device", "vulkan", env=environment)
+    assert refused.returncode == 2
+    assert words in refused.stderr
 
 
 def test_plan_says_which_kernel_and_why():
     plan = json_of("plan", "--profile", "amd", "--workload", "prefill-8k")
     assert [step["kernel"] for step in plan["steps"]] == ["prefill_matrix_shared"]
     assert any(reason.startswith("prefill_matrix: ") for reason in plan["passed_over"])
-    text = foveal_command("plan", "--kv-length", 9000, "--without", "matrices").stdout
+    text = foveal_command("plan", *VULKAN, "--kv-length", 9000, "--without", "matrices").stdout
     assert "decode_tiled + join_splits" in text
     assert "no usable f16 matrices" in text
 
 
 def test_check_counts_its_skips_and_says_why():
-    report = json_of("check", "--filter", "causal-corner", "--without", "matrices")
+    report = json_of("check", *VULKAN, "--filter", "causal-corner", "--without", "matrices")
     assert (report["passed"], report["failed"], report["skipped"]) == (3, 0, 3)
     assert all(
         "matrices" in row["reason"] for row in report["results"] if row["verdict"] == "skipped"
     )
 
 
-def test_bench_measures_and_checks_a_shape_of_ones_own():
-    (row,) = json_of("bench", "--small", "--q-heads", 4, "--kv-heads", 2, "--head-dim", 64)[
-        "workloads"
-    ]
+def test_bench_measures_and_checks_a_shape_of_ones_own(device):
+    shape = ("--q-heads", 4, "--kv-heads", 2, "--head-dim", 64)
+    (row,) = json_of("bench", "--small", "--device", device.info.name, *shape)["workloads"]
     assert (row["name"], row["q_heads"]) == ("custom", 4)
     assert row["microseconds"] > 0
     assert 0 < row["error"] <= row["tolerance"]
@@ -60,12 +74,27 @@ def test_bench_applies_a_dtype_to_a_named_workload():
     assert (row["name"], row["dtype"]) == ("decode-speech", "bfloat16")
 
 
-def test_the_benchmark_script_runs_the_real_command(tmp_path):
-    output = tmp_path / "bench.json"
-    arguments = ["--small", "--workload", "decode-speech", "--peers", "none", "--output", output]
-    subprocess.run([sys.executable, "-m", "bench", *arguments], cwd=ROOT, check=True)
-    (row,) = json.loads(output.read_text())["workloads"]
-    assert (row["name"], row["passed"]) == ("decode-speech", True)
+def rows_of_the_script(folder, *arguments):
+    command = [sys.executable, "-m", "bench", "--small", "--output", folder / "bench.json"]
+    subprocess.run([*command, *arguments], cwd=ROOT, check=True)
+    return json.loads((folder / "bench.json").read_text())["workloads"]
+
+
+def test_the_benchmark_script_times_a_real_device(device, tmp_path):
+    arguments = ["--device", device.info.name, "--workload", "decode-1k", "--peers", "none"]
+    (row,) = rows_of_the_script(tmp_path, *arguments)
+    assert (row["name"], row["passed"]) == ("decode-1k", True)
+
+
+@pytest.mark.wide
+def test_the_cpu_benchmark_checks_its_peers_and_varies_the_threads(tmp_path):
+    arguments = ["--device", "cpu", "--cpu-threads", "3", "--peers", "torch-f32,onnxruntime"]
+    for row in rows_of_the_script(tmp_path, *arguments):
+        timed = [peer for peer in row["peers"].values() if "microseconds" in peer]
+        assert len(timed) == (1 if row["blocks"] else 2)
+        assert all(result["error"] < 2e-3 for result in [row, *timed])
+        assert row["speedup"] == min(peer["microseconds"] for peer in timed) / row["microseconds"]
+        assert row["scaling"].keys() == {"1", "2", "3"}
 
 
 @pytest.mark.parametrize(
@@ -87,8 +116,9 @@ def test_bad_arguments_are_named(arguments, words):
 
 
 @pytest.mark.wide
-def test_the_sparse_benchmarks_check_their_results():
-    rows = json_of("bench", "--small", "--workload", "block-decode", "--workload", "topk-decode")
-    layer = json_of("bench", "--small", "--qwen-layer")
+def test_the_sparse_benchmarks_check_their_results(device):
+    bench = ("bench", "--small", "--device", device.info.name)
+    rows = json_of(*bench, "--workload", "block-decode", "--workload", "topk-decode")
+    layer = json_of(*bench, "--qwen-layer")
     assert [row["passed"] for row in rows["workloads"] + layer["workloads"]] == [True] * 4
     assert {"layer", "select", "attend", "dense"} <= layer["workloads"][0]["microseconds"].keys()

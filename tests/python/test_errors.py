@@ -70,7 +70,7 @@ def test_devices_and_kernels_never_fall_back():
         foveal.attention(Q, K, V, device="vulkan:99")
     with pytest.raises(ValueError, match="there is no device 'cuda'"):
         foveal.attention(Q, K, V, device="cuda")
-    plain = foveal.Device(without=[foveal.Feature.MATRICES])
+    plain = foveal.Device("vulkan", without=[foveal.Feature.MATRICES])
     with pytest.raises(foveal.UnsupportedError, match="no usable f16 matrices"):
         foveal.attention(Q, K, V, tuning=foveal.Tuning(foveal.Kernel.PREFILL_MATRIX), device=plain)
 

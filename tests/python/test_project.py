@@ -6,16 +6,19 @@ import subprocess
 import pytest
 from support import ROOT
 
-LAYERS = ["core", "plan", "vulkan", "runtime", "layers", "reference", "api", "check"]
+LAYERS = ["core", "plan", "vulkan", "cpu", "runtime", "layers", "reference", "api", "check"]
 
 
 def test_a_layer_includes_only_those_before_it():
     assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} == set(LAYERS)
     for place, layer in enumerate(LAYERS):
-        for path in (ROOT / "src" / layer).glob("*.[ch]pp"):
+        for path in (ROOT / "src" / layer).rglob("*.*"):
+            if "shaders" in path.parts:
+                continue
             included = set(re.findall(r'#include "(\w+)/', path.read_text()))
             assert included <= set(LAYERS[: place + 1]), path
             assert layer == "vulkan" or "<vulkan/" not in path.read_text(), path
+            assert layer == "cpu" or "<hwy/" not in path.read_text(), path
 
 
 def test_the_library_exports_the_c_abi_and_nothing_else():
@@ -29,6 +32,13 @@ def test_the_library_exports_the_c_abi_and_nothing_else():
         ROOT / "build" / "libfoveal.so",
     ]
     assert set(subprocess.check_output(command, text=True).split()) == declared
+
+
+@pytest.mark.parametrize("program", ["libfoveal.so", "foveal", "demo"])
+def test_nothing_needs_a_vulkan_loader_to_start(program):
+    needed = subprocess.check_output(["ldd", ROOT / "build" / program], text=True)
+    assert "libc.so" in needed
+    assert "libvulkan" not in needed
 
 
 @pytest.mark.parametrize(

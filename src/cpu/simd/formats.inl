@@ -13,7 +13,8 @@ HWY_INLINE Vector widened(hn::Vec<hn::Rebind<Element, Floats>> elements) {
                        HWY_TARGET > HWY_AVX2) {
     // Highway's emulation reads infinities and NaN as large numbers.
     const Vector values = hn::PromoteTo(floats, elements);
-    return hn::Or(values, hn::IfThenElseZero(hn::Gt(hn::Abs(values), all(largest_f16)), all(infinity)));
+    return hn::Or(values,
+                  hn::IfThenElseZero(hn::Gt(hn::Abs(values), all(largest_f16)), all(infinity)));
   } else {
     return hn::PromoteTo(floats, elements);
   }
@@ -111,7 +112,8 @@ struct StoredSource {
   const StoredRows& rows;
 
   // A code times its f16 scale is exact.
-  [[nodiscard]] HWY_INLINE Vector scaled(Vector values, std::size_t row, std::size_t channel) const {
+  [[nodiscard]] HWY_INLINE Vector scaled(Vector values, std::size_t row,
+                                         std::size_t channel) const {
     if constexpr (!hwy::IsInteger<Element>()) return values;
     return hn::Mul(values, all(rows.scales[channel / scale_group][row]));
   }

@@ -8,7 +8,8 @@ HWY_NOINLINE void combine_block(const Combination& combination, std::size_t firs
                                 const Source source, std::size_t count, std::size_t channel) {
   const Matrix weights = combination.weights.from_row(first_row);
   std::array<std::array<Vector, Vectors>, Rows> sums;
-  UNROLLED(row, Rows) UNROLLED(part, Vectors) sums[row][part] = hn::Zero(floats);
+  UNROLLED(row, Rows)
+    UNROLLED(part, Vectors) sums[row][part] = hn::Zero(floats);
   for (std::size_t step = 0; step < count; ++step) {
     source.prefetch(step, channel, Vectors * lanes);
     std::array<Vector, Vectors> values;
@@ -21,12 +22,14 @@ HWY_NOINLINE void combine_block(const Combination& combination, std::size_t firs
 
   const Matrix results{combination.sums[first_row] + channel, combination.sums.pitch};
   if (const float* keeps = combination.keeps) {
-    UNROLLED(row, Rows) UNROLLED(part, Vectors) {
-      sums[row][part] = hn::MulAdd(all(keeps[first_row + row]), load(results[row] + part * lanes),
-                                   sums[row][part]);
-    }
+    UNROLLED(row, Rows)
+      UNROLLED(part, Vectors) {
+        sums[row][part] = hn::MulAdd(all(keeps[first_row + row]), load(results[row] + part * lanes),
+                                     sums[row][part]);
+      }
   }
-  UNROLLED(row, Rows) UNROLLED(part, Vectors) store(sums[row][part], results[row] + part * lanes);
+  UNROLLED(row, Rows)
+    UNROLLED(part, Vectors) store(sums[row][part], results[row] + part * lanes);
 }
 
 // All rows pass over one strip of the source while it is in the first-level cache.

@@ -8,7 +8,8 @@ HWY_INLINE void change_each(std::span<float> row, const Change& change) {
 }
 
 void scale(std::span<float> row, float factor) {
-  change_each(row, [&](Vector values, std::size_t) HWY_ATTR { return hn::Mul(values, all(factor)); });
+  change_each(row,
+              [&](Vector values, std::size_t) HWY_ATTR { return hn::Mul(values, all(factor)); });
 }
 
 void blend(std::span<float> row, float keep, const float* other, float weight) {
@@ -27,7 +28,8 @@ void apply_gate(std::span<float> row, const float* gate) {
   change_each(row, [&](Vector values, std::size_t first) HWY_ATTR {
     const Vector logits = load(gate + first);
     const Vector decay = exp_of_nonpositive(hn::Neg(hn::Abs(logits)));
-    return hn::Mul(values, hn::Div(hn::IfNegativeThenElse(logits, decay, all(1)), hn::Add(decay, all(1))));
+    return hn::Mul(values,
+                   hn::Div(hn::IfNegativeThenElse(logits, decay, all(1)), hn::Add(decay, all(1))));
   });
 }
 
@@ -78,7 +80,8 @@ void quantize(std::span<float> row, float* scales) {
         narrowed<hwy::float16_t>(hn::Div(hn::MaxOfLanes(floats, largest), all(largest_code))));
     scales[first / scale_group] = hn::GetLane(divisor);
     change_each(group, [&](Vector values, std::size_t) HWY_ATTR {
-      const Vector codes = hn::Clamp(hn::Div(values, divisor), all(-largest_code), all(largest_code));
+      const Vector codes =
+          hn::Clamp(hn::Div(values, divisor), all(-largest_code), all(largest_code));
       return hn::IfThenZeroElse(hn::Eq(divisor, all(0)), codes);
     });
   }
@@ -98,9 +101,9 @@ std::size_t find_ranked(std::span<const float> scores, RankRange range, std::uin
   std::size_t count = 0;
   for (std::size_t first = 0; first < scores.size(); first += lanes) {
     const auto rank = ranks_of(load(&scores[first]));
-    const auto is_found = hn::And(
-        hn::Le(hn::Sub(rank, hn::Set(words, range.least)), hn::Set(words, range.most - range.least)),
-        hn::FirstN(words, scores.size() - first));
+    const auto is_found = hn::And(hn::Le(hn::Sub(rank, hn::Set(words, range.least)),
+                                         hn::Set(words, range.most - range.least)),
+                                  hn::FirstN(words, scores.size() - first));
     // Compressing straight to memory is slow on Zen 4.
     hn::StoreU(hn::Compress(rank, is_found), words, ranks + count);
     hn::StoreU(hn::Compress(hn::Iota(words, first), is_found), words, places + count);

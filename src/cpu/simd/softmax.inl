@@ -20,7 +20,8 @@ HWY_INLINE Vector exp_of_nonpositive(Vector x) {
 
 HWY_INLINE Vector masked(Vector scores, Vector mask, const ScoreTerms& terms) {
   if (!terms.adds_mask) return hn::IfThenElse(hn::Eq(mask, all(0)), all(-infinity), scores);
-  return hn::IfThenElse(hn::Le(mask, all(terms.hiding_value)), all(-infinity), hn::Add(scores, mask));
+  return hn::IfThenElse(hn::Le(mask, all(terms.hiding_value)), all(-infinity),
+                        hn::Add(scores, mask));
 }
 
 void modify_scores(float* scores, std::span<const std::int32_t> keys, const ScoreTerms& terms) {

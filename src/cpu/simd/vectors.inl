@@ -14,8 +14,11 @@ constexpr std::size_t block_vectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 
 
 constexpr float infinity = std::numeric_limits<float>::infinity();
 
-// Arrays stay in registers only if every index is a constant.
-#define UNROLLED(index, count) HWY_UNROLL(16) for (std::size_t index = 0; (index) < (count); ++(index))
+// Arrays stay in registers only if every index is a constant. With a sanitizer's checks in each
+// copy, the unrolled loops would take minutes to compile.
+#define UNROLLED(index, count)                      \
+  HWY_UNROLL((HWY_IS_ASAN || HWY_IS_TSAN ? 1 : 16)) \
+  for (std::size_t index = 0; (index) < (count); ++(index))
 
 HWY_INLINE Vector all(float value) { return hn::Set(floats, value); }
 HWY_INLINE Vector load(const float* address) { return hn::LoadU(floats, address); }
