@@ -46,6 +46,7 @@ def test_nothing_needs_a_vulkan_loader_to_start(program):
     [
         "README.md",
         "docs/python.md",
+        "docs/cpu.md",
         "docs/caches.md",
         "docs/blocks.md",
         "docs/onnx.md",
