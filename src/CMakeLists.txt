@@ -56,6 +56,7 @@ target_link_libraries(foveal_internal PUBLIC foveal_headers PRIVATE ${library_pa
 function(foveal_sanitized name sanitizers)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL)
   foveal_sources(${name} cpu runtime layers api)
+  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # Or lint runs thrice.
   target_compile_definitions(${name} PRIVATE ${library_definitions})
   target_compile_options(${name} PRIVATE -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)
   target_link_options(${name} INTERFACE -fsanitize=${sanitizers})

@@ -1,5 +1,7 @@
 """Foveal on the CPU, called from Python on NumPy's arrays, as its peers are."""
 
+from typing import Any
+
 import foveal
 
 from bench.peers.host import Array, HostPeer, Kernel, onnx_node
@@ -14,6 +16,7 @@ def open_peer(device_name: str, threads: int) -> HostPeer:
             causal = workload.causal
             return lambda: foveal.attention(q, k, v, causal=causal, device=device).swapaxes(1, 2)
         inputs, attributes = onnx_node(workload, q, k, v)
-        return lambda: foveal.onnx.sparse_attention(**inputs, **attributes, device=device)[0]
+        arguments: dict[str, Any] = {**inputs, **attributes}
+        return lambda: foveal.onnx.sparse_attention(**arguments, device=device)[0]
 
     return HostPeer(device.info.driver, make_kernel, "float16")

@@ -200,6 +200,21 @@ void trusted_numbers(Trial& trial) {
   trial.run(append);
 }
 
+// A ring takes no more rows than the call has, nor than it has slots.
+void too_many_rows_for_a_ring(Trial& trial) {
+  for (const std::int64_t tokens : {2, 12}) {
+    Append append =
+        random_append(trial, {.q_length = tokens, .kv_length = 8}, f16, {.is_ring = true});
+    append.kv_lengths = trial.integers({20});
+    append.q_lengths = trial.integers({std::min<std::int64_t>(tokens, 8) + 1});
+    append.status = trial.integers({0});
+    trial.arena().fill(append.v_cache, constant(0));
+    trial.execute(append);
+    trial.expect_values(append.status, constant(FOVEAL_FAULT_Q_LENGTH));
+    trial.expect_values(append.v_cache, constant(0));
+  }
+}
+
 }  // namespace
 
 std::vector<Case> append_cases() {
@@ -213,6 +228,7 @@ std::vector<Case> append_cases() {
       {"append/keys-alone", keys_alone, false},
       {"append/packed-tokens", packed_tokens, false},
       {"append/trusted-numbers", trusted_numbers, false},
+      {"append/too-many-rows-for-a-ring", too_many_rows_for_a_ring, false},
   };
 }
 

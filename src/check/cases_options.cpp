@@ -54,7 +54,7 @@ void softcaps(Trial& trial, foveal_dtype dtype) {
   Sizes sizes = usual;
   sizes.dtype = dtype;
   Attend attend = trial.random_attend(sizes);
-  for (const float softcap : {0.01F, 2.0F, 50.0F, 1e6F}) {
+  for (const float softcap : {0.01F, 2.0F, 50.0F, 1e6F, std::numeric_limits<float>::max()}) {
     attend.softcap = softcap;
     trial.run(attend);
   }

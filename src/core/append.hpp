@@ -2,6 +2,7 @@
 
 #include <foveal/foveal.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -24,7 +25,7 @@ struct Append {
   [[nodiscard]] std::int64_t most_keys() const;
   // More would meet in the slots of a ring.
   [[nodiscard]] std::int64_t most_entry_rows() const {
-    return cache.is_ring ? cache.capacity() : batch.tokens;
+    return cache.is_ring ? std::min(cache.capacity(), batch.tokens) : batch.tokens;
   }
 
   template <class Self>

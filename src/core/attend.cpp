@@ -65,7 +65,8 @@ void read_score_options(const foveal_attend& given, Attend& attend) {
   const auto default_scale =
       static_cast<float>(1 / std::sqrt(static_cast<double>(attend.head_dim())));
   attend.scale = given.scale != 0 ? given.scale : default_scale;
-  attend.softcap = given.softcap;
+  // Dividing by more would leave subnormals, which a GPU takes for zero.
+  attend.softcap = std::min(given.softcap, 0x1p96F);
   attend.round_cache_to_f16 = given.round_cache_to_f16;
 }
 

@@ -7,15 +7,18 @@
 namespace foveal::core {
 namespace {
 
-void check_list(const Tensor& indices, Axes index, std::int64_t entry, std::int64_t token) {
-  std::vector<std::int64_t> keys;
-  for (; index.back() < indices.shape.back(); ++index.back()) {
-    const std::int64_t key = indices.host_integer(index);
-    require(key >= -1, "indices holds {} for token {} of entry {}, and only -1 is padding", key,
-            token, entry);
-    if (key >= 0) keys.push_back(key);
-  }
+void check_list(const Tensor& indices, const Axes& index, std::int64_t entry, std::int64_t token) {
+  std::vector<double> keys(static_cast<std::size_t>(indices.shape.back()));
+  if (keys.empty()) return;
+  load_elements(indices.host_address(index), indices.stride_bytes(channel_axis), indices.dtype,
+                keys);
+  std::erase(keys, -1);
   if (!std::ranges::is_sorted(keys)) std::ranges::sort(keys);
+  if (!keys.empty() && keys.front() < 0) {
+    fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+         "indices holds {} for token {} of entry {}, and only -1 is padding", keys.front(), token,
+         entry);
+  }
   if (const auto twice = std::ranges::adjacent_find(keys); twice != keys.end()) {
     fail(FOVEAL_ERROR_INVALID_ARGUMENT, "indices lists key {} twice for token {} of entry {}",
          *twice, token, entry);

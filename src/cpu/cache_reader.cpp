@@ -44,9 +44,8 @@ void point_at(const Simd& simd, const core::Tensor& values, const core::Tensor& 
               std::int64_t head, std::span<const Slot> slots, StoredRows& rows) {
   rows.format = format_of(values);
   rows.count = slots.size();
-  const auto end =
-      std::ranges::transform(slots, rows.addresses.begin(), HeadRows(values, head)).out;
-  std::fill(end, rows.addresses.end(), *std::prev(end));
+  std::ranges::transform(slots, rows.addresses.begin(), HeadRows(values, head));
+  std::ranges::fill(std::span(rows.addresses).subspan(rows.count), rows.addresses[rows.count - 1]);
   if (scales) gather_scales(simd, scales, head, slots, rows);
 }
 

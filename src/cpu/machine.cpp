@@ -53,6 +53,14 @@ std::uint64_t memory_bytes() {
 #endif
 }
 
+std::int64_t process_id() {
+#ifdef _WIN32
+  return GetCurrentProcessId();
+#else
+  return getpid();
+#endif
+}
+
 void advise_large_pages([[maybe_unused]] std::span<std::byte> memory) {
 #ifdef MADV_HUGEPAGE
   constexpr std::size_t page_bytes = std::size_t{2} << 20U;

@@ -15,6 +15,8 @@ std::size_t usable_processors();
 
 std::uint64_t memory_bytes();
 
+std::int64_t process_id();
+
 // For memory that is streamed through, where small pages would each cost a translation.
 void advise_large_pages(std::span<std::byte> memory);
 

@@ -27,7 +27,9 @@ void merge_row(const Simd& simd, const core::Merge& call, const core::Axes& inde
 }
 
 void merge(const core::Merge& call, Crew& crew) {
-  const auto [entries, heads, tokens, channels] = call.out.shape;
+  const std::int64_t heads = call.out.shape[core::head_axis];
+  const std::int64_t tokens = call.out.shape[core::token_axis];
+  const std::int64_t channels = call.out.shape[core::channel_axis];
   const std::int64_t rows = rows_of(call);
   const auto elements = static_cast<double>(rows * channels * std::ssize(call.parts));
   crew.for_each(core::divide_up(rows, task_rows), element_cost * elements,

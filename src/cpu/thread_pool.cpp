@@ -2,8 +2,10 @@
 
 #include <cfenv>
 #include <chrono>
+#include <memory>
 
 #include "core/error.hpp"
+#include "cpu/machine.hpp"
 
 namespace foveal::cpu {
 namespace {
@@ -19,7 +21,7 @@ void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t seen)
 
 }  // namespace
 
-ThreadPool::ThreadPool(std::size_t threads) {
+ThreadPool::ThreadPool(std::size_t threads) : process_(process_id()) {
   helpers_.reserve(threads - 1);
   try {
     for (std::size_t thread = 1; thread < threads; ++thread)
@@ -32,6 +34,11 @@ ThreadPool::ThreadPool(std::size_t threads) {
 }
 
 void ThreadPool::stop() {
+  if (process_id() != process_) {
+    // A forked child has none of the threads, and could neither join nor detach them.
+    for (std::thread& helper : helpers_) std::construct_at(&helper);
+    return;
+  }
   is_stopping_ = true;
   ++announcements_;
   announcements_.notify_all();

@@ -46,6 +46,7 @@ class ThreadPool {
   std::atomic<bool> is_stopping_ = false;
   alignas(64) std::atomic<std::int64_t> next_number_ = 0;
   std::vector<std::thread> helpers_;
+  std::int64_t process_;
 };
 
 }  // namespace foveal::cpu

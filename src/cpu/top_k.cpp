@@ -54,7 +54,7 @@ struct Cut {
 
 Cut narrowed_by_histogram(const RankedRow& row, Cut cut) {
   constexpr int digit_bits = 11;
-  const auto range_bits = static_cast<int>(std::bit_width(cut.range.most - cut.range.least));
+  const int range_bits = 32 - std::countl_zero(cut.range.most - cut.range.least);
   const int shift = std::max(range_bits - digit_bits, 0);
   std::array<std::uint32_t, 1U << digit_bits> counts{};
   row.for_each(cut.range, [&](std::uint32_t rank, std::int64_t) {

@@ -2,6 +2,7 @@
 #include <array>
 #include <cfenv>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "cpu/simd.hpp"
@@ -98,6 +99,7 @@ TEST(Cpu, EveryInstructionSetWidensAndNarrowsEvery16BitValue) {
   std::vector<std::uint16_t> stored(count);
   std::iota(stored.begin(), stored.end(), std::uint16_t{0});
   const auto bytes = std::as_bytes(std::span(stored));
+  std::map<foveal_dtype, std::vector<std::byte>> narrowed_by_the_best;
   for (const cpu::Simd& simd : cpu::instruction_sets()) {
     for (const foveal_dtype dtype : {check::f16, check::bf16}) {
       std::vector<float> wide(count);
@@ -112,6 +114,8 @@ TEST(Cpu, EveryInstructionSetWidensAndNarrowsEvery16BitValue) {
                                       : wide[bits] == value && again == saturated)
             << simd.name << ' ' << core::name_of(dtype) << ' ' << bits;
       }
+      EXPECT_TRUE(narrow == narrowed_by_the_best.try_emplace(dtype, narrow).first->second)
+          << simd.name;
     }
   }
 }

@@ -2,6 +2,7 @@
 
 constexpr float largest_f16 = 65504;
 constexpr std::size_t line_bytes = 64;
+constexpr bool emulates_f16 = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2;
 
 template <class Element>
 HWY_INLINE Vector widened(hn::Vec<hn::Rebind<Element, Floats>> elements) {
@@ -9,8 +10,7 @@ HWY_INLINE Vector widened(hn::Vec<hn::Rebind<Element, Floats>> elements) {
     return elements;
   } else if constexpr (hwy::IsInteger<Element>()) {
     return hn::ConvertTo(floats, hn::PromoteTo(integers, elements));
-  } else if constexpr (hwy::IsSame<Element, hwy::float16_t>() && HWY_ARCH_X86 &&
-                       HWY_TARGET > HWY_AVX2) {
+  } else if constexpr (hwy::IsSame<Element, hwy::float16_t>() && emulates_f16) {
     // Highway's emulation reads infinities and NaN as large numbers.
     const Vector values = hn::PromoteTo(floats, elements);
     return hn::Or(values,
@@ -31,7 +31,13 @@ HWY_INLINE hn::Vec<hn::Rebind<Element, Floats>> narrowed(Vector values) {
   } else if constexpr (hwy::IsSame<Element, hwy::float16_t>()) {
     const Vector magnitudes =
         hn::IfThenElse(hn::IsNaN(values), not_a_number, hn::Min(hn::Abs(values), all(largest_f16)));
-    return hn::DemoteTo(elements, hn::CopySignToAbs(magnitudes, values));
+    const auto halves = hn::DemoteTo(elements, hn::CopySignToAbs(magnitudes, values));
+    if constexpr (!emulates_f16) return halves;
+    // The emulation sets every bit of a NaN, and a cache must have the same bits on every device.
+    constexpr hn::Rebind<std::int16_t, Floats> shorts;
+    const auto bits = hn::BitCast(shorts, halves);
+    const auto capped = hn::Min(hn::And(bits, hn::Set(shorts, 0x7fff)), hn::Set(shorts, 0x7e00));
+    return hn::BitCast(elements, hn::Or(capped, hn::AndNot(hn::Set(shorts, 0x7fff), bits)));
   } else {
     return hn::DemoteTo(elements, hn::IfThenElse(hn::IsNaN(values), not_a_number, values));
   }

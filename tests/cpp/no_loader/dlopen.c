@@ -1,8 +1,9 @@
 /* Preloaded, it makes a machine look as if no Vulkan loader were installed. */
+#include <dlfcn.h>
 #include <stddef.h>
 
-void* dlopen(const char* name, int flags) {
-  (void)name;
-  (void)flags;
+void* dlopen(const char* file, int mode) {
+  (void)file;
+  (void)mode;
   return NULL;
 }
