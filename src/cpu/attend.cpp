@@ -37,8 +37,9 @@ class AttendStep final : public Step {
     const Load load = weigh();
     segments_ = Segments::most(call_, load.longest_walk);
     if (is_worth_splitting(load, crew.threads())) {
+      // The heads of a segment are neighbours, as their keys are in a token-major cache.
       crew.for_each(tiles_.count() * segments_, load.cost, [&](std::int64_t task, Workspace& own) {
-        run_segment(crew, own, tiles_.at(task / segments_), task % segments_);
+        run_segment(crew, own, tiles_.at(task % tiles_.count()), task / tiles_.count());
       });
       crew.for_each(
           tiles_.count(), element_cost * bytes_of_parts(call_, tiles_.queries(), segments_) / 4,
@@ -80,7 +81,7 @@ class AttendStep final : public Step {
   [[nodiscard]] bool is_worth_splitting(const Load& load, std::size_t threads) const {
     constexpr std::size_t tasks_per_thread = 16;
     const double even_share = load.places / static_cast<double>(tasks_per_thread * threads);
-    return threads > 1 && segments_ > 1 && static_cast<double>(load.longest_walk) > even_share &&
+    return segments_ > 1 && static_cast<double>(load.longest_walk) > even_share &&
            bytes_of_parts(call_, tiles_.queries(), segments_) <=
                static_cast<double>(scratch_.size_bytes());
   }

@@ -49,6 +49,24 @@ void point_at(const Simd& simd, const core::Tensor& values, const core::Tensor& 
   if (scales) gather_scales(simd, scales, head, slots, rows);
 }
 
+// Moves the keys that have a slot to the front, and returns their number.
+std::size_t find_slots(const core::Cache& cache, std::int64_t entry, std::span<std::int32_t> keys,
+                       std::span<Slot> slots) {
+  if (!cache.page_table && !cache.is_ring) {  // Worth a twentieth of decode's time.
+    std::ranges::transform(keys, slots.begin(), [=](std::int32_t key) { return Slot{entry, key}; });
+    return keys.size();
+  }
+  const SlotFinder finder(cache, entry);
+  std::size_t count = 0;
+  for (const std::int32_t key : keys) {
+    if (const std::optional<Slot> slot = finder.find(key)) {
+      keys[count] = key;
+      slots[count++] = *slot;
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 SlotFinder::SlotFinder(const core::Cache& cache, std::int64_t entry)
@@ -71,15 +89,9 @@ std::optional<Slot> SlotFinder::find(std::int64_t position) const {
 void locate(const core::Cache& cache, std::int64_t entry, std::int64_t kv_head, Crew& crew,
             KeyTile& tile) {
   if (tile.list.count == 0) return;
-  const SlotFinder finder(cache, entry);
   std::array<Slot, tile_keys> slots;
-  std::size_t count = 0;
-  for (const std::int32_t key : std::span(tile.list.keys).first(tile.list.count)) {
-    if (const std::optional<Slot> slot = finder.find(key)) {
-      tile.list.keys[count] = key;
-      slots[count++] = *slot;
-    }
-  }
+  const std::size_t count =
+      find_slots(cache, entry, std::span(tile.list.keys).first(tile.list.count), slots);
   crew.holds(count == tile.list.count, FOVEAL_FAULT_PAGE);
   tile.list.count = count;
   if (count == 0) return;
