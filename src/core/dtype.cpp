@@ -4,7 +4,6 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 namespace foveal::core {
 namespace {
@@ -23,18 +22,6 @@ constexpr std::array<DtypeFacts, 8> facts{{{"none", 0},
                                            {"bool", 1},
                                            {"i8", 1},
                                            {"i64", 8}}};
-
-template <class Value>
-Value load(const std::byte* address) {
-  Value value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
-
-template <class Value>
-void store(std::byte* address, Value value) {
-  std::memcpy(address, &value, sizeof value);
-}
 
 float widen_f16(std::uint32_t bits) {
   const std::uint32_t magnitude = bits & 0x7fffU;
@@ -67,16 +54,16 @@ std::uint16_t narrow_to_bf16(float value) {
 
 inline double loaded(const std::byte* address, foveal_dtype dtype) {
   switch (dtype) {
-    case FOVEAL_DTYPE_F32: return load<float>(address);
-    case FOVEAL_DTYPE_F16: return widen_f16(load<std::uint16_t>(address));
+    case FOVEAL_DTYPE_F32: return read_at<float>(address);
+    case FOVEAL_DTYPE_F16: return widen_f16(read_at<std::uint16_t>(address));
     case FOVEAL_DTYPE_BF16:
-      return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16U);
-    case FOVEAL_DTYPE_I32: return load<std::int32_t>(address);
-    case FOVEAL_DTYPE_BOOL: return load<std::uint8_t>(address) != 0 ? 1 : 0;
-    case FOVEAL_DTYPE_I8: return load<std::int8_t>(address);
+      return std::bit_cast<float>(std::uint32_t{read_at<std::uint16_t>(address)} << 16U);
+    case FOVEAL_DTYPE_I32: return read_at<std::int32_t>(address);
+    case FOVEAL_DTYPE_BOOL: return read_at<std::uint8_t>(address) != 0 ? 1 : 0;
+    case FOVEAL_DTYPE_I8: return read_at<std::int8_t>(address);
     // Far past every limit, it is clamped so that it can become an integer again.
     case FOVEAL_DTYPE_I64:
-      return std::clamp(static_cast<double>(load<std::int64_t>(address)), -0x1p62, 0x1p62);
+      return std::clamp(static_cast<double>(read_at<std::int64_t>(address)), -0x1p62, 0x1p62);
     case FOVEAL_DTYPE_NONE: break;
   }
   return 0;
@@ -101,13 +88,13 @@ void load_elements(const std::byte* first, std::int64_t step_bytes, foveal_dtype
 
 void store_element(std::byte* address, foveal_dtype dtype, double value) {
   switch (dtype) {
-    case FOVEAL_DTYPE_F32: store(address, static_cast<float>(value)); break;
-    case FOVEAL_DTYPE_F16: store(address, narrow_to_f16(static_cast<float>(value))); break;
-    case FOVEAL_DTYPE_BF16: store(address, narrow_to_bf16(static_cast<float>(value))); break;
-    case FOVEAL_DTYPE_I32: store(address, static_cast<std::int32_t>(value)); break;
-    case FOVEAL_DTYPE_BOOL: store(address, static_cast<std::uint8_t>(value != 0)); break;
-    case FOVEAL_DTYPE_I8: store(address, static_cast<std::int8_t>(value)); break;
-    case FOVEAL_DTYPE_I64: store(address, static_cast<std::int64_t>(value)); break;
+    case FOVEAL_DTYPE_F32: write_at(address, static_cast<float>(value)); break;
+    case FOVEAL_DTYPE_F16: write_at(address, narrow_to_f16(static_cast<float>(value))); break;
+    case FOVEAL_DTYPE_BF16: write_at(address, narrow_to_bf16(static_cast<float>(value))); break;
+    case FOVEAL_DTYPE_I32: write_at(address, static_cast<std::int32_t>(value)); break;
+    case FOVEAL_DTYPE_BOOL: write_at(address, static_cast<std::uint8_t>(value != 0)); break;
+    case FOVEAL_DTYPE_I8: write_at(address, static_cast<std::int8_t>(value)); break;
+    case FOVEAL_DTYPE_I64: write_at(address, static_cast<std::int64_t>(value)); break;
     case FOVEAL_DTYPE_NONE: break;
   }
 }

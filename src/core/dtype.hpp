@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 namespace foveal::core {
@@ -11,6 +12,19 @@ namespace foveal::core {
 bool is_known(foveal_dtype dtype);
 std::int64_t size_of(foveal_dtype dtype);
 const char* name_of(foveal_dtype dtype);
+
+// Host memory may have any alignment.
+template <class Value>
+Value read_at(const std::byte* address) {
+  Value value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class Value>
+void write_at(std::byte* address, Value value) {
+  std::memcpy(address, &value, sizeof value);
+}
 
 // One element of any dtype, at any alignment. Storing rounds to nearest even.
 double load_element(const std::byte* address, foveal_dtype dtype);

@@ -12,18 +12,8 @@ namespace foveal::cpu {
 constexpr std::size_t to_size(std::int64_t count) { return static_cast<std::size_t>(count); }
 constexpr std::int64_t to_signed(std::size_t count) { return static_cast<std::int64_t>(count); }
 
-// Host memory may have any alignment.
-template <class Value>
-Value read_at(const std::byte* address) {
-  Value value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
-
-template <class Value>
-void write_at(std::byte* address, Value value) {
-  std::memcpy(address, &value, sizeof value);
-}
+using core::read_at;
+using core::write_at;
 
 inline std::int32_t number_at(const core::Tensor& numbers, const core::Axes& index) {
   return read_at<std::int32_t>(numbers.host_address(index));
