@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from bench.bars import CPU_BARS
-from bench.catalog import CPU_PEERS, times_of
+from bench.catalog import CPU_PEERS
 from bench.isolation import PeerRun, run_peer
-from bench.report import FovealError, Report
+from bench.report import FovealError, Report, speedup
 from bench.table import ABSENT, align, error_cell, notes, number, title, verdict
 from bench.workload import LocalStrided, Workload
 
@@ -58,8 +58,7 @@ class CpuBenchmark:
             report["peers"][peer] = run.description
             for row, result in zip(rows, run.results, strict=True):
                 row["peers"][peer] = result
-                times = times_of(CPU_PEERS, row["peers"])
-                row["speedup"] = min(times) / row["microseconds"] if times else None
+                row["speedup"] = speedup(row, CPU_PEERS)
             yield report
         for threads in reversed([1 << bit for bit in range((self.threads - 1).bit_length())]):
             for row, result in zip(rows, self._run("foveal", threads).results, strict=True):

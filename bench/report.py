@@ -48,9 +48,9 @@ def run_foveal(executable: Path, arguments: Sequence[str]) -> Report:
     return report
 
 
-def speedup(row: dict[str, Any]) -> float | None:
-    """Foveal's speed-up over the faster of llama.cpp's modes, if either ran."""
-    times = times_of(LLAMA_PEERS, row["peers"])
+def speedup(row: dict[str, Any], rivals: tuple[str, ...] = LLAMA_PEERS) -> float | None:
+    """Foveal's speed-up over the fastest of the rivals, if any ran."""
+    times = times_of(rivals, row["peers"])
     return min(times) / row["microseconds"] if times and row["microseconds"] else None
 
 

@@ -1,4 +1,3 @@
-
 #include "check/caches.hpp"
 #include "check/cases.hpp"
 #include "check/sparse.hpp"

@@ -1,4 +1,3 @@
-
 #include "check/cases.hpp"
 #include "core/limits.hpp"
 

@@ -31,11 +31,6 @@ Operation validate_by_kind(const foveal_operation* given) {
        int{given->kind});
 }
 
-bool is_replacing(const Tensor& output, const Tensor& input) {
-  return output.works_in_place && input.works_in_place && output.dtype == input.dtype &&
-         output.offset_bytes == input.offset_bytes && output.strides == input.strides;
-}
-
 void check_trait(const Trait& prepared, std::int64_t value) {
   if (prepared.rule == Trait::at_most) {
     require(value <= prepared.value, "{} is {}, but was prepared as at most {}", prepared.name,
@@ -62,9 +57,8 @@ void check_outputs_stand_alone(const std::vector<const Tensor*>& tensors) {
     for (const Tensor* other : tensors) {
       // An input in host memory has been copied before any output is written.
       if (other->host != nullptr && other->access == Access::read) continue;
-      require(other == output || is_replacing(*output, *other) || !overlap(*output, *other),
-              "{} overlaps {} in {}", output->name, other->name,
-              output->buffer ? "their buffer" : "memory");
+      require(other == output || !spoils(*output, *other), "{} overlaps {} in {}", output->name,
+              other->name, output->buffer ? "their buffer" : "memory");
     }
   }
 }

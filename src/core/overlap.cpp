@@ -28,8 +28,16 @@ bool adds_up(Steps::const_iterator step, std::int64_t reach, std::int64_t distan
   return false;
 }
 
+bool share_memory(const Tensor& a, const Tensor& b) {
+  return a.buffer ? a.buffer == b.buffer : a.host != nullptr && b.host != nullptr;
+}
+
+std::int64_t memory_start(const Tensor& tensor) {
+  return tensor.buffer ? 0 : reinterpret_cast<std::intptr_t>(tensor.host);
+}
+
 ByteRange absolute_span(const Tensor& tensor) {
-  const auto start = tensor.buffer ? 0 : reinterpret_cast<std::intptr_t>(tensor.host);
+  const std::int64_t start = memory_start(tensor);
   return {start + tensor.span().begin, start + tensor.span().end};
 }
 
@@ -37,9 +45,7 @@ ByteRange absolute_span(const Tensor& tensor) {
 
 // They meet if steps up from a's first byte and steps down from b's last can close the distance.
 bool overlap(const Tensor& a, const Tensor& b) {
-  const bool share_memory =
-      a.buffer ? a.buffer == b.buffer : a.host != nullptr && b.host != nullptr;
-  if (!share_memory || a.is_empty() || b.is_empty()) return false;
+  if (!share_memory(a, b) || a.is_empty() || b.is_empty()) return false;
   const ByteRange in_a = absolute_span(a);
   const ByteRange in_b = absolute_span(b);
   if (in_a.end <= in_b.begin || in_b.end <= in_a.begin) return false;
@@ -55,6 +61,18 @@ bool overlap(const Tensor& a, const Tensor& b) {
   }
   int tries_left = 100'000;
   return adds_up(steps.begin(), reach, in_b.end - 1 - in_a.begin, tries_left);
+}
+
+bool is_same_view(const Tensor& a, const Tensor& b) {
+  return share_memory(a, b) &&
+         memory_start(a) + a.offset_bytes == memory_start(b) + b.offset_bytes &&
+         a.dtype == b.dtype && a.shape == b.shape && a.strides == b.strides;
+}
+
+bool spoils(const Tensor& output, const Tensor& other) {
+  const bool is_in_place =
+      output.works_in_place && other.works_in_place && is_same_view(output, other);
+  return !is_in_place && overlap(output, other);
 }
 
 }  // namespace foveal::core

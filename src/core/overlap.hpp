@@ -9,4 +9,10 @@ namespace foveal::core {
 // says no.
 bool overlap(const Tensor& a, const Tensor& b);
 
+// Never true of tensors without memory.
+bool is_same_view(const Tensor& a, const Tensor& b);
+
+// Whether writing `output` harms `other`: they overlap, and do not work in place.
+bool spoils(const Tensor& output, const Tensor& other);
+
 }  // namespace foveal::core

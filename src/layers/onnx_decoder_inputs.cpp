@@ -3,6 +3,7 @@
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
+#include "core/overlap.hpp"
 #include "layers/onnx_decoder.hpp"
 #include "layers/onnx_tensors.hpp"
 
@@ -12,6 +13,7 @@ namespace {
 using core::Access;
 using core::Argument;
 using core::channel_axis;
+using core::is_same_view;
 using core::require;
 using core::Tensor;
 using core::token_axis;
@@ -23,12 +25,6 @@ Argument read_lengths(const char* name, const foveal_tensor& given, std::int64_t
       .required()
       .of_i32()
       .of_shape({batch, 1, 1, 1});
-}
-
-bool is_same_view(const Tensor& a, const Tensor& b) {
-  return (a.buffer || a.host != nullptr) && a.buffer == b.buffer && a.host == b.host &&
-         a.offset_bytes == b.offset_bytes && a.dtype == b.dtype && a.shape == b.shape &&
-         a.strides == b.strides;
 }
 
 }  // namespace

@@ -74,15 +74,10 @@ class Staged {
   std::vector<std::byte> result_;
 };
 
-bool is_same_view(const Tensor& a, const Tensor& b) {
-  return a.host_address({}) == b.host_address({}) && a.dtype == b.dtype && a.strides == b.strides;
-}
-
 // An input in host memory may overlap an output, and is then read from a copy.
 bool is_overwritten(const Tensor& input, const std::vector<Tensor*>& tensors) {
   return std::ranges::any_of(tensors, [&](const Tensor* output) {
-    return output->access != core::Access::read && core::overlap(input, *output) &&
-           !(input.works_in_place && output->works_in_place && is_same_view(input, *output));
+    return output->access != core::Access::read && core::spoils(*output, input);
   });
 }
 
