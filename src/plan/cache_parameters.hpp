@@ -29,13 +29,14 @@ void use_cache_and_batch(PassBuilder<Parameters>& builder, const Call& call,
                     .most_entry_tokens = to_u32(std::min(most_entry_tokens, batch.tokens))};
   if (cache.is_ring) builder->slots.ring_slots = divisor_of(to_u32(cache.capacity()));
   if (cache.page_table) {
+    builder->slots.page_table_stride = view_of(cache.page_table).token_stride;
     builder->slots.page_bits = to_u32(std::countr_zero(to_u32(cache.page_size())));
     builder->slots.pages = to_u32(cache.k.shape[core::entry_axis]);
   }
   builder.use(builder->kv_lengths, batch.kv_lengths);
   builder.use(builder->q_lengths, batch.q_lengths);
   builder.use(builder->q_starts, batch.q_starts);
-  builder.use(builder->page_table, cache.page_table);
+  builder.use(builder->slots.page_table, cache.page_table);
   builder.use(builder->status, call.status);
 }
 

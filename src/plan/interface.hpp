@@ -21,7 +21,7 @@ struct alignas(8) uvec2 {
 
 static_assert(sizeof(TensorView) % 16 == 0 && sizeof(AttendSizes) % 16 == 0 &&
               sizeof(AttendOptions) % 16 == 0 && sizeof(MergeParameters) % 16 == 0 &&
-              sizeof(SlotSizes) % 16 == 0 && sizeof(RowStream) % 16 == 0 &&
+              sizeof(SlotMap) % 16 == 0 && sizeof(RowStream) % 16 == 0 &&
               sizeof(BlockSizes) % 16 == 0 && sizeof(Count) % 16 == 0);
 static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &&
               FORMAT_BF16 == FOVEAL_DTYPE_BF16 && FORMAT_I32 == FOVEAL_DTYPE_I32 &&

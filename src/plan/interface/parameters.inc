@@ -74,11 +74,12 @@ struct BatchSizes {
   uint short_entry_tokens;  // The most that a short entry has.
 };
 
-struct SlotSizes {
+struct SlotMap {
   Divisor ring_slots;
+  NumbersView page_table;
+  uvec2 page_table_stride;  // From one of an entry's pages to the next.
   uint page_bits;
   uint pages;
-  uvec2 unused;
 };
 
 struct BlockSizes {
@@ -140,8 +141,8 @@ struct AttendOptions {
   uint unused;
 };
 
-// A short kernel waits for each line of this block that it touches, so what all calls need is first,
-// and the flags say which of the rest to look at.
+// A short kernel waits for each line of this block that it touches. So the first 256 bytes have all
+// that leads to the keys, and the flags say which of the rest to look at.
 struct AttendParameters {
   GridOrigin origin;
   AttendSizes sizes;
@@ -149,12 +150,11 @@ struct AttendParameters {
   NumbersView kv_lengths;
   TensorView k;
   TensorView v;
+  SlotMap slots;
   TensorView q;
   TensorView partial_values;      // The channel stride leads to the next split,
   TensorView partial_statistics;  // here too.
   TensorView destination;
-  TensorView page_table;
-  SlotSizes slots;
   TensorView k_scales;
   TensorView v_scales;
   ListSizes lists;
@@ -202,12 +202,11 @@ struct AppendParameters {
   GridOrigin origin;
   AppendOptions options;
   BatchSizes batch;
-  SlotSizes slots;
+  SlotMap slots;
   RowStream streams[3];
   NumbersView kv_lengths;
   NumbersView q_lengths;
   NumbersView q_starts;
-  TensorView page_table;
   TensorView cosines;
   TensorView sines;
   TensorView positions;

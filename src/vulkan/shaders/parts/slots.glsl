@@ -10,7 +10,10 @@ struct Slot {
 // The raw number, which nothing waits for until it is checked.
 uint look_up_page(uint entry, uint position) {
   if (!IS_PAGED) return 0;
-  return InputWord(row_address(call.page_table, entry, 0, position >> call.slots.page_bits)).bits;
+  NumbersView table = call.slots.page_table;
+  Address pages = advance(address_from(table.address), entry, table.entry_stride);
+  return InputWord(advance(pages, position >> call.slots.page_bits, call.slots.page_table_stride))
+      .bits;
 }
 
 bool is_in_pool(uint page) { return !IS_PAGED || page < call.slots.pages; }
