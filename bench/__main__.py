@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from bench.catalog import CPU_PEERS, PEERS, TORCH_PEERS, reason_to_skip
+from bench import webgpu
+from bench.catalog import CPU_PEERS, PEERS, TORCH_PEERS, WEBGPU_PEERS, reason_to_skip
 from bench.cpu import CpuBenchmark, chosen_workloads, format_cpu_report, usable_processors
 from bench.isolation import run_peer
 from bench.layer import add_torch_select, format_layer
@@ -17,7 +18,7 @@ from bench.report import FovealError, Report, describe_device, run_foveal, speed
 from bench.table import format_report
 from bench.workload import Workload
 
-ALL_PEERS = PEERS + CPU_PEERS
+ALL_PEERS = PEERS + CPU_PEERS + WEBGPU_PEERS
 
 
 def parse_peers(text: str) -> list[str]:
@@ -43,8 +44,8 @@ def parse_program(name: str) -> str:
 def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
-    add("--foveal", type=Path, default="build/foveal", help="the command line (%(default)s)")
-    add("--device", help="Foveal's device, such as vulkan:0 or cpu")
+    add("--foveal", type=Path, default="build/foveal", help="a program or .mjs (%(default)s)")
+    add("--device", help="Foveal's device, such as vulkan:0, webgpu or cpu")
     add("--cpu-threads", type=parse_threads, help="for all libraries; one a processor by default")
     add("--workload", action="append", default=[], help="run only this one; may be repeated")
     add("--qwen-layer", action="store_true", help="time that instead, step by step")
@@ -62,9 +63,21 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
         default=sys.executable,
         help="a Python that has PyTorch with CUDA",
     )
+    add("--node", default="node", help="runs ONNX Runtime on WebGPU, and a .mjs (%(default)s)")
+    add(
+        "--node-modules",
+        type=Path,
+        default=os.environ.get("FOVEAL_NODE_MODULES") or None,
+        help="the folder that holds onnxruntime-node ($FOVEAL_NODE_MODULES)",
+    )
     add("--time-limit", type=float, default=300, help="seconds for each peer (%(default)s)")
     add("--output", type=Path, default="build/bench.json", help="the JSON report (%(default)s)")
     return parser.parse_args(arguments)
+
+
+def foveal_program(options: argparse.Namespace) -> list[str]:
+    interpreter = [options.node] if options.foveal.suffix == ".mjs" else []
+    return [*interpreter, str(options.foveal)]
 
 
 def foveal_arguments(options: argparse.Namespace) -> list[str]:
@@ -93,14 +106,22 @@ def add_peer(report: Report, peer: str, options: argparse.Namespace) -> None:
         "device": report["device"],
         "small": options.small,
         "llama_dir": str(options.llama_dir.absolute()) if options.llama_dir else None,
+        # The worker runs in another folder.
+        "node": os.path.abspath(options.node) if os.path.dirname(options.node) else options.node,
+        "node_modules": str(options.node_modules.absolute()) if options.node_modules else None,
+        "time_limit": options.time_limit,
     }
     python = options.torch_python if peer in TORCH_PEERS else sys.executable
     workloads = [Workload.from_row(row) for row in rows]
+    start = time.monotonic()
     run = run_peer(job, workloads, options.time_limit, (python, "-m", "bench.worker"))
+    print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
     report["peers"][peer] = run.description
     for row, result in zip(rows, run.results, strict=True):
         row["peers"][peer] = result
         row["speedup"] = speedup(row)
+        if "skipped" in result and "log" in result:
+            print(f"bench: {peer} on {row['name']} said:\n{result['log']}", file=sys.stderr)
 
 
 def peers_among(available: Sequence[str], options: argparse.Namespace) -> Sequence[str]:
@@ -110,7 +131,7 @@ def peers_among(available: Sequence[str], options: argparse.Namespace) -> Sequen
     return peers
 
 
-# The three below write the report after every step, so an interrupted run keeps what it measured.
+# The four below write the report after every step, so an interrupted run keeps what it measured.
 
 
 def bench_cpu(options: argparse.Namespace, device: dict[str, Any]) -> Report:
@@ -130,21 +151,36 @@ def bench_cpu(options: argparse.Namespace, device: dict[str, Any]) -> Report:
 
 def bench_gpu(options: argparse.Namespace) -> Report:
     peers = peers_among(PEERS, options)
-    report = run_foveal(options.foveal, foveal_arguments(options))
+    report = run_foveal(foveal_program(options), foveal_arguments(options))
     # Foveal also shrinks the shapes unasked, on a software driver.
     options.small = report.get("small", options.small)
     write_atomically(report, options.output)
     for peer in peers:
-        start = time.monotonic()
         add_peer(report, peer, options)
         write_atomically(report, options.output)
-        print(f"bench: {peer} took {time.monotonic() - start:.1f} s", file=sys.stderr)
     print(format_report(report, peers, show_bars=not options.small))
     return report
 
 
+def bench_webgpu(options: argparse.Namespace) -> Report:
+    peers = peers_among(WEBGPU_PEERS, options)
+    options.workload = options.workload or webgpu.DEFAULT_WORKLOADS
+    program, arguments = foveal_program(options), foveal_arguments(options)
+    report = webgpu.run_portable(program, arguments)
+    options.small = report["small"]
+    write_atomically(report, options.output)
+    webgpu.add_matrix(report, program, arguments)
+    write_atomically(report, options.output)
+    for peer in peers:
+        add_peer(report, peer, options)
+        webgpu.add_speedups(report)
+        write_atomically(report, options.output)
+    print(webgpu.format_webgpu_report(report, peers))
+    return report
+
+
 def bench_layer(options: argparse.Namespace, is_cpu: bool) -> Report:
-    report = run_foveal(options.foveal, foveal_arguments(options))
+    report = run_foveal(foveal_program(options), foveal_arguments(options))
     write_atomically(report, options.output)
     if options.peers != [] and not is_cpu:
         add_torch_select(report, options.torch_python, options.time_limit)
@@ -153,20 +189,32 @@ def bench_layer(options: argparse.Namespace, is_cpu: bool) -> Report:
     return report
 
 
+def bench_device(options: argparse.Namespace) -> Report:
+    is_webgpu = options.foveal.suffix == ".mjs" or (options.device or "").startswith("webgpu")
+    if is_webgpu:
+        options.device = options.device or "webgpu"
+        device = {"name": options.device}
+    else:
+        device = describe_device(foveal_program(options), options.device)
+    is_cpu = device["name"].startswith("cpu")
+    if options.qwen_layer:
+        return bench_layer(options, is_cpu)
+    if device["name"].startswith("webgpu"):
+        return bench_webgpu(options)
+    return bench_cpu(options, device) if is_cpu else bench_gpu(options)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Returns 0, or 1 if one of Foveal's checks failed, or 2 if Foveal gave no report."""
     options = parse_options(arguments)
     try:
-        device = describe_device(options.foveal, options.device)
-        is_cpu = device["name"].startswith("cpu")
-        if options.qwen_layer:
-            report = bench_layer(options, is_cpu)
-        else:
-            report = bench_cpu(options, device) if is_cpu else bench_gpu(options)
+        report = bench_device(options)
     except FovealError as error:
         print(f"bench: {error}", file=sys.stderr)
         return 2
-    return 0 if all(row["passed"] for row in report["workloads"]) else 1
+    rows = report["workloads"]
+    checked = rows + [row["matrix"] for row in rows if "matrix" in row]
+    return 0 if all(figures["passed"] for figures in checked) else 1
 
 
 if __name__ == "__main__":

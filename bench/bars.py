@@ -29,3 +29,15 @@ BARS = {
     "topk-prefill": Bars(8, 13),
     "topk-decode": Bars(5, 9),
 }
+
+# Over ONNX Runtime's WebGPU provider, set for an H100: without subgroup matrices, and with them.
+PORTABLE_BARS = {
+    "prefill-1k": 3.5,
+    "prefill-8k": 2.5,
+    "prefill-d64": 2,
+    "prefill-d256": 2,
+    "prefill-d512": 2,
+    "decode-1k": 2,
+    "decode-32k": 7,
+}
+MATRIX_BARS = {"prefill-1k": 12, "prefill-8k": 10}

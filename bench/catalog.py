@@ -11,8 +11,9 @@ TORCH_PEERS = ("flash", "cudnn", "efficient", "flex")
 PEERS = LLAMA_PEERS + TORCH_PEERS
 # On a CPU either library may be faster in f32 than in f16, so both are timed.
 CPU_PEERS = ("torch", "torch-f32", "onnxruntime", "onnxruntime-f32")
+WEBGPU_PEERS = ("onnxruntime-webgpu",)
 
-# {"microseconds": ..., "error": ...} or {"skipped": reason}
+# {"microseconds": ..., "error": ...} or {"skipped": reason}; a peer may add details to either
 PeerResult = dict[str, Any]
 
 

@@ -73,10 +73,11 @@ def _run_worker(
         if status != 0:
             sys.stderr.write(output)
         whole_lines = results_path.read_text().split("\n")[:-1]
-        return [json.loads(line) for line in whole_lines], _describe_ending(status, output)
+        return [json.loads(line) for line in whole_lines], describe_ending(status, output)
 
 
-def _describe_ending(status: int | None, output: str) -> str:
+def describe_ending(status: int | None, output: str) -> str:
+    """Why a process stopped. Its status is None if it ran out of time."""
     if status is None:
         return "ran past its time limit"
     cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"

@@ -16,12 +16,14 @@ class FovealError(Exception):
     """There is no report of Foveal's to add the peers to."""
 
 
-def _ask(executable: Path, subcommand: str, arguments: Sequence[str], expected_key: str) -> Report:
-    command = [str(executable), subcommand, "--json", *arguments]
+def _ask(
+    program: Sequence[str], subcommand: str, arguments: Sequence[str], expected_key: str
+) -> Report:
+    command = [*program, subcommand, "--json", *arguments]
     try:
         process = subprocess.run(command, stdout=subprocess.PIPE, text=True)
     except OSError as error:
-        raise FovealError(f"cannot run {executable}: {error.strerror}") from error
+        raise FovealError(f"cannot run {program[0]}: {error.strerror}") from error
     try:
         report = json.loads(process.stdout)
     except json.JSONDecodeError:
@@ -34,14 +36,14 @@ def _ask(executable: Path, subcommand: str, arguments: Sequence[str], expected_k
     return report
 
 
-def describe_device(executable: Path, name: str | None) -> dict[str, Any]:
+def describe_device(program: Sequence[str], name: str | None) -> dict[str, Any]:
     """Without a name, the best one."""
     arguments = ["--device", name] if name else []
-    return dict(_ask(executable, "devices", arguments, "devices")["devices"][0])
+    return dict(_ask(program, "devices", arguments, "devices")["devices"][0])
 
 
-def run_foveal(executable: Path, arguments: Sequence[str]) -> Report:
-    report = _ask(executable, "bench", arguments, "workloads")
+def run_foveal(program: Sequence[str], arguments: Sequence[str]) -> Report:
+    report = _ask(program, "bench", arguments, "workloads")
     report["peers"] = {}
     for row in report["workloads"]:
         row.update(peers={}, speedup=None)

@@ -71,17 +71,21 @@ def notes(report: Report, peers: Sequence[str]) -> list[str]:
     """What each peer ran on and how accurately, and the reason for each of its gaps."""
     notes = []
     for peer in peers:
-        errors = []
-        skipped = defaultdict(list)
-        for row in report["workloads"]:
-            result = row["peers"][peer]
-            if "skipped" in result:
-                skipped[result["skipped"]].append(row["name"])
-            else:
-                errors.append(result["error"])
-        if errors:
+        results = [(row["name"], row["peers"][peer]) for row in report["workloads"]]
+        if errors := [result["error"] for _, result in results if "skipped" not in result]:
             notes.append(f"{peer}: {report['peers'][peer]}; worst error {max(errors):.1e}")
-        for reason, names in skipped.items():
-            which = ", ".join(names) if len(names) <= 3 else f"{len(names)} workloads"
-            notes.append(f"{peer} skipped {which}: {reason}")
+        notes += skip_notes(peer, results)
+    return notes
+
+
+def skip_notes(column: str, results: Sequence[tuple[str, dict[str, Any]]]) -> list[str]:
+    """A line for each reason among the results, which are paired with their workloads' names."""
+    skipped = defaultdict(list)
+    for name, result in results:
+        if "skipped" in result:
+            skipped[result["skipped"]].append(name)
+    notes = []
+    for reason, names in skipped.items():
+        which = ", ".join(names) if len(names) <= 3 else f"{len(names)} workloads"
+        notes.append(f"{column} skipped {which}: {reason}")
     return notes

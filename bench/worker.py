@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from bench import timing
-from bench.catalog import LLAMA_PEERS, PeerResult
+from bench.catalog import LLAMA_PEERS, WEBGPU_PEERS, PeerResult
 from bench.check import worst_row_error
 from bench.inputs import random_inputs
-from bench.peers.interface import Peer, UnavailableError
+from bench.peers.interface import Peer, SelfTimedPeer, UnavailableError
 from bench.workload import Workload
 
 # Far above any rounding: past this the peer computed something else, and its time means nothing.
@@ -34,9 +34,15 @@ def open_cpu_peer(job: dict[str, Any]) -> Peer:
     return peer
 
 
-def open_peer(job: dict[str, Any]) -> Peer:
+def open_peer(job: dict[str, Any]) -> Peer | SelfTimedPeer:
     if "threads" in job:
         return open_cpu_peer(job)
+    if job["peer"] in WEBGPU_PEERS:
+        if job["node_modules"] is None:
+            raise UnavailableError("neither --node-modules nor FOVEAL_NODE_MODULES is set")
+        from bench.peers.webgpu_onnxruntime import OrtWebGpuPeer
+
+        return OrtWebGpuPeer(job["node"], Path(job["node_modules"]), job["time_limit"])
     if job["peer"] in LLAMA_PEERS:
         if job["llama_dir"] is None:
             raise UnavailableError("neither --llama-dir nor FOVEAL_LLAMA_DIR is set")
@@ -50,16 +56,22 @@ def open_peer(job: dict[str, Any]) -> Peer:
     return TorchPeer(job["peer"], job["device"])
 
 
-def measure(peer: Peer, workload: Workload, method: timing.Method) -> PeerResult:
+def measure(peer: Peer | SelfTimedPeer, workload: Workload, method: timing.Method) -> PeerResult:
+    inputs = random_inputs(workload)
+    details: dict[str, Any] = {}
     try:
-        with peer.load(workload, random_inputs(workload), method) as attention:
-            time = timing.microseconds_per_call(attention.record, attention.cache_count, method)
-            error = worst_row_error(workload, attention.inputs, attention.read_row)
+        if isinstance(peer, SelfTimedPeer):
+            time, read_row, details = peer.measure(workload, inputs, method)
+            error = worst_row_error(workload, inputs, read_row)
+        else:
+            with peer.load(workload, inputs, method) as attention:
+                time = timing.microseconds_per_call(attention.record, attention.cache_count, method)
+                error = worst_row_error(workload, attention.inputs, attention.read_row)
     except UnavailableError as reason:
-        return {"skipped": str(reason)}
+        return reason.result
     if error <= WRONG_OUTPUT_ERROR:
-        return {"microseconds": time, "error": error}
-    return {"skipped": f"wrong output: error {error:.2g}, in {time:.1f} us"}
+        return {"microseconds": time, "error": error, **details}
+    return {"skipped": f"wrong output: error {error:.2g}, in {time:.1f} us", **details}
 
 
 def main(job_path: Path, results_path: Path) -> None:
@@ -74,7 +86,7 @@ def main(job_path: Path, results_path: Path) -> None:
         try:
             peer = open_peer(job)
         except UnavailableError as reason:
-            report({"skipped": str(reason)})
+            report(reason.result)
             return
         report({"description": peer.description})
         for row in job["workloads"]:

@@ -31,7 +31,7 @@ class HostAttention:
         method: Method,
     ) -> None:
         self.inputs = inputs
-        q, k, v = (_expanded(tensor, dtype) for tensor in (inputs.q, inputs.k, inputs.v))
+        q, k, v = (expanded(tensor, dtype) for tensor in (inputs.q, inputs.k, inputs.v))
         self.cache_count = method.cache_count(workload, k.nbytes + v.nbytes)
         self._kernels = [
             make_kernel(workload, q, k.copy(), v.copy()) for _ in range(self.cache_count)
@@ -60,7 +60,7 @@ class HostPeer:
         yield HostAttention(self._make_kernel, self._dtype, workload, inputs, method)
 
 
-def _expanded(tensor: PooledTensor, dtype: str) -> Array:
+def expanded(tensor: PooledTensor, dtype: str) -> Array:
     return tensor.pool.astype(dtype).take(tensor.rows.swapaxes(1, 2), axis=0)
 
 

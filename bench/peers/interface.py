@@ -1,8 +1,8 @@
 """What a worker needs from a peer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -14,6 +14,10 @@ from bench.workload import Workload
 
 class UnavailableError(Exception):
     """The peer cannot run here, or cannot run this workload. The message is the reason."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.result = {"skipped": reason, "log": log} if log else {"skipped": reason}
 
 
 class Attention(Protocol):
@@ -34,6 +38,21 @@ class Peer(Protocol):
     def load(
         self, workload: Workload, inputs: Inputs, method: Method
     ) -> AbstractContextManager[Attention]: ...
+
+
+class Measurement(NamedTuple):
+    microseconds: float
+    read_row: Callable[[RowIndex], NDArray[Any]]
+    details: dict[str, Any]  # for the report
+
+
+@runtime_checkable
+class SelfTimedPeer(Protocol):
+    """A peer that learns its times only after its last call, so it cannot offer replays."""
+
+    description: str
+
+    def measure(self, workload: Workload, inputs: Inputs, method: Method) -> Measurement: ...
 
 
 def matching_device(names: Sequence[str], foveal_device: str) -> int:

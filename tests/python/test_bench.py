@@ -15,9 +15,11 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
 
-from bench import catalog, check, isolation, report, table, timing, worker  # noqa: E402
+from bench import catalog, check, isolation, report, table, timing, webgpu, worker  # noqa: E402
 from bench.inputs import random_inputs  # noqa: E402
-from bench.peers import llama_layout  # noqa: E402
+from bench.peers import host, llama_layout, onnx_model, ort_profile  # noqa: E402
+from bench.peers.interface import UnavailableError  # noqa: E402
+from bench.peers.webgpu_onnxruntime import OrtWebGpuPeer  # noqa: E402
 from bench.workload import LocalStrided, Workload  # noqa: E402
 
 PREFILL = Workload(
@@ -165,6 +167,12 @@ def test_bars_need_a_right_output_and_are_judged_against_the_faster_mode(passed,
     assert f"2.50x {first_bar} 3 missed" in " ".join(text.split())
 
 
+def shell_script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
 def run_bench(*arguments):
     command = [sys.executable, "-m", "bench", *arguments]
     return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=60)
@@ -174,8 +182,7 @@ def test_a_failed_check_and_a_missing_peer_are_both_reported(tmp_path):
     rows = [foveal_row(PREFILL), foveal_row(DECODE, passed=False, error=None)]
     command, output = tmp_path / "foveal", tmp_path / "new" / "bench.json"
     printed = json.dumps({"devices": [DEVICE], "device": DEVICE, "workloads": rows})
-    command.write_text(f"#!/bin/sh\necho \"$@\" >&2\necho '{printed}'\nexit 1\n")
-    command.chmod(0o755)
+    shell_script(command, f"echo \"$@\" >&2\necho '{printed}'\nexit 1")
 
     passed_on = "--device vulkan --workload prefill-1k --workload decode-1k --small"
     own = ["--foveal", command, "--output", output, "--peers", "llama", "--llama-dir", tmp_path]
@@ -198,3 +205,145 @@ def test_a_missing_command_line_is_an_error(tmp_path):
     assert process.returncode == 2
     assert "cannot run" in process.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("workload", [PREFILL, DECODE], ids=lambda w: w.name)
+def test_the_written_model_is_the_attention_that_is_checked(workload):
+    import onnxruntime
+
+    workload = replace(workload, batch=1)
+    inputs = random_inputs(workload)
+    q, k, v = (host.expanded(tensor, "float16") for tensor in (inputs.q, inputs.k, inputs.v))
+    feeds, attributes = host.onnx_node(workload, q, k, v)
+    session = onnxruntime.InferenceSession(onnx_model.attention_model(feeds, attributes))
+    output = session.run(["output"], feeds)[0].reshape(*inputs.q.rows.shape, -1)
+    assert check.worst_row_error(workload, inputs, output.__getitem__) < 2e-3
+
+
+def profile_of(calls):
+    """Each call is a list of kernels with their durations."""
+    events = []
+    for kernels in calls:
+        node = {"name": "FlashAttention", "dur": 900, "args": {"provider": "SomeProvider"}}
+        events.append({"cat": "Node", **node})
+        for name, duration in kernels:
+            events.append({"cat": "Api", "name": f"&GroupQueryAttention&{name}", "dur": duration})
+    return events
+
+
+def test_a_profile_gives_the_median_of_the_attention_kernels_after_the_warm_up():
+    def call(duration):
+        return [
+            ("TransferBSDToBNSH", 3),
+            ("TransferBSDToBNSH", 4),
+            ("CopyKVCache", 50),
+            ("FlashAttentionDecodeQKV", duration),
+            ("FlashAttentionDecodeVxReduce", 5),
+        ]
+
+    events = profile_of(map(call, [500, 400, 300, 30, 31, 90, 90, 20, 20]))
+    times = ort_profile.kernel_times(events, warm_up_calls=3, sample_calls=2, sample_count=3)
+    assert times.samples == [35.5, 95, 25]
+    assert times.median == 35.5
+    assert times.summed == {"FlashAttentionDecodeQKV": 30.5, "FlashAttentionDecodeVxReduce": 5}
+    assert times.left_out == {"TransferBSDToBNSH": 7, "CopyKVCache": 50}
+
+
+@pytest.mark.parametrize(
+    ("calls", "reason"),
+    [
+        ([[], []], "lack timestamps; the providers that ran: SomeProvider"),
+        ([[("FlashAttention", 9)], []], "2 calls did not all run the same kernels"),
+        ([[("Renamed", 9)]] * 2, "no kernel is known to be attention: Renamed"),
+    ],
+)
+def test_an_unexpected_profile_gives_a_reason_and_no_time(calls, reason):
+    with pytest.raises(UnavailableError, match=reason):
+        ort_profile.kernel_times(profile_of(calls), warm_up_calls=1, sample_calls=1, sample_count=1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        ("echo Error: device lost; exit 3", "crashed (exit status 3): Error: device lost"),
+        ("exec sleep 60", "ran past its time limit"),
+    ],
+)
+def test_a_failure_in_node_keeps_its_log(tmp_path, ending, reason):
+    (tmp_path / "onnxruntime-node").mkdir()
+    node = shell_script(tmp_path / "node", f'[ -z "$3" ] && exit\necho compiling\n{ending}')
+    result = worker.measure(OrtWebGpuPeer(str(node), tmp_path, 1.5), PREFILL, timing.SMALL)
+    assert result["skipped"] == reason
+    assert result["log"].startswith("compiling\n")
+
+
+def webgpu_stand_in(path, matrix_passes=True, portable_kernel="prefill_tiled"):
+    """A command line whose prefill is five times as fast with matrices, and whose decode is not."""
+
+    def printing(**prefill):
+        rows = [foveal_row(PREFILL, **prefill), foveal_row(DECODE, kernels="decode_tiled")]
+        device = {**DEVICE, "name": "webgpu"}
+        return f"echo '{json.dumps({'device': device, 'small': False, 'workloads': rows})}'"
+
+    portable = printing(kernels=portable_kernel)
+    matrix = printing(kernels="prefill_matrix", microseconds=2.0, passed=matrix_passes)
+    choice = f'case "$*" in *"--without matrices"*) {portable};; *) {matrix};; esac'
+    return shell_script(path, f'echo "$@" >&2\n{choice}')
+
+
+@pytest.mark.parametrize(
+    ("matrix_passes", "matrix_cells"),
+    [(True, "2.0 3.0e-04 15.00x 12 met"), (False, "2.0 3.0e-04 FAILED 15.00x 12 missed")],
+)
+def test_webgpu_judges_each_kind_of_kernel_by_its_own_bar(tmp_path, matrix_passes, matrix_cells):
+    program = [str(webgpu_stand_in(tmp_path / "foveal", matrix_passes))]
+    whole = webgpu.run_portable(program, [])
+    webgpu.add_matrix(whole, program, [])
+    (peer,) = catalog.WEBGPU_PEERS
+    whole["peers"][peer] = "stand-in"
+    for row in whole["workloads"]:
+        kernels = {"summed": {"FlashAttention": 30.0}, "left_out": {"CopyKVCache": 4.0}}
+        row["peers"][peer] = {"microseconds": 30.0, "error": 1e-3, **kernels}
+    webgpu.add_speedups(whole)
+
+    text = " ".join(webgpu.format_webgpu_report(whole, [peer]).split())
+    assert f"prefill-1k 30.0 10.0 3.0e-04 3.00x 3.5 missed {matrix_cells}" in text
+    assert "decode-1k 30.0 10.0 3.0e-04 3.00x 2 met - - - -" in text
+    assert "matrix skipped decode-1k: no matrix kernel was chosen" in text
+    assert "summed FlashAttention 30.0; left out CopyKVCache 4.0" in text
+    shrunk = webgpu.format_webgpu_report({**whole, "small": True}, [peer])
+    assert "met" not in shrunk.split()
+
+
+def test_a_matrix_kernel_is_never_reported_as_portable(tmp_path):
+    program = webgpu_stand_in(tmp_path / "foveal", portable_kernel="prefill_matrix")
+    with pytest.raises(report.FovealError, match="despite --without matrices"):
+        webgpu.run_portable([str(program)], [])
+
+
+@pytest.mark.parametrize(
+    ("has_package", "reason"), [(False, "there is no onnxruntime-node in"), (True, "cannot run")]
+)
+def test_webgpu_reports_a_missing_package_or_node(tmp_path, has_package, reason):
+    if has_package:
+        (tmp_path / "onnxruntime-node").mkdir()
+    program, output = webgpu_stand_in(tmp_path / "foveal"), tmp_path / "bench.json"
+    absent = ["--node", tmp_path / "node", "--node-modules", tmp_path]
+    process = run_bench("--device", "webgpu", "--foveal", program, "--output", output, *absent)
+
+    assert process.returncode == 0
+    assert "--workload topk-decode --without matrices" in process.stderr
+    assert f"onnxruntime-webgpu skipped prefill-1k, decode-1k: {reason}" in process.stdout
+    prefill = json.loads(output.read_text())["workloads"][0]
+    assert (prefill["microseconds"], prefill["speedup"]) == (10, None)
+    assert (prefill["matrix"]["microseconds"], prefill["matrix"]["speedup"]) == (2, None)
+
+
+def test_a_module_runs_in_node_and_its_failed_matrix_check_fails_the_run(tmp_path):
+    node = webgpu_stand_in(tmp_path / "node", matrix_passes=False)
+    own = ["--node", node, "--output", tmp_path / "bench.json", "--peers", "none"]
+    process = run_bench("--foveal", "tool.mjs", "--workload", "decode-1k", *own)
+    assert process.returncode == 1
+    assert "tool.mjs bench --json --device webgpu --workload decode-1k\n" in process.stderr
+    assert "FAILED" in process.stdout

@@ -1,0 +1,92 @@
+"""The WebGPU back end, without and with subgroup matrices, beside ONNX Runtime."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from bench.bars import MATRIX_BARS, PORTABLE_BARS
+from bench.catalog import WEBGPU_PEERS
+from bench.report import FovealError, Report, run_foveal, speedup
+from bench.table import ABSENT, align, error_cell, notes, number, skip_notes, title, verdict
+from bench.workload import Workload
+
+# Those with a bar, and then the sparse ones, which have no peer.
+DEFAULT_WORKLOADS = (*PORTABLE_BARS, "block-prefill", "topk-prefill", "topk-decode")
+
+
+def uses_matrices(row: dict[str, Any]) -> bool:
+    return "matrix" in row["kernels"]
+
+
+def run_portable(program: Sequence[str], arguments: Sequence[str]) -> Report:
+    report = run_foveal(program, [*arguments, "--without", "matrices"])
+    if row := next(filter(uses_matrices, report["workloads"]), None):
+        raise FovealError(f"{row['name']} ran {row['kernels']} despite --without matrices")
+    return report
+
+
+def add_matrix(report: Report, program: Sequence[str], arguments: Sequence[str]) -> None:
+    """A row's own figures are the portable ones. Its "matrix" gets those of an unlimited run."""
+    rows = report["workloads"]
+    try:
+        unlimited = run_foveal(program, arguments)["workloads"]
+    except FovealError as error:
+        # It counts as a failure, but the portable figures are still worth comparing.
+        for row in rows:
+            row["matrix"] = {"skipped": str(error), "passed": False}
+        return
+    shared = {"peers", *(field.name for field in fields(Workload))}
+    for row, other in zip(rows, unlimited, strict=True):
+        if uses_matrices(other):
+            row["matrix"] = {key: value for key, value in other.items() if key not in shared}
+        else:
+            row["matrix"] = {"skipped": "no matrix kernel was chosen", "passed": other["passed"]}
+
+
+def add_speedups(report: Report) -> None:
+    for row in report["workloads"]:
+        for figures in (row, row["matrix"]):
+            if "skipped" not in figures:
+                figures["speedup"] = speedup({**figures, "peers": row["peers"]}, WEBGPU_PEERS)
+
+
+def format_webgpu_report(report: Report, peers: Sequence[str]) -> str:
+    def cells(figures: dict[str, Any], bar: float | None) -> list[str]:
+        if "skipped" in figures:
+            return [ABSENT, ABSENT if figures["passed"] else "FAILED", ABSENT, ABSENT]
+        return [
+            number(figures["microseconds"], ",.1f"),
+            error_cell(figures),
+            number(figures["speedup"], ".2f", "x"),
+            verdict(figures, bar) if bar and not report["small"] else ABSENT,
+        ]
+
+    judged = ["error", "speed-up", "bar"]
+    header = ["workload", *peers, "portable", *judged, "matrix", *judged]
+    lines = [
+        [
+            row["name"],
+            *(number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers),
+            *cells(row, PORTABLE_BARS.get(row["name"])),
+            *cells(row["matrix"], MATRIX_BARS.get(row["name"])),
+        ]
+        for row in report["workloads"]
+    ]
+    legend = "Times are in microseconds. Speed-ups are over ONNX Runtime; the bars are for an H100."
+    table = align([header, *lines])
+    remarks = skip_notes("matrix", [(row["name"], row["matrix"]) for row in report["workloads"]])
+    remarks += notes(report, peers) + _kernel_notes(report, peers)
+    return "\n".join([title(report["device"]), legend, "", *table, "", *remarks])
+
+
+def _kernel_notes(report: Report, peers: Sequence[str]) -> list[str]:
+    def listed(times: dict[str, float]) -> str:
+        return ", ".join(f"{name} {time:,.1f}" for name, time in times.items()) or "nothing"
+
+    return [
+        f"{peer} on {row['name']}: summed {listed(result['summed'])}; "
+        f"left out {listed(result['left_out'])}"
+        for peer in peers
+        for row in report["workloads"]
+        if "summed" in (result := row["peers"][peer])
+    ]
