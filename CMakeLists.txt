@@ -19,6 +19,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/Conventions.cmake)
 include(cmake/Shaders.cmake)
+include(cmake/Wgsl.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)

@@ -33,9 +33,10 @@ BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rota
       (on_host_.*member).shape[token_axis] = workload.kv_length;
   }
   constexpr std::uint64_t most_copies = 1024;
-  calls_.assign(std::clamp<std::uint64_t>(core::divide_up(rotation_bytes, cache_bytes(on_host_)), 1,
-                                          most_copies),
-                signature);
+  calls_.assign(
+      std::clamp<std::uint64_t>(
+          core::divide_up<std::uint64_t>(rotation_bytes, cache_bytes(on_host_)), 1, most_copies),
+      signature);
 
   for (const Member member : cache_members) {
     const Tensor& cached = on_host_.*member;

@@ -61,7 +61,7 @@ void add_common(CLI::App& command, Common& common) {
   CLI::App& lower = *command.add_option_group("Act as a smaller GPU");
   add_choice<foveal_feature>(
       lower, "--without",
-      {{"matrices", FOVEAL_FEATURE_MATRICES}, {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT}},
+      {{"matrices", FOVEAL_FEATURE_MATRICES}, {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT}, {"higher-limits", FOVEAL_FEATURE_HIGHER_LIMITS}},
       [&common](const foveal_feature& feature) {
         common.options.disabled_features |= static_cast<std::uint32_t>(feature);
       },

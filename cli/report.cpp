@@ -16,8 +16,9 @@ Json to_json(const DeviceInfo& info) {
 }
 
 std::string to_text(const DeviceInfo& info) {
-  return core::format("{}  {}, {:.1f} GiB, {}{}", std::data(info.name), std::data(info.description),
-                      static_cast<double>(info.memory_bytes) / 0x1p30, std::data(info.driver),
+  const std::string memory = core::format("{:.1f} GiB, ", static_cast<double>(info.memory_bytes) / 0x1p30);
+  return core::format("{}  {}, {}{}{}", std::data(info.name), std::data(info.description),
+                      info.memory_bytes != 0 ? memory : "", std::data(info.driver),
                       info.is_software ? " (software: slow)" : "");
 }
 

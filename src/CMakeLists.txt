@@ -3,6 +3,7 @@ find_package(VulkanHeaders 1.4.311 CONFIG REQUIRED)
 find_package(hwy 1.4 CONFIG REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
 find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
+find_path(WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
 
 add_library(foveal_headers INTERFACE)
 target_include_directories(foveal_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -11,7 +12,8 @@ target_include_directories(foveal_headers SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
 set(library_definitions FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSION}")
 
 add_library(foveal_portable OBJECT)
-foveal_sources(foveal_portable core plan runtime layers api)
+foveal_sources(foveal_portable core plan wgsl runtime layers api)
+foveal_embed_wgsl(foveal_portable)
 target_compile_definitions(foveal_portable PRIVATE ${library_definitions})
 target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers)
 
@@ -24,6 +26,11 @@ foveal_embed_shaders(foveal_vulkan
 target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})
 target_link_libraries(foveal_vulkan PRIVATE foveal_headers Vulkan::Headers)
 
+add_library(foveal_webgpu OBJECT)
+foveal_sources(foveal_webgpu webgpu)
+target_include_directories(foveal_webgpu SYSTEM PRIVATE ${WGPU_INCLUDE_DIR})
+target_link_libraries(foveal_webgpu PRIVATE foveal_headers)
+
 add_library(foveal_cpu OBJECT)
 foveal_sources(foveal_cpu cpu)
 target_link_libraries(foveal_cpu PRIVATE foveal_headers hwy::hwy)
@@ -34,7 +41,7 @@ endif()
 # These compile a library's own code, under macros that must reach nothing else.
 set_source_files_properties(core/text.cpp vulkan/vma.cpp cpu/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(library_parts foveal_portable foveal_vulkan foveal_cpu hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
+set(library_parts foveal_portable foveal_vulkan foveal_webgpu foveal_cpu hwy::hwy Threads::Threads ${CMAKE_DL_LIBS})
 
 # The product: only the C ABI shows.
 add_library(foveal SHARED)

@@ -5,7 +5,8 @@
  * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
- * between threads, except recordings and caches. vulkan.h runs Foveal on an engine's own device.
+ * between threads, except recordings and caches. vulkan.h and webgpu.h run Foveal on an engine's own
+ * device.
  */
 #ifndef FOVEAL_FOVEAL_H
 #define FOVEAL_FOVEAL_H
@@ -59,18 +60,19 @@ typedef struct foveal_device_info {
   char name[32];        /* What foveal_device_options.name takes, such as "vulkan:0". */
   char description[256];
   char driver[256];
-  uint64_t memory_bytes;
+  uint64_t memory_bytes; /* 0 where the API does not say. */
 } foveal_device_info;
 
 typedef FOVEAL_ENUM(foveal_feature) {
   FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them subgroups, f16 and int64. */
   FOVEAL_FEATURE_LANE_LAYOUT = 2, /* The measured assignment of matrix elements to lanes. */
+  FOVEAL_FEATURE_HIGHER_LIMITS = 4, /* On WebGPU, any limit above the default. */
 } foveal_feature;
 
 typedef struct foveal_device_options {
   uint32_t struct_size; /* sizeof(foveal_device_options) */
-  const char* name;     /* "vulkan", "vulkan:1", "cpu"; NULL takes a GPU, else the CPU. */
-  bool validate;        /* Load the API's validation layer, and turn its messages into errors. */
+  const char* name;     /* "vulkan", "webgpu:1", "cpu"; NULL takes a GPU, else the CPU. */
+  bool validate;        /* Make errors of the validation layer's messages. WebGPU always does. */
   /* These make a GPU act as a smaller one. */
   uint32_t disabled_features; /* foveal_feature bits */
   uint32_t max_shared_bytes;

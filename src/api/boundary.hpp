@@ -4,6 +4,7 @@
 #include <foveal/foveal.h>
 
 #include <memory>
+#include <optional>
 
 #include "core/arguments.hpp"
 #include "core/backend.hpp"
@@ -50,6 +51,26 @@ Value& given(Value* pointer, const char* name) {
 inline foveal_device_options options_or_defaults(const foveal_device_options* options) {
   if (options == nullptr) return {};
   return core::read_sized_struct<foveal_device_options>(options, options->struct_size);
+}
+
+inline foveal_device_options options_for_adopting(const foveal_device_options* given_options) {
+  const foveal_device_options options = options_or_defaults(given_options);
+  core::require(options.name == nullptr && !options.validate,
+                "name and validate are for a device that Foveal opens itself");
+  return options;
+}
+
+// Records one slice of a binding into a host's commands, or else all of them.
+template <class Commands>
+foveal_status record_slices(void (*record)(Commands, const core::Binding&, std::uint32_t), Commands commands,
+                            const foveal_binding* binding, std::optional<std::uint32_t> only = {}) noexcept {
+  return guarded("record", [&] {
+    const core::Binding& call = *given(binding, "binding").object;
+    core::require(!only || *only < call.slice_count(), "slice is {}, but the binding has {}", only.value_or(0),
+                  call.slice_count());
+    for (std::uint32_t slice = only.value_or(0); slice < (only ? *only + 1 : call.slice_count()); ++slice)
+      record(commands, call, slice);
+  });
 }
 
 // Sets a caller's handle to what `make` returns, or to null if that fails.

@@ -29,7 +29,7 @@ foveal_status foveal_vulkan_adopt_device(const foveal_vulkan_host* host,
   return api::create("device", device, [&] {
     return vulkan::adopt_device(
         core::read_sized_struct<foveal_vulkan_host>(host, given(host, "host").struct_size),
-        api::options_or_defaults(options));
+        api::options_for_adopting(options));
   });
 }
 
@@ -41,15 +41,10 @@ foveal_status foveal_vulkan_adopt_buffer(foveal_device* device, VkBuffer handle,
 }
 
 foveal_status foveal_vulkan_record(VkCommandBuffer commands, const foveal_binding* binding) {
-  return api::guarded("record", [&] {
-    const core::Binding& call = *given(binding, "binding").object;
-    for (uint32_t slice = 0; slice < call.slice_count(); ++slice)
-      vulkan::record_slice(commands, call, slice);
-  });
+  return api::record_slices(vulkan::record_slice, commands, binding);
 }
 
 foveal_status foveal_vulkan_record_slice(VkCommandBuffer commands, const foveal_binding* binding,
                                          uint32_t slice) {
-  return api::guarded(
-      "record", [&] { vulkan::record_slice(commands, *given(binding, "binding").object, slice); });
+  return api::record_slices(vulkan::record_slice, commands, binding, slice);
 }

@@ -13,6 +13,8 @@ class Buffer {
  public:
   virtual ~Buffer() = default;
   [[nodiscard]] virtual std::uint64_t size_bytes() const = 0;
+  // Whether it only stands for the scratch, in a signature.
+  [[nodiscard]] virtual bool stands_for_scratch() const { return false; }
   // The caller has checked the range.
   virtual void write(std::uint64_t offset_bytes, std::span<const std::byte> source) = 0;
   virtual void read(std::uint64_t offset_bytes, std::span<std::byte> destination) const = 0;

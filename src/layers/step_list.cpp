@@ -10,6 +10,7 @@ namespace {
 class StandIn final : public core::Buffer {
  public:
   [[nodiscard]] std::uint64_t size_bytes() const override { return core::max_span_bytes; }
+  [[nodiscard]] bool stands_for_scratch() const override { return true; }
   void write(std::uint64_t /*offset_bytes*/, std::span<const std::byte> /*source*/) override {
     refuse();
   }
@@ -51,8 +52,9 @@ core::Tensor StepList::temporary(foveal_dtype dtype, const core::Axes& shape) {
                       .dtype = dtype,
                       .shape = shape,
                       .strides = core::dense_strides(shape)};
+  // Far enough apart for WebGPU to bind each by itself.
   if (!tensor.is_empty())
-    steps_.temporary_bytes = core::round_up<std::int64_t>(tensor.span().end, 16);
+    steps_.temporary_bytes = core::round_up<std::int64_t>(tensor.span().end, 256);
   return tensor;
 }
 

@@ -18,7 +18,7 @@ namespace {
 using core::divide_up;
 
 void add_fastest(Role role, const core::Attend& signature, Choice& choice) {
-  for (const Variant& variant : variants()) {
+  for (const Variant& variant : variants(choice.capabilities.api)) {
     if (variant.role != role) continue;
     Fit result = fit(variant, signature, choice.capabilities);
     if (result.kernel) {
@@ -32,8 +32,7 @@ void add_fastest(Role role, const core::Attend& signature, Choice& choice) {
 }
 
 void add_forced(const core::Attend& signature, Choice& choice) {
-  const Variant& variant =
-      *std::ranges::find(variants(), signature.tuning.kernel, &Variant::kernel);
+  const Variant& variant = variant_of(signature.tuning.kernel, choice.capabilities.api);
   Fit result = fit(variant, signature, choice.capabilities);
   if (!result.kernel) {
     core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: {}", variant.name, result.obstacle);
@@ -46,7 +45,11 @@ void add_forced(const core::Attend& signature, Choice& choice) {
 std::int64_t partial_channels(const core::Attend& attend) {
   return core::round_up<std::int64_t>(attend.value_dim(), 8);
 }
-constexpr std::int64_t statistics_floats = 2;
+
+// A WGSL binding has one type, so there they take a whole vector too.
+std::int64_t statistics_floats(const Choice& choice) {
+  return choice.capabilities.api == Api::webgpu ? 4 : 2;
+}
 
 struct Partials {
   core::Tensor values, statistics;
@@ -54,7 +57,7 @@ struct Partials {
 
 // Their last axis is the split, and their elements are whole rows.
 // `scratch` moves past them.
-Partials place_partials(const core::Attend& call, const Stage& stage, core::Scratch& scratch) {
+Partials place_partials(const Choice& choice, const core::Attend& call, const Stage& stage, core::Scratch& scratch) {
   core::Axes shape = stage.partial_rows;
   shape.back() = stage.splits;
   const auto place = [&](const char* name, std::int64_t row_floats) {
@@ -71,7 +74,7 @@ Partials place_partials(const core::Attend& call, const Stage& stage, core::Scra
     return tensor;
   };
   return {place("partial values", partial_channels(call)),
-          place("partial statistics", statistics_floats)};
+          place("partial statistics", statistics_floats(choice))};
 }
 
 std::uint32_t flags_of(const core::Attend& call) {
@@ -160,7 +163,7 @@ StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stag
   builder->options.join_lane_bits = join_lane_bits(row_slots, stage.joined_splits);
   const std::uint32_t head_runs =
       divide_up(to_u32(call.q_heads()), row_slots >> builder->options.join_lane_bits);
-  const Partials partials = place_partials(call, stage, scratch);
+  const Partials partials = place_partials(choice, call, stage, scratch);
   return {pass_with_partials(builder, partials, stage.kernel->role, grid),
           pass_with_partials(builder, partials, Role::join_splits,
                              {head_runs, to_u32(stage.tokens), to_u32(stage.entries)})};
@@ -190,7 +193,7 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
   constexpr std::int64_t alignment_floats = 4;  // Of a second stage's part.
   choice.scratch_bytes =
       sizeof(float) *
-      static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats) +
+      static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats(choice)) +
                                  alignment_floats);
   Constants constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities);
   constants.is_ragged = to_flag(is_ragged(signature));

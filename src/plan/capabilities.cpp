@@ -19,13 +19,28 @@ constexpr LaneLayout nvidia_rows{.bits = 0x65421730, .order = 0x76543210, .lane_
 constexpr LaneLayout nvidia_columns{.bits = 0x21065374, .order = 0x73625140, .lane_rows = 4};
 constexpr MatrixUnit nvidia_matrices{16, 16, LaneLayouts{nvidia_rows, nvidia_rows, nvidia_columns}};
 
-constexpr std::array<Profile, 5> profiles{{
+constexpr Capabilities on_webgpu(Capabilities capabilities, Driver driver, BindingLimits bindings = {}) {
+  capabilities.api = Api::webgpu;
+  capabilities.driver = driver;
+  capabilities.bindings = bindings;
+  return capabilities;
+}
+
+constexpr BindingLimits desktop_bindings{.count = 10, .most_bytes = (std::int64_t{1} << 31U) - 4};
+constexpr MatrixUnit apple_matrices{.rows = 8, .columns = 8, .most_lanes = 32};
+constexpr MatrixUnit nvidia_wgsl_matrices{.rows = 16, .columns = 16, .most_lanes = 32};
+
+constexpr auto profiles = std::to_array<Profile>({
     {"nvidia", {Vendor::nvidia, 132, 1024, 49152, 65535, nvidia_matrices, nvidia_matrices}},
     {"amd", {Vendor::amd, 96, 1024, 32768, 65535, MatrixUnit{16, 16}}},
     {"intel", {Vendor::intel, 20, 1024, 49152, 65535, MatrixUnit{8, 16}, MatrixUnit{8, 16}}},
     {"apple", {Vendor::apple, 10, 1024, 32768, 65535}},
     {"phone", {Vendor::arm, 4, 128, 16384, 65535}},
-}};
+    {"webgpu-nvidia", on_webgpu({Vendor::nvidia, 128, 1024, 49152, 65535, nvidia_wgsl_matrices}, Driver::vulkan, desktop_bindings)},
+    {"webgpu-windows", on_webgpu({Vendor::amd, 64, 1024, 32768}, Driver::direct3d, desktop_bindings)},
+    {"webgpu-apple", on_webgpu({Vendor::apple, 16, 1024, 32768, 65535, {}, {}, apple_matrices}, Driver::metal, desktop_bindings)},
+    {"webgpu-phone", on_webgpu({Vendor::arm, 4, 128, 16384}, Driver::vulkan)},
+});
 
 void lower_limit(std::uint32_t& limit, std::uint32_t wanted, std::uint32_t least,
                  const char* name) {
@@ -36,11 +51,29 @@ void lower_limit(std::uint32_t& limit, std::uint32_t wanted, std::uint32_t least
 
 }  // namespace
 
+Vendor vendor_with_id(std::uint32_t pci_id) {
+  switch (pci_id) {
+    case 0x10de: return Vendor::nvidia;
+    case 0x1002: return Vendor::amd;
+    case 0x8086: return Vendor::intel;
+    case 0x106b: return Vendor::apple;
+    case 0x13b5: return Vendor::arm;
+    case 0x5143: return Vendor::qualcomm;
+    default: return Vendor::other;
+  }
+}
+
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options) {
-  constexpr std::uint32_t known_features = FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT;
+  constexpr std::uint32_t known_features = FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT | FOVEAL_FEATURE_HIGHER_LIMITS;
   core::require((options.disabled_features & ~known_features) == 0,
                 "disabled_features is {:#x}, which has unknown bits", options.disabled_features);
   constexpr Capabilities least;
+  if (capabilities.bindings && (options.disabled_features & FOVEAL_FEATURE_HIGHER_LIMITS) != 0) {
+    capabilities.bindings = BindingLimits{};
+    capabilities.max_shared_bytes = least.max_shared_bytes;
+    capabilities.max_workgroup_threads = std::min(capabilities.max_workgroup_threads, 256U);
+    capabilities.max_grid_size = least.max_grid_size;
+  }
   lower_limit(capabilities.max_shared_bytes, options.max_shared_bytes, least.max_shared_bytes,
               "max_shared_bytes");
   lower_limit(capabilities.max_workgroup_threads, options.max_workgroup_threads,
@@ -48,7 +81,7 @@ Capabilities lowered(Capabilities capabilities, const foveal_device_options& opt
   core::require(options.slice_seconds >= 0, "slice_seconds is {}, but must be positive",
                 options.slice_seconds);
   if (options.slice_seconds != 0) capabilities.slice_seconds = options.slice_seconds;
-  for (auto* unit : {&capabilities.f16_matrices, &capabilities.bf16_matrices}) {
+  for (auto* unit : {&capabilities.f16_matrices, &capabilities.bf16_matrices, &capabilities.f32_matrices}) {
     if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
     if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit)
       (*unit)->lanes.reset();

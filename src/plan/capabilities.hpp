@@ -15,14 +15,32 @@ namespace foveal::plan {
 
 enum class Vendor : std::uint8_t { other, nvidia, amd, intel, apple, arm, qualcomm, software };
 
+Vendor vendor_with_id(std::uint32_t pci_id);
+
+// Whose kernels are planned for.
+enum class Api : std::uint8_t { vulkan, webgpu };
+
+// What lies under WebGPU. A browser does not say.
+enum class Driver : std::uint8_t { unknown, vulkan, metal, direct3d };
+
+// WebGPU's limits on the storage buffers of a dispatch, with its defaults. Vulkan needs none.
+struct BindingLimits {
+  std::uint32_t count = 8;
+  std::int64_t most_bytes = std::int64_t{128} << 20U;
+  std::int64_t alignment_bytes = 256;
+};
+
 // Multiplies rows x columns by columns x columns, with f32 sums.
 struct MatrixUnit {
   std::uint32_t rows = 0;
   std::uint32_t columns = 0;
   std::optional<LaneLayouts> lanes;
+  std::uint32_t most_lanes = 0;  // Where the width of a subgroup cannot be chosen.
 
-  // The kernels give each lane eight elements.
-  [[nodiscard]] std::uint32_t subgroup_size() const { return rows * columns / 8; }
+  // Vulkan's kernels give each lane eight elements.
+  [[nodiscard]] std::uint32_t subgroup_size() const {
+    return most_lanes != 0 ? most_lanes : rows * columns / 8;
+  }
 };
 
 // The defaults are the least that Vulkan promises.
@@ -34,6 +52,10 @@ struct Capabilities {
   std::uint32_t max_grid_size = 65535;  // On each axis.
   std::optional<MatrixUnit> f16_matrices;
   std::optional<MatrixUnit> bf16_matrices;
+  std::optional<MatrixUnit> f32_matrices;
+  Api api = Api::vulkan;
+  Driver driver = Driver::vulkan;
+  std::optional<BindingLimits> bindings;
   double slice_seconds = 0.1;  // Windows resets a GPU after 2 s, and the estimates are rough.
 };
 

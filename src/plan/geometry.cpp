@@ -11,11 +11,7 @@ namespace {
 using core::divide_up;
 using core::round_up;
 
-constexpr std::uint32_t chunk_channels = 8;
 constexpr std::uint32_t tiled_threads = 128;
-
-// With an odd pitch, eight rows at the same column lie in eight different banks.
-std::uint32_t odd_pitch(std::uint32_t vectors) { return vectors | 1U; }
 
 // The blocks in a subgroup's slice of a head, in whole runs.
 std::uint32_t slice_blocks(std::uint32_t channels, std::uint32_t run_blocks,
@@ -75,9 +71,6 @@ std::uint32_t load_chunks(const Constants& constants, std::uint32_t vectorized,
   const bool has_whole_vectors = vectorized != 0 && channels % (2 * chunk_channels) == 0;
   return constants.cache_format == FORMAT_I8 && has_whole_vectors && runs_pair_up ? 2 : 1;
 }
-
-// For arrays of words, which cannot be empty.
-std::uint32_t word_vectors(std::uint32_t words) { return std::max(divide_up(words, 4U), 1U); }
 
 }  // namespace
 

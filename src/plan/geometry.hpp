@@ -3,9 +3,22 @@
 // Each function takes constants that describe the operation, and adds the rest.
 #pragma once
 
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
 #include "plan/tuning.hpp"
 
 namespace foveal::plan {
+
+inline constexpr std::uint32_t chunk_channels = 8;
+
+// With an odd pitch, eight rows at the same column lie in eight different banks.
+constexpr std::uint32_t odd_pitch(std::uint32_t vectors) { return vectors | 1U; }
+
+// For arrays of words, which cannot be empty.
+constexpr std::uint32_t word_vectors(std::uint32_t words) {
+  return std::max(core::divide_up(words, 4U), 1U);
+}
 
 // prefill_tiled has this many rows for each row of a thread.
 inline constexpr std::uint32_t tiled_threads_down = 16;

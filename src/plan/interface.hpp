@@ -45,18 +45,20 @@ static_assert(sizeof(MergeParameters) <= max_parameter_bytes);
 struct Constants {
 #define CONSTANT(id, NAME, name) std::uint32_t name = 0;
 #include "plan/interface/constants.inc"
+#include "plan/interface/wgsl_constants.inc"
 #undef CONSTANT
 
   auto operator<=>(const Constants&) const = default;
 
   [[nodiscard]] std::uint32_t shared_bytes() const {
     return 16 * (row_tile_vectors + key_tile_vectors + value_tile_vectors + exchange_vectors +
-                 statistics_vectors + scale_tile_vectors + page_tile_vectors + walk_tile_vectors);
+                 statistics_vectors + scale_tile_vectors + page_tile_vectors + walk_tile_vectors + common_vectors);
   }
 };
 
 #define CONSTANT(id, NAME, name) static_assert(offsetof(Constants, name) == sizeof(uint) * (id));
 #include "plan/interface/constants.inc"
+#include "plan/interface/wgsl_constants.inc"
 #undef CONSTANT
 
 }  // namespace foveal::plan

@@ -44,6 +44,7 @@ class PassBuilder {
                            .first(end != nullptr ? offset_of(end) : sizeof parameters_);
     return {.role = role,
             .grid = grid,
+            .whole_grid = grid,
             .parameters = {bytes.begin(), bytes.end()},
             .tensors = tensors_};
   }

@@ -63,6 +63,17 @@ std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
   return passes;
 }
 
+std::vector<const Kernel*> kernels_for(const Choice& choice, const core::Operation& signature,
+                                       core::Coverage coverage) {
+  const bool needs_all = coverage == core::Coverage::all_smaller_shapes;
+  const std::vector<Pass> passes = needs_all ? std::vector<Pass>{} : schedule(choice, signature, {});
+  std::vector<const Kernel*> kernels;
+  for (const Kernel& kernel : choice.kernels) {
+    if (needs_all || std::ranges::find(passes, kernel.role, &Pass::role) != passes.end()) kernels.push_back(&kernel);
+  }
+  return kernels;
+}
+
 core::Explanation explain(const Choice& choice, const std::vector<Pass>& passes) {
   core::Explanation explanation{.passed_over = choice.passed_over,
                                 .scratch_bytes = choice.scratch_bytes};

@@ -28,6 +28,7 @@ enum class Shader : std::uint8_t {
   score_tiled,
   top_k,
   probe_lanes,
+  copy,
 };
 
 struct Pipeline {
@@ -76,6 +77,7 @@ using Grid = std::array<std::uint32_t, 3>;
 struct Pass {
   Role role{};
   Grid grid{};
+  Grid whole_grid{};  // That this one was cut from.
   std::vector<std::byte> parameters;
   std::vector<TensorUse> tensors;
   bool needs_barrier = false;  // It reads what an earlier pass wrote, or the other way round.
@@ -88,6 +90,10 @@ Choice choose(const core::Operation& signature, const Capabilities& capabilities
 
 std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
                            const core::Scratch& scratch);
+
+// Those that have to be compiled.
+std::vector<const Kernel*> kernels_for(const Choice& choice, const core::Operation& signature,
+                                       core::Coverage coverage);
 
 core::Explanation explain(const Choice& choice, const std::vector<Pass>& passes);
 

@@ -17,7 +17,12 @@ using core::Tensor;
 using core::token_axis;
 
 // The most scores in scratch at a time. Candidates take at most half as many bytes again.
-constexpr std::int64_t tile_scores = core::max_scored_blocks;
+// On WebGPU both have to fit one binding, which they do unless a single row is too long.
+std::int64_t tile_scores(const core::Select& call, const Capabilities& capabilities) {
+  if (!capabilities.bindings) return core::max_scored_blocks;
+  return std::max(std::min(capabilities.bindings->most_bytes / 8, core::max_scored_blocks),
+                  core::round_up<std::int64_t>(call.blocks, 8));
+}
 
 std::int64_t in_whole_chunks(std::int64_t count) { return core::round_up<std::int64_t>(count, 8); }
 
@@ -50,11 +55,11 @@ struct Tile {
 };
 
 // The most rows of a tile.
-std::int64_t tile_rows(const core::Select& call) {
+std::int64_t tile_rows(const core::Select& call, const Capabilities& capabilities) {
   const std::int64_t rows = call.batch.size * call.batch.tokens;
   return call.scores || call.blocks == 0
              ? rows
-             : std::min(rows, tile_scores / in_whole_chunks(call.blocks));
+             : std::min(rows, tile_scores(call, capabilities) / in_whole_chunks(call.blocks));
 }
 
 // Moves `scratch` past the tensor.
@@ -180,10 +185,11 @@ class TilePlanner {
 };
 
 // For any call that the signature covers.
-std::int64_t most_scratch_words(const core::Select& signature, const Kernel& top_k) {
+std::int64_t most_scratch_words(const core::Select& signature, const Choice& choice) {
+  const Kernel& top_k = *choice.find(Role::top_k);
   const std::int64_t rows = signature.batch.size * signature.batch.tokens;
   std::int64_t scores = rows * in_whole_chunks(signature.blocks);
-  if (!signature.scores) scores = std::min(scores, tile_scores);
+  if (!signature.scores) scores = std::min(scores, tile_scores(signature, choice.capabilities));
   const std::int64_t wanted = in_whole_chunks(wanted_blocks(signature));
   const std::int64_t forced = signature.tuning.key_splits;
   core::require(forced * wanted <= core::max_length / std::max<std::int64_t>(rows, 1),
@@ -202,7 +208,7 @@ Choice choose_for(const core::Select& signature, const Capabilities& capabilitie
   if (!signature.indices) return choice;
   choice.kernels.push_back(top_k_kernel(capabilities));
   choice.scratch_bytes = sizeof(float) * static_cast<std::uint64_t>(
-                                             most_scratch_words(signature, choice.kernels.back()));
+                                             most_scratch_words(signature, choice));
   return choice;
 }
 
@@ -210,7 +216,7 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Select& call,
                                const core::Scratch& scratch) {
   if ((call.indices ? call.indices : call.scores).is_empty()) return {};
   const core::Batch& batch = call.batch;
-  const std::int64_t rows = tile_rows(call);
+  const std::int64_t rows = tile_rows(call, choice.capabilities);
   const std::int64_t entries = std::max<std::int64_t>(rows / batch.tokens, 1);
   const std::int64_t tokens = divide_up(batch.tokens, divide_up(batch.tokens, rows));
   std::vector<Pass> passes;

@@ -12,6 +12,10 @@ namespace {
 
 using core::divide_up;
 
+std::uint32_t common_vectors(const Capabilities& capabilities) {
+  return capabilities.api == Api::webgpu ? 1 : 0;
+}
+
 Pipeline scoring_pipeline(Shader shader, const core::Select& select, Vendor vendor) {
   return {.shader = shader,
           .unrolls = vendor != Vendor::software,
@@ -29,6 +33,7 @@ Kernel tiled_kernel(Role role, const core::Select& select, const Capabilities& c
   Pipeline pipeline = scoring_pipeline(Shader::score_tiled, select, capabilities.vendor);
   Constants& constants = pipeline.constants;
   constants.workgroup_threads = threads;
+  constants.common_vectors = common_vectors(capabilities);
   // Few queries wait for memory, so a key is shared out until one fetch of each thread covers it.
   constants.channel_slices =
       has_few_rows ? std::min(std::bit_ceil(divide_up(constants.head_dim, fetch_channels)), 4U) : 1;
@@ -52,6 +57,7 @@ Kernel tiled_kernel(Role role, const core::Select& select, const Capabilities& c
 Fit matrix_kernel(const core::Select& select, const Capabilities& capabilities) {
   // A subgroup's keys have to stay in registers.
   constexpr std::uint32_t held_channels = 256;
+  if (capabilities.api == Api::webgpu) return {.obstacle = "WebGPU has no such kernel"};
   if (!capabilities.f16_matrices) return {.obstacle = "the device has no usable f16 matrices"};
   if (select.head_dim() > held_channels) return {.obstacle = "the head size is over 256"};
   const MatrixUnit& unit = *capabilities.f16_matrices;
@@ -85,8 +91,7 @@ Fit matrix_kernel(const core::Select& select, const Capabilities& capabilities) 
 }
 
 void add_forced(const core::Select& signature, Choice& choice) {
-  const Variant& variant =
-      *std::ranges::find(variants(), signature.tuning.kernel, &Variant::kernel);
+  const Variant& variant = variant_of(signature.tuning.kernel, choice.capabilities.api);
   if (variant.needs == Needs::nothing) {
     choice.kernels.push_back(tiled_kernel(variant.role, signature, choice.capabilities));
     return;
@@ -121,7 +126,8 @@ Kernel top_k_kernel(const Capabilities& capabilities) {
                        .unrolls = capabilities.vendor != Vendor::software,
                        .constants = {.workgroup_threads = threads,
                                      .row_tile_vectors = (1U << DIGIT_BITS) / 4 + 1,
-                                     .exchange_vectors = (threads + threads / 16) / 4}},
+                                     .exchange_vectors = (threads + threads / 16) / 4,
+ .common_vectors = common_vectors(capabilities)}},
           .resident_workgroups = 2 * capabilities.core_count};
 }
 

@@ -1,6 +1,7 @@
 // Cutting long work into pieces that a driver's watchdog lets finish.
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "plan/plan.hpp"
@@ -30,5 +31,26 @@ class SliceCutter {
   double seconds_ = 0;
   bool has_started_ = false;
 };
+
+template <class Binding>
+struct SliceOf {
+  const Binding* binding;
+  std::uint32_t index;
+};
+
+// The slices of a recording's calls, in groups that can each be one submission.
+template <class Binding>
+std::vector<std::vector<SliceOf<Binding>>> submissions_of(const std::vector<std::shared_ptr<const Binding>>& bindings,
+                                                          double slice_seconds) {
+  std::vector<std::vector<SliceOf<Binding>>> groups;
+  SliceCutter cutter(slice_seconds);
+  for (const auto& binding : bindings) {
+    for (std::uint32_t index = 0; index < binding->slice_count(); ++index) {
+      if (cutter.cuts_before(binding->slice_seconds(index))) groups.emplace_back();
+      groups.back().push_back({binding.get(), index});
+    }
+  }
+  return groups;
+}
 
 }  // namespace foveal::plan

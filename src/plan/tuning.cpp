@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <optional>
+#include <span>
 
 #include "core/error.hpp"
 
@@ -45,7 +46,33 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::prefill_tiled,   any,    any,  576, {0,    0,     2,         1,          2,       128}},
   {Shader::decode_tiled,    any,    any,  576, {0,    0,     0,         8,          4,       128}},
 });
+
+// Here decode_matrix is prefill_matrix with one team. A tiled kernel's slices are the threads across
+// its table, and key_blocks the keys of a thread in one round, or else its fetches in flight.
+constexpr auto wgsl_tuning_table = std::to_array<Row>({
+  // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split stretch threads staged unrolled
+  {Shader::prefill_matrix,  any,    int8, 64,  {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    int8, 128, {4,    2,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    int8, 256, {2,    4,     1,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    int8, 576, {1,    8,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,    any,  128, {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  256, {4,    2,     1,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
+  {Shader::decode_matrix,   any,    any,  576, {1,    4,     2,         0,          2,       64}},
+  {Shader::prefill_tiled,   any,    any,  64,  {0,    8,     2,         4,          1,       128,      0,      256,    4,     8}},
+  {Shader::prefill_tiled,   any,    any,  128, {0,    16,    1,         8,          1,       128,      0,      256,    4,     8}},
+  {Shader::prefill_tiled,   any,    any,  256, {0,    16,    2,         4,          1,       128,      0,      256,    4,     4}},
+  {Shader::prefill_tiled,   any,    any,  576, {0,    16,    2,         2,          1,       128,      0,      256,    4,     2}},
+  {Shader::decode_tiled,    any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
+});
 // clang-format on
+
+// Long straight code was measured only on NVIDIA under Vulkan, and Direct3D's compilers choke on it.
+std::uint32_t most_unrolled_vectors(const Capabilities& capabilities) {
+  if (capabilities.vendor == Vendor::software || capabilities.driver == Driver::direct3d) return 1;
+  if (capabilities.vendor != nvidia) return 2;
+  return capabilities.driver == Driver::vulkan ? 8 : 4;
+}
 
 struct Knob {
   const char* name;
@@ -55,12 +82,15 @@ struct Knob {
 
 constexpr auto knobs = std::to_array<Knob>({
     {"teams", &Tunables::teams, 32},
-    {"channel_slices", &Tunables::channel_slices, 8},
+    {"channel_slices", &Tunables::channel_slices, 16},
     {"key_blocks", &Tunables::key_blocks, 16},
     {"thread_rows", &Tunables::thread_rows, 8},
     {"workgroups_per_core", &Tunables::workgroups_per_core, 64},
     {"min_split_keys", &Tunables::min_split_keys, 65536},
     {"stretch_length", &Tunables::stretch_length, 4096},
+    {"workgroup_threads", &Tunables::workgroup_threads, 1024},
+    {"staged_steps", &Tunables::staged_steps, 8},
+    {"unrolled_vectors", &Tunables::unrolled_vectors, 8},
 });
 
 void apply_override(Tunables& tunables, std::string_view setting) {
@@ -85,12 +115,16 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 }  // namespace
 
-Tunables tunables_for(Shader shader, Vendor vendor, foveal_dtype cache, std::uint32_t widest_head,
+Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache, std::uint32_t widest_head,
                       std::string_view overrides) {
-  Tunables tunables = std::ranges::find_if(tuning_table, [&](const Row& row) {
+  const Vendor vendor = capabilities.vendor;
+  std::span<const Row> table = tuning_table;
+  if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
+  Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
                                row.cache.value_or(cache) == cache && row.widest_head >= widest_head;
                       })->tunables;
+  tunables.unrolled_vectors = std::min(tunables.unrolled_vectors, most_unrolled_vectors(capabilities));
   while (!overrides.empty()) {
     const std::size_t comma = std::min(overrides.find(','), overrides.size());
     apply_override(tunables, overrides.substr(0, comma));

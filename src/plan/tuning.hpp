@@ -17,10 +17,14 @@ struct Tunables {
   std::uint32_t workgroups_per_core = 0;
   std::uint32_t min_split_keys = 0;
   std::uint32_t stretch_length = 0;  // Sparse walks: what shared memory lists at a time.
+  // For WebGPU's tiled kernels.
+  std::uint32_t workgroup_threads = 0;
+  std::uint32_t staged_steps = 0;  // Chunks of q and K, or rows of results, staged at a time.
+  std::uint32_t unrolled_vectors = 0;
 };
 
 // The table's row for this case, changed by `overrides`, which reads "name=value,name=value".
-Tunables tunables_for(Shader shader, Vendor vendor, foveal_dtype cache, std::uint32_t widest_head,
+Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache, std::uint32_t widest_head,
                       std::string_view overrides);
 
 }  // namespace foveal::plan

@@ -4,11 +4,12 @@
 #include <array>
 #include <bit>
 
-#include "core/text.hpp"
+#include "core/error.hpp"
 #include "plan/cache_parameters.hpp"
 #include "plan/geometry.hpp"
 #include "plan/stages.hpp"
 #include "plan/walks.hpp"
+#include "plan/wgsl_geometry.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -29,18 +30,44 @@ constexpr auto variant_table = std::to_array<Variant>({
      Needs::nothing, decode_tiled_geometry, "few rows, in f32, with a thread for each key"},
 });
 
-foveal_dtype operands_for(const core::Attend& attend) {
+// WGSL does not let a lane reach the elements of a matrix, so its scores never stay in registers.
+constexpr auto wgsl_variant_table = std::to_array<Variant>({
+    {FOVEAL_KERNEL_PREFILL_MATRIX_SHARED, "prefill_matrix_shared", Role::many_rows,
+     Shader::prefill_matrix, Needs::matrices, wgsl_prefill_matrix_geometry,
+     "many rows, on matrix units, with the scores passing through shared memory"},
+    {FOVEAL_KERNEL_PREFILL_TILED, "prefill_tiled", Role::many_rows, Shader::prefill_tiled,
+     Needs::nothing, wgsl_prefill_tiled_geometry, "many rows, in f32 register tiles"},
+    {FOVEAL_KERNEL_DECODE_MATRIX, "decode_matrix", Role::few_rows, Shader::decode_matrix,
+     Needs::matrices, wgsl_decode_matrix_geometry, "one block of rows, on matrix units"},
+    {FOVEAL_KERNEL_DECODE_TILED, "decode_tiled", Role::few_rows, Shader::decode_tiled,
+     Needs::nothing, wgsl_decode_tiled_geometry, "few rows, in f32, with the cache loaded straight into registers"},
+});
+
+foveal_dtype narrowest_operands(const core::Attend& attend) {
   const foveal_dtype cached = attend.cache.k.dtype;
   if (cached == FOVEAL_DTYPE_I8 && attend.q.dtype == FOVEAL_DTYPE_BF16) return FOVEAL_DTYPE_BF16;
   const bool rounds = cached == FOVEAL_DTYPE_F32 && attend.round_cache_to_f16;
   return rounds || cached == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : cached;
 }
 
+const std::optional<MatrixUnit>& unit_for(foveal_dtype operands, const Capabilities& capabilities) {
+  if (operands == FOVEAL_DTYPE_F32) return capabilities.f32_matrices;
+  return operands == FOVEAL_DTYPE_BF16 ? capabilities.bf16_matrices : capabilities.f16_matrices;
+}
+
+// f32 operands hold every format exactly, so they stand in where the narrow ones are missing.
+foveal_dtype operands_for(const core::Attend& attend, const Capabilities& capabilities) {
+  const foveal_dtype narrowest = narrowest_operands(attend);
+  return !unit_for(narrowest, capabilities) && capabilities.f32_matrices ? FOVEAL_DTYPE_F32 : narrowest;
+}
+
 // Empty if the matrices can be used.
 std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
-                            const std::optional<MatrixUnit>& unit) {
-  const foveal_dtype operands = operands_for(attend);
-  if (operands == FOVEAL_DTYPE_F32) return "the cache is f32, and round_cache_to_f16 is off";
+                            const Capabilities& capabilities) {
+  const foveal_dtype operands = operands_for(attend, capabilities);
+  const std::optional<MatrixUnit>& unit = unit_for(operands, capabilities);
+  // Even f32 matrices would round a long sum once for every few keys.
+  if (narrowest_operands(attend) == FOVEAL_DTYPE_F32) return "the cache is f32, and round_cache_to_f16 is off";
   if (operands == FOVEAL_DTYPE_F16 && attend.q.dtype == FOVEAL_DTYPE_BF16) {
     return "a bf16 query would have to be narrowed to f16";
   }
@@ -51,6 +78,11 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   if (variant.shader == Shader::decode_matrix && attend.cache.k_scales && unit->lanes &&
       8 * unit->columns / unit->lanes->right.lane_rows > SCALE_GROUP) {
     return "the device's lane layout would mix channels of K that have different scales";
+  }
+  constexpr std::int64_t most_tiled_heads = 4;
+  if (variant.shader == Shader::decode_matrix && capabilities.api == Api::webgpu &&
+      attend.tuning.kernel == FOVEAL_KERNEL_AUTO && attend.group_size() <= most_tiled_heads) {
+    return "with so few heads in a group, staging the cache would cost more than matrices save";
   }
   return {};
 }
@@ -69,39 +101,54 @@ Constants operation_constants(const core::Attend& attend) {
           .page_tile_vectors = 1};
 }
 
-Tunables starting_tunables(const Variant& variant, const core::Attend& attend, Vendor vendor,
-                           const MatrixUnit& unit) {
+Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
+                           const Capabilities& capabilities, const MatrixUnit& unit) {
   const std::uint32_t widest_head = to_u32(std::max(attend.head_dim(), attend.value_dim()));
-  Tunables tunables = tunables_for(variant.shader, vendor, attend.cache.k.dtype, widest_head,
+  Tunables tunables = tunables_for(variant.shader, capabilities, attend.cache.k.dtype, widest_head,
                                    attend.tuning.tunables);
   if (variant.shader == Shader::decode_tiled) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
     tunables.thread_rows =
         std::min(tunables.thread_rows, std::bit_ceil(to_u32(attend.group_size())));
   }
-  suit_to_walk(tunables, variant.role, attend, unit.rows != 0 ? unit.rows : tiled_threads_down);
+  const bool is_wgsl = capabilities.api == Api::webgpu;
+  if (is_wgsl && unit.columns == 8) tunables.key_blocks *= 2;  // The table counts blocks of 16.
+  const std::uint32_t threads_down = is_wgsl ? wgsl_threads_down(tunables) : tiled_threads_down;
+  suit_to_walk(tunables, variant.role, attend, unit.rows != 0 ? unit.rows : threads_down);
   return tunables;
 }
 
 // Halves the first tunable that can help. Those that cost least go first.
-bool shrink(Tunables& tunables, bool needs_fewer_threads) {
+bool shrink(Tunables& tunables, Shader shader, bool needs_fewer_threads) {
   constexpr std::uint32_t short_stretch = 256;
   if (!needs_fewer_threads && tunables.stretch_length > short_stretch) {
     tunables.stretch_length /= 2;
     return true;
   }
-  for (std::uint32_t* tunable : {&tunables.key_blocks, &tunables.teams, &tunables.thread_rows}) {
-    if (*tunable > 1 && (!needs_fewer_threads || tunable == &tunables.teams)) {
-      *tunable /= 2;
-      return true;
-    }
-  }
-  return false;
+  const auto halve = [](std::uint32_t& tunable, std::uint32_t least) {
+    return tunable > least && (tunable /= 2) != 0;
+  };
+  if (needs_fewer_threads) return halve(tunables.teams, 1) || halve(tunables.workgroup_threads, 128);
+  // decode_tiled keeps its keys in registers.
+  const bool stages_keys = shader != Shader::decode_tiled;
+  return halve(tunables.staged_steps, stages_keys ? 2 : 1) || (stages_keys && halve(tunables.key_blocks, 1)) ||
+         halve(tunables.teams, 1) || halve(tunables.thread_rows, 1);
 }
 
 }  // namespace
 
-std::span<const Variant> variants() { return variant_table; }
+std::span<const Variant> variants(Api api) {
+  if (api == Api::webgpu) return wgsl_variant_table;
+  return variant_table;
+}
+
+const Variant& variant_of(foveal_kernel kernel, Api api) {
+  const std::span<const Variant> table = variants(api);
+  const auto found = std::ranges::find(table, kernel, &Variant::kernel);
+  if (found == table.end())
+    core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: WebGPU has no such kernel", name_of(kernel));
+  return *found;
+}
 
 const char* name_of(foveal_kernel kernel) {
   return kernel == FOVEAL_KERNEL_AUTO
@@ -113,27 +160,28 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   Pipeline pipeline{.shader = variant.shader};
   MatrixUnit unit;
   if (variant.needs != Needs::nothing) {
-    pipeline.operands = operands_for(signature);
-    const auto& available = pipeline.operands == FOVEAL_DTYPE_BF16 ? capabilities.bf16_matrices
-                                                                   : capabilities.f16_matrices;
-    std::string obstacle = matrix_obstacle(variant, signature, available);
+    pipeline.operands = operands_for(signature, capabilities);
+    std::string obstacle = matrix_obstacle(variant, signature, capabilities);
     if (!obstacle.empty()) return {.obstacle = std::move(obstacle)};
-    unit = available.value_or(unit);
+    unit = unit_for(pipeline.operands, capabilities).value_or(unit);
     if (variant.needs == Needs::matrices) unit.lanes.reset();
     pipeline.subgroup_size = unit.subgroup_size();
   }
-  // A software driver's compiler takes up to ten times as long over the loops unrolled.
-  pipeline.unrolls = capabilities.vendor != Vendor::software;
 
-  Tunables tunables = starting_tunables(variant, signature, capabilities.vendor, unit);
+  Tunables tunables = starting_tunables(variant, signature, capabilities, unit);
+  // A software driver's compiler takes up to ten times as long over the loops unrolled.
+  pipeline.unrolls = capabilities.vendor != Vendor::software ||
+                     (capabilities.api == Api::webgpu && tunables.unrolled_vectors > 1);
+  Constants of_operation = operation_constants(signature);
+  of_operation.operand_format = to_u32(pipeline.operands);
   for (;;) {
-    pipeline.constants = with_walk(variant.geometry(operation_constants(signature), unit, tunables),
+    pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables),
                                    variant.role, signature, tunables);
     const Constants& constants = pipeline.constants;
     const bool needs_fewer_threads =
         constants.workgroup_threads > capabilities.max_workgroup_threads;
     if (!needs_fewer_threads && constants.shared_bytes() <= capabilities.max_shared_bytes) break;
-    if (!shrink(tunables, needs_fewer_threads)) {
+    if (!shrink(tunables, variant.shader, needs_fewer_threads)) {
       return {.obstacle = core::format(
                   "it needs {} threads and {} bytes of shared memory, and the device has {} and {}",
                   constants.workgroup_threads, constants.shared_bytes(),

@@ -21,8 +21,11 @@ struct Variant {
   const char* summary;
 };
 
-// Fastest first.
-std::span<const Variant> variants();
+// Fastest first. Vulkan has every kernel that can be named.
+std::span<const Variant> variants(Api api = Api::vulkan);
+
+// Throws if the API has none.
+const Variant& variant_of(foveal_kernel kernel, Api api);
 
 const char* name_of(foveal_kernel kernel);
 

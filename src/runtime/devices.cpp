@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <charconv>
+#include <iterator>
 #include <string_view>
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "cpu/device.hpp"
 #include "vulkan/open.hpp"
+#include "webgpu/open.hpp"
 
 namespace foveal::runtime {
 namespace {
@@ -24,11 +26,22 @@ std::size_t index_in(std::string_view name) {
   return index;
 }
 
+// WebGPU is asked only where Vulkan has no GPU, as each takes a while to answer.
+std::string best_name() {
+  for (const auto list : {vulkan::list_devices, webgpu::list_devices}) {
+    const std::vector<core::DeviceInfo> infos = list();
+    if (!infos.empty() && !infos.front().is_software) return infos.front().name;
+  }
+  return cpu::describe_best().name;
+}
+
 }  // namespace
 
 std::vector<core::DeviceInfo> list_devices() {
   std::vector<core::DeviceInfo> infos = vulkan::list_devices();
-  infos.insert(std::ranges::find_if(infos, &core::DeviceInfo::is_software), cpu::describe_best());
+  std::ranges::move(webgpu::list_devices(), std::back_inserter(infos));
+  infos.push_back(cpu::describe_best());
+  std::ranges::stable_sort(infos, {}, &core::DeviceInfo::is_software);
   return infos;
 }
 
@@ -36,14 +49,13 @@ std::shared_ptr<core::Device> open_device(const foveal_device_options& options) 
   core::require(options.cpu_threads <= core::max_cpu_threads,
                 "cpu_threads is {}, and the limit is {}", options.cpu_threads,
                 core::max_cpu_threads);
-  const std::string name = options.name != nullptr ? options.name : list_devices().front().name;
+  const std::string name = options.name != nullptr ? options.name : best_name();
   const std::string back_end = name.substr(0, name.find(':'));
   if (back_end == "cpu") return cpu::open_device(name, options);
   if (back_end == "vulkan") return vulkan::open_device(index_in(name), options);
-  if (back_end == "webgpu")
-    core::fail(FOVEAL_ERROR_NO_DEVICE, "this version of Foveal has no webgpu back end");
+  if (back_end == "webgpu") return webgpu::open_device(index_in(name), options);
   core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
-             "there is no device '{}'; names look like 'cpu', 'vulkan' or 'vulkan:1'", name);
+             "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'", name);
 }
 
 }  // namespace foveal::runtime

@@ -240,7 +240,8 @@ void KVCache::reorder(std::span<const std::int32_t> entries) {
     require(entries[entry] >= 0 && std::cmp_less(entries[entry], entries.size()),
             "entries[{}] is {}, outside the range 0 to {}", entry, entries[entry],
             entries.size() - 1);
-    filled[entry] = filled_slots(entry);
+    // WebGPU copies whole words.
+    filled[entry] = std::min(core::round_up<std::int64_t>(filled_slots(entry), 4), options_.capacity);
   }
   // All memory is taken before anything moves.
   std::int64_t displaced_slots = 0;

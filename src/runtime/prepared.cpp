@@ -10,9 +10,9 @@ namespace foveal::runtime {
 Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage coverage)
     : signature_(signature.steps()) {
   for (core::Operation& step : signature_.operations) {
+    compiled_.push_back(device.prepare(step, coverage));
     // A signature must not keep its example's memory alive.
     for (core::Tensor* tensor : core::tensors_of(step)) tensor->buffer = nullptr;
-    compiled_.push_back(device.prepare(step, coverage));
     scratch_bytes_ = std::max(scratch_bytes_, compiled_.back()->scratch_bytes());
   }
   scratch_bytes_ += static_cast<std::uint64_t>(signature_.temporary_bytes);

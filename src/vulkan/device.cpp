@@ -84,15 +84,10 @@ std::unique_ptr<core::Recording> Device::create_recording() {
 std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
                                                 core::Coverage coverage) {
   plan::Choice choice = plan::choose(signature, capabilities_);
-  const std::vector<plan::Pass> passes = coverage == core::Coverage::this_shape
-                                             ? plan::schedule(choice, signature, {})
-                                             : std::vector<plan::Pass>{};
   PipelinesByRole pipelines;
-  for (const plan::Kernel& kernel : choice.kernels) {
-    const bool is_used = std::ranges::find(passes, kernel.role, &plan::Pass::role) != passes.end();
-    if (coverage == core::Coverage::this_shape && !is_used) continue;
-    pipelines[kernel.role] = translating_errors(
-        "compile a kernel", [&] { return context_->pipelines.get(kernel.pipeline); });
+  for (const plan::Kernel* kernel : plan::kernels_for(choice, signature, coverage)) {
+    pipelines[kernel->role] = translating_errors(
+        "compile a kernel", [&] { return context_->pipelines.get(kernel->pipeline); });
   }
   context_->instance->check_validation();
   return std::make_unique<Prepared>(context_, std::move(choice), std::move(pipelines));

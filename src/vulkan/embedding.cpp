@@ -55,8 +55,6 @@ std::shared_ptr<const void> add_wishes(PFN_vkGetInstanceProcAddr get_instance_pr
 
 std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
                                            const foveal_device_options& options) {
-  require(options.name == nullptr && !options.validate,
-          "name and validate are for a device that Foveal opens itself");
   return translating_errors("adopt the device", [&] {
     HostGpu gpu = borrow_gpu(host.get_instance_proc_addr, host.instance, host.physical_device);
     check_host(host, gpu.device);
@@ -92,8 +90,6 @@ void record_slice(VkCommandBuffer commands, const core::Binding& binding, std::u
   const auto* own = dynamic_cast<const Binding*>(&binding);
   require(own != nullptr, "the binding is not for a Vulkan device");
   require(commands != VK_NULL_HANDLE, "the command buffer is null");
-  require(slice < own->slice_count(), "slice is {}, but the binding has {}", slice,
-          own->slice_count());
   own->record_slice(commands, slice);
 }
 

@@ -12,15 +12,7 @@ Struct properties_of(const vk::raii::PhysicalDevice& device) {
 
 plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
   if (properties.deviceType == vk::PhysicalDeviceType::eCpu) return plan::Vendor::software;
-  switch (properties.vendorID) {
-    case 0x10de: return plan::Vendor::nvidia;
-    case 0x1002: return plan::Vendor::amd;
-    case 0x8086: return plan::Vendor::intel;
-    case 0x106b: return plan::Vendor::apple;
-    case 0x13b5: return plan::Vendor::arm;
-    case 0x5143: return plan::Vendor::qualcomm;
-    default: return plan::Vendor::other;
-  }
+  return plan::vendor_with_id(properties.vendorID);
 }
 
 // Core Vulkan does not say, so without a vendor's extension this is a guess from the kind of

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "core/error.hpp"
-#include "plan/slices.hpp"
 #include "vulkan/errors.hpp"
 
 namespace foveal::vulkan {
@@ -30,14 +29,7 @@ void Recording::reset() {
 }
 
 void Recording::write_parts() {
-  std::vector<std::vector<Slice>> groups;
-  plan::SliceCutter cutter(slice_seconds_);
-  for (const auto& binding : bindings_) {
-    for (std::uint32_t index = 0; index < binding->slice_count(); ++index) {
-      if (cutter.cuts_before(binding->slice_seconds(index))) groups.emplace_back();
-      groups.back().push_back({binding.get(), index});
-    }
-  }
+  const auto groups = plan::submissions_of(bindings_, slice_seconds_);
   while (parts_.size() > groups.size()) parts_.pop_back();
   while (parts_.size() < groups.size()) parts_.emplace_back(*context_);
   for (std::size_t index = 0; index < groups.size(); ++index)

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "plan/slices.hpp"
 #include "vulkan/binding.hpp"
 
 namespace foveal::vulkan {
@@ -18,10 +19,7 @@ class Recording final : public core::Recording {
   double run() override;
 
  private:
-  struct Slice {
-    const Binding* binding;
-    std::uint32_t index;
-  };
+  using Slice = plan::SliceOf<Binding>;
 
   // A submission that times itself.
   struct Part {

@@ -1,5 +1,6 @@
-// The kernels' parameter blocks, in the syntax that C++ and GLSL have in common. To lie alike under
-// std140, a struct starts with its structs, then its uvec2s, and is a multiple of 16 bytes long.
+// The kernels' parameter blocks, in the syntax that C++ and GLSL have in common, which the build
+// rewrites as WGSL. To lie alike in all three, a struct starts with its structs, then its uvec2s, and
+// is a multiple of 16 bytes long.
 
 const uint FORMAT_NONE = 0;
 const uint FORMAT_F32 = 1;
@@ -34,7 +35,7 @@ const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
 
 // Every tensor has the axes [entry, head, token, channel]. Addresses and strides are 64-bit numbers
-// of bytes, low word first.
+// of bytes, low word first. On WebGPU an address is an offset into a binding, then that binding.
 struct TensorView {
   uvec2 address;
   uvec2 entry_stride;

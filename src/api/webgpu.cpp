@@ -1,0 +1,29 @@
+#include "api/boundary.hpp"
+#include "webgpu/embedding.hpp"
+
+using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
+using api::given;
+
+foveal_status foveal_webgpu_adopt_device(const foveal_webgpu_host* host,
+                                         const foveal_device_options* options,
+                                         foveal_device** device) {
+  return api::create("device", device, [&] {
+    return webgpu::adopt_device(
+        core::read_sized_struct<foveal_webgpu_host>(host, given(host, "host").struct_size),
+        api::options_for_adopting(options));
+  });
+}
+
+foveal_status foveal_webgpu_adopt_buffer(foveal_device* device, WGPUBufferImpl* handle,
+                                         foveal_buffer** buffer) {
+  return api::create("buffer", buffer, [&] { return webgpu::adopt_buffer(*given(device, "device").object, handle); });
+}
+
+foveal_status foveal_webgpu_record(WGPUComputePassEncoderImpl* pass, const foveal_binding* binding) {
+  return api::record_slices(webgpu::record_slice, pass, binding);
+}
+
+foveal_status foveal_webgpu_record_slice(WGPUComputePassEncoderImpl* pass,
+                                         const foveal_binding* binding, uint32_t slice) {
+  return api::record_slices(webgpu::record_slice, pass, binding, slice);
+}

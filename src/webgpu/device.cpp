@@ -1,0 +1,60 @@
+#include "webgpu/device.hpp"
+
+#include <utility>
+
+#include "webgpu/buffer.hpp"
+#include "webgpu/recording.hpp"
+
+namespace foveal::webgpu {
+namespace {
+
+class Prepared final : public core::Prepared {
+ public:
+  Prepared(std::shared_ptr<Pipelines> pipelines, plan::Choice choice)
+      : pipelines_(std::move(pipelines)), choice_(std::move(choice)) {}
+
+  [[nodiscard]] std::uint64_t scratch_bytes() const override { return choice_.scratch_bytes; }
+
+  [[nodiscard]] std::shared_ptr<const core::Binding> bind(const core::Operation& call,
+                                                          const core::Scratch& scratch) const override {
+    return std::make_shared<Binding>(pipelines_, pipelines_->planner().commands(choice_, call, scratch));
+  }
+
+ private:
+  std::shared_ptr<Pipelines> pipelines_;
+  plan::Choice choice_;
+};
+
+}  // namespace
+
+Device::Device(const std::shared_ptr<Context>& context, std::string name, AdapterReport adapter,
+               const foveal_device_options& options)
+    : info_(std::move(adapter.info)),
+      pipelines_(std::make_shared<Pipelines>(
+          context, plan::lowered(wgsl::capabilities_of(with_limits(adapter.facts, context->limits())), options))) {
+  info_.name = std::move(name);
+}
+
+std::shared_ptr<core::Buffer> Device::create_buffer(std::uint64_t size_bytes) {
+  return std::make_shared<Buffer>(context(), size_bytes);
+}
+
+void Device::copy(std::span<const core::Copy> copies) { copy_regions(context(), copies); }
+
+std::unique_ptr<core::Recording> Device::create_recording() {
+  return std::make_unique<Recording>(context(), capabilities().slice_seconds);
+}
+
+std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature, core::Coverage coverage) {
+  plan::Choice choice = plan::choose(signature, capabilities());
+  for (const wgsl::Program* program : pipelines_->planner().programs(choice, signature, coverage))
+    pipelines_->get(*program);
+  return std::make_unique<Prepared>(pipelines_, std::move(choice));
+}
+
+core::Explanation Device::explain(const core::Operation& call, core::Detail /*detail*/) {
+  const plan::Choice choice = plan::choose(call, capabilities());
+  return plan::explain(choice, plan::schedule(choice, call, {}));
+}
+
+}  // namespace foveal::webgpu

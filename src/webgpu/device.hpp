@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "webgpu/adapter.hpp"
+#include "webgpu/pipelines.hpp"
+
+namespace foveal::webgpu {
+
+class Device final : public core::Device {
+ public:
+  Device(const std::shared_ptr<Context>& context, std::string name, AdapterReport adapter,
+         const foveal_device_options& options);
+
+  [[nodiscard]] const std::shared_ptr<Context>& context() const { return pipelines_->context(); }
+  [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
+  std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
+  void copy(std::span<const core::Copy> copies) override;
+  std::unique_ptr<core::Recording> create_recording() override;
+  std::unique_ptr<core::Prepared> prepare(const core::Operation& signature, core::Coverage coverage) override;
+  core::Explanation explain(const core::Operation& call, core::Detail detail) override;
+
+ private:
+  [[nodiscard]] const plan::Capabilities& capabilities() const { return pipelines_->planner().capabilities(); }
+
+  core::DeviceInfo info_;
+  std::shared_ptr<Pipelines> pipelines_;
+};
+
+}  // namespace foveal::webgpu

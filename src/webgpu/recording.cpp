@@ -1,0 +1,63 @@
+#include "webgpu/recording.hpp"
+
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "core/error.hpp"
+#include "webgpu/buffer.hpp"
+
+namespace foveal::webgpu {
+
+Recording::Recording(std::shared_ptr<Context> context, double slice_seconds)
+    : context_(std::move(context)), slice_seconds_(slice_seconds) {}
+
+void Recording::record(std::shared_ptr<const core::Binding> binding) {
+  auto own = std::dynamic_pointer_cast<const Binding>(std::move(binding));
+  core::require(own && &own->context() == context_.get(), "the binding belongs to another device");
+  bindings_.push_back(std::move(own));
+}
+
+void Recording::submit(std::span<const plan::SliceOf<Binding>> slices, const WGPUComputePassTimestampWrites* stamps) {
+  const Api& api = context_->api;
+  context_->run("run the recorded calls", [&](WGPUCommandEncoder encoder) {
+    const WGPUComputePassDescriptor descriptor{.timestampWrites = stamps};
+    const auto pass = own(api.CommandEncoderBeginComputePass(encoder, &descriptor), api.ComputePassEncoderRelease);
+    for (const auto [binding, index] : slices) binding->record_slice(pass.get(), index);
+    api.ComputePassEncoderEnd(pass.get());
+  });
+}
+
+double Recording::timed_on_device(std::span<const plan::SliceOf<Binding>> slices) {
+  const Api& api = context_->api;
+  std::array<std::uint64_t, 2> ticks{};
+  const Buffer resolved(context_, sizeof ticks, WGPUBufferUsage_QueryResolve);
+  Owned<WGPUQuerySetImpl> queries(nullptr, api.QuerySetRelease);
+  const WGPUQuerySetDescriptor descriptor{.type = WGPUQueryType_Timestamp, .count = ticks.size()};
+  context_->checked("create timestamps", [&] { queries.reset(api.DeviceCreateQuerySet(context_->device(), &descriptor)); });
+  const WGPUComputePassTimestampWrites stamps{queries.get(), 0, 1};
+  submit(slices, &stamps);
+  context_->run("read timestamps", [&](WGPUCommandEncoder encoder) {
+    api.CommandEncoderResolveQuerySet(encoder, queries.get(), 0, ticks.size(), resolved.handle(), 0);
+  });
+  resolved.read(0, std::as_writable_bytes(std::span(ticks)));
+  const double nanoseconds = api.QueueGetTimestampPeriod(context_->queue());
+  return ticks[1] > ticks[0] ? 1e-9 * nanoseconds * static_cast<double>(ticks[1] - ticks[0]) : 0;
+}
+
+double Recording::run() {
+  const bool has_timestamps = context_->api.DeviceHasFeature(context_->device(), WGPUFeatureName_TimestampQuery) != 0;
+  const auto start = std::chrono::steady_clock::now();
+  double seconds = 0;
+  for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_)) {
+    if (has_timestamps) {
+      seconds += timed_on_device(slices);
+    } else {
+      submit(slices, nullptr);
+      seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
+  }
+  return seconds;
+}
+
+}  // namespace foveal::webgpu

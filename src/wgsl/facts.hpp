@@ -1,0 +1,39 @@
+// What a WebGPU device says of itself, natively or in a browser.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "plan/capabilities.hpp"
+
+namespace foveal::wgsl {
+
+// Multiplies rows x inner by inner x columns.
+struct MatrixShape {
+  foveal_dtype operands = FOVEAL_DTYPE_NONE;
+  foveal_dtype sums = FOVEAL_DTYPE_NONE;
+  std::uint32_t rows = 0, columns = 0, inner = 0;
+};
+
+// The limits are the device's own, not its adapter's. The defaults are WebGPU's.
+struct DeviceFacts {
+  std::string vendor;  // As in GPUAdapterInfo: "nvidia", "apple".
+  bool is_software = false;
+  plan::Driver driver = plan::Driver::unknown;
+  std::uint32_t max_workgroup_threads = 256;  // In all, and along x.
+  std::uint32_t max_shared_bytes = 16384;
+  std::uint32_t max_grid_size = 65535;
+  plan::BindingLimits bindings;
+  std::uint32_t max_subgroup_size = 0;
+  std::vector<MatrixShape> matrices;  // Only those whose features are enabled.
+};
+
+// As DeviceFacts has it.
+const char* name_of(plan::Vendor vendor);
+
+plan::Capabilities capabilities_of(const DeviceFacts& facts);
+
+}  // namespace foveal::wgsl

@@ -1,0 +1,17 @@
+// The start of a program: its constants, its slots, and functions that reach a slot by its number.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "wgsl/slots.hpp"
+
+namespace foveal::wgsl {
+
+using Numbers = std::map<std::string, std::uint32_t, std::less<>>;
+
+Numbers numbers_of(const plan::Constants& constants);
+
+std::string header_of(const plan::Pipeline& pipeline, const Slots& slots);
+
+}  // namespace foveal::wgsl

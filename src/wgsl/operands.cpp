@@ -1,0 +1,190 @@
+#include "wgsl/operands.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <initializer_list>
+
+namespace foveal::wgsl {
+namespace {
+
+using core::Tensor;
+using Operands = std::vector<Operand>;
+
+// A view starts with its address, so `at` is the view's place in the parameters.
+Operand elements(std::string_view name, std::size_t at, const Tensor& tensor, Sharing sharing = {}) {
+  return {.name = name, .tensor = tensor, .addresses_at = {at}, .sharing = sharing};
+}
+
+Operand chunks(std::string_view name, std::size_t at, const Tensor& tensor, Sharing sharing = {}) {
+  Operand operand = elements(name, at, tensor, sharing);
+  operand.is_vectorized = tensor && tensor.is_vectorized();
+  return operand;
+}
+
+// For a tensor whose alignment the signature has fixed.
+Operand chunks_if(std::uint32_t is_vectorized, Operand operand) {
+  operand.is_vectorized = is_vectorized != 0;
+  return operand;
+}
+
+struct Context {
+  const plan::Choice& choice;
+  const plan::Pipeline& pipeline;
+  const core::Scratch& scratch;
+
+  [[nodiscard]] Operand scratch_at(std::vector<std::size_t> addresses_at) const {
+    const auto floats = static_cast<std::int64_t>(choice.scratch_bytes / sizeof(float));
+    const Tensor tensor{.name = "the scratch",
+                        .access = core::Access::write,
+                        .buffer = scratch.buffer,
+                        .offset_bytes = scratch.offset_bytes,
+                        .dtype = floats != 0 ? FOVEAL_DTYPE_F32 : FOVEAL_DTYPE_NONE,
+                        .shape = {1, 1, 1, floats},
+                        .strides = {0, 0, 0, 1}};
+    return {.name = "SCRATCH", .tensor = tensor, .addresses_at = std::move(addresses_at), .is_scratch = true};
+  }
+};
+
+template <class Parameters, class Call>
+void add_lengths_and_status(const Call& call, Operands& operands) {
+  operands.push_back(elements("Q_LENGTHS", offsetof(Parameters, q_lengths), call.batch.q_lengths));
+  operands.push_back(elements("KV_LENGTHS", offsetof(Parameters, kv_lengths), call.batch.kv_lengths));
+  operands.push_back(elements("STATUS", offsetof(Parameters, status), call.status));
+}
+
+// The kernel still has their names.
+void leave_out(std::initializer_list<std::string_view> names, Operands& operands) {
+  for (Operand& operand : operands) {
+    if (std::ranges::find(names, operand.name) != names.end()) operand = {.name = operand.name};
+  }
+}
+
+Operands operands_for(const core::Attend& call, const Context& context) {
+  using Block = plan::AttendParameters;
+  const plan::Constants& constants = context.pipeline.constants;
+  const bool joins = context.pipeline.shader == plan::Shader::join_splits;
+  const core::Cache& cache = call.cache;
+  const Sharing rows{true, joins ? std::nullopt : std::optional<std::size_t>(0)};
+  const Sharing cached{!cache.page_table, 0};
+  Operands operands{
+      chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), cache.k, cached)),
+      chunks_if(constants.v_vectorized, chunks("V", offsetof(Block, v), cache.v, cached)),
+      chunks("OUT", offsetof(Block, destination), call.out, rows),
+      chunks_if(1, context.scratch_at({offsetof(Block, partial_values), offsetof(Block, partial_statistics)})),
+      elements("LSE", offsetof(Block, lse), call.lse, rows),
+      elements("MASK", offsetof(Block, mask), call.mask, rows),
+      elements("K_SCALES", offsetof(Block, k_scales), cache.k_scales, cached),
+      elements("V_SCALES", offsetof(Block, v_scales), cache.v_scales, cached),
+      chunks_if(constants.q_vectorized, chunks("Q", offsetof(Block, q), call.q, rows)),
+      chunks("GATE", offsetof(Block, gate), call.gate, rows),
+      elements("INDICES", offsetof(Block, indices), call.indices, rows),
+      elements("COLUMNS", offsetof(Block, columns), call.blocks.columns),
+      elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
+      elements("ROW_OFFSETS", offsetof(Block, row_offsets), call.blocks.row_offsets),
+      elements("SINKS", offsetof(Block, sinks), call.sinks),
+      elements("ALIBI_SLOPES", offsetof(Block, alibi_slopes), call.alibi_slopes),
+      elements("QUERY_OFFSETS", offsetof(Block, query_offsets), call.query_offsets),
+      elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
+  add_lengths_and_status<Block>(call, operands);
+  if (joins) {
+    leave_out({"Q", "K", "V", "K_SCALES", "V_SCALES", "MASK", "INDICES", "COLUMNS", "PAGE_TABLE", "ROW_OFFSETS"},
+              operands);
+  }
+  return operands;
+}
+
+Operands operands_for(const core::Append& call, const Context& /*context*/) {
+  using Block = plan::AppendParameters;
+  using Stream = plan::RowStream;
+  const auto at = [](std::size_t stream, std::size_t member) {
+    return offsetof(Block, streams) + stream * sizeof(Stream) + member;
+  };
+  const core::Cache& cache = call.cache;
+  const Sharing rows{.by_entry = true};
+  const Sharing cached{.by_entry = !cache.page_table};
+  Operands operands{
+      chunks("", at(plan::Q_STREAM, offsetof(Stream, destination)), call.q_out, rows),
+      chunks("", at(plan::K_STREAM, offsetof(Stream, destination)), cache.k, cached),
+      chunks("", at(plan::V_STREAM, offsetof(Stream, destination)), cache.v, cached),
+      elements("", at(plan::K_STREAM, offsetof(Stream, scales)), cache.k_scales, cached),
+      elements("", at(plan::V_STREAM, offsetof(Stream, scales)), cache.v_scales, cached),
+      elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
+      elements("SINES", offsetof(Block, sines), call.rotary.sin),
+      chunks("", at(plan::Q_STREAM, offsetof(Stream, source)), call.q, rows),
+      chunks("", at(plan::K_STREAM, offsetof(Stream, source)), call.k, rows),
+      chunks("", at(plan::V_STREAM, offsetof(Stream, source)), call.v, rows),
+      elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
+      elements("POSITIONS", offsetof(Block, positions), call.rotary.positions),
+      chunks("", at(plan::Q_STREAM, offsetof(Stream, norm_weight)), call.q_norm.weight),
+      chunks("", at(plan::K_STREAM, offsetof(Stream, norm_weight)), call.k_norm.weight),
+      elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
+  add_lengths_and_status<Block>(call, operands);
+  return operands;
+}
+
+Operands operands_for(const core::Pool& call, const Context& /*context*/) {
+  using Block = plan::PoolParameters;
+  const Sharing rows{.by_entry = true};
+  Operands operands{chunks("", offsetof(Block, stream.destination), call.out, rows),
+                    chunks("", offsetof(Block, stream.source), call.k, rows),
+                    elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
+                    elements("SINES", offsetof(Block, sines), call.rotary.sin),
+                    chunks("", offsetof(Block, stream.norm_weight), call.norm.weight)};
+  add_lengths_and_status<Block>(call, operands);
+  return operands;
+}
+
+Operands operands_for(const core::Select& call, const Context& context) {
+  using Block = plan::SelectParameters;
+  const plan::Constants& constants = context.pipeline.constants;
+  const Sharing rows{.by_entry = true};
+  std::vector in_scratch{offsetof(Block, candidate_scores), offsetof(Block, candidate_blocks)};
+  if (!call.scores) in_scratch.push_back(offsetof(Block, scores));
+  Operands operands{context.scratch_at(in_scratch),
+                    elements("SCORES", offsetof(Block, scores), call.scores, rows),
+                    elements("INDICES", offsetof(Block, indices), call.indices, rows),
+                    chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), call.index_k, rows)),
+                    chunks_if(constants.q_vectorized, chunks("Q", offsetof(Block, q), call.index_q, rows)),
+                    elements("WEIGHTS", offsetof(Block, weights), call.weights, rows)};
+  add_lengths_and_status<Block>(call, operands);
+  if (context.pipeline.shader == plan::Shader::top_k) {
+    leave_out({"Q", "K", "WEIGHTS"}, operands);
+  } else {
+    leave_out({"INDICES"}, operands);
+  }
+  return operands;
+}
+
+Operands operands_for(const core::Merge& call, const Context& /*context*/) {
+  using Block = plan::MergeParameters;
+  const Sharing rows{true, 1};
+  Operands operands{chunks("", offsetof(Block, result.values), call.out, rows),
+                    elements("LSE", offsetof(Block, result.lse), call.lse, rows)};
+  const auto part_at = [](std::size_t part) { return offsetof(Block, parts) + part * sizeof(plan::MergePart); };
+  for (std::size_t part = 0; part < call.parts.size(); ++part)
+    operands.push_back(chunks("", part_at(part), call.parts[part].values, rows));
+  for (std::size_t part = 0; part < call.parts.size(); ++part)
+    operands.push_back(elements("", part_at(part) + offsetof(plan::MergePart, lse), call.parts[part].lse, rows));
+  return operands;
+}
+
+Operands operands_for(const core::Recount& call, const Context& /*context*/) {
+  Operands operands;
+  std::size_t at = offsetof(plan::RecountParameters, counts);
+  for (const core::Recount::Count& count : call.counts) {
+    operands.push_back(elements("", at + offsetof(plan::Count, source), count.source));
+    operands.push_back(elements("", at + offsetof(plan::Count, destination), count.out));
+    at += sizeof(plan::Count);
+  }
+  return operands;
+}
+
+}  // namespace
+
+std::vector<Operand> operands_of(const plan::Choice& choice, const plan::Pipeline& pipeline,
+                                 const core::Operation& call, const core::Scratch& scratch) {
+  const Context context{choice, pipeline, scratch};
+  return std::visit([&](const auto& typed) { return operands_for(typed, context); }, call);
+}
+
+}  // namespace foveal::wgsl

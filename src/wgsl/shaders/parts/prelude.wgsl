@@ -1,0 +1,30 @@
+// What every kernel starts with, after the header that wgsl/header.cpp writes.
+//
+// Two things here are not WGSL, and are replaced in the text: #include, and
+// UNROLLED(index, count), a loop whose body is repeated. Register arrays stay in registers only if
+// every loop that indexes them is unrolled.
+#include "parameters.wgsl"
+
+alias uint = u32;
+alias int = i32;
+alias float = f32;
+alias uvec2 = vec2u;
+
+const LOG2_E = 1.44269504f;
+const LOWEST_FLOAT = -0x1.fffffep127f;
+// WGSL lets a driver assume finite floats, so -inf exists only as bits in memory.
+const MINUS_INFINITY_BITS = 0xff800000u;
+
+var<private> thread: u32;
+
+// Returns the workgroup's place in the whole grid.
+fn start_thread(index: u32, workgroup: vec3u) -> vec3u {
+  thread = index;
+  return workgroup + vec3u(call.origin.x, call.origin.y, call.origin.z);
+}
+
+fn divide_up(dividend: u32, divisor: u32) -> u32 { return (dividend + divisor - 1) / divisor; }
+
+fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
+  return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}

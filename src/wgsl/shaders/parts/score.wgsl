@@ -1,0 +1,41 @@
+// What happens to a scaled product before the softmax: softcap, ALiBi and the mask.
+#include "softmax_state.wgsl"
+#include "work.wgsl"
+
+// ALiBi counts from the nearest key, or a query far past the keys would drown their scores. The
+// epilogue adds the rest of the distance, which is the same for all.
+struct ScoreTerms {
+  mask_row: u32,
+  slope: f32,
+  nearest_key: i32,
+}
+
+fn score_terms(row: Row) -> ScoreTerms {
+  return ScoreTerms(address_of(call.mask, row), alibi_slope(row), row.nearest_key);
+}
+
+// The built-in tanh is good to only 11 bits on some devices, and overflows on others.
+fn accurate_tanh(x: f32) -> f32 {
+  let square = x * x;
+  let series = ((62.0 / 2835 * square - 17.0 / 315) * square + 2.0 / 15) * square - 1.0 / 3;
+  let decay = exp2(-2 * LOG2_E * abs(x));
+  return select(sign(x) * (1 - decay) / (1 + decay), x + x * square * series, square < 0.0625);
+}
+
+fn apply_mask(score: f32, mask_row: u32, key: u32) -> f32 {
+  let bits = load_bits(MASK, mask_row + key * call.mask.channel_stride.x);
+  if MASK.format == FORMAT_BOOL { return select(HIDDEN_SCORE, score, (bits & 0xffu) != 0); }
+  // The lowest finite value hides a key, and so does -inf, whose bits are the next.
+  let lowest = select(select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16), 0xff7fffffu, MASK.format == FORMAT_F32);
+  let hides = select(bits & 0xffffu, bits, MASK.format == FORMAT_F32) - lowest < 2;
+  return select(score + widen_element(bits, MASK.format), HIDDEN_SCORE, hides);
+}
+
+fn modify_score(scaled_product: f32, terms: ScoreTerms, key: u32) -> f32 {
+  var score = scaled_product;
+  let cap = call.options.softcap;
+  if cap != 0 { score = cap * accurate_tanh(score / cap); }
+  if is_given(ALIBI_SLOPES) { score -= terms.slope * f32(abs(terms.nearest_key - i32(key))); }
+  if is_given(MASK) { return apply_mask(score, terms.mask_row, key); }
+  return score;
+}

@@ -1,0 +1,43 @@
+// Stages an index list, which all rows of the tile share.
+#include "walk_range.wgsl"
+
+// walk_tile has the key of each place, or NO_KEY, and then these.
+const LOWEST_KEY_AT = STRETCH_LENGTH;
+const LAST_PLACE_AT = STRETCH_LENGTH + 1;  // Plus one.
+const KEY_COUNT_AT = STRETCH_LENGTH + 2;
+const NO_KEY = 0xffffffffu;
+
+struct IndexListing {
+  places: u32,  // Without the padding at the end.
+  lowest_key: u32,
+  has_gaps: bool,
+}
+
+fn list_indices(work: Work, visible: KeyRange, stretch: KeyRange) -> IndexListing {
+  let list = element_address(call.indices, work.entry.index, work.head_group, find_row(work, 0).token,
+                             stretch.begin);
+  var lowest_key = NO_KEY;
+  var places = 0u;
+  var count = 0u;
+  workgroupBarrier();
+  if thread < 3 { atomicStore(&walk_tile[LOWEST_KEY_AT + thread], select(0, NO_KEY, thread == 0)); }
+  for (var place = thread; place < stretch.end - stretch.begin; place += WORKGROUP_THREADS) {
+    let key = load_u32(INDICES, list + place * call.indices.channel_stride.x);
+    if i32(key) < -1 { report(FAULT_INDEX); }
+    atomicStore(&walk_tile[place], select(NO_KEY, key, contains(visible, key)));
+    if contains(visible, key) {
+      lowest_key = min(lowest_key, key);
+      places = place + 1;
+      count++;
+    }
+  }
+  workgroupBarrier();
+  if count != 0 {
+    atomicMin(&walk_tile[LOWEST_KEY_AT], lowest_key);
+    atomicMax(&walk_tile[LAST_PLACE_AT], places);
+    atomicAdd(&walk_tile[KEY_COUNT_AT], count);
+  }
+  workgroupBarrier();
+  let found = in_common(vec4u(listed(LAST_PLACE_AT), listed(LOWEST_KEY_AT), listed(KEY_COUNT_AT), 0));
+  return IndexListing(found.x, found.y, found.z != found.x);
+}

@@ -1,0 +1,138 @@
+// Which query rows a workgroup owns. The rows of a group of heads are its tokens times those heads,
+// heads fastest, so that the group reads each key once; plan/walks.cpp forms the groups.
+//
+// Grid: x is the group, y the row tile and key split, z the batch entry. A packed grid has the
+// tiles of all entries along y.
+#include "packed.wgsl"
+
+@group(0) @binding(0) var<uniform> call: AttendParameters;
+
+struct Entry {
+  index: u32,
+  q_length: u32,
+  kv_length: u32,
+  query_offset: i32,
+  first_token: u32,   // In the tensors.
+  stored: TokenSpan,  // Those of its own tokens whose rows this pass stores.
+}
+
+fn has_packed_grid() -> bool { return is_given(Q_STARTS) && has(HAS_PACKED_GRID); }
+
+// Without its keys, which a short kernel is spared the wait for if it has no use for them.
+fn find_queries(index: u32) -> Entry {
+  let tokens = select(call.sizes.q_length, call.batch.tokens, IS_RAGGED != 0);
+  let q_length = load_length(Q_LENGTHS, call.q_lengths, index, tokens, FAULT_Q_LENGTH);
+  var entry = Entry(index, q_length, call.sizes.kv_length, 0, 0, TokenSpan(0, tokens));
+  if IS_RAGGED == 0 { return entry; }
+
+  var end = call.sizes.q_length;
+  if is_given(Q_STARTS) {
+    let span = packed_span(index);
+    entry.first_token = span.first;
+    entry.q_length = span.count;
+    end = min(end, span.count);
+  }
+  // To a pass that skips an entry, all its queries are padding. Those that the short pass has no
+  // room for are still the long pass's to zero.
+  let is_short = entry.q_length <= call.batch.short_entry_tokens;
+  var first = 0u;
+  if has(select(SKIPS_LONG_ENTRIES, SKIPS_SHORT_ENTRIES, is_short)) {
+    first = min(call.batch.short_entry_tokens, end);
+    entry.q_length = 0;
+  }
+  entry.stored = TokenSpan(first, end - first);
+  return entry;
+}
+
+fn with_keys(queries: Entry) -> Entry {
+  var entry = queries;
+  entry.kv_length =
+      load_length(KV_LENGTHS, call.kv_lengths, entry.index, entry.kv_length, FAULT_KV_LENGTH);
+  entry.query_offset = i32(entry.kv_length) - i32(entry.q_length);
+  if is_given(QUERY_OFFSETS) {
+    entry.query_offset = clamped(load_number(QUERY_OFFSETS, call.query_offsets, entry.index),
+                                 -MAX_POSITION, MAX_POSITION, FAULT_QUERY_OFFSET);
+  } else if has(HAS_QUERY_OFFSET) {
+    entry.query_offset = call.options.query_offset;
+  }
+  return entry;
+}
+
+struct Work {
+  entry: Entry,
+  head_group: u32,
+  first_row: u32,
+  split: u32,
+}
+
+fn key_splits() -> u32 { return call.sizes.key_splits.value; }
+fn token_rows() -> u32 { return call.sizes.group_size.value; }
+
+fn work_at(position: vec3u) -> Work {
+  // Late rows see the most keys, so they start first.
+  var row_tile = call.sizes.row_tiles - 1 - position.y / key_splits();
+  var index = position.z;
+  if has_packed_grid() {
+    let tiles = Places(token_rows(), TILE_ROWS, 1);
+    index = entry_at(tiles, row_tile);
+    let past_all_rows = divide_up(call.batch.tokens * token_rows(), TILE_ROWS);
+    row_tile = min(row_tile - first_place(tiles, index), past_all_rows);
+  }
+  return Work(with_keys(find_queries(index)), position.x, row_tile * TILE_ROWS,
+              position.y % key_splits());
+}
+
+// Those of the tile that are queries, which come first.
+fn real_rows(work: Work) -> u32 {
+  let rows = work.entry.q_length * token_rows();
+  return min(rows - min(work.first_row, rows), TILE_ROWS);
+}
+
+fn position_of(work: Work, row_in_tile: u32) -> i32 {
+  return work.entry.query_offset + i32((work.first_row + row_in_tile) / token_rows());
+}
+
+struct Row {
+  entry: u32,
+  head: u32,
+  token: u32,          // Always inside the tensors, so that loads need no test.
+  partial_token: u32,  // Its place among the partial results.
+  position: i32,       // Among the keys.
+  nearest_key: i32,    // To that position.
+  exists: bool,        // False where a tile overhangs.
+  is_padding: bool,
+}
+
+// `token` is one of the entry's own.
+fn row_of(entry: Entry, head: u32, token: u32) -> Row {
+  let position = entry.query_offset + i32(token);
+  let inside = min(token, max(entry.stored.first + entry.stored.count, 1) - 1);
+  return Row(entry.index, head, entry.first_token + inside,
+             inside + select(0, entry.first_token, has(HAS_PACKED_PARTIALS)), position,
+             max(min(position, i32(entry.kv_length) - 1), 0),
+             token - entry.stored.first < entry.stored.count, token >= entry.q_length);
+}
+
+fn find_row(work: Work, row_in_tile: u32) -> Row {
+  let token = (work.first_row + row_in_tile) / token_rows();
+  let in_group = work.first_row + row_in_tile - token * token_rows();
+  if KEY_WALK != WALK_INDICES {
+    return row_of(work.entry, work.head_group * token_rows() + in_group, token);
+  }
+  // With index lists, each token is padded to whole tiles.
+  let heads = call.lists.group_heads;
+  var row = row_of(work.entry, work.head_group * heads + min(in_group, heads - 1), token);
+  row.exists = row.exists && in_group < heads;
+  return row;
+}
+
+fn address_of(tensor: TensorView, row: Row) -> u32 {
+  return row_address(tensor, row.entry, row.head, row.token);
+}
+
+fn alibi_slope(row: Row) -> f32 {
+  if is_given(ALIBI_SLOPES) { return load_float(ALIBI_SLOPES, address_of(call.alibi_slopes, row)); }
+  return 0;
+}
+
+fn query_at(address: u32) -> StoredRow { return stored_row(Q, call.q, address, HEAD_DIM); }

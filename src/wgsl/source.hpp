@@ -1,0 +1,14 @@
+// Puts a program's text together from the embedded files.
+#pragma once
+
+#include <string>
+
+#include "wgsl/slots.hpp"
+
+namespace foveal::wgsl {
+
+const char* name_of(plan::Shader shader);
+
+std::string source_of(const plan::Pipeline& pipeline, const Slots& slots);
+
+}  // namespace foveal::wgsl

@@ -1,0 +1,170 @@
+#include "wgsl/windows.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <optional>
+#include <utility>
+
+#include "core/arithmetic.hpp"
+#include "core/error.hpp"
+
+namespace foveal::wgsl {
+namespace {
+
+constexpr std::size_t grid_axis_of_entries = 2;
+
+plan::Grid origin_of(const plan::Pass& pass) {
+  plan::Grid origin{};
+  std::memcpy(origin.data(), pass.parameters.data(), sizeof origin);
+  return origin;
+}
+
+core::Tensor share_of(const core::Tensor& tensor, core::Axis axis, const plan::Pass& pass, std::size_t grid_axis) {
+  const std::int64_t first = origin_of(pass).at(grid_axis);
+  const std::int64_t whole = pass.whole_grid.at(grid_axis);
+  const std::int64_t size = tensor.shape[axis];
+  return tensor.sliced(axis, first * size / whole, core::divide_up((first + pass.grid.at(grid_axis)) * size, whole));
+}
+
+// A tensor of a pass, and the bytes of its buffer that the pass can reach.
+struct Reach {
+  const plan::TensorUse* use;
+  const Operand* operand;
+  std::uint32_t slot;
+  core::ByteRange range;
+};
+
+class PassCutter {
+ public:
+  PassCutter(const std::vector<Operand>& operands, const Slots& slots, const plan::BindingLimits& limits)
+      : operands_(operands), slots_(slots), limits_(limits) {}
+
+  [[nodiscard]] std::vector<SeatedPass> pieces_of(const plan::Pass& whole) const {
+    std::vector<SeatedPass> pieces;
+    for (std::vector<plan::Pass> waiting{whole}; !waiting.empty();) {
+      SeatedPass piece = seated(waiting.back());
+      waiting.pop_back();
+      const auto largest = std::ranges::max_element(piece.windows, {}, &Window::size_bytes);
+      if (largest == piece.windows.end() || std::cmp_less_equal(largest->size_bytes, limits_.most_bytes)) {
+        pieces.push_back(std::move(piece));
+        continue;
+      }
+      const auto [first, second] = halves_of(piece.pass, *largest);
+      waiting.insert(waiting.end(), {second, first});
+    }
+    return pieces;
+  }
+
+ private:
+  [[nodiscard]] std::vector<Reach> reaches_of(const plan::Pass& pass) const {
+    std::vector<Reach> reaches;
+    for (const plan::TensorUse& use : pass.tensors) {
+      const auto operand = std::ranges::find_if(operands_, [&](const Operand& known) {
+        return known.tensor && std::ranges::count(known.addresses_at, use.address_at) != 0;
+      });
+      if (operand == operands_.end()) continue;
+      core::Tensor part = operand->is_scratch ? operand->tensor : use.tensor;
+      const auto [by_entry, grid_axis_of_heads] = operand->sharing;
+      if (by_entry) part = share_of(part, core::entry_axis, pass, grid_axis_of_entries);
+      if (grid_axis_of_heads) part = share_of(part, core::head_axis, pass, *grid_axis_of_heads);
+      const Seat& seat = slots_.seats[static_cast<std::size_t>(operand - operands_.begin())];
+      reaches.push_back({&use, &*operand, seat.slot, bound_range(part, limits_)});
+    }
+    return reaches;
+  }
+
+  static Window window_of(const Reach& reach, core::ByteRange range) {
+    const core::Tensor& tensor = reach.operand->tensor;
+    return {.buffer = tensor.buffer,
+            .offset_bytes = static_cast<std::uint64_t>(range.begin),
+            .size_bytes = static_cast<std::uint64_t>(range.end - range.begin),
+            .name = tensor.name};
+  }
+
+  static core::ByteRange slot_range(const std::vector<Reach>& reaches, const Reach& one) {
+    core::ByteRange range = one.range;
+    for (const Reach& other : reaches) {
+      if (other.slot == one.slot) range = {std::min(range.begin, other.range.begin), std::max(range.end, other.range.end)};
+    }
+    return range;
+  }
+
+  [[nodiscard]] SeatedPass seated(const plan::Pass& pass) const {
+    SeatedPass result{.pass = pass, .windows = std::vector<Window>(slots_.slots.size())};
+    const std::vector<Reach> reaches = reaches_of(pass);
+    for (const Reach& reach : reaches) {
+      Window& window = result.windows[reach.slot];
+      std::int64_t slot_start = 0;  // As a place in the tensor's buffer.
+      if (slots_.slots[reach.slot].holds_copies) {
+        slot_start = reach.range.begin - static_cast<std::int64_t>(window.size_bytes);
+        result.copies.push_back({window_of(reach, reach.range), window.size_bytes});
+        window.size_bytes += core::round_up(result.copies.back().source.size_bytes, own_alignment_bytes);
+        window.name = "the inputs that share the last binding";
+      } else {
+        window = window_of(reach, slot_range(reaches, reach));
+        slot_start = static_cast<std::int64_t>(window.offset_bytes);
+      }
+      const std::array address{static_cast<std::uint32_t>(reach.use->tensor.offset_bytes - slot_start), reach.slot};
+      std::memcpy(&result.pass.parameters[reach.use->address_at], address.data(), sizeof address);
+    }
+    return result;
+  }
+
+  [[nodiscard]] std::array<plan::Pass, 2> halves_of(const plan::Pass& pass, const Window& too_large) const {
+    // A tensor that the grid does not share out stays too large, which shows at the first piece.
+    std::optional<std::size_t> axis;
+    for (const Operand& operand : operands_) {
+      const std::optional<std::size_t> of_heads = operand.sharing.grid_axis_of_heads;
+      if (of_heads && pass.grid.at(*of_heads) > 1) axis = of_heads;
+    }
+    if (pass.grid[grid_axis_of_entries] > 1) axis = grid_axis_of_entries;
+    if (!axis) {
+      core::fail(FOVEAL_ERROR_UNSUPPORTED,
+                 "even one head of one entry needs {} bytes of {} at a time, and the device's "
+                 "maxStorageBufferBindingSize is {}", too_large.size_bytes, too_large.name, limits_.most_bytes);
+    }
+    std::array halves{pass, pass};
+    halves[0].grid.at(*axis) /= 2;
+    halves[1].grid.at(*axis) -= halves[0].grid.at(*axis);
+    plan::Grid origin = origin_of(pass);
+    origin.at(*axis) += halves[0].grid.at(*axis);
+    std::memcpy(halves[1].parameters.data(), origin.data(), sizeof origin);
+    halves[0].seconds = halves[1].seconds = pass.seconds / 2;
+    halves[1].starts_slice = false;
+    return halves;
+  }
+
+  const std::vector<Operand>& operands_;
+  const Slots& slots_;
+  const plan::BindingLimits& limits_;
+};
+
+}  // namespace
+
+std::vector<SeatedPass> seat_pass(const plan::Pass& pass, const std::vector<Operand>& operands,
+                                  const Slots& slots, const plan::BindingLimits& limits) {
+  return PassCutter(operands, slots, limits).pieces_of(pass);
+}
+
+std::vector<core::Operation> bindable_calls(const core::Operation& call, const plan::BindingLimits& limits) {
+  const auto* append = std::get_if<core::Append>(&call);
+  const auto entry_fits = [&](const core::Tensor& cached) {
+    if (!cached || cached.is_empty()) return true;
+    const auto [begin, end] = cached.sliced(core::entry_axis, 0, 1).span();
+    return end - begin + limits.alignment_bytes <= limits.most_bytes;
+  };
+  if (append == nullptr || (entry_fits(append->cache.k) && entry_fits(append->cache.v))) return {call};
+  std::vector<core::Operation> calls;
+  for (std::int64_t head = 0; head < append->cache.heads(); ++head) {
+    core::Append part = *append;
+    core::Cache& cache = part.cache;
+    for (core::Tensor* tensor : {&part.k, &part.v, &cache.k, &cache.v, &cache.k_scales, &cache.v_scales})
+      *tensor = tensor->sliced(core::head_axis, head, head + 1);
+    if (head != 0) part.q = part.q_out = {};
+    calls.emplace_back(std::move(part));
+  }
+  return calls;
+}
+
+}  // namespace foveal::wgsl
