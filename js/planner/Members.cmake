@@ -1,0 +1,23 @@
+# Lists the structs, members and enumerators of C headers as macro calls, for abi/table.cpp.
+
+function(foveal_list_members output)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  foreach(header IN LISTS ARGN)
+    file(READ ${header} text)
+    string(REGEX REPLACE "/\\*([^*]|\\*[^/])*\\*/" "" text "${text}")
+    # Brackets and semicolons mean something in a CMake list.
+    string(REGEX REPLACE "(\\[[A-Z_0-9]+\\])?;" "," text "${text}")
+    string(REGEX MATCHALL "FOVEAL_[A-Z_0-9]+ = " constants "${text}")
+    list(TRANSFORM constants REPLACE "(.*) = " "FOVEAL_CONSTANT(\\1)")
+    list(APPEND lines ${constants})
+    string(REGEX MATCHALL "typedef struct [a-z_]+ {[^}]*}" structs "${text}")
+    foreach(struct IN LISTS structs)
+      string(REGEX REPLACE "typedef struct ([a-z_]+) .*" "\\1" name "${struct}")
+      string(REGEX MATCHALL "\n  [^,\n]+," members "${struct}")
+      list(TRANSFORM members REPLACE "\n  (.*) ([a-z_0-9]+)," "FOVEAL_MEMBER(${name}, \\1, \\2)")
+      list(APPEND lines "FOVEAL_STRUCT(${name})" ${members})
+    endforeach()
+  endforeach()
+  list(JOIN lines "\n" lines)
+  file(CONFIGURE OUTPUT ${output} CONTENT "${lines}\n")
+endfunction()

@@ -1,0 +1,82 @@
+#include "planner/device.hpp"
+
+#include <algorithm>
+
+#include "core/arithmetic.hpp"
+#include "plan/slices.hpp"
+#include "planner/abi/foreign_buffer.hpp"
+
+namespace foveal::web {
+namespace {
+
+// The device lives as long as its module does.
+class Prepared final : public core::Prepared {
+ public:
+  Prepared(wgsl::Planner& planner, plan::Choice choice)
+      : planner_(planner), choice_(std::move(choice)) {}
+
+  [[nodiscard]] std::uint64_t scratch_bytes() const override { return choice_.scratch_bytes; }
+  [[nodiscard]] std::shared_ptr<const core::Binding> bind(
+      const core::Operation& call, const core::Scratch& scratch) const override {
+    return std::make_shared<Binding>(planner_.commands(choice_, call, scratch),
+                                     choice_.capabilities.slice_seconds);
+  }
+
+ private:
+  wgsl::Planner& planner_;
+  plan::Choice choice_;
+};
+
+}  // namespace
+
+Binding::Binding(wgsl::Commands commands, double slice_seconds)
+    : commands_(std::move(commands)), slice_seconds_(slice_seconds) {}
+
+std::uint32_t Binding::slice_count() const {
+  return static_cast<std::uint32_t>(
+      std::ranges::count(commands_.dispatches, true, &wgsl::Dispatch::starts_slice));
+}
+
+std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& next) const {
+  constexpr std::size_t widest_alignment_bytes = 256;
+  const wgsl::Commands& later = dynamic_cast<const Binding&>(next).commands_;
+  wgsl::Commands both = commands_;
+  const std::size_t shift = core::round_up(both.parameters.size(), widest_alignment_bytes);
+  both.parameters.resize(shift);
+  both.parameters.insert(both.parameters.end(), later.parameters.begin(), later.parameters.end());
+  both.spare_bytes = std::max(both.spare_bytes, later.spare_bytes);
+  for (const wgsl::Dispatch& dispatch : later.dispatches) {
+    for (wgsl::Window& window : both.dispatches.emplace_back(dispatch).windows) {
+      if (window.place == wgsl::Window::in_parameters) window.offset_bytes += shift;
+    }
+  }
+  plan::SliceCutter cutter(slice_seconds_);
+  for (wgsl::Dispatch& dispatch : both.dispatches)
+    dispatch.starts_slice = cutter.cuts_before(dispatch.seconds);
+  return std::make_shared<Binding>(std::move(both), slice_seconds_);
+}
+
+std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
+                                                core::Coverage coverage) {
+  plan::Choice choice = plan::choose(signature, planner_.capabilities());
+  for (const wgsl::Program* program : planner_.programs(choice, signature, coverage))
+    programs_.push_back(program);
+  return std::make_unique<Prepared>(planner_, std::move(choice));
+}
+
+core::Explanation Device::explain(const core::Operation& call, core::Detail /*detail*/) {
+  const plan::Choice choice = plan::choose(call, planner_.capabilities());
+  return plan::explain(choice, plan::schedule(choice, call, {}));
+}
+
+std::shared_ptr<core::Buffer> Device::create_buffer(std::uint64_t /*size_bytes*/) {
+  ForeignBuffer::leave_to_javascript();
+}
+
+std::unique_ptr<core::Recording> Device::create_recording() {
+  ForeignBuffer::leave_to_javascript();
+}
+
+void Device::copy(std::span<const core::Copy> /*copies*/) { ForeignBuffer::leave_to_javascript(); }
+
+}  // namespace foveal::web

@@ -1,0 +1,48 @@
+// A back end that only plans: it says what to compile and to dispatch, and JavaScript does it.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "core/backend.hpp"
+#include "wgsl/planner.hpp"
+
+namespace foveal::web {
+
+class Binding final : public core::Binding {
+ public:
+  Binding(wgsl::Commands commands, double slice_seconds);
+
+  [[nodiscard]] const wgsl::Commands& commands() const { return commands_; }
+  [[nodiscard]] std::uint32_t slice_count() const override;
+  [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(
+      const core::Binding& next) const override;
+
+ private:
+  wgsl::Commands commands_;
+  double slice_seconds_;
+};
+
+class Device final : public core::Device {
+ public:
+  explicit Device(const plan::Capabilities& capabilities) : planner_(capabilities) {}
+
+  // What `prepare` has asked for since the last time.
+  std::vector<const wgsl::Program*> take_programs() { return std::exchange(programs_, {}); }
+
+  [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
+  [[nodiscard]] std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
+                                                        core::Coverage coverage) override;
+  [[nodiscard]] core::Explanation explain(const core::Operation& call,
+                                          core::Detail detail) override;
+  [[nodiscard]] std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
+  [[nodiscard]] std::unique_ptr<core::Recording> create_recording() override;
+  void copy(std::span<const core::Copy> copies) override;
+
+ private:
+  core::DeviceInfo info_{.name = "webgpu"};
+  wgsl::Planner planner_;
+  std::vector<const wgsl::Program*> programs_;
+};
+
+}  // namespace foveal::web

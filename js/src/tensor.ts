@@ -1,0 +1,30 @@
+/** `bool` is one byte, and `i8` holds the codes of a cache. Only ONNX operators take `i64`. */
+export type DType = "f32" | "f16" | "bf16" | "i32" | "bool" | "i8" | "i64";
+
+interface Layout {
+  /** At most four axes. */
+  shape: readonly number[];
+  /** In elements, of either sign. By default the tensor is dense and row-major. */
+  strides?: readonly number[];
+  /** Of the element whose indices are all 0. */
+  offsetBytes?: number;
+}
+
+/** A view of a buffer with `STORAGE` usage. `prepare` and `explain` can do without the buffer. */
+export interface DeviceTensor extends Layout {
+  buffer?: GPUBuffer;
+  dtype: DType;
+}
+
+/**
+ * A view of a typed array: a `Float32Array`, `Float16Array`, `Int32Array`, `Int8Array` or
+ * `BigInt64Array`; a `Uint16Array` with the bits of f16 or bf16; or a `Uint8Array` of bools, or of
+ * the bytes of any dtype.
+ */
+export interface HostTensor<Data extends ArrayBufferView = ArrayBufferView> extends Layout {
+  data: Data;
+  /** By default that of `data`. A `Uint16Array` has none. */
+  dtype?: DType;
+}
+
+export type Tensor = DeviceTensor | HostTensor;
