@@ -24,6 +24,10 @@ const usefulLimits = [
   "maxComputeWorkgroupSizeX",
 ] as const;
 
+// In Node, only an adapter lists its matrix shapes, and its devices do not.
+const seenAdapters = new Map<string, ExperimentalInfo>();
+const nameOf = (info: GPUAdapterInfo) => [info.vendor, info.device, info.description].join();
+
 export interface Requirements {
   requiredFeatures: GPUFeatureName[];
   requiredLimits: Record<string, number>;
@@ -35,6 +39,8 @@ export interface Requirements {
  */
 export function requirements(adapter: GPUAdapter): Requirements {
   if (!hasMethod(adapter, "requestDevice")) refuse("adapter", adapter, "a GPUAdapter");
+  if (adapter.features.has(matrixFeatures[0] as string))
+    seenAdapters.set(nameOf(adapter.info), adapter.info);
   return {
     requiredFeatures: usefulFeatures.filter((feature) => adapter.features.has(feature)),
     requiredLimits: Object.fromEntries(usefulLimits.map((name) => [name, adapter.limits[name]])),
@@ -52,7 +58,8 @@ function driverOf(info: ExperimentalInfo): string {
 function matricesOf({ adapterInfo, features }: GPUDevice) {
   if (!matrixFeatures.every((feature) => features.has(feature))) return [];
   const usable = (type: string) => type === "f32" || (type === "f16" && features.has("shader-f16"));
-  return Array.from((adapterInfo as ExperimentalInfo).subgroupMatrixConfigs ?? [], (shape) => ({
+  const info: ExperimentalInfo = seenAdapters.get(nameOf(adapterInfo)) ?? adapterInfo;
+  return Array.from(info.subgroupMatrixConfigs ?? [], (shape) => ({
     operands: shape.componentType,
     sums: shape.resultComponentType,
     rows: shape.M,
