@@ -28,31 +28,31 @@ include_directories(${root}/include ${root}/src ${PROJECT_SOURCE_DIR} ${PROJECT_
 add_link_options(-O1 -fwasm-exceptions -sASSERTIONS -sSTACK_OVERFLOW_CHECK=0 -sSTACK_SIZE=1MB
   -sALLOW_MEMORY_GROWTH -sAUTO_NATIVE_LIBRARIES=0 LINKER:--compress-relocations,--strip-all)
 
-# A library from files, or from folders that are each compiled as one file.
+# A library from folders, each compiled as one file, and from more files that join the last of them.
 function(foveal_web_library name optimization)
   cmake_parse_arguments(PARSE_ARGV 2 given "" "" "FOLDERS;FILES")
+  list(TRANSFORM given_FOLDERS PREPEND ${root}/)
+  list(TRANSFORM given_FILES PREPEND ${root}/)
   add_library(${name} OBJECT ${given_FILES})
   foveal_sources(${name} ${given_FOLDERS})
+  list(GET given_FOLDERS -1 last)
+  cmake_path(GET last FILENAME group)
+  set_source_files_properties(${given_FILES} PROPERTIES UNITY_GROUP ${group})
   # Sizes of host memory are 64 bits wide in the sources, and fit in 32 here.
   target_compile_options(${name} PRIVATE ${optimization} -Wno-shorten-64-to-32 -Wno-sign-conversion)
 endfunction()
 
-foveal_web_library(shared -Oz FOLDERS ${root}/src/core ${root}/src/plan planner/abi)
-set_source_files_properties(${root}/src/core/text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(${root}/src/core/text.cpp ${root}/cli/main.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+foveal_web_library(shared -Oz FOLDERS src/core src/plan js/planner/abi)
 foveal_list_members(abi_members.inc
   ${root}/include/foveal/foveal.h ${root}/include/foveal/onnx.h ${root}/include/foveal/top_k.h
   planner/abi/facts.h)
 
 foveal_web_library(planning -Oz
-  FOLDERS ${root}/src/wgsl ${root}/src/layers planner
-  FILES ${root}/src/runtime/call.cpp ${root}/src/runtime/prepared.cpp ${root}/src/runtime/run.cpp
-        ${root}/src/api/block_layout.cpp ${root}/src/api/errors.cpp ${root}/src/api/operations.cpp)
-set_source_files_properties(
-  ${root}/src/runtime/call.cpp ${root}/src/runtime/prepared.cpp ${root}/src/runtime/run.cpp
-  PROPERTIES UNITY_GROUP layers)
-set_source_files_properties(
-  ${root}/src/api/block_layout.cpp ${root}/src/api/errors.cpp ${root}/src/api/operations.cpp
-  PROPERTIES UNITY_GROUP planner)
+  FOLDERS src/wgsl src/layers js/planner
+  FILES src/runtime/call.cpp src/runtime/prepared.cpp src/runtime/run.cpp
+        src/api/block_layout.cpp src/api/errors.cpp src/api/operations.cpp)
 foveal_embed_wgsl(planning)
 
 add_executable(planner $<TARGET_OBJECTS:shared> $<TARGET_OBJECTS:planning>)
@@ -69,11 +69,10 @@ set_target_properties(planner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOUR
 
 # The command line, without the commands that need files or a native back end. The rest of its C ABI
 # is imported from harness/c_abi.mjs.
-file(GLOB commands CONFIGURE_DEPENDS ${root}/cli/*.cpp)
-list(FILTER commands EXCLUDE REGEX "/(command_run|command_plan|layout_picture|main)\\.cpp$")
-set_source_files_properties(${commands} PROPERTIES UNITY_GROUP harness)
-foveal_web_library(checks -O1 FOLDERS ${root}/src/reference ${root}/src/check)
-foveal_web_library(command_line -O0 FOLDERS harness FILES ${commands} ${root}/cli/main.cpp)
+file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${root} ${root}/cli/*.cpp)
+list(FILTER commands EXCLUDE REGEX "/(command_run|command_plan|layout_picture)\\.cpp$")
+foveal_web_library(checks -O1 FOLDERS src/reference src/check)
+foveal_web_library(command_line -O0 FOLDERS js/harness FILES ${commands})
 target_include_directories(command_line PRIVATE ${root}/cli)
 
 add_executable(harness

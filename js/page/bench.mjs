@@ -15,7 +15,8 @@ const groups = [
     workloads: ["decode-32k", "decode-int8", "block-decode", "topk-decode"],
   },
 ];
-const workloads = groups.flatMap((group) => group.workloads);
+// Even shrunk, all of them would take a software GPU minutes.
+const softwareWorkloads = ["prefill-1k", "topk-prefill", "decode-32k", "block-decode"];
 
 function chartsOf(rows) {
   return groups.flatMap((group) => {
@@ -24,7 +25,8 @@ function chartsOf(rows) {
   });
 }
 
-export function setUpBench() {
+export function setUpBench(isSoftware) {
+  const workloads = isSoftware ? softwareWorkloads : groups.flatMap((group) => group.workloads);
   const task = new Task("bench");
   task.onStart(() => {
     const rows = [];

@@ -10,9 +10,9 @@ function timeOf({ microseconds }) {
 }
 
 function shapeOf(row) {
-  const entries = row.batch > 1 ? `${row.batch} × ` : "";
-  const lengths = `${entries}${count(row.q_length)} × ${count(row.kv_length)}`;
-  return `${lengths}, ${row.q_heads} heads of ${row.head_dim}, ${row.dtype}`;
+  const lengths = `${count(row.q_length)} × ${count(row.kv_length)}`;
+  const batch = row.batch > 1 ? `, batch ${row.batch}` : "";
+  return `${lengths}${batch}, ${row.q_heads} heads of ${row.head_dim}, ${row.dtype}`;
 }
 
 function cellsOf(row, figure, largest) {

@@ -27,7 +27,7 @@ if (adapter) {
     );
   if (hasPromiseIntegration) {
     setUpCheck();
-    setUpBench();
+    setUpBench(isSoftware);
   } else {
     notify(
       "Foveal runs here, as the pictures show. The check and the benchmark also need WebAssembly's " +

@@ -20,14 +20,15 @@ export function drawPictures() {
   const task = new Task("patterns");
   const draw = ({ title, note, kernels, tokens, weights }) => {
     const seen = weights.filter((weight) => weight > 0).length;
-    const description = `${note}: ${Math.round((100 * seen) / weights.length)}% of all pairs`;
+    const share = `${Math.round((100 * seen) / weights.length)}% of all pairs`;
     const size = { width: tokens, height: tokens };
     const canvas = element("canvas", { ...size, role: "img", ariaLabel: title });
     const caption = element(
       "figcaption",
       {},
       element("strong", {}, title),
-      element("small", {}, description),
+      element("small", {}, note),
+      element("small", {}, share),
       element("code", {}, kernels),
     );
     task.find(".pictures").append(element("figure", {}, canvas, caption));

@@ -4,7 +4,7 @@
 
 #include "core/arithmetic.hpp"
 #include "plan/slices.hpp"
-#include "planner/abi/foreign_buffer.hpp"
+#include "planner/foreign_buffer.hpp"
 
 namespace foveal::web {
 namespace {

@@ -7,8 +7,8 @@
 #include "core/faults.hpp"
 #include "layers/kinds.hpp"
 #include "planner/abi/facts.h"
-#include "planner/abi/foreign_buffer.hpp"
 #include "planner/device.hpp"
+#include "planner/foreign_buffer.hpp"
 #include "wgsl/facts.hpp"
 
 namespace foveal::web {

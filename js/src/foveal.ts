@@ -46,6 +46,9 @@ export interface OpenOptions extends Options {
 const optionKeys = ["sliceSeconds", "wasm", "without", "maxSharedBytes", "maxWorkgroupThreads"];
 const features: Feature[] = ["matrices", "higherLimits"];
 
+// Dawn in Node lasts only as long as its GPU object is referred to.
+const origins = new WeakMap<GPUDevice, GPU>();
+
 let bundledPlanner: WebAssembly.Module | undefined;
 
 async function plannerModule(source: WasmSource | undefined): Promise<WebAssembly.Module> {
@@ -57,8 +60,6 @@ async function plannerModule(source: WasmSource | undefined): Promise<WebAssembl
 /** Foveal on one GPUDevice. */
 export class Foveal {
   readonly #context: Context;
-  // Dawn in Node crashes if this is collected before the devices that came from it.
-  #owner: GPU | undefined;
 
   private constructor(context: Context) {
     this.#context = context;
@@ -87,10 +88,9 @@ export class Foveal {
     const device = await adapter.requestDevice(requirements(adapter)).catch((cause) => {
       throw new NoDeviceError(`device: the adapter gave no device: ${cause}`, { cause });
     });
+    origins.set(device, gpu);
     try {
-      const foveal = await Foveal.fromDevice(device, rest);
-      foveal.#owner ??= gpu;
-      return foveal;
+      return await Foveal.fromDevice(device, rest);
     } catch (error) {
       device.destroy();
       throw error;

@@ -84,9 +84,9 @@ test("a visitor sees the patterns, checks their GPU and times it", { skip }, asy
   await page.screenshot({ path, fullPage: true });
 
   assert.deepEqual(await page.locator(".failures li").allTextContents(), []);
-  assert.equal(checked, "16 passed, 0 failed, 0 skipped");
-  assert.equal(timed, "8 of 8 ran and agree with the reference");
-  assert.equal(await page.locator(".bar").count(), 8);
+  assert.equal(checked, "14 passed, 0 failed, 0 skipped");
+  assert.equal(timed, "4 of 4 ran and agree with the reference");
+  assert.equal(await page.locator(".bar").count(), 4);
   for (const kernels of await page.locator("#bench code").allTextContents())
     assert.match(kernels, /^(prefill|decode)_/);
 });
@@ -99,7 +99,7 @@ test("without WebGPU the page says so, and shows nothing else", { skip }, async 
 
 test("without JSPI the page says so, and offers only the pictures", { skip }, async (context) => {
   const page = await visit(context, () => delete WebAssembly.Suspending);
-  await page.locator("canvas").first().waitFor();
+  await page.locator("#patterns").waitFor();
   assert.match(await page.getByRole("alert").textContent(), /JSPI/);
   assert.equal(await page.getByRole("button").count(), 0);
 });

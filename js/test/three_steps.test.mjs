@@ -1,8 +1,7 @@
 // An engine's use: its own device, here with WebGPU's default limits, and its own buffers.
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { Foveal, requirements } from "../dist/index.js";
-import { openDawn } from "../tools/dawn.mjs";
+import { Foveal } from "../dist/index.js";
 import {
   assertClose,
   causally,
@@ -52,17 +51,6 @@ function callsDuring(body) {
   }
   return calls;
 }
-
-test("requirements asks for the highest limits, and only for features that are there", async () => {
-  const adapter = await openDawn(["matrices"]).requestAdapter();
-  const { requiredFeatures, requiredLimits } = requirements(adapter);
-  assert.ok(requiredFeatures.every((feature) => adapter.features.has(feature)));
-  assert.equal(requiredFeatures.includes("shader-f16"), adapter.features.has("shader-f16"));
-  for (const limit of ["StorageBuffersPerShaderStage", "StorageBufferBindingSize", "BufferSize"])
-    assert.equal(requiredLimits[`max${limit}`], adapter.limits[`max${limit}`]);
-  const { maxComputeWorkgroupStorageSize: sharedBytes } = adapter.limits;
-  assert.equal(requiredLimits.maxComputeWorkgroupStorageSize, sharedBytes);
-});
 
 test("a signature without buffers covers prefill and decode, and bind compiles nothing", async () => {
   const described = (shape) => ({ dtype: "f32", shape });

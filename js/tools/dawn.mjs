@@ -6,7 +6,7 @@ Object.assign(globalThis, globals);
 // Without these Dawn has no subgroup matrices, and no f16 on NVIDIA's GPUs.
 const matrixToggles = "allow_unsafe_apis,vulkan_enable_f16_on_nvidia,use_vulkan_memory_model";
 
-// Dawn crashes if one is collected before its devices.
+// Each has to outlast its devices.
 const opened = [];
 
 /** Without "matrices" it offers what a browser does. */

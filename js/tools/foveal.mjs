@@ -6,10 +6,8 @@ if (!hasPromiseIntegration) {
   console.error(`foveal: this needs Node 25 or later, and not ${process.version}`);
   process.exit(2);
 }
-const status = await runCommand(process.argv.slice(2), {
+process.exitCode = await runCommand(process.argv.slice(2), {
   openGpu: openDawn,
   stdout: (text) => process.stdout.write(text),
   stderr: (text) => process.stderr.write(text),
 });
-// Dawn keeps Node running, and a pipe may not have taken all of the output yet.
-process.stdout.write("", () => process.stderr.write("", () => process.exit(status)));
