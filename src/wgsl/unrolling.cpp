@@ -119,7 +119,7 @@ struct Expander {
 
   // As a `const`, the index would have to be in bounds even in a branch that is never taken.
   [[nodiscard]] std::string loop(std::string_view index, std::uint32_t turns, const std::string& body) const {
-    if (!unrolls && turns > 1) return core::format("for (var {0} = 0u; {0} < {1}; {0}++){2}", index, turns, body);
+    if (!unrolls && turns > 1) return core::format("for (var {0} = 0u; {0} < kept_rolled({1}); {0}++){2}", index, turns, body);
     std::string copies;
     for (std::uint32_t turn = 0; turn < turns; ++turn) copies += core::format("{{ let {} = {}u;{} }}\n", index, turn, body);
     return copies;

@@ -48,6 +48,10 @@ fn write_sums(slice: u32, chunk: u32, sums: Chunk) {
   UNROLLED(half, 2) { exchange[owned_row_in(slice) + 2 * chunk + half] = bitcast<vec4u>(sums[half]); }
 }
 
+fn add_product(sums: SumMatrix, left: LeftMatrix, right: RightMatrix) -> SumMatrix {
+  return subgroupMatrixMultiplyAccumulate(left, right, sums);
+}
+
 fn store_sum_matrix(block: u32, sums: SumMatrix) {
   if is_spare_subgroup { return; }
   subgroupMatrixStore<row_major>(&exchange, own_region() + block * 2 * BLOCK_CHUNKS, sums, EXCHANGE_PITCH);

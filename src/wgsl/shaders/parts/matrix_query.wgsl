@@ -5,8 +5,6 @@ const PADDED_HEAD_CHUNKS = CHANNEL_SLICES * HEAD_BLOCKS * BLOCK_CHUNKS;
 const QUERY_ROUND_BLOCKS = 2 * KEY_BLOCKS / CHUNK_VECTORS;
 const QUERY_ROUND_CHUNKS = 2 * OWN_CHUNKS / CHUNK_VECTORS;  // Of one thread, in one slice.
 
-alias Queries = array<LeftMatrix, HEAD_BLOCKS>;
-
 // The queries are multiplied by `factor`, and their products by `unit`, which is positive so that
 // maxima stay maxima.
 struct QueryScale {
@@ -47,18 +45,13 @@ fn stage_queries(query: StoredRow, factor: f32, first_block: u32) {
   }
 }
 
-// Returns the owned row's unit.
-fn load_queries(queries: ptr<function, Queries>, row: Row) -> f32 {
-  let query = query_at(address_of(call.q, row));
-  let scale = scale_for(query);
-  UNROLLED(block, HEAD_BLOCKS) {
-    if block % QUERY_ROUND_BLOCKS == 0 {
-      workgroupBarrier();
-      if owns_part() { stage_queries(query, scale.factor, block); }
-      workgroupBarrier();
-    }
-    let start = own_region() + block % QUERY_ROUND_BLOCKS * BLOCK_VECTORS;
-    (*queries)[block] = subgroupMatrixLoad<LeftMatrix, row_major>(&exchange, start, EXCHANGE_PITCH);
+// Every thread has to call it, for each block in turn.
+fn next_query_matrix(query: StoredRow, factor: f32, block: u32) -> LeftMatrix {
+  if block % QUERY_ROUND_BLOCKS == 0 {
+    workgroupBarrier();
+    if owns_part() { stage_queries(query, factor, block); }
+    workgroupBarrier();
   }
-  return scale.unit;
+  let start = own_region() + block % QUERY_ROUND_BLOCKS * BLOCK_VECTORS;
+  return subgroupMatrixLoad<LeftMatrix, row_major>(&exchange, start, EXCHANGE_PITCH);
 }

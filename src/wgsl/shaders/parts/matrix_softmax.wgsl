@@ -17,6 +17,12 @@ struct Softmax {
   sum: f32,  // This thread's share.
 }
 
+// A barrier has to follow.
+fn start_softmax(product_unit: f32) -> Softmax {
+  if thread == 0 { atomicStore(&last_lagging_tile, 0); }
+  return Softmax(product_unit, LEAST_MAXIMUM, 0);
+}
+
 // Plain products are never scaled: the unit goes into the exponent's multiply-add.
 fn score_unit(softmax: Softmax) -> f32 { return select(softmax.product_unit, 1, MODIFIES_SCORES != 0); }
 

@@ -19,8 +19,15 @@ var<private> thread: u32;
 
 // Returns the workgroup's place in the whole grid.
 fn start_thread(index: u32, workgroup: vec3u) -> vec3u {
-  thread = index;
+  // Knowing its range, the driver can drop the bounds checks that WebGPU adds.
+  thread = index % WORKGROUP_THREADS;
   return workgroup + vec3u(call.origin.x, call.origin.y, call.origin.z);
+}
+
+// The count of an UNROLLED loop that is left a loop, for a software driver. Its compiler would unroll
+// one with a constant count, and take minutes over the matrices in it.
+fn kept_rolled(count: u32) -> u32 {
+  return count + select(0, call.origin.unused, OPERAND_FORMAT != FORMAT_NONE);
 }
 
 fn divide_up(dividend: u32, divisor: u32) -> u32 { return (dividend + divisor - 1) / divisor; }

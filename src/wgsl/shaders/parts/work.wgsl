@@ -110,7 +110,7 @@ fn row_of(entry: Entry, head: u32, token: u32) -> Row {
   return Row(entry.index, head, entry.first_token + inside,
              inside + select(0, entry.first_token, has(HAS_PACKED_PARTIALS)), position,
              max(min(position, i32(entry.kv_length) - 1), 0),
-             token - entry.stored.first < entry.stored.count, token >= entry.q_length);
+             (token - entry.stored.first < entry.stored.count), token >= entry.q_length);
 }
 
 fn find_row(work: Work, row_in_tile: u32) -> Row {
