@@ -76,6 +76,15 @@ Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind) {
   return random_cache(trial, sizes, kind).in(attend);
 }
 
+Buffer huge_buffer(const Device& device, std::uint64_t size_bytes) {
+  try {
+    return device.create_buffer(size_bytes);
+  } catch (const Error& error) {
+    if (error.status() != FOVEAL_ERROR_OUT_OF_MEMORY) throw;
+    throw Skip(error.what());
+  }
+}
+
 Rotary rotary_tables(Trial& trial, std::int64_t positions, std::int64_t pairs, foveal_dtype dtype) {
   const auto angle = [pairs](const Index& index) {
     return static_cast<double>(index[0]) *

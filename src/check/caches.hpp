@@ -26,6 +26,9 @@ CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kin
 // Over such a cache, with f16 queries if it is int8.
 Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
 
+// Skips the case if the device has no room for it.
+Buffer huge_buffer(const Device& device, std::uint64_t size_bytes);
+
 // The usual tables, of base 10,000.
 Rotary rotary_tables(Trial& trial, std::int64_t positions, std::int64_t pairs,
                      foveal_dtype dtype = f32);

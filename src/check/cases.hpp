@@ -28,6 +28,8 @@ std::vector<Case> block_cases();
 std::vector<Case> index_cases();
 // `pool`, `score`, `top_k` and `select`.
 std::vector<Case> selection_cases();
+// What WebGPU's few and small bindings make hard.
+std::vector<Case> binding_cases();
 // Random shapes with random combinations of options.
 Case random_case(std::uint64_t seed);
 

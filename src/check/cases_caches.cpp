@@ -208,15 +208,6 @@ void ring_far_on(Trial& trial) {
   trial.run(attend);
 }
 
-Buffer huge_buffer(const Device& device, std::uint64_t size_bytes) {
-  try {
-    return device.create_buffer(size_bytes);
-  } catch (const Error& error) {
-    if (error.status() != FOVEAL_ERROR_OUT_OF_MEMORY) throw;
-    throw Skip(error.what());
-  }
-}
-
 // The fifth entry, or page, is 2^33 bytes from the first, where 32 bits would have wrapped twice.
 void offsets_past_32_bits(Trial& trial) {
   constexpr std::int64_t stride = std::int64_t{1} << 30U;
@@ -253,6 +244,9 @@ void offsets_past_32_bits(Trial& trial) {
                 "the last entry was mistaken for the first");
   const std::array<std::int32_t, 2> pages{0, 4};
   cache.page_table = tensor(pages.data(), {2, 1});
+  const DeviceInfo info = trial.device().info();
+  if (std::string_view(std::data(info.name)).starts_with("webgpu"))
+    throw Skip("WebGPU cannot bind a pool of 8 GiB; the entries of such a cache passed");
   Trial::expect(mean_after(cache, 11, {0, 1}, {1, 2}) == std::pair(3.0F, 9.0F),
                 "the last page was mistaken for the first");
 }

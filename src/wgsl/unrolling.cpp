@@ -117,11 +117,11 @@ struct Expander {
     return result += rest;
   }
 
-  // As a `const`, the index would have to be in bounds even in a branch that is never taken.
+  // A `const` index needs no bounds check, but has to be in bounds even in a branch never taken.
   [[nodiscard]] std::string loop(std::string_view index, std::uint32_t turns, const std::string& body) const {
     if (!unrolls && turns > 1) return core::format("for (var {0} = 0u; {0} < kept_rolled({1}); {0}++){2}", index, turns, body);
     std::string copies;
-    for (std::uint32_t turn = 0; turn < turns; ++turn) copies += core::format("{{ let {} = {}u;{} }}\n", index, turn, body);
+    for (std::uint32_t turn = 0; turn < turns; ++turn) copies += core::format("{{ const {} = {}u;{} }}\n", index, turn, body);
     return copies;
   }
 };

@@ -37,8 +37,8 @@ fn store_round(ending: RowEnding, round: u32) {
   workgroupBarrier();
 }
 
-// The arrays of matrices never leave this function. Handed to others by pointer, they took 2.5 times
-// as long on NVIDIA's driver.
+// The arrays of matrices stay in this function, where each index into them is a constant expression.
+// With any other index the kernel takes 2.5 times as long on NVIDIA's driver.
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) workgroup: vec3u,
         @builtin(subgroup_id) subgroup_id: u32) {
