@@ -4,9 +4,6 @@ import { compile, Wasm } from "../dist/wasm.js";
 import manifest from "../package.json" with { type: "json" };
 import { cAbi } from "./c_abi.mjs";
 
-/** The command line waits for the GPU, which takes JavaScript promise integration. */
-export const hasPromiseIntegration = typeof WebAssembly.Suspending === "function";
-
 class Exit {
   constructor(status) {
     this.status = status;

@@ -1,5 +1,5 @@
 import { describeAdapter, requestAdapter } from "../harness/engine.mjs";
-import { hasPromiseIntegration } from "../harness/harness.mjs";
+import { hasPromiseIntegration } from "../harness/needs.mjs";
 import { setUpBench } from "./bench.mjs";
 import { setUpCheck } from "./check.mjs";
 import { drawPictures } from "./pictures.mjs";

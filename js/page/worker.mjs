@@ -1,9 +1,9 @@
 // The page's heavy work. A job is given its argument and a function to report progress with.
-import { runCommand } from "../harness/harness.mjs";
 import { computePatterns } from "./patterns.mjs";
 
 /** Gives the command's JSON, or throws its last words. */
 async function command(words, onProgress = () => {}) {
+  const { runCommand } = await import("../harness/harness.mjs");
   let [results, progress] = ["", ""];
   const status = await runCommand([...words, "--json"], {
     openGpu: () => navigator.gpu,

@@ -1,5 +1,6 @@
 // `foveal devices`, `check` and `bench` through the JavaScript package, on Dawn.
-import { hasPromiseIntegration, runCommand } from "../harness/harness.mjs";
+import { runCommand } from "../harness/harness.mjs";
+import { hasPromiseIntegration } from "../harness/needs.mjs";
 import { openDawn } from "./dawn.mjs";
 
 if (!hasPromiseIntegration) {
