@@ -28,7 +28,11 @@ if(FOVEAL_BUILD_PYTHON)
 endif()
 if(FOVEAL_BUILD_TESTS)
   enable_testing()
-  # The library opens the loader at run time. Programs that own a device link to it.
+  # The library opens these at run time. Programs that own a device link to them.
+  find_library(WGPU_LIBRARY wgpu_native REQUIRED)
+  add_library(wgpu_native SHARED IMPORTED)
+  set_target_properties(wgpu_native PROPERTIES
+    IMPORTED_LOCATION ${WGPU_LIBRARY} IMPORTED_NO_SONAME ON INTERFACE_INCLUDE_DIRECTORIES ${WGPU_INCLUDE_DIR})
   find_package(VulkanLoader CONFIG REQUIRED)
   find_package(VulkanHeaders CONFIG REQUIRED)
   add_subdirectory(examples)

@@ -36,6 +36,17 @@ std::vector<foveal_kernel> every_kernel() {
   return kernels;
 }
 
+void keep_share(std::size_t share, std::size_t shares, std::vector<check::Case>& cases) {
+  core::require(share >= 1 && share <= std::min(shares, cases.size()),
+                "--share is {}/{}, but must be from 1/{} on, and get one of the {} cases", share,
+                shares, shares, cases.size());
+  std::vector<check::Case> kept;
+  for (std::size_t index = 0; index < cases.size(); ++index) {
+    if (index % shares == share - 1) kept.push_back(std::move(cases[index]));
+  }
+  cases = std::move(kept);
+}
+
 }  // namespace
 
 int check_device(const Common& common, const CheckArguments& arguments) {
@@ -49,6 +60,7 @@ int check_device(const Common& common, const CheckArguments& arguments) {
   });
   core::require(!cases.empty(), "no case has {:?} in its name, or all are skipped",
                 core::join(arguments.filters, " or "));
+  keep_share(arguments.share.first, arguments.share.second, cases);
   const std::vector<foveal_kernel> kernels =
       arguments.kernels.empty() ? every_kernel() : arguments.kernels;
 

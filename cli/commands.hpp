@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "workloads.hpp"
@@ -58,6 +59,7 @@ struct CheckArguments {
   std::vector<std::string> filters, skipped;
   std::uint64_t random_cases = 20;
   std::uint64_t seed = 1;
+  std::pair<std::size_t, std::size_t> share{1, 1};  // The first, of so many.
 };
 int check_device(const Common& common, const CheckArguments& arguments);
 

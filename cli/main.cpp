@@ -61,7 +61,9 @@ void add_common(CLI::App& command, Common& common) {
   CLI::App& lower = *command.add_option_group("Act as a smaller GPU");
   add_choice<foveal_feature>(
       lower, "--without",
-      {{"matrices", FOVEAL_FEATURE_MATRICES}, {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT}, {"higher-limits", FOVEAL_FEATURE_HIGHER_LIMITS}},
+      {{"matrices", FOVEAL_FEATURE_MATRICES},
+       {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT},
+       {"higher-limits", FOVEAL_FEATURE_HIGHER_LIMITS}},
       [&common](const foveal_feature& feature) {
         common.options.disabled_features |= static_cast<std::uint32_t>(feature);
       },
@@ -191,6 +193,9 @@ void add_check(CLI::App& command, CheckArguments& arguments) {
       ->capture_default_str();
   command.add_option("--seed", arguments.seed, "That of the first random case")
       ->capture_default_str();
+  command
+      .add_option("--share", arguments.share, "I/N: deal the cases out to N runs, and be the I-th")
+      ->delimiter('/');
 }
 
 void add_bench(CLI::App& command, BenchArguments& arguments) {

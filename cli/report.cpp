@@ -16,7 +16,8 @@ Json to_json(const DeviceInfo& info) {
 }
 
 std::string to_text(const DeviceInfo& info) {
-  const std::string memory = core::format("{:.1f} GiB, ", static_cast<double>(info.memory_bytes) / 0x1p30);
+  const std::string memory =
+      core::format("{:.1f} GiB, ", static_cast<double>(info.memory_bytes) / 0x1p30);
   return core::format("{}  {}, {}{}{}", std::data(info.name), std::data(info.description),
                       info.memory_bytes != 0 ? memory : "", std::data(info.driver),
                       info.is_software ? " (software: slow)" : "");

@@ -25,3 +25,5 @@ foveal_example(shared_prefix.cpp "4 requests agree with attention over their who
 foveal_example(embedded.c "token 9: 4.5 104.5 204.5 304.5\ntoken 99: 49.5 149.5 249.5 349.5")
 target_link_libraries(embedded PRIVATE example_engine)
 foveal_example(three_steps.c "10 keys: 4.5\n100 keys: 49.5\n1000 keys: 499.5")
+foveal_example(embedded_webgpu.c "10 keys: 4.5\n100 keys: 49.5\n1000 keys: 499.5")
+target_link_libraries(embedded_webgpu PRIVATE wgpu_native)

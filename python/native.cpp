@@ -61,7 +61,8 @@ void bind_enums(nb::module_& module) {
   nb::enum_<foveal_feature>(module, "Feature",
                             "Something that a device can be told to leave unused.")
       .value("MATRICES", FOVEAL_FEATURE_MATRICES)
-      .value("LANE_LAYOUT", FOVEAL_FEATURE_LANE_LAYOUT);
+      .value("LANE_LAYOUT", FOVEAL_FEATURE_LANE_LAYOUT)
+      .value("HIGHER_LIMITS", FOVEAL_FEATURE_HIGHER_LIMITS);
 }
 
 void bind_memory(nb::module_& module) {

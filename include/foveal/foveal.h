@@ -5,8 +5,8 @@
  * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
- * between threads, except recordings and caches. vulkan.h and webgpu.h run Foveal on an engine's own
- * device.
+ * between threads, except recordings and caches. vulkan.h and webgpu.h run Foveal on an engine's
+ * own device.
  */
 #ifndef FOVEAL_FOVEAL_H
 #define FOVEAL_FOVEAL_H
@@ -64,8 +64,8 @@ typedef struct foveal_device_info {
 } foveal_device_info;
 
 typedef FOVEAL_ENUM(foveal_feature) {
-  FOVEAL_FEATURE_MATRICES = 1,    /* Matrix units, and with them subgroups, f16 and int64. */
-  FOVEAL_FEATURE_LANE_LAYOUT = 2, /* The measured assignment of matrix elements to lanes. */
+  FOVEAL_FEATURE_MATRICES = 1,      /* Matrix units, and with them subgroups, f16 and int64. */
+  FOVEAL_FEATURE_LANE_LAYOUT = 2,   /* The measured assignment of matrix elements to lanes. */
   FOVEAL_FEATURE_HIGHER_LIMITS = 4, /* On WebGPU, any limit above the default. */
 } foveal_feature;
 

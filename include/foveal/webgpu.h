@@ -24,7 +24,7 @@ typedef void (*foveal_webgpu_function)(void);
  * with a higher maxComputeWorkgroupStorageSize, maxStorageBuffersPerShaderStage and
  * maxStorageBufferBindingSize. */
 typedef struct foveal_webgpu_host {
-  uint32_t struct_size; /* sizeof(foveal_webgpu_host) */
+  uint32_t struct_size;            /* sizeof(foveal_webgpu_host) */
   struct WGPUAdapterImpl* adapter; /* The device's own, for the vendor's name. */
   struct WGPUDeviceImpl* device;
   /* Gives the engine's function of a name such as "wgpuDeviceCreateBuffer". NULL takes those of the

@@ -61,7 +61,8 @@ export class Structs {
   }
 
   #wide(at) {
-    return Number(this.#wasm.view.getBigInt64(at, true));
+    // The largest int64 stands for "no limit", and so does JavaScript's largest integer.
+    return Math.min(Number(this.#wasm.view.getBigInt64(at, true)), Number.MAX_SAFE_INTEGER);
   }
 
   #struct(type, at) {

@@ -41,11 +41,11 @@ def devices() -> list[DeviceInfo]:
 class Device:
     """An open device, with its own compiled kernels. Threads can share one.
 
-    `name` is "cpu", "vulkan" or "vulkan:1"; without it a GPU is taken, or else the CPU. The CPU
-    uses `cpu_threads`, by default one for each processor. The rest is for GPUs. `validate` turns
-    the messages of the API's validation layer into errors. A call that would take longer than about
-    `slice_seconds` is cut into several submissions. The other arguments make the device act as a
-    smaller one.
+    `name` is "cpu", "vulkan", "webgpu" or one like "vulkan:1"; without it a GPU is taken, or else
+    the CPU. The CPU uses `cpu_threads`, by default one for each processor. The rest is for GPUs.
+    `validate` turns the messages of the API's validation layer into errors. A call that would take
+    longer than about `slice_seconds` is cut into several submissions. The other arguments make the
+    device act as a smaller one.
     """
 
     def __init__(

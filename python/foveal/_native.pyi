@@ -27,6 +27,7 @@ class Kernel(enum.Enum):
 class Feature(enum.Enum):
     MATRICES = 1
     LANE_LAYOUT = 2
+    HIGHER_LIMITS = 4
 
 class Buffer:
     def write(self, source: int, size_bytes: int, offset_bytes: int, /) -> None: ...

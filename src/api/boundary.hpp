@@ -62,13 +62,15 @@ inline foveal_device_options options_for_adopting(const foveal_device_options* g
 
 // Records one slice of a binding into a host's commands, or else all of them.
 template <class Commands>
-foveal_status record_slices(void (*record)(Commands, const core::Binding&, std::uint32_t), Commands commands,
-                            const foveal_binding* binding, std::optional<std::uint32_t> only = {}) noexcept {
+foveal_status record_slices(void (*record)(Commands, const core::Binding&, std::uint32_t),
+                            Commands commands, const foveal_binding* binding,
+                            std::optional<std::uint32_t> only = {}) noexcept {
   return guarded("record", [&] {
     const core::Binding& call = *given(binding, "binding").object;
-    core::require(!only || *only < call.slice_count(), "slice is {}, but the binding has {}", only.value_or(0),
-                  call.slice_count());
-    for (std::uint32_t slice = only.value_or(0); slice < (only ? *only + 1 : call.slice_count()); ++slice)
+    core::require(!only || *only < call.slice_count(), "slice is {}, but the binding has {}",
+                  only.value_or(0), call.slice_count());
+    for (std::uint32_t slice = only.value_or(0); slice < (only ? *only + 1 : call.slice_count());
+         ++slice)
       record(commands, call, slice);
   });
 }

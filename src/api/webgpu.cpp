@@ -16,10 +16,12 @@ foveal_status foveal_webgpu_adopt_device(const foveal_webgpu_host* host,
 
 foveal_status foveal_webgpu_adopt_buffer(foveal_device* device, WGPUBufferImpl* handle,
                                          foveal_buffer** buffer) {
-  return api::create("buffer", buffer, [&] { return webgpu::adopt_buffer(*given(device, "device").object, handle); });
+  return api::create("buffer", buffer,
+                     [&] { return webgpu::adopt_buffer(*given(device, "device").object, handle); });
 }
 
-foveal_status foveal_webgpu_record(WGPUComputePassEncoderImpl* pass, const foveal_binding* binding) {
+foveal_status foveal_webgpu_record(WGPUComputePassEncoderImpl* pass,
+                                   const foveal_binding* binding) {
   return api::record_slices(webgpu::record_slice, pass, binding);
 }
 

@@ -18,12 +18,14 @@ void past_the_binding_limit(Trial& trial) {
   const std::uint64_t part_bytes = part.size() * sizeof part.front();
   const Buffer buffer = huge_buffer(trial.device(), parts * part_bytes);
   for (std::int64_t index = 0; index < parts; ++index) {
-    core::store_element(reinterpret_cast<std::byte*>(part.data()), f16, static_cast<double>(index + 1));
+    core::store_element(reinterpret_cast<std::byte*>(part.data()), f16,
+                        static_cast<double>(index + 1));
     std::ranges::fill(part, std::uint16_t{part.front()});
     buffer.write(part.data(), part_bytes, static_cast<std::uint64_t>(index) * part_bytes);
   }
 
-  for (const auto& [entries, last_value] : {std::pair<std::int64_t, float>(1, 60000), {parts, -30000}}) {
+  for (const auto& [entries, last_value] :
+       {std::pair<std::int64_t, float>(1, 60000), {parts, -30000}}) {
     const Shape rows{entries, parts / entries, 1, channels};
     const Tensor cache = buffer.tensor(f16, {entries, parts / entries, keys, channels});
     const std::vector<std::int32_t> lengths(static_cast<std::size_t>(entries), keys);
@@ -33,19 +35,27 @@ void past_the_binding_limit(Trial& trial) {
     trial.device().run(Append{.k = tensor(last_rows.data(), rows),
                               .k_cache = cache,
                               .kv_lengths = tensor(lengths.data(), {entries})});
-    trial.device().run(Attend{.q = tensor(zeros.data(), rows), .k = cache, .v = cache, .out = tensor(out.data(), rows)});
+    trial.device().run(Attend{
+        .q = tensor(zeros.data(), rows), .k = cache, .v = cache, .out = tensor(out.data(), rows)});
     for (std::size_t index = 0; index < out.size(); ++index) {
       const std::size_t held = index / channels + 1;
       const double mean = (static_cast<double>(held) * (keys - 1) + last_value) / keys;
-      Trial::expect(std::abs(out[index] - mean) <= 2e-3 * mean,
-                    core::format("part {} has the mean {}, but must have {}", held - 1, out[index], mean));
+      Trial::expect(
+          std::abs(out[index] - mean) <= 2e-3 * mean,
+          core::format("part {} has the mean {}, but must have {}", held - 1, out[index], mean));
     }
   }
 }
 
 // Both calls have far more tensors than WebGPU's eight bindings.
 void small_device(Trial& trial) {
-  const Sizes sizes{.batch = 2, .q_heads = 6, .kv_heads = 2, .q_length = 3, .kv_length = 96, .head_dim = 256, .dtype = i8};
+  const Sizes sizes{.batch = 2,
+                    .q_heads = 6,
+                    .kv_heads = 2,
+                    .q_length = 3,
+                    .kv_length = 96,
+                    .head_dim = 256,
+                    .dtype = i8};
   const Shape new_rows{2, 2, 3, 256};
   Attend attend = cached_attend(trial, sizes, {.page_size = 16});
   attend.kv_lengths = trial.integers({96, 50});
@@ -79,14 +89,17 @@ void tight_arena(Trial& trial) {
     Shape shape{1, 2, length, 24};
     shape[axis] *= 4;
     const Tensor whole = trial.tensor(f16, shape, trial.normal(), token_major);
-    const auto part = [&](std::int64_t index) { return slice(whole, axis, index * step, (index + 1) * step); };
+    const auto part = [&](std::int64_t index) {
+      return slice(whole, axis, index * step, (index + 1) * step);
+    };
     trial.run(Attend{.q = part(0), .k = part(2), .v = part(3), .out = part(1), .causal = true});
   }
 }
 
 // A software driver is otherwise spared WGSL's unrolled loops, which every GPU gets.
 void unrolled_loops(Trial& trial) {
-  Attend attend = trial.random_attend({.q_heads = 2, .q_length = 3, .kv_length = 70, .head_dim = 16});
+  Attend attend =
+      trial.random_attend({.q_heads = 2, .q_length = 3, .kv_length = 70, .head_dim = 16});
   attend.causal = true;
   attend.tuning.tunables = "unrolled_vectors=2,thread_rows=1";
   trial.run(attend);

@@ -57,7 +57,8 @@ struct Partials {
 
 // Their last axis is the split, and their elements are whole rows.
 // `scratch` moves past them.
-Partials place_partials(const Choice& choice, const core::Attend& call, const Stage& stage, core::Scratch& scratch) {
+Partials place_partials(const Choice& choice, const core::Attend& call, const Stage& stage,
+                        core::Scratch& scratch) {
   core::Axes shape = stage.partial_rows;
   shape.back() = stage.splits;
   const auto place = [&](const char* name, std::int64_t row_floats) {
@@ -192,9 +193,9 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
   if (partial_rows == 0) return choice;
   constexpr std::int64_t alignment_floats = 4;  // Of a second stage's part.
   choice.scratch_bytes =
-      sizeof(float) *
-      static_cast<std::uint64_t>(partial_rows * (partial_channels(signature) + statistics_floats(choice)) +
-                                 alignment_floats);
+      sizeof(float) * static_cast<std::uint64_t>(
+                          partial_rows * (partial_channels(signature) + statistics_floats(choice)) +
+                          alignment_floats);
   Constants constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities);
   constants.is_ragged = to_flag(is_ragged(signature));
   choice.kernels.push_back(

@@ -19,7 +19,8 @@ constexpr LaneLayout nvidia_rows{.bits = 0x65421730, .order = 0x76543210, .lane_
 constexpr LaneLayout nvidia_columns{.bits = 0x21065374, .order = 0x73625140, .lane_rows = 4};
 constexpr MatrixUnit nvidia_matrices{16, 16, LaneLayouts{nvidia_rows, nvidia_rows, nvidia_columns}};
 
-constexpr Capabilities on_webgpu(Capabilities capabilities, Driver driver, BindingLimits bindings = {}) {
+constexpr Capabilities on_webgpu(Capabilities capabilities, Driver driver,
+                                 BindingLimits bindings = {}) {
   capabilities.api = Api::webgpu;
   capabilities.driver = driver;
   capabilities.bindings = bindings;
@@ -36,9 +37,12 @@ constexpr auto profiles = std::to_array<Profile>({
     {"intel", {Vendor::intel, 20, 1024, 49152, 65535, MatrixUnit{8, 16}, MatrixUnit{8, 16}}},
     {"apple", {Vendor::apple, 10, 1024, 32768, 65535}},
     {"phone", {Vendor::arm, 4, 128, 16384, 65535}},
-    {"webgpu-nvidia", on_webgpu({Vendor::nvidia, 128, 1024, 49152, 65535, nvidia_wgsl_matrices}, Driver::vulkan, desktop_bindings)},
-    {"webgpu-windows", on_webgpu({Vendor::amd, 64, 1024, 32768}, Driver::direct3d, desktop_bindings)},
-    {"webgpu-apple", on_webgpu({Vendor::apple, 16, 1024, 32768, 65535, {}, {}, apple_matrices}, Driver::metal, desktop_bindings)},
+    {"webgpu-nvidia", on_webgpu({Vendor::nvidia, 128, 1024, 49152, 65535, nvidia_wgsl_matrices},
+                                Driver::vulkan, desktop_bindings)},
+    {"webgpu-windows",
+     on_webgpu({Vendor::amd, 64, 1024, 32768}, Driver::direct3d, desktop_bindings)},
+    {"webgpu-apple", on_webgpu({Vendor::apple, 16, 1024, 32768, 65535, {}, {}, apple_matrices},
+                               Driver::metal, desktop_bindings)},
     {"webgpu-phone", on_webgpu({Vendor::arm, 4, 128, 16384}, Driver::vulkan)},
 });
 
@@ -64,7 +68,8 @@ Vendor vendor_with_id(std::uint32_t pci_id) {
 }
 
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options) {
-  constexpr std::uint32_t known_features = FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT | FOVEAL_FEATURE_HIGHER_LIMITS;
+  constexpr std::uint32_t known_features =
+      FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT | FOVEAL_FEATURE_HIGHER_LIMITS;
   core::require((options.disabled_features & ~known_features) == 0,
                 "disabled_features is {:#x}, which has unknown bits", options.disabled_features);
   constexpr Capabilities least;
@@ -81,7 +86,8 @@ Capabilities lowered(Capabilities capabilities, const foveal_device_options& opt
   core::require(options.slice_seconds >= 0, "slice_seconds is {}, but must be positive",
                 options.slice_seconds);
   if (options.slice_seconds != 0) capabilities.slice_seconds = options.slice_seconds;
-  for (auto* unit : {&capabilities.f16_matrices, &capabilities.bf16_matrices, &capabilities.f32_matrices}) {
+  for (auto* unit :
+       {&capabilities.f16_matrices, &capabilities.bf16_matrices, &capabilities.f32_matrices}) {
     if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
     if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit)
       (*unit)->lanes.reset();

@@ -52,7 +52,8 @@ struct Constants {
 
   [[nodiscard]] std::uint32_t shared_bytes() const {
     return 16 * (row_tile_vectors + key_tile_vectors + value_tile_vectors + exchange_vectors +
-                 statistics_vectors + scale_tile_vectors + page_tile_vectors + walk_tile_vectors + common_vectors);
+                 statistics_vectors + scale_tile_vectors + page_tile_vectors + walk_tile_vectors +
+                 common_vectors);
   }
 };
 

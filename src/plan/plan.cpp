@@ -66,10 +66,12 @@ std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
 std::vector<const Kernel*> kernels_for(const Choice& choice, const core::Operation& signature,
                                        core::Coverage coverage) {
   const bool needs_all = coverage == core::Coverage::all_smaller_shapes;
-  const std::vector<Pass> passes = needs_all ? std::vector<Pass>{} : schedule(choice, signature, {});
+  const std::vector<Pass> passes =
+      needs_all ? std::vector<Pass>{} : schedule(choice, signature, {});
   std::vector<const Kernel*> kernels;
   for (const Kernel& kernel : choice.kernels) {
-    if (needs_all || std::ranges::find(passes, kernel.role, &Pass::role) != passes.end()) kernels.push_back(&kernel);
+    if (needs_all || std::ranges::find(passes, kernel.role, &Pass::role) != passes.end())
+      kernels.push_back(&kernel);
   }
   return kernels;
 }

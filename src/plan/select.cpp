@@ -207,8 +207,8 @@ Choice choose_for(const core::Select& signature, const Capabilities& capabilitie
   if (signature.index_q) add_scoring_kernels(signature, choice);
   if (!signature.indices) return choice;
   choice.kernels.push_back(top_k_kernel(capabilities));
-  choice.scratch_bytes = sizeof(float) * static_cast<std::uint64_t>(
-                                             most_scratch_words(signature, choice));
+  choice.scratch_bytes =
+      sizeof(float) * static_cast<std::uint64_t>(most_scratch_words(signature, choice));
   return choice;
 }
 

@@ -127,7 +127,7 @@ Kernel top_k_kernel(const Capabilities& capabilities) {
                        .constants = {.workgroup_threads = threads,
                                      .row_tile_vectors = (1U << DIGIT_BITS) / 4 + 1,
                                      .exchange_vectors = (threads + threads / 16) / 4,
- .common_vectors = common_vectors(capabilities)}},
+                                     .common_vectors = common_vectors(capabilities)}},
           .resident_workgroups = 2 * capabilities.core_count};
 }
 

@@ -40,8 +40,8 @@ struct SliceOf {
 
 // The slices of a recording's calls, in groups that can each be one submission.
 template <class Binding>
-std::vector<std::vector<SliceOf<Binding>>> submissions_of(const std::vector<std::shared_ptr<const Binding>>& bindings,
-                                                          double slice_seconds) {
+std::vector<std::vector<SliceOf<Binding>>> submissions_of(
+    const std::vector<std::shared_ptr<const Binding>>& bindings, double slice_seconds) {
   std::vector<std::vector<SliceOf<Binding>>> groups;
   SliceCutter cutter(slice_seconds);
   for (const auto& binding : bindings) {

@@ -67,7 +67,8 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
 });
 // clang-format on
 
-// Long straight code was measured only on NVIDIA under Vulkan, and Direct3D's compilers choke on it.
+// Long straight code was measured only on NVIDIA under Vulkan, and Direct3D's compilers choke on
+// it.
 std::uint32_t most_unrolled_vectors(const Capabilities& capabilities) {
   if (capabilities.vendor == Vendor::software || capabilities.driver == Driver::direct3d) return 1;
   if (capabilities.vendor != nvidia) return 2;
@@ -115,8 +116,8 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 }  // namespace
 
-Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache, std::uint32_t widest_head,
-                      std::string_view overrides) {
+Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache,
+                      std::uint32_t widest_head, std::string_view overrides) {
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;
   if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
@@ -124,7 +125,8 @@ Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dt
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
                                row.cache.value_or(cache) == cache && row.widest_head >= widest_head;
                       })->tunables;
-  tunables.unrolled_vectors = std::min(tunables.unrolled_vectors, most_unrolled_vectors(capabilities));
+  tunables.unrolled_vectors =
+      std::min(tunables.unrolled_vectors, most_unrolled_vectors(capabilities));
   while (!overrides.empty()) {
     const std::size_t comma = std::min(overrides.find(','), overrides.size());
     apply_override(tunables, overrides.substr(0, comma));

@@ -24,7 +24,7 @@ struct Tunables {
 };
 
 // The table's row for this case, changed by `overrides`, which reads "name=value,name=value".
-Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache, std::uint32_t widest_head,
-                      std::string_view overrides);
+Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache,
+                      std::uint32_t widest_head, std::string_view overrides);
 
 }  // namespace foveal::plan

@@ -40,7 +40,8 @@ constexpr auto wgsl_variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_DECODE_MATRIX, "decode_matrix", Role::few_rows, Shader::decode_matrix,
      Needs::matrices, wgsl_decode_matrix_geometry, "one block of rows, on matrix units"},
     {FOVEAL_KERNEL_DECODE_TILED, "decode_tiled", Role::few_rows, Shader::decode_tiled,
-     Needs::nothing, wgsl_decode_tiled_geometry, "few rows, in f32, with the cache loaded straight into registers"},
+     Needs::nothing, wgsl_decode_tiled_geometry,
+     "few rows, in f32, with the cache loaded straight into registers"},
 });
 
 foveal_dtype narrowest_operands(const core::Attend& attend) {
@@ -58,7 +59,8 @@ const std::optional<MatrixUnit>& unit_for(foveal_dtype operands, const Capabilit
 // f32 operands hold every format exactly, so they stand in where the narrow ones are missing.
 foveal_dtype operands_for(const core::Attend& attend, const Capabilities& capabilities) {
   const foveal_dtype narrowest = narrowest_operands(attend);
-  return !unit_for(narrowest, capabilities) && capabilities.f32_matrices ? FOVEAL_DTYPE_F32 : narrowest;
+  return !unit_for(narrowest, capabilities) && capabilities.f32_matrices ? FOVEAL_DTYPE_F32
+                                                                         : narrowest;
 }
 
 // Empty if the matrices can be used.
@@ -67,7 +69,8 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   const foveal_dtype operands = operands_for(attend, capabilities);
   const std::optional<MatrixUnit>& unit = unit_for(operands, capabilities);
   // Even f32 matrices would round a long sum once for every few keys.
-  if (narrowest_operands(attend) == FOVEAL_DTYPE_F32) return "the cache is f32, and round_cache_to_f16 is off";
+  if (narrowest_operands(attend) == FOVEAL_DTYPE_F32)
+    return "the cache is f32, and round_cache_to_f16 is off";
   if (operands == FOVEAL_DTYPE_F16 && attend.q.dtype == FOVEAL_DTYPE_BF16) {
     return "a bf16 query would have to be narrowed to f16";
   }
@@ -128,11 +131,13 @@ bool shrink(Tunables& tunables, Shader shader, bool needs_fewer_threads) {
   const auto halve = [](std::uint32_t& tunable, std::uint32_t least) {
     return tunable > least && (tunable /= 2) != 0;
   };
-  if (needs_fewer_threads) return halve(tunables.teams, 1) || halve(tunables.workgroup_threads, 128);
+  if (needs_fewer_threads)
+    return halve(tunables.teams, 1) || halve(tunables.workgroup_threads, 128);
   // decode_tiled keeps its keys in registers.
   const bool stages_keys = shader != Shader::decode_tiled;
-  return halve(tunables.staged_steps, stages_keys ? 2 : 1) || (stages_keys && halve(tunables.key_blocks, 1)) ||
-         halve(tunables.teams, 1) || halve(tunables.thread_rows, 1);
+  return halve(tunables.staged_steps, stages_keys ? 2 : 1) ||
+         (stages_keys && halve(tunables.key_blocks, 1)) || halve(tunables.teams, 1) ||
+         halve(tunables.thread_rows, 1);
 }
 
 }  // namespace
@@ -146,7 +151,8 @@ const Variant& variant_of(foveal_kernel kernel, Api api) {
   const std::span<const Variant> table = variants(api);
   const auto found = std::ranges::find(table, kernel, &Variant::kernel);
   if (found == table.end())
-    core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: WebGPU has no such kernel", name_of(kernel));
+    core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: WebGPU has no such kernel",
+               name_of(kernel));
   return *found;
 }
 
@@ -175,8 +181,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   Constants of_operation = operation_constants(signature);
   of_operation.operand_format = to_u32(pipeline.operands);
   for (;;) {
-    pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables),
-                                   variant.role, signature, tunables);
+    pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables), variant.role,
+                                   signature, tunables);
     const Constants& constants = pipeline.constants;
     const bool needs_fewer_threads =
         constants.workgroup_threads > capabilities.max_workgroup_threads;

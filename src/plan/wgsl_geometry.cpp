@@ -87,7 +87,8 @@ Constants wgsl_prefill_tiled_geometry(Constants constants, const MatrixUnit& /*u
   constants.key_blocks = power_within(tunables.key_blocks, 1, constants.tile_keys / columns);
   constants.unrolled_vectors = power_within(tunables.unrolled_vectors, 1, step_vectors);
   constants.key_pitch = odd_pitch(step_vectors);
-  constants.row_pitch = odd_pitch(wgsl_threads_down(tunables) * divide_up(tunables.thread_rows, 4U));
+  constants.row_pitch =
+      odd_pitch(wgsl_threads_down(tunables) * divide_up(tunables.thread_rows, 4U));
   constants.value_pitch = 2 * columns;
   constants.exchange_vectors =
       std::max((constants.tile_rows + constants.tile_keys) * constants.key_pitch,
@@ -102,14 +103,16 @@ Constants wgsl_decode_tiled_geometry(Constants constants, const MatrixUnit& /*un
   const std::uint32_t threads = constants.workgroup_threads = threads_of(tunables);
   const std::uint32_t head_chunks = divide_up(constants.head_dim, chunk_channels);
   const std::uint32_t value_chunks = divide_up(constants.value_dim, chunk_channels);
-  const std::uint32_t slices = constants.channel_slices = std::min(
-      std::bit_ceil(divide_up(std::max(head_chunks, value_chunks), tunables.key_blocks)), most_slices);
+  const std::uint32_t slices = constants.channel_slices =
+      std::min(std::bit_ceil(divide_up(std::max(head_chunks, value_chunks), tunables.key_blocks)),
+               most_slices);
   const std::uint32_t rows = constants.tile_rows = std::bit_floor(tunables.thread_rows);
   constants.tile_keys = threads / slices;
   constants.key_lanes = std::min({threads / value_chunks, constants.tile_keys, most_lanes});
   constants.value_pitch = constants.key_lanes * (2 * value_chunks + 1);
-  constants.row_tile_vectors = std::max(rows * 2 * core::round_up(head_chunks, slices),
-                                        std::min(tunables.staged_steps, rows) * constants.value_pitch);
+  constants.row_tile_vectors =
+      std::max(rows * 2 * core::round_up(head_chunks, slices),
+               std::min(tunables.staged_steps, rows) * constants.value_pitch);
   constants.exchange_vectors = word_vectors(rows * (threads + 1));
   constants.statistics_vectors = word_vectors(rows * constants.tile_keys);
   return with_common_vectors(constants);

@@ -55,7 +55,8 @@ std::shared_ptr<core::Device> open_device(const foveal_device_options& options) 
   if (back_end == "vulkan") return vulkan::open_device(index_in(name), options);
   if (back_end == "webgpu") return webgpu::open_device(index_in(name), options);
   core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
-             "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'", name);
+             "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'",
+             name);
 }
 
 }  // namespace foveal::runtime

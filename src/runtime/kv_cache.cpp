@@ -241,7 +241,8 @@ void KVCache::reorder(std::span<const std::int32_t> entries) {
             "entries[{}] is {}, outside the range 0 to {}", entry, entries[entry],
             entries.size() - 1);
     // WebGPU copies whole words.
-    filled[entry] = std::min(core::round_up<std::int64_t>(filled_slots(entry), 4), options_.capacity);
+    filled[entry] =
+        std::min(core::round_up<std::int64_t>(filled_slots(entry), 4), options_.capacity);
   }
   // All memory is taken before anything moves.
   std::int64_t displaced_slots = 0;

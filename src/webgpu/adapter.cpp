@@ -26,25 +26,31 @@ std::pair<plan::Driver, const char*> driver_of(WGPUBackendType type) {
 AdapterReport report_of(const Api& api, WGPUAdapter adapter) {
   WGPUAdapterInfo info{};
   api.AdapterGetInfo(adapter, &info);
-  const auto free_members = [&](const WGPUAdapterInfo* filled) { api.AdapterInfoFreeMembers(*filled); };
+  const auto free_members = [&](const WGPUAdapterInfo* filled) {
+    api.AdapterInfoFreeMembers(*filled);
+  };
   const std::unique_ptr<const WGPUAdapterInfo, decltype(free_members)> members(&info, free_members);
   const auto [driver, driver_name] = driver_of(info.backendType);
   const bool is_software = info.adapterType == WGPUAdapterType_CPU;
   // Metal has no vendor's number, and all its current GPUs are Apple's.
-  const plan::Vendor vendor =
-      driver == plan::Driver::metal && info.vendorID == 0 ? plan::Vendor::apple : plan::vendor_with_id(info.vendorID);
+  const plan::Vendor vendor = driver == plan::Driver::metal && info.vendorID == 0
+                                  ? plan::Vendor::apple
+                                  : plan::vendor_with_id(info.vendorID);
   return {.info = {.description = std::string(text_of(info.device)),
-                   .driver = core::format("wgpu-native on {}, {}", driver_name, text_of(info.description)),
+                   .driver = core::format("wgpu-native on {}, {}", driver_name,
+                                          text_of(info.description)),
                    .is_software = is_software},
           .facts = {.vendor = wgsl::name_of(vendor), .is_software = is_software, .driver = driver},
           .rank = rank_of(info.adapterType)};
 }
 
 wgsl::DeviceFacts with_limits(wgsl::DeviceFacts facts, const WGPULimits& limits) {
-  facts.max_workgroup_threads = std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX);
+  facts.max_workgroup_threads =
+      std::min(limits.maxComputeInvocationsPerWorkgroup, limits.maxComputeWorkgroupSizeX);
   facts.max_shared_bytes = limits.maxComputeWorkgroupStorageSize;
   facts.max_grid_size = limits.maxComputeWorkgroupsPerDimension;
-  facts.bindings = {limits.maxStorageBuffersPerShaderStage, static_cast<std::int64_t>(limits.maxStorageBufferBindingSize),
+  facts.bindings = {limits.maxStorageBuffersPerShaderStage,
+                    static_cast<std::int64_t>(limits.maxStorageBufferBindingSize),
                     limits.minStorageBufferOffsetAlignment};
   return facts;
 }

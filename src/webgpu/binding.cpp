@@ -13,13 +13,16 @@ class OwnBuffers {
  public:
   OwnBuffers(Context& context, const wgsl::Commands& commands)
       : context_(context),
-        parameters_(context.create_buffer(commands.parameters.size(),
-                                          WGPUBufferUsage_Uniform | WGPUBufferUsage_Storage | WGPUBufferUsage_CopyDst)),
+        parameters_(context.create_buffer(commands.parameters.size(), WGPUBufferUsage_Uniform |
+                                                                          WGPUBufferUsage_Storage |
+                                                                          WGPUBufferUsage_CopyDst)),
         spare_(nullptr, nullptr) {
-    if (commands.spare_bytes != 0) spare_ = context.create_buffer(commands.spare_bytes, WGPUBufferUsage_Storage);
+    if (commands.spare_bytes != 0)
+      spare_ = context.create_buffer(commands.spare_bytes, WGPUBufferUsage_Storage);
     // The write takes effect before the queue's next submission, whoever makes that.
     context.checked("write a call's parameters", [&] {
-      context.api.QueueWriteBuffer(context.queue(), parameters_.get(), 0, commands.parameters.data(), commands.parameters.size());
+      context.api.QueueWriteBuffer(context.queue(), parameters_.get(), 0,
+                                   commands.parameters.data(), commands.parameters.size());
     });
   }
 
@@ -37,8 +40,8 @@ class OwnBuffers {
   Owned<WGPUBufferImpl> parameters_, spare_;
 };
 
-Owned<WGPUBindGroupImpl> bind_group_of(Context& context, const wgsl::Dispatch& dispatch, const Pipeline& pipeline,
-                                       const OwnBuffers& buffers) {
+Owned<WGPUBindGroupImpl> bind_group_of(Context& context, const wgsl::Dispatch& dispatch,
+                                       const Pipeline& pipeline, const OwnBuffers& buffers) {
   std::vector<WGPUBindGroupEntry> entries;
   entries.reserve(dispatch.windows.size());
   for (const wgsl::Window& window : dispatch.windows) {
@@ -47,22 +50,27 @@ Owned<WGPUBindGroupImpl> bind_group_of(Context& context, const wgsl::Dispatch& d
                        .offset = window.offset_bytes,
                        .size = window.size_bytes});
   }
-  const WGPUBindGroupDescriptor descriptor{.layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
+  const WGPUBindGroupDescriptor descriptor{
+      .layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};
   Owned<WGPUBindGroupImpl> group(nullptr, context.api.BindGroupRelease);
-  context.checked("bind a call's buffers", [&] { group.reset(context.api.DeviceCreateBindGroup(context.device(), &descriptor)); });
+  context.checked("bind a call's buffers", [&] {
+    group.reset(context.api.DeviceCreateBindGroup(context.device(), &descriptor));
+  });
   return group;
 }
 
 }  // namespace
 
 Binding::Binding(std::shared_ptr<Pipelines> pipelines, const wgsl::Commands& commands)
-    : pipelines_(std::move(pipelines)), cutter_(pipelines_->planner().capabilities().slice_seconds) {
+    : pipelines_(std::move(pipelines)),
+      cutter_(pipelines_->planner().capabilities().slice_seconds) {
   if (commands.dispatches.empty()) return;
   Context& context = *pipelines_->context();
   const OwnBuffers buffers(context, commands);
   for (const wgsl::Dispatch& dispatch : commands.dispatches) {
     const Pipeline& pipeline = pipelines_->get(*dispatch.program);
-    add({pipeline.handle.get(), bind_group_of(context, dispatch, pipeline, buffers), dispatch.grid, dispatch.seconds});
+    add({pipeline.handle.get(), bind_group_of(context, dispatch, pipeline, buffers), dispatch.grid,
+         dispatch.seconds});
   }
 }
 

@@ -14,8 +14,11 @@ class Binding final : public core::Binding {
   Binding(std::shared_ptr<Pipelines> pipelines, const wgsl::Commands& commands);
 
   [[nodiscard]] const Context& context() const { return *pipelines_->context(); }
-  [[nodiscard]] std::uint32_t slice_count() const override { return static_cast<std::uint32_t>(slices_.size()); }
-  [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(const core::Binding& next) const override;
+  [[nodiscard]] std::uint32_t slice_count() const override {
+    return static_cast<std::uint32_t>(slices_.size());
+  }
+  [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(
+      const core::Binding& next) const override;
   [[nodiscard]] double slice_seconds(std::uint32_t slice) const;
   void record_slice(WGPUComputePassEncoder pass, std::uint32_t slice) const;
 

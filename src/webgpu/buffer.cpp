@@ -23,40 +23,50 @@ const std::byte* mapped(const Context& context, WGPUBuffer buffer, std::size_t s
   const auto note = [](WGPUMapAsyncStatus given, WGPUStringView, void* result, void*) {
     *static_cast<std::atomic<WGPUMapAsyncStatus>*>(result) = given;
   };
-  context.api.BufferMapAsync(buffer, WGPUMapMode_Read, 0, size_bytes,
-                             {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &status});
+  context.api.BufferMapAsync(
+      buffer, WGPUMapMode_Read, 0, size_bytes,
+      {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &status});
   // Another thread's poll may be the one that calls back.
   while (status == WGPUMapAsyncStatus{}) context.api.DevicePoll(context.device(), 1, nullptr);
-  if (status != WGPUMapAsyncStatus_Success) core::fail(FOVEAL_ERROR_DEVICE_LOST, "WebGPU failed to read a buffer");
-  return static_cast<const std::byte*>(context.api.BufferGetConstMappedRange(buffer, 0, size_bytes));
+  if (status != WGPUMapAsyncStatus_Success)
+    core::fail(FOVEAL_ERROR_DEVICE_LOST, "WebGPU failed to read a buffer");
+  return static_cast<const std::byte*>(
+      context.api.BufferGetConstMappedRange(buffer, 0, size_bytes));
 }
 
 bool is_in_words(const core::Copy::Region& region) {
-  return (region.source_offset_bytes | region.destination_offset_bytes | region.size_bytes) % word_bytes == 0;
+  return (region.source_offset_bytes | region.destination_offset_bytes | region.size_bytes) %
+             word_bytes ==
+         0;
 }
 
 }  // namespace
 
 Buffer::Buffer(std::shared_ptr<Context> context, std::uint64_t size_bytes, WGPUBufferUsage usage)
     : context_(std::move(context)),
-      handle_(context_->create_buffer(std::max(core::round_up(size_bytes, word_bytes), size_bytes), usage | copy_usages)),
+      handle_(context_->create_buffer(std::max(core::round_up(size_bytes, word_bytes), size_bytes),
+                                      usage | copy_usages)),
       size_bytes_(size_bytes) {}
 
 Buffer::Buffer(std::shared_ptr<Context> context, Owned<WGPUBufferImpl> adopted)
-    : context_(std::move(context)), handle_(std::move(adopted)), size_bytes_(context_->api.BufferGetSize(handle())) {
+    : context_(std::move(context)),
+      handle_(std::move(adopted)),
+      size_bytes_(context_->api.BufferGetSize(handle())) {
   require_usage(WGPUBufferUsage_Storage, "Storage");
-  core::require(size_bytes_ % word_bytes == 0, "the WGPUBuffer has {} bytes, which is no multiple of 4", size_bytes_);
+  core::require(size_bytes_ % word_bytes == 0,
+                "the WGPUBuffer has {} bytes, which is no multiple of 4", size_bytes_);
 }
 
 void Buffer::require_usage(WGPUBufferUsage usage, const char* name) const {
-  core::require((context_->api.BufferGetUsage(handle()) & usage) == usage, "the WGPUBuffer lacks the usage {}", name);
+  core::require((context_->api.BufferGetUsage(handle()) & usage) == usage,
+                "the WGPUBuffer lacks the usage {}", name);
 }
 
 void Buffer::write_words(std::uint64_t offset_bytes, std::span<const std::byte> source) {
   for (std::size_t done = 0; done < source.size(); done += piece_bytes) {
     context_->run("write a buffer", [&](WGPUCommandEncoder /*encoder*/) {
-      context_->api.QueueWriteBuffer(context_->queue(), handle(), offset_bytes + done, &source[done],
-                                     std::min(piece_bytes, source.size() - done));
+      context_->api.QueueWriteBuffer(context_->queue(), handle(), offset_bytes + done,
+                                     &source[done], std::min(piece_bytes, source.size() - done));
     });
   }
 }
@@ -86,10 +96,11 @@ void Buffer::read(std::uint64_t offset_bytes, std::span<std::byte> destination) 
   for (std::size_t done = 0; done < destination.size(); done += piece_bytes) {
     const std::size_t size = std::min(piece_bytes, destination.size() - done);
     const std::uint64_t copied_bytes = core::round_up(in_word + size, word_bytes);
-    const Owned<WGPUBufferImpl> staging = context_->create_buffer(copied_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+    const Owned<WGPUBufferImpl> staging =
+        context_->create_buffer(copied_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
     context_->run("read a buffer", [&](WGPUCommandEncoder encoder) {
-      context_->api.CommandEncoderCopyBufferToBuffer(encoder, handle(), offset_bytes - in_word + done, staging.get(), 0,
-                                                     copied_bytes);
+      context_->api.CommandEncoderCopyBufferToBuffer(
+          encoder, handle(), offset_bytes - in_word + done, staging.get(), 0, copied_bytes);
     });
     std::memcpy(&destination[done], mapped(*context_, staging.get(), copied_bytes) + in_word, size);
     context_->api.BufferUnmap(staging.get());
@@ -99,14 +110,16 @@ void Buffer::read(std::uint64_t offset_bytes, std::span<std::byte> destination) 
 void copy_regions(const std::shared_ptr<Context>& context, std::span<const core::Copy> copies) {
   // WebGPU does not copy within a buffer, so everything passes through another.
   const Buffer between(context, piece_bytes);
-  const auto copy_words = [&](WGPUCommandEncoder encoder, const core::Copy& copy, const core::Copy::Region& region) {
+  const auto copy_words = [&](WGPUCommandEncoder encoder, const core::Copy& copy,
+                              const core::Copy::Region& region) {
     for (std::uint64_t done = 0; done < region.size_bytes; done += piece_bytes) {
       const std::uint64_t size = std::min(piece_bytes, region.size_bytes - done);
-      context->api.CommandEncoderCopyBufferToBuffer(encoder, dynamic_cast<const Buffer&>(*copy.source).handle(),
-                                                    region.source_offset_bytes + done, between.handle(), 0, size);
-      context->api.CommandEncoderCopyBufferToBuffer(encoder, between.handle(), 0,
-                                                    dynamic_cast<const Buffer&>(*copy.destination).handle(),
-                                                    region.destination_offset_bytes + done, size);
+      context->api.CommandEncoderCopyBufferToBuffer(
+          encoder, dynamic_cast<const Buffer&>(*copy.source).handle(),
+          region.source_offset_bytes + done, between.handle(), 0, size);
+      context->api.CommandEncoderCopyBufferToBuffer(
+          encoder, between.handle(), 0, dynamic_cast<const Buffer&>(*copy.destination).handle(),
+          region.destination_offset_bytes + done, size);
     }
   };
   for (const core::Copy& copy : copies) {

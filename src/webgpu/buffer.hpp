@@ -11,7 +11,8 @@ inline constexpr WGPUBufferUsage copy_usages = WGPUBufferUsage_CopySrc | WGPUBuf
 
 class Buffer final : public core::Buffer {
  public:
-  Buffer(std::shared_ptr<Context> context, std::uint64_t size_bytes, WGPUBufferUsage usage = WGPUBufferUsage_Storage);
+  Buffer(std::shared_ptr<Context> context, std::uint64_t size_bytes,
+         WGPUBufferUsage usage = WGPUBufferUsage_Storage);
   Buffer(std::shared_ptr<Context> context, Owned<WGPUBufferImpl> adopted);
 
   [[nodiscard]] std::uint64_t size_bytes() const override { return size_bytes_; }

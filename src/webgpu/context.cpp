@@ -25,14 +25,16 @@ class ErrorScope {
 
   // wgpu-native calls back at once.
   ~ErrorScope() {
-    const auto note = [](WGPUPopErrorScopeStatus, WGPUErrorType type, WGPUStringView message, void* result, void*) {
+    const auto note = [](WGPUPopErrorScopeStatus, WGPUErrorType type, WGPUStringView message,
+                         void* result, void*) {
       auto& complaint = *static_cast<Complaint*>(result);
       if (type == WGPUErrorType_NoError || complaint.type != WGPUErrorType_NoError) return;
       complaint.type = type;
       text_of(message).copy(complaint.message.data(), complaint.message.size() - 1);
     };
     context_.api.DevicePopErrorScope(
-        context_.device(), {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &complaint_});
+        context_.device(),
+        {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &complaint_});
   }
 
  private:
@@ -43,7 +45,9 @@ class ErrorScope {
 }  // namespace
 
 Context::Context(const Api& functions, Owned<WGPUDeviceImpl> device)
-    : api(functions), device_(std::move(device)), queue_(own(api.DeviceGetQueue(device_.get()), api.QueueRelease)) {
+    : api(functions),
+      device_(std::move(device)),
+      queue_(own(api.DeviceGetQueue(device_.get()), api.QueueRelease)) {
   api.DeviceGetLimits(device_.get(), &limits_);
 }
 
@@ -56,14 +60,16 @@ void Context::checked(const char* what, const std::function<void()>& body) {
     body();
   }
   if (complaint.type == WGPUErrorType_NoError) return;
-  core::fail(complaint.type == WGPUErrorType_OutOfMemory ? FOVEAL_ERROR_OUT_OF_MEMORY : FOVEAL_ERROR_INTERNAL,
+  core::fail(complaint.type == WGPUErrorType_OutOfMemory ? FOVEAL_ERROR_OUT_OF_MEMORY
+                                                         : FOVEAL_ERROR_INTERNAL,
              "WebGPU failed to {}: {}", what, complaint.message.data());
 }
 
 Owned<WGPUBufferImpl> Context::create_buffer(std::uint64_t size_bytes, WGPUBufferUsage usage) {
   if (size_bytes > limits_.maxBufferSize) {
-    core::fail(FOVEAL_ERROR_OUT_OF_MEMORY, "a buffer of {} bytes is needed, and the device's maxBufferSize is {}",
-               size_bytes, limits_.maxBufferSize);
+    core::fail(FOVEAL_ERROR_OUT_OF_MEMORY,
+               "a buffer of {} bytes is needed, and the device's maxBufferSize is {}", size_bytes,
+               limits_.maxBufferSize);
   }
   Owned<WGPUBufferImpl> buffer(nullptr, api.BufferRelease);
   const WGPUBufferDescriptor descriptor{.usage = usage, .size = size_bytes};

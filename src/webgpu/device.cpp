@@ -15,9 +15,10 @@ class Prepared final : public core::Prepared {
 
   [[nodiscard]] std::uint64_t scratch_bytes() const override { return choice_.scratch_bytes; }
 
-  [[nodiscard]] std::shared_ptr<const core::Binding> bind(const core::Operation& call,
-                                                          const core::Scratch& scratch) const override {
-    return std::make_shared<Binding>(pipelines_, pipelines_->planner().commands(choice_, call, scratch));
+  [[nodiscard]] std::shared_ptr<const core::Binding> bind(
+      const core::Operation& call, const core::Scratch& scratch) const override {
+    return std::make_shared<Binding>(pipelines_,
+                                     pipelines_->planner().commands(choice_, call, scratch));
   }
 
  private:
@@ -31,7 +32,9 @@ Device::Device(const std::shared_ptr<Context>& context, std::string name, Adapte
                const foveal_device_options& options)
     : info_(std::move(adapter.info)),
       pipelines_(std::make_shared<Pipelines>(
-          context, plan::lowered(wgsl::capabilities_of(with_limits(adapter.facts, context->limits())), options))) {
+          context,
+          plan::lowered(wgsl::capabilities_of(with_limits(adapter.facts, context->limits())),
+                        options))) {
   info_.name = std::move(name);
 }
 
@@ -45,7 +48,8 @@ std::unique_ptr<core::Recording> Device::create_recording() {
   return std::make_unique<Recording>(context(), capabilities().slice_seconds);
 }
 
-std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature, core::Coverage coverage) {
+std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
+                                                core::Coverage coverage) {
   plan::Choice choice = plan::choose(signature, capabilities());
   for (const wgsl::Program* program : pipelines_->planner().programs(choice, signature, coverage))
     pipelines_->get(*program);

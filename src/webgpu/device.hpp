@@ -17,11 +17,14 @@ class Device final : public core::Device {
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
-  std::unique_ptr<core::Prepared> prepare(const core::Operation& signature, core::Coverage coverage) override;
+  std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
+                                          core::Coverage coverage) override;
   core::Explanation explain(const core::Operation& call, core::Detail detail) override;
 
  private:
-  [[nodiscard]] const plan::Capabilities& capabilities() const { return pipelines_->planner().capabilities(); }
+  [[nodiscard]] const plan::Capabilities& capabilities() const {
+    return pipelines_->planner().capabilities();
+  }
 
   core::DeviceInfo info_;
   std::shared_ptr<Pipelines> pipelines_;

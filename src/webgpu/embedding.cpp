@@ -7,7 +7,8 @@
 
 namespace foveal::webgpu {
 
-std::shared_ptr<core::Device> adopt_device(const foveal_webgpu_host& host, const foveal_device_options& options) {
+std::shared_ptr<core::Device> adopt_device(const foveal_webgpu_host& host,
+                                           const foveal_device_options& options) {
   core::require(host.adapter != nullptr, "adapter is null");
   core::require(host.device != nullptr, "device is null");
   const auto find = [&](const char* name) { return host.find_function(host.user_data, name); };
@@ -26,7 +27,8 @@ std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, WGPUBuffe
   return std::make_shared<Buffer>(adopter->context(), own(handle, api.BufferRelease));
 }
 
-void record_slice(WGPUComputePassEncoderImpl* pass, const core::Binding& binding, std::uint32_t slice) {
+void record_slice(WGPUComputePassEncoderImpl* pass, const core::Binding& binding,
+                  std::uint32_t slice) {
   const auto* bound = dynamic_cast<const Binding*>(&binding);
   core::require(bound != nullptr, "the binding is not for a WebGPU device");
   core::require(pass != nullptr, "the compute pass is null");

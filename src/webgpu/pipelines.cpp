@@ -16,21 +16,31 @@ Owned<WGPUBindGroupLayoutImpl> layout_of(const Context& context, const wgsl::Pro
   add(WGPUBufferBindingType_Uniform);
   for (const bool is_read_only : program.is_read_only)
     add(is_read_only ? WGPUBufferBindingType_ReadOnlyStorage : WGPUBufferBindingType_Storage);
-  const WGPUBindGroupLayoutDescriptor descriptor{.entryCount = entries.size(), .entries = entries.data()};
-  return own(context.api.DeviceCreateBindGroupLayout(context.device(), &descriptor), context.api.BindGroupLayoutRelease);
+  const WGPUBindGroupLayoutDescriptor descriptor{.entryCount = entries.size(),
+                                                 .entries = entries.data()};
+  return own(context.api.DeviceCreateBindGroupLayout(context.device(), &descriptor),
+             context.api.BindGroupLayoutRelease);
 }
 
-Owned<WGPUComputePipelineImpl> compile(const Context& context, const wgsl::Program& program, WGPUBindGroupLayout group) {
+Owned<WGPUComputePipelineImpl> compile(const Context& context, const wgsl::Program& program,
+                                       WGPUBindGroupLayout group) {
   const Api& api = context.api;
-  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL}, .code = view_of(program.source)};
-  const WGPUShaderModuleDescriptor of_module{.nextInChain = &source.chain, .label = view_of(program.label)};
-  const auto module = own(api.DeviceCreateShaderModule(context.device(), &of_module), api.ShaderModuleRelease);
-  const WGPUPipelineLayoutDescriptor of_layout{.bindGroupLayoutCount = 1, .bindGroupLayouts = &group};
-  const auto layout = own(api.DeviceCreatePipelineLayout(context.device(), &of_layout), api.PipelineLayoutRelease);
-  const WGPUComputePipelineDescriptor of_pipeline{.label = view_of(program.label),
-                                                  .layout = layout.get(),
-                                                  .compute = {.module = module.get(), .entryPoint = view_of("main")}};
-  return own(api.DeviceCreateComputePipeline(context.device(), &of_pipeline), api.ComputePipelineRelease);
+  const WGPUShaderSourceWGSL source{.chain = {.sType = WGPUSType_ShaderSourceWGSL},
+                                    .code = view_of(program.source)};
+  const WGPUShaderModuleDescriptor of_module{.nextInChain = &source.chain,
+                                             .label = view_of(program.label)};
+  const auto module =
+      own(api.DeviceCreateShaderModule(context.device(), &of_module), api.ShaderModuleRelease);
+  const WGPUPipelineLayoutDescriptor of_layout{.bindGroupLayoutCount = 1,
+                                               .bindGroupLayouts = &group};
+  const auto layout =
+      own(api.DeviceCreatePipelineLayout(context.device(), &of_layout), api.PipelineLayoutRelease);
+  const WGPUComputePipelineDescriptor of_pipeline{
+      .label = view_of(program.label),
+      .layout = layout.get(),
+      .compute = {.module = module.get(), .entryPoint = view_of("main")}};
+  return own(api.DeviceCreateComputePipeline(context.device(), &of_pipeline),
+             api.ComputePipelineRelease);
 }
 
 }  // namespace

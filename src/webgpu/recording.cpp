@@ -18,11 +18,13 @@ void Recording::record(std::shared_ptr<const core::Binding> binding) {
   bindings_.push_back(std::move(own));
 }
 
-void Recording::submit(std::span<const plan::SliceOf<Binding>> slices, const WGPUComputePassTimestampWrites* stamps) {
+void Recording::submit(std::span<const plan::SliceOf<Binding>> slices,
+                       const WGPUComputePassTimestampWrites* stamps) {
   const Api& api = context_->api;
   context_->run("run the recorded calls", [&](WGPUCommandEncoder encoder) {
     const WGPUComputePassDescriptor descriptor{.timestampWrites = stamps};
-    const auto pass = own(api.CommandEncoderBeginComputePass(encoder, &descriptor), api.ComputePassEncoderRelease);
+    const auto pass = own(api.CommandEncoderBeginComputePass(encoder, &descriptor),
+                          api.ComputePassEncoderRelease);
     for (const auto [binding, index] : slices) binding->record_slice(pass.get(), index);
     api.ComputePassEncoderEnd(pass.get());
   });
@@ -34,11 +36,14 @@ double Recording::timed_on_device(std::span<const plan::SliceOf<Binding>> slices
   const Buffer resolved(context_, sizeof ticks, WGPUBufferUsage_QueryResolve);
   Owned<WGPUQuerySetImpl> queries(nullptr, api.QuerySetRelease);
   const WGPUQuerySetDescriptor descriptor{.type = WGPUQueryType_Timestamp, .count = ticks.size()};
-  context_->checked("create timestamps", [&] { queries.reset(api.DeviceCreateQuerySet(context_->device(), &descriptor)); });
+  context_->checked("create timestamps", [&] {
+    queries.reset(api.DeviceCreateQuerySet(context_->device(), &descriptor));
+  });
   const WGPUComputePassTimestampWrites stamps{queries.get(), 0, 1};
   submit(slices, &stamps);
   context_->run("read timestamps", [&](WGPUCommandEncoder encoder) {
-    api.CommandEncoderResolveQuerySet(encoder, queries.get(), 0, ticks.size(), resolved.handle(), 0);
+    api.CommandEncoderResolveQuerySet(encoder, queries.get(), 0, ticks.size(), resolved.handle(),
+                                      0);
   });
   resolved.read(0, std::as_writable_bytes(std::span(ticks)));
   const double nanoseconds = api.QueueGetTimestampPeriod(context_->queue());
@@ -46,7 +51,8 @@ double Recording::timed_on_device(std::span<const plan::SliceOf<Binding>> slices
 }
 
 double Recording::run() {
-  const bool has_timestamps = context_->api.DeviceHasFeature(context_->device(), WGPUFeatureName_TimestampQuery) != 0;
+  const bool has_timestamps =
+      context_->api.DeviceHasFeature(context_->device(), WGPUFeatureName_TimestampQuery) != 0;
   const auto start = std::chrono::steady_clock::now();
   double seconds = 0;
   for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_)) {

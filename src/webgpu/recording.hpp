@@ -18,7 +18,8 @@ class Recording final : public core::Recording {
   double run() override;
 
  private:
-  void submit(std::span<const plan::SliceOf<Binding>> slices, const WGPUComputePassTimestampWrites* stamps);
+  void submit(std::span<const plan::SliceOf<Binding>> slices,
+              const WGPUComputePassTimestampWrites* stamps);
   double timed_on_device(std::span<const plan::SliceOf<Binding>> slices);
 
   std::shared_ptr<Context> context_;

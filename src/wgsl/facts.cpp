@@ -29,10 +29,12 @@ Maker maker_of(const DeviceFacts& facts) {
 }
 
 std::optional<plan::MatrixUnit> find_unit(const DeviceFacts& facts, foveal_dtype operands) {
-  for (plan::MatrixUnit unit : {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
+  for (plan::MatrixUnit unit :
+       {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
     const auto matches = [&](const MatrixShape& shape) {
-      return shape.operands == operands && shape.sums == FOVEAL_DTYPE_F32 && shape.rows == unit.rows &&
-             shape.columns == unit.columns && shape.inner == unit.columns;
+      return shape.operands == operands && shape.sums == FOVEAL_DTYPE_F32 &&
+             shape.rows == unit.rows && shape.columns == unit.columns &&
+             shape.inner == unit.columns;
     };
     // Each row needs a thread.
     unit.most_lanes = facts.max_subgroup_size;

@@ -22,7 +22,9 @@ constexpr std::array<Width, 4> widths{{{"vector", "vec4u", Element::vector, 4},
                                        {"word", "u32", Element::word, 1},
                                        {"", "atomic<u32>", Element::atomic_word, 1}}};
 
-const Width& width_of(const Slot& slot) { return widths.at(static_cast<std::size_t>(slot.element)); }
+const Width& width_of(const Slot& slot) {
+  return widths.at(static_cast<std::size_t>(slot.element));
+}
 
 // Chunks in a slot of words are moved word by word.
 bool serves(const Slot& slot, const Width& width) {
@@ -53,39 +55,46 @@ std::string store_to(const Slot& slot, std::size_t number, const Width& width) {
   std::vector<std::string> stores = places_in(slot, number, width);
   for (std::size_t word = 0; word < stores.size(); ++word) {
     const std::string value = stores.size() == 1 ? "bits" : format("bits[{}]", word);
-    stores[word] = slot.element == Element::atomic_word ? format("atomicStore(&{}, {});", stores[word], value)
-                                                        : format("{} = {};", stores[word], value);
+    stores[word] = slot.element == Element::atomic_word
+                       ? format("atomicStore(&{}, {});", stores[word], value)
+                       : format("{} = {};", stores[word], value);
   }
   return core::join(stores, " ");
 }
 
 std::string change_in(const Slot& slot, std::size_t number) {
   if (slot.element != Element::atomic_word) return {};
-  return format("if cleared != 0 {{ atomicAnd(&slot_{0}[index], ~cleared); }} atomicOr(&slot_{0}[index], bits);",
-                number);
+  return format(
+      "if cleared != 0 {{ atomicAnd(&slot_{0}[index], ~cleared); }} atomicOr(&slot_{0}[index], "
+      "bits);",
+      number);
 }
 
 // `statement` gives nothing for a slot that the function is never called on.
 template <class Statement>
-std::string function_over(const Slots& slots, const std::string& signature, const std::string& otherwise,
-                          Statement statement) {
+std::string function_over(const Slots& slots, const std::string& signature,
+                          const std::string& otherwise, Statement statement) {
   std::string cases;
   for (std::size_t number = 0; number < slots.slots.size(); ++number) {
     const std::string body = statement(slots.slots[number], number);
     if (!body.empty()) cases += format("    case {}u: {{ {} }}\n", number, body);
   }
-  return format("fn {} {{\n  switch slot {{\n{}    default: {{ {} }}\n  }}\n}}\n", signature, cases, otherwise);
+  return format("fn {} {{\n  switch slot {{\n{}    default: {{ {} }}\n  }}\n}}\n", signature, cases,
+                otherwise);
 }
 
 std::string access_functions(const Slots& slots) {
-  std::string text = function_over(slots, "change_word(slot: u32, index: u32, cleared: u32, bits: u32)", "", change_in);
+  std::string text = function_over(
+      slots, "change_word(slot: u32, index: u32, cleared: u32, bits: u32)", "", change_in);
   for (const Width& width : widths) {
     if (width.element == Element::atomic_word) continue;
-    text += function_over(slots, format("load_{}(slot: u32, index: u32) -> {}", width.name, width.type),
-                          format("return {}();", width.type),
-                          [&](const Slot& slot, std::size_t number) { return load_from(slot, number, width); });
-    text += function_over(slots, format("store_{}(slot: u32, index: u32, bits: {})", width.name, width.type), "",
-                          [&](const Slot& slot, std::size_t number) { return store_to(slot, number, width); });
+    text += function_over(
+        slots, format("load_{}(slot: u32, index: u32) -> {}", width.name, width.type),
+        format("return {}();", width.type),
+        [&](const Slot& slot, std::size_t number) { return load_from(slot, number, width); });
+    text += function_over(
+        slots, format("store_{}(slot: u32, index: u32, bits: {})", width.name, width.type), "",
+        [&](const Slot& slot, std::size_t number) { return store_to(slot, number, width); });
   }
   return text;
 }
@@ -93,9 +102,10 @@ std::string access_functions(const Slots& slots) {
 std::string directives_of(const plan::Pipeline& pipeline) {
   if (pipeline.operands == FOVEAL_DTYPE_NONE) return {};
   // The analysis cannot see that a subgroup's own number is the same in all its lanes.
-  return format("{}enable subgroups;\nenable chromium_experimental_subgroup_matrix;\n"
-                "diagnostic(off, chromium.subgroup_matrix_uniformity);\n",
-                pipeline.operands == FOVEAL_DTYPE_F16 ? "enable f16;\n" : "");
+  return format(
+      "{}enable subgroups;\nenable chromium_experimental_subgroup_matrix;\n"
+      "diagnostic(off, chromium.subgroup_matrix_uniformity);\n",
+      pipeline.operands == FOVEAL_DTYPE_F16 ? "enable f16;\n" : "");
 }
 
 }  // namespace
@@ -111,10 +121,12 @@ Numbers numbers_of(const plan::Constants& constants) {
 
 std::string header_of(const plan::Pipeline& pipeline, const Slots& slots) {
   std::string text = directives_of(pipeline);
-  for (const auto& [name, value] : numbers_of(pipeline.constants)) text += format("const {} = {}u;\n", name, value);
+  for (const auto& [name, value] : numbers_of(pipeline.constants))
+    text += format("const {} = {}u;\n", name, value);
   for (const Seat& seat : slots.seats) {
     if (seat.name.empty()) continue;
-    text += format("const {} = Seat({}, {}, {});\n", seat.name, seat.slot, int{seat.format}, seat.is_vectorized);
+    text += format("const {} = Seat({}, {}, {});\n", seat.name, seat.slot, int{seat.format},
+                   seat.is_vectorized);
   }
   for (std::size_t number = 0; number < slots.slots.size(); ++number) {
     const Slot& slot = slots.slots[number];

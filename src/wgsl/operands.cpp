@@ -11,7 +11,8 @@ using core::Tensor;
 using Operands = std::vector<Operand>;
 
 // A view starts with its address, so `at` is the view's place in the parameters.
-Operand elements(std::string_view name, std::size_t at, const Tensor& tensor, Sharing sharing = {}) {
+Operand elements(std::string_view name, std::size_t at, const Tensor& tensor,
+                 Sharing sharing = {}) {
   return {.name = name, .tensor = tensor, .addresses_at = {at}, .sharing = sharing};
 }
 
@@ -41,14 +42,18 @@ struct Context {
                         .dtype = floats != 0 ? FOVEAL_DTYPE_F32 : FOVEAL_DTYPE_NONE,
                         .shape = {1, 1, 1, floats},
                         .strides = {0, 0, 0, 1}};
-    return {.name = "SCRATCH", .tensor = tensor, .addresses_at = std::move(addresses_at), .is_scratch = true};
+    return {.name = "SCRATCH",
+            .tensor = tensor,
+            .addresses_at = std::move(addresses_at),
+            .is_scratch = true};
   }
 };
 
 template <class Parameters, class Call>
 void add_lengths_and_status(const Call& call, Operands& operands) {
   operands.push_back(elements("Q_LENGTHS", offsetof(Parameters, q_lengths), call.batch.q_lengths));
-  operands.push_back(elements("KV_LENGTHS", offsetof(Parameters, kv_lengths), call.batch.kv_lengths));
+  operands.push_back(
+      elements("KV_LENGTHS", offsetof(Parameters, kv_lengths), call.batch.kv_lengths));
   operands.push_back(elements("STATUS", offsetof(Parameters, status), call.status));
 }
 
@@ -70,7 +75,8 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), cache.k, cached)),
       chunks_if(constants.v_vectorized, chunks("V", offsetof(Block, v), cache.v, cached)),
       chunks("OUT", offsetof(Block, destination), call.out, rows),
-      chunks_if(1, context.scratch_at({offsetof(Block, partial_values), offsetof(Block, partial_statistics)})),
+      chunks_if(1, context.scratch_at(
+                       {offsetof(Block, partial_values), offsetof(Block, partial_statistics)})),
       elements("LSE", offsetof(Block, lse), call.lse, rows),
       elements("MASK", offsetof(Block, mask), call.mask, rows),
       elements("K_SCALES", offsetof(Block, k_scales), cache.k_scales, cached),
@@ -87,7 +93,8 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
   if (joins) {
-    leave_out({"Q", "K", "V", "K_SCALES", "V_SCALES", "MASK", "INDICES", "COLUMNS", "PAGE_TABLE", "ROW_OFFSETS"},
+    leave_out({"Q", "K", "V", "K_SCALES", "V_SCALES", "MASK", "INDICES", "COLUMNS", "PAGE_TABLE",
+               "ROW_OFFSETS"},
               operands);
   }
   return operands;
@@ -140,12 +147,13 @@ Operands operands_for(const core::Select& call, const Context& context) {
   const Sharing rows{.by_entry = true};
   std::vector in_scratch{offsetof(Block, candidate_scores), offsetof(Block, candidate_blocks)};
   if (!call.scores) in_scratch.push_back(offsetof(Block, scores));
-  Operands operands{context.scratch_at(in_scratch),
-                    elements("SCORES", offsetof(Block, scores), call.scores, rows),
-                    elements("INDICES", offsetof(Block, indices), call.indices, rows),
-                    chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), call.index_k, rows)),
-                    chunks_if(constants.q_vectorized, chunks("Q", offsetof(Block, q), call.index_q, rows)),
-                    elements("WEIGHTS", offsetof(Block, weights), call.weights, rows)};
+  Operands operands{
+      context.scratch_at(in_scratch),
+      elements("SCORES", offsetof(Block, scores), call.scores, rows),
+      elements("INDICES", offsetof(Block, indices), call.indices, rows),
+      chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), call.index_k, rows)),
+      chunks_if(constants.q_vectorized, chunks("Q", offsetof(Block, q), call.index_q, rows)),
+      elements("WEIGHTS", offsetof(Block, weights), call.weights, rows)};
   add_lengths_and_status<Block>(call, operands);
   if (context.pipeline.shader == plan::Shader::top_k) {
     leave_out({"Q", "K", "WEIGHTS"}, operands);
@@ -160,11 +168,14 @@ Operands operands_for(const core::Merge& call, const Context& /*context*/) {
   const Sharing rows{true, 1};
   Operands operands{chunks("", offsetof(Block, result.values), call.out, rows),
                     elements("LSE", offsetof(Block, result.lse), call.lse, rows)};
-  const auto part_at = [](std::size_t part) { return offsetof(Block, parts) + part * sizeof(plan::MergePart); };
+  const auto part_at = [](std::size_t part) {
+    return offsetof(Block, parts) + part * sizeof(plan::MergePart);
+  };
   for (std::size_t part = 0; part < call.parts.size(); ++part)
     operands.push_back(chunks("", part_at(part), call.parts[part].values, rows));
   for (std::size_t part = 0; part < call.parts.size(); ++part)
-    operands.push_back(elements("", part_at(part) + offsetof(plan::MergePart, lse), call.parts[part].lse, rows));
+    operands.push_back(
+        elements("", part_at(part) + offsetof(plan::MergePart, lse), call.parts[part].lse, rows));
   return operands;
 }
 

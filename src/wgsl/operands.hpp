@@ -18,8 +18,8 @@ struct Sharing {
 };
 
 struct Operand {
-  std::string_view name;  // Empty if the kernel finds it by its parameters alone.
-  core::Tensor tensor;    // It may be absent.
+  std::string_view name;                  // Empty if the kernel finds it by its parameters alone.
+  core::Tensor tensor;                    // It may be absent.
   std::vector<std::size_t> addresses_at;  // In the parameter block. The scratch has several.
   bool is_vectorized = false;             // The kernel moves it in whole chunks.
   bool is_scratch = false;

@@ -17,13 +17,17 @@ Slots copy_slots() {
   return {.slots = {{.element = Element::word}, {.element = Element::word, .is_writable = true}}};
 }
 
-bool has_copies(const Slots& slots) { return std::ranges::any_of(slots.slots, &Slot::holds_copies); }
+bool has_copies(const Slots& slots) {
+  return std::ranges::any_of(slots.slots, &Slot::holds_copies);
+}
 
 Window add_parameters(const plan::Pass& pass, plan::Shader shader, Commands& commands) {
   // A uniform binding has to hold the whole struct, of which `merge` fills only a part.
-  const std::size_t size = shader == plan::Shader::merge ? sizeof(plan::MergeParameters) : pass.parameters.size();
+  const std::size_t size =
+      shader == plan::Shader::merge ? sizeof(plan::MergeParameters) : pass.parameters.size();
   const std::size_t offset = commands.parameters.size();
-  commands.parameters.insert(commands.parameters.end(), pass.parameters.begin(), pass.parameters.end());
+  commands.parameters.insert(commands.parameters.end(), pass.parameters.begin(),
+                             pass.parameters.end());
   commands.parameters.resize(offset + core::round_up<std::size_t>(size, own_alignment_bytes));
   return {.place = Window::in_parameters, .offset_bytes = offset, .size_bytes = size};
 }
@@ -35,8 +39,8 @@ Window in_spare(std::uint64_t offset_bytes, std::uint64_t size_bytes, Commands& 
 
 // The copies come first in the spare buffer. An unused slot has to be bound too, and a writable one
 // to bytes of its own.
-std::vector<Window> windows_of(const SeatedPass& seated, const Slots& slots, const Window& parameters,
-                               Commands& commands) {
+std::vector<Window> windows_of(const SeatedPass& seated, const Slots& slots,
+                               const Window& parameters, Commands& commands) {
   constexpr std::uint64_t vector_bytes = 16;
   std::vector<Window> windows{parameters};
   std::uint64_t taken_bytes = seated.copies.empty() ? 0 : seated.windows.back().size_bytes;
@@ -56,13 +60,16 @@ std::vector<Window> windows_of(const SeatedPass& seated, const Slots& slots, con
   return windows;
 }
 
-Dispatch copying(const CopiedInput& input, const Program& program, const Window& parameters, Commands& commands) {
+Dispatch copying(const CopiedInput& input, const Program& program, const Window& parameters,
+                 Commands& commands) {
   constexpr std::uint64_t most_workgroups = 4096;
   const std::uint64_t size_bytes = input.source.size_bytes;
-  const std::uint64_t workgroups = std::min(core::divide_up<std::uint64_t>(size_bytes / 4, copy_threads), most_workgroups);
-  return {.program = &program,
-          .grid = {static_cast<std::uint32_t>(workgroups), 1, 1},
-          .windows = {parameters, input.source, in_spare(input.offset_bytes, size_bytes, commands)}};
+  const std::uint64_t workgroups =
+      std::min(core::divide_up<std::uint64_t>(size_bytes / 4, copy_threads), most_workgroups);
+  return {
+      .program = &program,
+      .grid = {static_cast<std::uint32_t>(workgroups), 1, 1},
+      .windows = {parameters, input.source, in_spare(input.offset_bytes, size_bytes, commands)}};
 }
 
 }  // namespace
@@ -78,11 +85,13 @@ const Program& Planner::program(const plan::Pipeline& pipeline, const Slots& slo
   return programs_.emplace(std::move(key), std::move(made)).first->second;
 }
 
-std::vector<const Program*> Planner::programs(const plan::Choice& choice, const core::Operation& signature,
+std::vector<const Program*> Planner::programs(const plan::Choice& choice,
+                                              const core::Operation& signature,
                                               core::Coverage coverage) {
   std::vector<const Program*> needed;
   for (const plan::Kernel* kernel : plan::kernels_for(choice, signature, coverage)) {
-    const Slots slots = assign_slots(operands_of(choice, kernel->pipeline, signature, {}), limits());
+    const Slots slots =
+        assign_slots(operands_of(choice, kernel->pipeline, signature, {}), limits());
     needed.push_back(&program(kernel->pipeline, slots));
     if (has_copies(slots)) needed.push_back(&program(copy_pipeline, copy_slots()));
   }
@@ -96,7 +105,8 @@ void Planner::add_pass(const plan::Pass& pass, const plan::Pipeline& pipeline,
     const std::size_t first = commands.dispatches.size();
     const Window parameters = add_parameters(seated.pass, pipeline.shader, commands);
     for (const CopiedInput& input : seated.copies)
-      commands.dispatches.push_back(copying(input, program(copy_pipeline, copy_slots()), parameters, commands));
+      commands.dispatches.push_back(
+          copying(input, program(copy_pipeline, copy_slots()), parameters, commands));
     commands.dispatches.push_back({.program = &program(pipeline, slots),
                                    .grid = seated.pass.grid,
                                    .windows = windows_of(seated, slots, parameters, commands),

@@ -11,12 +11,16 @@ namespace {
 
 using Group = std::vector<std::size_t>;  // The operands of one slot, in their order.
 
-bool is_written(const core::Tensor& tensor) { return tensor && tensor.access != core::Access::read; }
+bool is_written(const core::Tensor& tensor) {
+  return tensor && tensor.access != core::Access::read;
+}
 
 Element element_for(const Operand& operand) {
   const core::Tensor& tensor = operand.tensor;
-  if (operand.is_vectorized) return tensor.dtype == FOVEAL_DTYPE_I8 ? Element::pair : Element::vector;
-  const bool shares_words = core::size_of(tensor.dtype) < 4 || tensor.access == core::Access::update;
+  if (operand.is_vectorized)
+    return tensor.dtype == FOVEAL_DTYPE_I8 ? Element::pair : Element::vector;
+  const bool shares_words =
+      core::size_of(tensor.dtype) < 4 || tensor.access == core::Access::update;
   return is_written(tensor) && shares_words ? Element::atomic_word : Element::word;
 }
 
@@ -44,7 +48,8 @@ class Seating {
  private:
   [[nodiscard]] bool is_in_writable_buffer(const core::Tensor& tensor) const {
     if (!tensor.buffer) return is_written(tensor);
-    return tensor.buffer->stands_for_scratch() || std::ranges::any_of(operands_, [&](const Operand& other) {
+    return tensor.buffer->stands_for_scratch() ||
+           std::ranges::any_of(operands_, [&](const Operand& other) {
              return other.tensor.buffer == tensor.buffer && is_written(other.tensor);
            });
   }
@@ -79,8 +84,9 @@ class Seating {
       group = groups_.erase(group);
     }
     if (groups_.size() >= limits_.count) {
-      core::fail(FOVEAL_ERROR_UNSUPPORTED, "the call needs {} storage buffers, and the device has {}",
-                 groups_.size() + 1, limits_.count);
+      core::fail(FOVEAL_ERROR_UNSUPPORTED,
+                 "the call needs {} storage buffers, and the device has {}", groups_.size() + 1,
+                 limits_.count);
     }
   }
 
@@ -95,7 +101,8 @@ class Seating {
       slot.holds_chunks = slot.holds_chunks || operand.is_vectorized;
       Seat& seat = result.seats[index];
       seat.slot = static_cast<std::uint32_t>(result.slots.size());
-      if (!seat.name.empty()) seat = {seat.name, seat.slot, operand.tensor.dtype, operand.is_vectorized};
+      if (!seat.name.empty())
+        seat = {seat.name, seat.slot, operand.tensor.dtype, operand.is_vectorized};
     }
     result.slots.push_back(slot);
   }

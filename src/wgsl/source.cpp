@@ -27,7 +27,8 @@ std::string with_included_files(std::vector<std::string> names) {
     const auto* file = std::ranges::find(files, names[next], &File::name);
     if (file == files.end()) core::fail(FOVEAL_ERROR_INTERNAL, "there is no file {}", names[next]);
     std::string_view rest = file->text;
-    for (std::size_t at = rest.find(directive); at != std::string_view::npos; at = rest.find(directive)) {
+    for (std::size_t at = rest.find(directive); at != std::string_view::npos;
+         at = rest.find(directive)) {
       whole += rest.substr(0, at);
       rest.remove_prefix(at + directive.size());
       const std::string_view name = rest.substr(0, rest.find('"'));
@@ -65,7 +66,8 @@ std::string source_of(const plan::Pipeline& pipeline, const Slots& slots) {
   if (pipeline.operands != FOVEAL_DTYPE_NONE)
     names.push_back(core::format("matrix_{}.wgsl", core::name_of(pipeline.operands)));
   const std::string text = with_included_files(std::move(names));
-  return header_of(pipeline, slots) + with_loops_expanded(text, numbers_of(pipeline.constants), pipeline.unrolls);
+  return header_of(pipeline, slots) +
+         with_loops_expanded(text, numbers_of(pipeline.constants), pipeline.unrolls);
 }
 
 }  // namespace foveal::wgsl

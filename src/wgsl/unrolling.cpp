@@ -32,7 +32,8 @@ class Expression {
 
   // It ends at the first sign that it does not know, which has to be this one.
   std::string_view after(char end) {
-    if (!take(end)) core::fail(FOVEAL_ERROR_INTERNAL, "a loop's count has {:?} in it", rest_.substr(0, 20));
+    if (!take(end))
+      core::fail(FOVEAL_ERROR_INTERNAL, "a loop's count has {:?} in it", rest_.substr(0, 20));
     return rest_;
   }
 
@@ -63,11 +64,14 @@ class Expression {
       after(')');
       return value;
     }
-    const auto is_in_word = [](unsigned char sign) { return std::isalnum(sign) != 0 || sign == '_'; };
+    const auto is_in_word = [](unsigned char sign) {
+      return std::isalnum(sign) != 0 || sign == '_';
+    };
     const std::string_view word(rest_.begin(), std::ranges::find_if_not(rest_, is_in_word));
     rest_.remove_prefix(word.size());
     std::uint32_t value = 0;
-    if (std::from_chars(std::to_address(word.begin()), std::to_address(word.end()), value).ec == std::errc{})
+    if (std::from_chars(std::to_address(word.begin()), std::to_address(word.end()), value).ec ==
+        std::errc{})
       return value;
     const auto given = numbers_.find(word);
     return given != numbers_.end() ? given->second : constant(word);
@@ -91,7 +95,8 @@ class Expression {
 // With its braces.
 std::string_view block_at_start(std::string_view text) {
   std::size_t end = text.find('{');
-  for (int depth = 1; depth != 0; depth += text.at(end) == '{' ? 1 : -1) end = text.find_first_of("{}", end + 1);
+  for (int depth = 1; depth != 0; depth += text.at(end) == '{' ? 1 : -1)
+    end = text.find_first_of("{}", end + 1);
   return text.substr(0, end + 1);
 }
 
@@ -118,10 +123,14 @@ struct Expander {
   }
 
   // A `const` index needs no bounds check, but has to be in bounds even in a branch never taken.
-  [[nodiscard]] std::string loop(std::string_view index, std::uint32_t turns, const std::string& body) const {
-    if (!unrolls && turns > 1) return core::format("for (var {0} = 0u; {0} < kept_rolled({1}); {0}++){2}", index, turns, body);
+  [[nodiscard]] std::string loop(std::string_view index, std::uint32_t turns,
+                                 const std::string& body) const {
+    if (!unrolls && turns > 1)
+      return core::format("for (var {0} = 0u; {0} < kept_rolled({1}); {0}++){2}", index, turns,
+                          body);
     std::string copies;
-    for (std::uint32_t turn = 0; turn < turns; ++turn) copies += core::format("{{ const {} = {}u;{} }}\n", index, turn, body);
+    for (std::uint32_t turn = 0; turn < turns; ++turn)
+      copies += core::format("{{ const {} = {}u;{} }}\n", index, turn, body);
     return copies;
   }
 };

@@ -20,11 +20,13 @@ plan::Grid origin_of(const plan::Pass& pass) {
   return origin;
 }
 
-core::Tensor share_of(const core::Tensor& tensor, core::Axis axis, const plan::Pass& pass, std::size_t grid_axis) {
+core::Tensor share_of(const core::Tensor& tensor, core::Axis axis, const plan::Pass& pass,
+                      std::size_t grid_axis) {
   const std::int64_t first = origin_of(pass).at(grid_axis);
   const std::int64_t whole = pass.whole_grid.at(grid_axis);
   const std::int64_t size = tensor.shape[axis];
-  return tensor.sliced(axis, first * size / whole, core::divide_up((first + pass.grid.at(grid_axis)) * size, whole));
+  return tensor.sliced(axis, first * size / whole,
+                       core::divide_up((first + pass.grid.at(grid_axis)) * size, whole));
 }
 
 // A tensor of a pass, and the bytes of its buffer that the pass can reach.
@@ -37,7 +39,8 @@ struct Reach {
 
 class PassCutter {
  public:
-  PassCutter(const std::vector<Operand>& operands, const Slots& slots, const plan::BindingLimits& limits)
+  PassCutter(const std::vector<Operand>& operands, const Slots& slots,
+             const plan::BindingLimits& limits)
       : operands_(operands), slots_(slots), limits_(limits) {}
 
   [[nodiscard]] std::vector<SeatedPass> pieces_of(const plan::Pass& whole) const {
@@ -46,7 +49,8 @@ class PassCutter {
       SeatedPass piece = seated(waiting.back());
       waiting.pop_back();
       const auto largest = std::ranges::max_element(piece.windows, {}, &Window::size_bytes);
-      if (largest == piece.windows.end() || std::cmp_less_equal(largest->size_bytes, limits_.most_bytes)) {
+      if (largest == piece.windows.end() ||
+          std::cmp_less_equal(largest->size_bytes, limits_.most_bytes)) {
         pieces.push_back(std::move(piece));
         continue;
       }
@@ -85,7 +89,8 @@ class PassCutter {
   static core::ByteRange slot_range(const std::vector<Reach>& reaches, const Reach& one) {
     core::ByteRange range = one.range;
     for (const Reach& other : reaches) {
-      if (other.slot == one.slot) range = {std::min(range.begin, other.range.begin), std::max(range.end, other.range.end)};
+      if (other.slot == one.slot)
+        range = {std::min(range.begin, other.range.begin), std::max(range.end, other.range.end)};
     }
     return range;
   }
@@ -99,19 +104,22 @@ class PassCutter {
       if (slots_.slots[reach.slot].holds_copies) {
         slot_start = reach.range.begin - static_cast<std::int64_t>(window.size_bytes);
         result.copies.push_back({window_of(reach, reach.range), window.size_bytes});
-        window.size_bytes += core::round_up(result.copies.back().source.size_bytes, own_alignment_bytes);
+        window.size_bytes +=
+            core::round_up(result.copies.back().source.size_bytes, own_alignment_bytes);
         window.name = "the inputs that share the last binding";
       } else {
         window = window_of(reach, slot_range(reaches, reach));
         slot_start = static_cast<std::int64_t>(window.offset_bytes);
       }
-      const std::array address{static_cast<std::uint32_t>(reach.use->tensor.offset_bytes - slot_start), reach.slot};
+      const std::array address{
+          static_cast<std::uint32_t>(reach.use->tensor.offset_bytes - slot_start), reach.slot};
       std::memcpy(&result.pass.parameters[reach.use->address_at], address.data(), sizeof address);
     }
     return result;
   }
 
-  [[nodiscard]] std::array<plan::Pass, 2> halves_of(const plan::Pass& pass, const Window& too_large) const {
+  [[nodiscard]] std::array<plan::Pass, 2> halves_of(const plan::Pass& pass,
+                                                    const Window& too_large) const {
     // A tensor that the grid does not share out stays too large, which shows at the first piece.
     std::optional<std::size_t> axis;
     for (const Operand& operand : operands_) {
@@ -122,7 +130,8 @@ class PassCutter {
     if (!axis) {
       core::fail(FOVEAL_ERROR_UNSUPPORTED,
                  "even one head of one entry needs {} bytes of {} at a time, and the device's "
-                 "maxStorageBufferBindingSize is {}", too_large.size_bytes, too_large.name, limits_.most_bytes);
+                 "maxStorageBufferBindingSize is {}",
+                 too_large.size_bytes, too_large.name, limits_.most_bytes);
     }
     std::array halves{pass, pass};
     halves[0].grid.at(*axis) /= 2;
@@ -147,19 +156,22 @@ std::vector<SeatedPass> seat_pass(const plan::Pass& pass, const std::vector<Oper
   return PassCutter(operands, slots, limits).pieces_of(pass);
 }
 
-std::vector<core::Operation> bindable_calls(const core::Operation& call, const plan::BindingLimits& limits) {
+std::vector<core::Operation> bindable_calls(const core::Operation& call,
+                                            const plan::BindingLimits& limits) {
   const auto* append = std::get_if<core::Append>(&call);
   const auto entry_fits = [&](const core::Tensor& cached) {
     if (!cached || cached.is_empty()) return true;
     const auto [begin, end] = cached.sliced(core::entry_axis, 0, 1).span();
     return end - begin + limits.alignment_bytes <= limits.most_bytes;
   };
-  if (append == nullptr || (entry_fits(append->cache.k) && entry_fits(append->cache.v))) return {call};
+  if (append == nullptr || (entry_fits(append->cache.k) && entry_fits(append->cache.v)))
+    return {call};
   std::vector<core::Operation> calls;
   for (std::int64_t head = 0; head < append->cache.heads(); ++head) {
     core::Append part = *append;
     core::Cache& cache = part.cache;
-    for (core::Tensor* tensor : {&part.k, &part.v, &cache.k, &cache.v, &cache.k_scales, &cache.v_scales})
+    for (core::Tensor* tensor :
+         {&part.k, &part.v, &cache.k, &cache.v, &cache.k_scales, &cache.v_scales})
       *tensor = tensor->sliced(core::head_axis, head, head + 1);
     if (head != 0) part.q = part.q_out = {};
     calls.emplace_back(std::move(part));

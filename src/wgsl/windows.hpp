@@ -16,7 +16,8 @@ struct CopiedInput {
 // A pass whose parameters have their addresses.
 struct SeatedPass {
   plan::Pass pass;
-  std::vector<Window> windows;  // For each slot. One without a buffer is unused, or holds the copies.
+  std::vector<Window>
+      windows;  // For each slot. One without a buffer is unused, or holds the copies.
   std::vector<CopiedInput> copies;
 };
 
@@ -26,6 +27,7 @@ std::vector<SeatedPass> seat_pass(const plan::Pass& pass, const std::vector<Oper
 
 // The grid of `append` does not run over the heads, so a cache too large for that is written by a
 // call for each head. Any other call stays whole.
-std::vector<core::Operation> bindable_calls(const core::Operation& call, const plan::BindingLimits& limits);
+std::vector<core::Operation> bindable_calls(const core::Operation& call,
+                                            const plan::BindingLimits& limits);
 
 }  // namespace foveal::wgsl

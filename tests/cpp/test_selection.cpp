@@ -43,7 +43,8 @@ TEST(SelectPlan, ScratchStaysUnder256MBAndCoversEverySmallerCall) {
   };
   for (int round = 0; round < 300; ++round) {
     const Context most{up_to(4), up_to(512), up_to(core::max_scored_blocks), 4 * up_to(1 << 22)};
-    const plan::Capabilities limits = plan::profile_named(random.pick({"nvidia", "amd", "phone"}));
+    const plan::Capabilities limits = plan::profile_named(
+        random.pick({"nvidia", "amd", "phone", "webgpu-apple", "webgpu-phone"}));
     const plan::Choice choice = plan::choose(selecting(most), limits);
     ASSERT_LT(choice.scratch_bytes, 256'000'000);
     for (const plan::Kernel& kernel : choice.kernels)

@@ -123,6 +123,7 @@ TEST(Validation, NeverFallsBackToAnotherDevice) {
     return [name] { const Device opened({.name = name}); };
   };
   EXPECT_TRUE(fails_with("there is no vulkan:99", open("vulkan:99")));
+  EXPECT_TRUE(fails_with("there is no webgpu:99", open("webgpu:99")));
   EXPECT_TRUE(fails_with("must end in a number", open("vulkan:")));
   EXPECT_TRUE(fails_with("must end in a number", open("vulkan:-1")));
   EXPECT_TRUE(fails_with("there is no device 'cuda'", open("cuda")));

@@ -37,6 +37,9 @@ def test_a_machine_without_vulkan_takes_the_cpu_and_says_so(setting, words):
     demo = [ROOT / "build" / "demo", ROOT / "samples" / "smollm2_layer.safetensors"]
     assert "No GPU was found" in subprocess.check_output(demo, env=environment, text=True)
 
+    no_webgpu = foveal_command("check", "--device", "webgpu", env=environment)
+    assert no_webgpu.returncode == 2
+    assert "wgpu-native is not installed" in no_webgpu.stderr or "no webgpu:0" in no_webgpu.stderr
     refused = foveal_command("check", "--device", "vulkan", env=environment)
     assert refused.returncode == 2
     assert words in refused.stderr
@@ -106,6 +109,8 @@ def test_the_cpu_benchmark_checks_its_peers_and_varies_the_threads(tmp_path):
         (("bench", "--kv-heads", 5), "does not divide"),
         (("bench", "--kv-length", 0), "nothing to compute"),
         (("check", "--filter", "no such case"), "no case has"),
+        (("check", "--share", "3/2"), "--share is 3/2"),
+        (("check", "--share", "1/0"), "--share is 1/0"),
         (("devices", "--device", "vulkan:99"), "there is no vulkan:99"),
     ],
 )
@@ -122,3 +127,14 @@ def test_the_sparse_benchmarks_check_their_results(device):
     layer = json_of(*bench, "--qwen-layer")
     assert [row["passed"] for row in rows["workloads"] + layer["workloads"]] == [True] * 4
     assert {"layer", "select", "attend", "dense"} <= layer["workloads"][0]["microseconds"].keys()
+
+
+def test_the_shares_of_a_check_make_up_the_whole():
+    def cases(*share):
+        report = json_of("check", "--device", "cpu", "--filter", "merge/", *share)
+        return [result["case"] for result in report["results"]]
+
+    first, second = cases("--share", "1/2"), cases("--share", "2/2")
+    assert first
+    assert second
+    assert sorted(first + second) == sorted(cases())

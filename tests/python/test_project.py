@@ -6,7 +6,19 @@ import subprocess
 import pytest
 from support import ROOT
 
-LAYERS = ["core", "plan", "vulkan", "cpu", "runtime", "layers", "reference", "api", "check"]
+LAYERS = [
+    "core",
+    "plan",
+    "wgsl",
+    "vulkan",
+    "webgpu",
+    "cpu",
+    "runtime",
+    "layers",
+    "reference",
+    "api",
+    "check",
+]
 
 
 def test_a_layer_includes_only_those_before_it():
@@ -18,6 +30,7 @@ def test_a_layer_includes_only_those_before_it():
             included = set(re.findall(r'#include "(\w+)/', path.read_text()))
             assert included <= set(LAYERS[: place + 1]), path
             assert layer == "vulkan" or "<vulkan/" not in path.read_text(), path
+            assert layer == "webgpu" or "<wgpu.h>" not in path.read_text(), path
             assert layer == "cpu" or "<hwy/" not in path.read_text(), path
 
 
@@ -35,10 +48,11 @@ def test_the_library_exports_the_c_abi_and_nothing_else():
 
 
 @pytest.mark.parametrize("program", ["libfoveal.so", "foveal", "demo"])
-def test_nothing_needs_a_vulkan_loader_to_start(program):
+def test_nothing_needs_a_gpu_library_to_start(program):
     needed = subprocess.check_output(["ldd", ROOT / "build" / program], text=True)
     assert "libc.so" in needed
     assert "libvulkan" not in needed
+    assert "libwgpu" not in needed
 
 
 @pytest.mark.parametrize(

@@ -47,13 +47,15 @@ fn collect_scores(work: Work, tile: KeyTile, terms: ScoreTerms, product_unit: f3
   return scores;
 }
 
+fn lags(softmax: Softmax, maximum: f32) -> bool {
+  return (maximum - softmax.reference) * (score_unit(softmax) * LOG2_E) > MOST_LAG;
+}
+
 fn report_maximum(scores: ptr<function, Scores>, softmax: Softmax, tile_number: u32) {
   var maxima = vec4f(softmax.reference);
   UNROLLED(i, OWN_CHUNKS) { maxima = max(maxima, max((*scores)[i][0], (*scores)[i][1])); }
   part_numbers[thread] = largest_of(maxima);
-  if (largest_of(maxima) - softmax.reference) * (score_unit(softmax) * LOG2_E) > MOST_LAG {
-    atomicStore(&last_lagging_tile, tile_number);
-  }
+  if lags(softmax, largest_of(maxima)) { atomicStore(&last_lagging_tile, tile_number); }
 }
 
 // Returns their sum.
@@ -78,6 +80,8 @@ fn stage_weights(scores: ptr<function, Scores>, softmax: Softmax) -> f32 {
 fn catch_up(softmax: ptr<function, Softmax>) -> f32 {
   var maximum = (*softmax).reference;
   UNROLLED(part, ROW_PARTS) { maximum = max(maximum, part_numbers[part * TILE_ROWS + owned_row()]); }
+  // Catching up early saves a later rescale, but in an invariant batch no row may sway another.
+  if IS_RAGGED != 0 && !lags(*softmax, maximum) { return 1; }
   let factor = exp2(((*softmax).reference - maximum) * (score_unit(*softmax) * LOG2_E));
   (*softmax).reference = maximum;
   (*softmax).sum *= factor;
