@@ -1,6 +1,9 @@
 /* Foveal inside an engine that owns its WGPUDevice. docs/webgpu.md walks through it.
  *
  * The engine uses wgpu-native 27. Foveal keeps a reference to each of its objects that it is given.
+ * wgpu-native aborts if a buffer that a submission uses is mapped or destroyed, so only release
+ * them. It also has one stack of error scopes for a device. Foveal uses that in every call but the
+ * two that record, so no other thread of the engine may rely on a scope meanwhile.
  */
 #ifndef FOVEAL_WEBGPU_H
 #define FOVEAL_WEBGPU_H

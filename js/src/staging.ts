@@ -2,7 +2,7 @@
 import type { Gpu } from "./gpu.js";
 import type { Range } from "./planner.js";
 import { usage } from "./usage.js";
-import type { View } from "./view.js";
+import { forEachRun, spanOf, type View } from "./view.js";
 
 interface Stretch {
   memory: ArrayBufferLike;
@@ -67,9 +67,21 @@ export class Staging {
         }),
     );
     return () => {
-      for (const { buffer, begin, bytes } of results)
-        this.#originals.get(buffer)?.set(bytes, begin);
+      for (const { buffer, begin, bytes } of results) this.#deliver(buffer, begin, bytes);
     };
+  }
+
+  // The gaps in a view are left alone: another call may be filling them.
+  #deliver(buffer: GPUBuffer, begin: number, bytes: Uint8Array): void {
+    const original = this.#originals.get(buffer);
+    for (const twin of this.#twins.values()) {
+      const [start, span] = [twin.offsetBytes - begin, spanOf(twin)];
+      if (twin.buffer !== buffer || start + span.begin < 0 || start + span.end > bytes.length)
+        continue;
+      forEachRun(twin, (offset, size) =>
+        original?.set(bytes.subarray(offset - begin, offset - begin + size), offset),
+      );
+    }
   }
 
   destroy(): void {

@@ -52,6 +52,21 @@ export function spanOf({ dtype, shape, strides }: Pick<View, "dtype" | "shape" |
   return span;
 }
 
+/** Calls `visit` with the offset and the size of each run of adjacent elements, in bytes. */
+export function forEachRun(view: View, visit: (offset: number, size: number) => void): void {
+  const { shape, strides } = view;
+  const size = elementBytes[view.dtype];
+  let [axes, run] = [shape.length, 1];
+  for (; axes > 0 && (!strides || strides[axes - 1] === run || shape[axes - 1] === 1); --axes)
+    run *= shape[axes - 1] ?? 1;
+  const walk = (axis: number, offset: number): void => {
+    if (axis === axes) visit(offset, run * size);
+    for (let index = 0; axis < axes && index < (shape[axis] ?? 0); ++index)
+      walk(axis + 1, offset + index * (strides?.[axis] ?? 0) * size);
+  };
+  walk(0, view.offsetBytes);
+}
+
 export function asStorageBuffer(name: string, value: unknown): GPUBuffer {
   if (!hasMethod(value, "mapAsync")) refuse(name, value, "a GPUBuffer");
   const buffer = value as GPUBuffer;

@@ -13,8 +13,15 @@ const info = {
   subgroupMaxSize: 32,
   subgroupMatrixConfigs: [shape],
 };
-Object.defineProperty(GPUAdapter.prototype, "info", { get: () => info });
-Object.defineProperty(GPUDevice.prototype, "adapterInfo", { get: () => info });
+for (const [type, method, member] of [
+  [GPU, "requestAdapter", "info"],
+  [GPUAdapter, "requestDevice", "adapterInfo"],
+]) {
+  const request = type.prototype[method];
+  type.prototype[method] = async function (options) {
+    return Object.defineProperty(await request.call(this, options), member, { value: info });
+  };
+}
 
 // Every lane holds the whole matrix, row by row.
 const loader = (memory, order) => `

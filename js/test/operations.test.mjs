@@ -212,3 +212,23 @@ test("ONNX's Attention takes its lengths as i64", async () => {
   await foveal.run({ kind: "onnxAttention", ...inputs, y, nonpadKvSeqlen });
   assertClose(y.data, expected(inputs, (_, key) => key < 20).out);
 });
+
+test("calls that run together fill their own heads of one array", async () => {
+  const filled = (rows, value) => ({
+    data: new Float32Array(rows * 8).fill(value),
+    shape: [1, 1, rows, 8],
+  });
+  const data = new Float32Array(2 * 2 * 8);
+  const fill = (head) => {
+    const out = { data, shape: [1, 1, 2, 8], strides: [0, 0, 16, 1], offsetBytes: 32 * head };
+    return foveal.run({
+      kind: "attend",
+      q: filled(2, 0),
+      k: filled(4, 0),
+      v: filled(4, head + 1),
+      out,
+    });
+  };
+  await Promise.all([fill(0), fill(1)]);
+  assert.deepEqual([data[0], data[15], data[16], data[31]], [1, 2, 1, 2]);
+});

@@ -29,12 +29,17 @@ void past_the_binding_limit(Trial& trial) {
     const Shape rows{entries, parts / entries, 1, channels};
     const Tensor cache = buffer.tensor(f16, {entries, parts / entries, keys, channels});
     const std::vector<std::int32_t> lengths(static_cast<std::size_t>(entries), keys);
-    const std::vector<float> last_rows(parts * channels, last_value);
-    const std::vector<float> zeros(last_rows.size());
-    std::vector<float> out(last_rows.size());
-    trial.device().run(Append{.k = tensor(last_rows.data(), rows),
-                              .k_cache = cache,
-                              .kv_lengths = tensor(lengths.data(), {entries})});
+    const std::vector<float> zeros(parts * channels);
+    std::vector<float> out(zeros.size());
+    // The new rows are aligned only once a single one is cut out.
+    const std::vector<float> spaced(parts * (channels + 1), last_value);
+    const Buffer last_rows = trial.device().create_buffer(spaced.size() * sizeof(float));
+    last_rows.write(spaced.data(), spaced.size() * sizeof(float));
+    Tensor new_rows = last_rows.tensor(f32, rows);
+    std::ranges::copy(core::dense_strides({entries, parts / entries, 1, channels + 1}),
+                      std::begin(new_rows.strides));
+    trial.device().run(
+        Append{.k = new_rows, .k_cache = cache, .kv_lengths = tensor(lengths.data(), {entries})});
     trial.device().run(Attend{
         .q = tensor(zeros.data(), rows), .k = cache, .v = cache, .out = tensor(out.data(), rows)});
     for (std::size_t index = 0; index < out.size(); ++index) {

@@ -81,15 +81,16 @@ void random_layouts(Trial& trial, std::uint32_t block_size, std::int64_t layouts
   }
 }
 
-// The walk is listed three blocks at a time, and some stretches are empty.
+// The walk is listed two or three blocks at a time, and some stretches are empty.
 void many_stretches(Trial& trial) {
   Attend attend = cached_attend(
       trial, {.q_heads = 4, .q_length = 40, .kv_length = 700, .dtype = i8}, {.page_size = 8});
   attend.blocks = random_blocks(trial, 4, 700, 16, 6);
   attend.causal = true;
   attend.alibi_slopes = trial.tensor(f32, {4}, constant(0.01));
-  attend.tuning.tunables = "stretch_length=3";
-  for (const std::uint32_t key_splits : {1U, 4U}) {
+  for (const auto& [key_splits, tunables] :
+       {std::pair(1U, "stretch_length=3"), {4U, "stretch_length=3"}, {1U, "stretch_length=2"}}) {
+    attend.tuning.tunables = tunables;
     attend.tuning.key_splits = key_splits;
     trial.run(attend);
   }

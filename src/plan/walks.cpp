@@ -79,8 +79,10 @@ Constants with_walk(Constants constants, Role role, const core::Attend& attend,
   constants.key_walk = WALK_BLOCKS;
   constants.has_list_per_row = to_flag(role == Role::few_rows);
   constants.span_keys = std::gcd(to_u32(attend.blocks.size), constants.tile_keys);
-  // A word and a bit for each block, and the start of the next stretch.
-  constants.walk_tile_vectors = core::divide_up(stretch + core::divide_up(stretch, 32U) + 1, 4U);
+  // A word and a bit for each block, and the start of the next stretch. WGSL checks the index
+  // walk's constant indices even where that walk is not taken.
+  constants.walk_tile_vectors =
+      core::divide_up(stretch + std::max(core::divide_up(stretch, 32U) + 1, 3U), 4U);
   return constants;
 }
 

@@ -79,6 +79,7 @@ void Buffer::write(std::uint64_t offset_bytes, std::span<const std::byte> source
     if (in_word == 0 && size != 0) {
       write_words(offset_bytes, source.first(size));
     } else {
+      const std::scoped_lock lock(word_mutex_);
       std::array<std::byte, word_bytes> word{};
       size = std::min(word_bytes - in_word, source.size());
       read(offset_bytes - in_word, word);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 
 #include "core/backend.hpp"
 #include "webgpu/context.hpp"
@@ -29,6 +30,7 @@ class Buffer final : public core::Buffer {
   std::shared_ptr<Context> context_;
   Owned<WGPUBufferImpl> handle_;
   std::uint64_t size_bytes_;
+  std::mutex word_mutex_;  // Two threads may write parts of one word.
 };
 
 // See core::Device::copy.

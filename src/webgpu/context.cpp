@@ -1,7 +1,7 @@
 #include "webgpu/context.hpp"
 
 #include <array>
-#include <string>
+#include <string_view>
 #include <utility>
 
 #include "core/error.hpp"
@@ -42,6 +42,14 @@ class ErrorScope {
   Complaint& complaint_;
 };
 
+// wgpu-native has no kind of error for a lost device, only these words.
+foveal_status status_of(const Complaint& complaint) {
+  if (complaint.type == WGPUErrorType_OutOfMemory) return FOVEAL_ERROR_OUT_OF_MEMORY;
+  const bool is_lost =
+      std::string_view(complaint.message.data()).find("device is lost") != std::string_view::npos;
+  return is_lost ? FOVEAL_ERROR_DEVICE_LOST : FOVEAL_ERROR_INTERNAL;
+}
+
 }  // namespace
 
 Context::Context(const Api& functions, Owned<WGPUDeviceImpl> device)
@@ -60,9 +68,7 @@ void Context::checked(const char* what, const std::function<void()>& body) {
     body();
   }
   if (complaint.type == WGPUErrorType_NoError) return;
-  core::fail(complaint.type == WGPUErrorType_OutOfMemory ? FOVEAL_ERROR_OUT_OF_MEMORY
-                                                         : FOVEAL_ERROR_INTERNAL,
-             "WebGPU failed to {}: {}", what, complaint.message.data());
+  core::fail(status_of(complaint), "WebGPU failed to {}: {}", what, complaint.message.data());
 }
 
 Owned<WGPUBufferImpl> Context::create_buffer(std::uint64_t size_bytes, WGPUBufferUsage usage) {

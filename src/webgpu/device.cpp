@@ -42,6 +42,17 @@ std::shared_ptr<core::Buffer> Device::create_buffer(std::uint64_t size_bytes) {
   return std::make_shared<Buffer>(context(), size_bytes);
 }
 
+std::shared_ptr<core::Buffer> Device::adopt(WGPUBuffer handle) {
+  const std::scoped_lock lock(adopted_mutex_);
+  std::erase_if(adopted_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<core::Buffer> buffer = adopted_[handle].lock();
+  if (buffer) return buffer;
+  context()->api.BufferAddRef(handle);
+  adopted_[handle] = buffer =
+      std::make_shared<Buffer>(context(), own(handle, context()->api.BufferRelease));
+  return buffer;
+}
+
 void Device::copy(std::span<const core::Copy> copies) { copy_regions(context(), copies); }
 
 std::unique_ptr<core::Recording> Device::create_recording() {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "webgpu/adapter.hpp"
 #include "webgpu/pipelines.hpp"
@@ -15,6 +17,8 @@ class Device final : public core::Device {
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return pipelines_->context(); }
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
+  // The same for the same handle, since a kernel's slots depend on which tensors share a buffer.
+  std::shared_ptr<core::Buffer> adopt(WGPUBuffer handle);
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
   std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
@@ -28,6 +32,8 @@ class Device final : public core::Device {
 
   core::DeviceInfo info_;
   std::shared_ptr<Pipelines> pipelines_;
+  std::mutex adopted_mutex_;
+  std::map<WGPUBuffer, std::weak_ptr<core::Buffer>> adopted_;
 };
 
 }  // namespace foveal::webgpu

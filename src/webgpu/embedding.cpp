@@ -2,7 +2,6 @@
 
 #include "core/error.hpp"
 #include "webgpu/binding.hpp"
-#include "webgpu/buffer.hpp"
 #include "webgpu/device.hpp"
 
 namespace foveal::webgpu {
@@ -18,13 +17,11 @@ std::shared_ptr<core::Device> adopt_device(const foveal_webgpu_host& host,
   return std::make_shared<Device>(context, "webgpu:adopted", report_of(api, host.adapter), options);
 }
 
-std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, WGPUBufferImpl* handle) {
-  const auto* adopter = dynamic_cast<const Device*>(&device);
+std::shared_ptr<core::Buffer> adopt_buffer(core::Device& device, WGPUBufferImpl* handle) {
+  auto* adopter = dynamic_cast<Device*>(&device);
   core::require(adopter != nullptr, "the device is not one of WebGPU's");
   core::require(handle != nullptr, "the WGPUBuffer is null");
-  const Api& api = adopter->context()->api;
-  api.BufferAddRef(handle);
-  return std::make_shared<Buffer>(adopter->context(), own(handle, api.BufferRelease));
+  return adopter->adopt(handle);
 }
 
 void record_slice(WGPUComputePassEncoderImpl* pass, const core::Binding& binding,

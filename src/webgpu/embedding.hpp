@@ -12,7 +12,7 @@ namespace foveal::webgpu {
 
 std::shared_ptr<core::Device> adopt_device(const foveal_webgpu_host& host,
                                            const foveal_device_options& options);
-std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, WGPUBufferImpl* handle);
+std::shared_ptr<core::Buffer> adopt_buffer(core::Device& device, WGPUBufferImpl* handle);
 
 void record_slice(WGPUComputePassEncoderImpl* pass, const core::Binding& binding,
                   std::uint32_t slice);

@@ -19,6 +19,7 @@ Operand elements(std::string_view name, std::size_t at, const Tensor& tensor,
 Operand chunks(std::string_view name, std::size_t at, const Tensor& tensor, Sharing sharing = {}) {
   Operand operand = elements(name, at, tensor, sharing);
   operand.is_vectorized = tensor && tensor.is_vectorized();
+  operand.has_chunks = true;
   return operand;
 }
 

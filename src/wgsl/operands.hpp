@@ -22,6 +22,7 @@ struct Operand {
   core::Tensor tensor;                    // It may be absent.
   std::vector<std::size_t> addresses_at;  // In the parameter block. The scratch has several.
   bool is_vectorized = false;             // The kernel moves it in whole chunks.
+  bool has_chunks = false;                // Even if it is not vectorized, one head of it may be.
   bool is_scratch = false;
   Sharing sharing;
 };

@@ -98,7 +98,7 @@ class Seating {
       if (element != slot.element) slot.element = std::max({element, slot.element, Element::word});
       slot.is_writable = slot.is_writable || is_in_writable_buffer(operand.tensor);
       slot.is_written = slot.is_written || is_written(operand.tensor);
-      slot.holds_chunks = slot.holds_chunks || operand.is_vectorized;
+      slot.holds_chunks = slot.holds_chunks || operand.is_vectorized || operand.has_chunks;
       Seat& seat = result.seats[index];
       seat.slot = static_cast<std::uint32_t>(result.slots.size());
       if (!seat.name.empty())

@@ -128,10 +128,11 @@ class PassCutter {
     }
     if (pass.grid[grid_axis_of_entries] > 1) axis = grid_axis_of_entries;
     if (!axis) {
-      core::fail(FOVEAL_ERROR_UNSUPPORTED,
-                 "even one head of one entry needs {} bytes of {} at a time, and the device's "
-                 "maxStorageBufferBindingSize is {}",
-                 too_large.size_bytes, too_large.name, limits_.most_bytes);
+      core::fail(
+          FOVEAL_ERROR_UNSUPPORTED,
+          "cut as far as it can be, the call needs {} bytes around {} in one binding, and the "
+          "device's maxStorageBufferBindingSize is {}",
+          too_large.size_bytes, too_large.name, limits_.most_bytes);
     }
     std::array halves{pass, pass};
     halves[0].grid.at(*axis) /= 2;
@@ -159,21 +160,30 @@ std::vector<SeatedPass> seat_pass(const plan::Pass& pass, const std::vector<Oper
 std::vector<core::Operation> bindable_calls(const core::Operation& call,
                                             const plan::BindingLimits& limits) {
   const auto* append = std::get_if<core::Append>(&call);
-  const auto entry_fits = [&](const core::Tensor& cached) {
-    if (!cached || cached.is_empty()) return true;
-    const auto [begin, end] = cached.sliced(core::entry_axis, 0, 1).span();
-    return end - begin + limits.alignment_bytes <= limits.most_bytes;
+  if (append == nullptr) return {call};
+  const auto is_too_large = [&](const core::Tensor* tensor) {
+    if (!*tensor || tensor->is_empty()) return false;
+    const bool is_cut_by_entry = !append->batch.is_packed();
+    const auto [begin, end] =
+        (is_cut_by_entry ? tensor->sliced(core::entry_axis, 0, 1) : *tensor).span();
+    return end - begin + limits.alignment_bytes > limits.most_bytes;
   };
-  if (append == nullptr || (entry_fits(append->cache.k) && entry_fits(append->cache.v)))
-    return {call};
+  if (std::ranges::none_of(core::Append::tensors(*append), is_too_large)) return {call};
+
   std::vector<core::Operation> calls;
-  for (std::int64_t head = 0; head < append->cache.heads(); ++head) {
+  const std::int64_t heads =
+      std::max(append->q.shape[core::head_axis], append->k.shape[core::head_axis]);
+  for (std::int64_t head = 0; head < heads; ++head) {
     core::Append part = *append;
     core::Cache& cache = part.cache;
-    for (core::Tensor* tensor :
-         {&part.k, &part.v, &cache.k, &cache.v, &cache.k_scales, &cache.v_scales})
-      *tensor = tensor->sliced(core::head_axis, head, head + 1);
-    if (head != 0) part.q = part.q_out = {};
+    for (core::Tensor* tensor : {&part.q, &part.q_out, &part.k, &part.v, &cache.k, &cache.v,
+                                 &cache.k_scales, &cache.v_scales}) {
+      if (head < tensor->shape[core::head_axis])
+        *tensor = tensor->sliced(core::head_axis, head, head + 1);
+    }
+    // What has run out of heads has no rows left.
+    if (head >= append->q.shape[core::head_axis]) part.q = {};
+    if (head >= append->k.shape[core::head_axis]) part.k = part.v = {};
     calls.emplace_back(std::move(part));
   }
   return calls;

@@ -25,8 +25,8 @@ struct SeatedPass {
 std::vector<SeatedPass> seat_pass(const plan::Pass& pass, const std::vector<Operand>& operands,
                                   const Slots& slots, const plan::BindingLimits& limits);
 
-// The grid of `append` does not run over the heads, so a cache too large for that is written by a
-// call for each head. Any other call stays whole.
+// The grid of `append` does not run over the heads, so one with too large a tensor becomes a call
+// for each head. Any other call stays whole.
 std::vector<core::Operation> bindable_calls(const core::Operation& call,
                                             const plan::BindingLimits& limits);
 

@@ -183,6 +183,19 @@ TEST(Wgsl, ACachePastTheBindingLimitIsCutUnlessOneHeadIsPastIt) {
   EXPECT_TRUE(fails_with("maxStorageBufferBindingSize is 134217728", [&] { commands_of(524289); }));
 }
 
+TEST(Wgsl, LongQueriesAndPackedRowsAreWrittenHeadByHead) {
+  wgsl::Planner planner(plan::profile_named("webgpu-phone"));
+  const Tensor prompt = tensor(f16, {1, 32, 17000, 128});
+  const Tensor rows = tensor(f16, {9, 2, 128});
+  const Tensor cache = tensor(f16, {4, 2, 70000, 128});
+  const Append packed{.k = rows, .k_cache = cache, .q_starts = tensor(FOVEAL_DTYPE_I32, {5})};
+  const wgsl::Commands turned =
+      commands_for(planner, in_own_buffers(steps_of(NormRotary{.x = prompt, .out = prompt}).at(0)));
+  expect_within({}, turned);
+  EXPECT_EQ(turned.dispatches.size(), 32U);
+  expect_within({}, commands_for(planner, in_own_buffers(steps_of(packed).at(0))));
+}
+
 TEST(Wgsl, LoopsAreUnrolledByTheirConstants) {
   const std::string text = "const N = (A + 3) / 2 * 2 - 4;UNROLLED(i, N){UNROLLED(j, 1){x}}";
   const auto expanded = [&](bool unrolls) {

@@ -74,12 +74,16 @@ const Device& on_webgpu() {
   return *shared;
 }
 
+Buffer adopt_handle(WGPUBuffer handle) {
+  return Buffer(
+      detail::own(foveal_release_buffer, foveal_webgpu_adopt_buffer, on_webgpu().handle(), handle));
+}
+
 Buffer adopted_buffer(std::uint64_t size_bytes, WGPUBufferUsage usage) {
   const WGPUBufferDescriptor descriptor{.usage = usage, .size = size_bytes};
   const auto handle =
       own(wgpuDeviceCreateBuffer(webgpu_host().device, &descriptor), wgpuBufferRelease);
-  return Buffer(detail::own(foveal_release_buffer, foveal_webgpu_adopt_buffer, on_webgpu().handle(),
-                            handle.get()));
+  return adopt_handle(handle.get());
 }
 
 void submit_pass(const std::function<void(WGPUComputePassEncoder)>& record) {
@@ -176,6 +180,46 @@ TEST(WebGpuEmbedding, ALongCallGoesInSlices) {
       detail::check(foveal_webgpu_record_slice(pass, binding.handle(), slice));
     });
   for (const std::uint64_t head : {0U, 100U, 255U}) EXPECT_NEAR(layer.mean(head), 50, 1e-3);
+}
+
+TEST(WebGpuEmbedding, OneBufferCanBeAdoptedForEachOfItsTensors) {
+  const WGPUBufferDescriptor descriptor{
+      .usage = WGPUBufferUsage_Storage | WGPUBufferUsage_CopySrc | WGPUBufferUsage_CopyDst,
+      .size = 512};
+  const auto arena =
+      own(wgpuDeviceCreateBuffer(webgpu_host().device, &descriptor), wgpuBufferRelease);
+  const Buffer inputs = adopt_handle(arena.get());
+  const Buffer outputs = adopt_handle(arena.get());
+  float value = 7;
+  inputs.write(&value, sizeof value);
+  on_webgpu().run(NormRotary{.x = inputs.tensor(check::f32, {1, 1, 1, 8}),
+                             .out = outputs.tensor(check::f32, {1, 1, 1, 8}, 256)});
+  value = 0;
+  outputs.read(&value, sizeof value, 256);
+  EXPECT_EQ(value, 7);
+}
+
+TEST(WebGpuEmbedding, ALostDeviceIsAnError) {
+  const foveal_webgpu_host host = start_webgpu_engine();
+  const Device device(
+      detail::own(foveal_release_device, foveal_webgpu_adopt_device, &host, nullptr));
+  wgpuDeviceDestroy(host.device);
+  foveal_buffer* buffer = nullptr;
+  EXPECT_EQ(foveal_create_buffer(device.handle(), 16, &buffer), FOVEAL_ERROR_DEVICE_LOST);
+}
+
+TEST(WebGpuEmbedding, ThreadsWritePartsOfOneWord) {
+  const Buffer buffer = on_webgpu().create_buffer(4);
+  const auto count_in = [&](std::uint64_t offset_bytes) {
+    for (std::uint16_t number = 0; number < 200; ++number) {
+      std::uint16_t found = 0;
+      buffer.write(&number, sizeof number, offset_bytes);
+      buffer.read(&found, sizeof found, offset_bytes);
+      ASSERT_EQ(found, number);
+    }
+  };
+  const std::jthread other(count_in, 2);
+  count_in(0);
 }
 
 TEST(WebGpuEmbedding, MistakesAreErrors) {
