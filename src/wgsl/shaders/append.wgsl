@@ -47,14 +47,16 @@ fn quantize_and_store(given: Chunk, stream: RowStream, row: NewRow, destination:
   let values = Chunk(clamp(given[0], -LARGEST, LARGEST), clamp(given[1], -LARGEST, LARGEST));
   let group = own_chunk / GROUP_CHUNKS;
   let first_chunk = group * GROUP_CHUNKS;
-  let largest = reduce(largest_magnitude(values), first_chunk, min(GROUP_CHUNKS, row_chunks - first_chunk), true);
+  let largest = reduce(largest_magnitude(values), first_chunk,
+                       min(GROUP_CHUNKS, row_chunks - first_chunk), true);
   if !row.is_real { return; }
   let scale_bits = f16_bits(divided(vec4f(largest), 127)).x;
   let scale = widen_element(scale_bits, FORMAT_F16);
   store_codes(destination, vec2u(four_codes(values[0], scale), four_codes(values[1], scale)));
   if own_chunk == first_chunk {
     let scales = cached_address(stream.scales, row.head, row.location);
-    store_bits(seat_of(stream.scales), scales + group * stream.scales.channel_stride.x, scale_bits, 0xffffu);
+    store_bits(seat_of(stream.scales), scales + group * stream.scales.channel_stride.x, scale_bits,
+               0xffffu);
   }
 }
 
@@ -78,7 +80,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
 
   var location = row.location;
   if kind == Q_STREAM { location = Location(row.entry, row.token); }
-  let destination = stream_row(stream, stream.destination, cached_address(stream.destination, row.head, location));
+  let destination = stream_row(stream, stream.destination,
+                               cached_address(stream.destination, row.head, location));
   if stream.destination.format == FORMAT_I8 {
     quantize_and_store(values, stream, row, destination);
   } else if row.is_real || (kind == Q_STREAM && row.is_padding) {

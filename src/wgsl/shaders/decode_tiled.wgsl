@@ -17,7 +17,8 @@ const PRODUCT_PITCH = WORKGROUP_THREADS + 1;
 const LANE_THREADS = KEY_LANES * VALUE_CHUNKS;
 const JOINED_ROWS = ROW_TILE_VECTORS / VALUE_PITCH;  // At a time.
 
-var<workgroup> row_tile: array<vec4f, ROW_TILE_VECTORS>;        // The queries, then the lanes' results.
+// The queries, then the lanes' results.
+var<workgroup> row_tile: array<vec4f, ROW_TILE_VECTORS>;
 var<workgroup> products: array<f32, 4 * EXCHANGE_VECTORS>;      // [row][thread]
 var<workgroup> scores: array<f32, 4 * STATISTICS_VECTORS>;      // [key][row]
 
@@ -32,7 +33,8 @@ struct LaneRow {
 alias Rows = array<LaneRow, TILE_ROWS>;
 
 fn key_chunk(fetch: u32) -> u32 { return fetch * CHANNEL_SLICES + thread % CHANNEL_SLICES; }
-fn own_lane() -> u32 { return min(thread / VALUE_CHUNKS, KEY_LANES - 1); }  // Spare threads repeat the last.
+// Spare threads repeat the last.
+fn own_lane() -> u32 { return min(thread / VALUE_CHUNKS, KEY_LANES - 1); }
 fn lane_key(fetch: u32) -> u32 { return fetch * KEY_LANES + own_lane(); }
 
 fn fetch_keys(work: Work, tile: KeyTile) -> FetchedKeys {
@@ -67,7 +69,8 @@ fn multiply_keys(keys: ptr<function, FetchedKeys>) {
     let channels = widen_cached((*keys)[i]);
     UNROLLED(row, TILE_ROWS) {
       let query = 2 * (row * PADDED_CHUNKS + key_chunk(i));
-      sums[row] = add_dot(add_dot(sums[row], channels[0], row_tile[query]), channels[1], row_tile[query + 1]);
+      sums[row] = add_dot(add_dot(sums[row], channels[0], row_tile[query]), channels[1],
+                          row_tile[query + 1]);
     }
   }
   UNROLLED(row, TILE_ROWS) { products[row * PRODUCT_PITCH + thread] = sums[row]; }
@@ -80,7 +83,9 @@ fn finish_scores(work: Work, tile: KeyTile, terms: ScoreTerms) {
     let place = tile_chunk(i, TILE_KEYS, TILE_ROWS);
     let key = place.row;
     var score = 0.0;
-    UNROLLED(slice, CHANNEL_SLICES) { score += products[row * PRODUCT_PITCH + key * CHANNEL_SLICES + slice]; }
+    UNROLLED(slice, CHANNEL_SLICES) {
+      score += products[row * PRODUCT_PITCH + key * CHANNEL_SLICES + slice];
+    }
     if MODIFIES_SCORES != 0 { score = modify_score(score, terms, readable_key(tile, key)); }
     if is_on_boundary(tile) && !sees(sight_of(work, row, tile), tile, key) { score = HIDDEN_SCORE; }
     if place.exists { scores[key * TILE_ROWS + row] = score; }
@@ -121,9 +126,12 @@ fn publish_rows(rows: ptr<function, Rows>) {
     if row >= JOINED_ROWS {
       (*rows)[row - min(row, JOINED_ROWS)] = own;
     } else if thread < LANE_THREADS {
-      UNROLLED(half, 2) { row_tile[start + half * LANE_THREADS + thread] = own.weighted_values[half]; }
+      UNROLLED(half, 2) {
+        row_tile[start + half * LANE_THREADS + thread] = own.weighted_values[half];
+      }
       if thread % VALUE_CHUNKS == 0 {
-        row_tile[start + 2 * LANE_THREADS + own_lane()] = vec4f(own.statistics.maximum, own.statistics.sum, 0, 0);
+        row_tile[start + 2 * LANE_THREADS + own_lane()] =
+            vec4f(own.statistics.maximum, own.statistics.sum, 0, 0);
       }
     }
   }
@@ -141,7 +149,8 @@ fn join_lanes(start: u32, chunk: u32) -> LaneRow {
     let values_at = start + lane * VALUE_CHUNKS + chunk;
     whole.statistics.sum += statistics.y * factor;
     whole.weighted_values =
-        add_weighted(whole.weighted_values, Chunk(row_tile[values_at], row_tile[values_at + LANE_THREADS]), factor);
+        add_weighted(whole.weighted_values,
+                     Chunk(row_tile[values_at], row_tile[values_at + LANE_THREADS]), factor);
   }
   return whole;
 }
@@ -151,10 +160,12 @@ fn store_rows(rows: ptr<function, Rows>, work: Work) {
     workgroupBarrier();
     publish_rows(rows);
     workgroupBarrier();
-    for (var i = thread; i < min(JOINED_ROWS, TILE_ROWS - first) * VALUE_CHUNKS; i += WORKGROUP_THREADS) {
+    for (var i = thread; i < min(JOINED_ROWS, TILE_ROWS - first) * VALUE_CHUNKS;
+         i += WORKGROUP_THREADS) {
       let chunk = i % VALUE_CHUNKS;
       let whole = join_lanes(i / VALUE_CHUNKS * VALUE_PITCH, chunk);
-      let ending = end_row(work, find_row(work, first + i / VALUE_CHUNKS), whole.statistics, chunk == 0);
+      let ending =
+          end_row(work, find_row(work, first + i / VALUE_CHUNKS), whole.statistics, chunk == 0);
       store_values(ending, chunk, whole.weighted_values);
     }
   }

@@ -15,21 +15,25 @@ struct Partial {
   values: Chunk,
 }
 
-// A split without keys has left its values unwritten. Choosing, not branching, lets all loads start.
+// A split without keys has left its values unwritten. Choosing, not branching, lets all loads
+// start.
 fn joined(own: Partial, other: Partial) -> Partial {
   var statistics = own.statistics;
   let factors = absorb(&statistics, other.statistics);
   let has_keys = other.statistics.sum != 0;
-  let values = Chunk(select(vec4f(), other.values[0], has_keys), select(vec4f(), other.values[1], has_keys));
+  let values =
+      Chunk(select(vec4f(), other.values[0], has_keys), select(vec4f(), other.values[1], has_keys));
   return Partial(statistics, add_weighted(own.values * factors.x, values, factors.y));
 }
 
-// Past the last split even a maximum would change the rounding, which an invariant batch cannot have.
+// Past the last split even a maximum would change the rounding, which an invariant batch cannot
+// have.
 fn fetch_partial(row: Row, chunk: u32, wanted: u32) -> Partial {
   let split = min(wanted, key_splits() - 1);
   let stored = load_vector(SCRATCH.slot, partial_address(call.partial_statistics, row, split) / 16);
   let pair = select(vec2f(LEAST_MAXIMUM, 0), bitcast<vec2f>(stored.xy), wanted == split);
-  let values = load_chunk(partial_values_at(partial_address(call.partial_values, row, split)), chunk);
+  let values =
+      load_chunk(partial_values_at(partial_address(call.partial_values, row, split)), chunk);
   return Partial(Statistics(pair.x, pair.y), values);
 }
 
@@ -55,7 +59,8 @@ fn join_lanes(own: Partial, lane: u32) -> Partial {
     workgroupBarrier();
     let other = thread + distance * VALUE_CHUNKS;
     if lane < distance && other < WORKGROUP_THREADS {
-      let values = Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]);
+      let values =
+          Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]);
       whole = joined(whole, Partial(Statistics(exchange[other].x, exchange[other].y), values));
     }
   }
@@ -84,5 +89,7 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   var whole = Partial(NO_KEYS, Chunk());
   if has_row { whole = join_own_splits(row, chunk, lane); }
   whole = join_lanes(whole, lane);
-  if has_row && lane == 0 { store_result(end_whole_row(row, whole.statistics, chunk == 0), chunk, whole.values); }
+  if has_row && lane == 0 {
+    store_result(end_whole_row(row, whole.statistics, chunk == 0), chunk, whole.values);
+  }
 }

@@ -8,7 +8,8 @@
 @group(0) @binding(0) var<uniform> call: MergeParameters;
 
 fn values_of(tensor: TensorView, entry: u32, head: u32, token: u32) -> StoredRow {
-  return stored_row(seat_of(tensor), tensor, row_address(tensor, entry, head, token), call.value_dim);
+  return stored_row(seat_of(tensor), tensor, row_address(tensor, entry, head, token),
+                    call.value_dim);
 }
 
 @compute @workgroup_size(WORKGROUP_THREADS)
@@ -34,7 +35,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
     weighted_values = add_weighted(weighted_values * factors.x, values, factors.y);
   }
 
-  store_chunk(values_of(call.result.values, entry, head, token), chunk, weighted_values * normalizer(statistics));
+  store_chunk(values_of(call.result.values, entry, head, token), chunk,
+              weighted_values * normalizer(statistics));
   if chunk == 0 && is_given(LSE) {
     store_u32(LSE, row_address(call.result.lse, entry, head, token), log_sum_exp_bits(statistics));
   }

@@ -45,6 +45,7 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   values = transformed(values, call.stream, is_real, first_position);
   if is_real {
     let pooled = call.stream.destination;
-    store_chunk(stream_row(call.stream, pooled, row_address(pooled, position.z, 0, block)), own_chunk, values);
+    store_chunk(stream_row(call.stream, pooled, row_address(pooled, position.z, 0, block)),
+                own_chunk, values);
   }
 }

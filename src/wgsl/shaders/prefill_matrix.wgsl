@@ -37,8 +37,8 @@ fn store_round(ending: RowEnding, round: u32) {
   workgroupBarrier();
 }
 
-// The arrays of matrices stay in this function, where each index into them is a constant expression.
-// With any other index the kernel takes 2.5 times as long on NVIDIA's driver.
+// The arrays of matrices stay in this function, where each index into them is a constant
+// expression. With any other index the kernel takes 2.5 times as long on NVIDIA's driver.
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) workgroup: vec3u,
         @builtin(subgroup_id) subgroup_id: u32) {
@@ -65,7 +65,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
       var products = array<SumMatrix, KEY_BLOCKS>();
       UNROLLED(channels, HEAD_BLOCKS) {
         UNROLLED(block, KEY_BLOCKS) {
-          products[block] = add_product(products[block], queries[channels], key_matrix(channels, block));
+          products[block] =
+              add_product(products[block], queries[channels], key_matrix(channels, block));
         }
       }
       UNROLLED(block, KEY_BLOCKS) { store_sum_matrix(block, products[block]); }
@@ -86,9 +87,13 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
         if owns_part() { sum = stage_weights(&scores, softmax); }
         if tile_number > 1 {
           UNROLLED(round, OUTPUT_ROUNDS) {
-            UNROLLED(i, KEY_BLOCKS) { store_sum_matrix(i, outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)]); }
+            UNROLLED(i, KEY_BLOCKS) {
+              store_sum_matrix(i, outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)]);
+            }
             rescale_round(factor);
-            UNROLLED(i, KEY_BLOCKS) { outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)] = load_sum_matrix(i); }
+            UNROLLED(i, KEY_BLOCKS) {
+              outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)] = load_sum_matrix(i);
+            }
             workgroupBarrier();
           }
         }
@@ -109,7 +114,9 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
 
   let ending = end_row(work, row, row_statistics(softmax), owned_part() == 0);
   UNROLLED(round, OUTPUT_ROUNDS) {
-    UNROLLED(i, KEY_BLOCKS) { store_sum_matrix(i, outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)]); }
+    UNROLLED(i, KEY_BLOCKS) {
+      store_sum_matrix(i, outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)]);
+    }
     store_round(ending, round);
   }
 }

@@ -1,9 +1,9 @@
 // Flash attention for many rows, with no optional feature.
 //
 // Grid: see work.wgsl. Threads form a table. Each holds a register tile of the scores (THREAD_ROWS
-// by THREAD_KEYS) and every THREAD_COLUMNS-th chunk of its rows' outputs. Both products stream their
-// operands through workgroup memory in small steps, so any head size fits, and fetch one step into
-// registers while they multiply the one before.
+// by THREAD_KEYS) and every THREAD_COLUMNS-th chunk of its rows' outputs. Both products stream
+// their operands through workgroup memory in small steps, so any head size fits, and fetch one step
+// into registers while they multiply the one before.
 // Precision: f32 throughout.
 #include "attend.wgsl"
 
@@ -64,7 +64,8 @@ fn fetch_step(fetched: ptr<function, FetchedStep>, work: Work, tile: KeyTile, st
   const PADDED_CHUNKS = HEAD_STEPS * STEP_CHUNKS;
   let chunk = step * STEP_CHUNKS + thread % STEP_CHUNKS;
   UNROLLED(i, QUERY_FETCHES) {
-    (*fetched).queries[i] = fetch_padded_chunk(query_at((*fetched).query_addresses[i]), PADDED_CHUNKS, chunk);
+    (*fetched).queries[i] =
+        fetch_padded_chunk(query_at((*fetched).query_addresses[i]), PADDED_CHUNKS, chunk);
   }
   UNROLLED(i, KEY_FETCHES) {
     let key = key_at(work, tile, tile_chunk(i, TILE_KEYS, STEP_CHUNKS).row);
@@ -82,7 +83,8 @@ fn stage_step(fetched: ptr<function, FetchedStep>) {
   }
   UNROLLED(i, KEY_FETCHES) {
     let place = tile_chunk(i, TILE_KEYS, STEP_CHUNKS);
-    stage_chunk(KEYS_AT + place.row * KEY_PITCH, STEP_CHUNKS, place, widen_cached((*fetched).keys[i]));
+    stage_chunk(KEYS_AT + place.row * KEY_PITCH, STEP_CHUNKS, place,
+                widen_cached((*fetched).keys[i]));
   }
 }
 
@@ -92,7 +94,8 @@ fn add_products(scores: ptr<function, Scores>, vector: u32) {
   UNROLLED(row, THREAD_ROWS) {
     let query = staged[tile_row(row) * KEY_PITCH + vector];
     UNROLLED(key, THREAD_KEYS) {
-      (*scores)[key][row / 4][row % 4] = add_dot((*scores)[key][row / 4][row % 4], query, keys[key]);
+      (*scores)[key][row / 4][row % 4] =
+          add_dot((*scores)[key][row / 4][row % 4], query, keys[key]);
     }
   }
 }
@@ -177,18 +180,22 @@ fn fetch_values(work: Work, tile: KeyTile, turn: u32) -> FetchedValues {
   UNROLLED(i, VALUE_FETCHES) {
     let place = tile_chunk(i, ROUND_KEYS, THREAD_COLUMNS);
     fetched[i] = fetch_value_chunk(key_at(work, tile, turn % ROUNDS * ROUND_KEYS + place.row),
-                                   VALUE_STEPS * THREAD_COLUMNS, turn / ROUNDS * THREAD_COLUMNS + place.chunk);
+                                   VALUE_STEPS * THREAD_COLUMNS,
+                                   turn / ROUNDS * THREAD_COLUMNS + place.chunk);
   }
   return fetched;
 }
 
 fn stage_round(weights: ptr<function, Scores>, values: ptr<function, FetchedValues>, round: u32) {
   UNROLLED(key, KEY_BLOCKS) {
-    UNROLLED(quad, ROW_QUADS) { staged[numbers_at(tile_key(key)) + quad] = (*weights)[round * KEY_BLOCKS + key][quad]; }
+    UNROLLED(quad, ROW_QUADS) {
+      staged[numbers_at(tile_key(key)) + quad] = (*weights)[round * KEY_BLOCKS + key][quad];
+    }
   }
   UNROLLED(i, VALUE_FETCHES) {
     let place = tile_chunk(i, ROUND_KEYS, THREAD_COLUMNS);
-    stage_chunk(VALUES_AT + place.row * VALUE_PITCH, THREAD_COLUMNS, place, widen_cached((*values)[i]));
+    stage_chunk(VALUES_AT + place.row * VALUE_PITCH, THREAD_COLUMNS, place,
+                widen_cached((*values)[i]));
   }
 }
 
@@ -197,10 +204,13 @@ fn add_values(sums: ptr<function, RowChunks>, key: u32) {
   let values = Chunk(staged[start], staged[start + THREAD_COLUMNS]);
   var weights: RowNumbers;
   UNROLLED(quad, ROW_QUADS) { weights[quad] = staged[numbers_at(key) + quad]; }
-  UNROLLED(row, THREAD_ROWS) { (*sums)[row] = add_weighted((*sums)[row], values, weights[row / 4][row % 4]); }
+  UNROLLED(row, THREAD_ROWS) {
+    (*sums)[row] = add_weighted((*sums)[row], values, weights[row / 4][row % 4]);
+  }
 }
 
-fn accumulate_values(rows: ptr<function, Rows>, scores: ptr<function, Scores>, work: Work, tile: KeyTile) {
+fn accumulate_values(rows: ptr<function, Rows>, scores: ptr<function, Scores>, work: Work,
+                     tile: KeyTile) {
   var values = fetch_values(work, tile, 0);
   var factors = update_softmax(rows, scores);
   UNROLLED(step, VALUE_STEPS) {
@@ -223,13 +233,16 @@ fn accumulate_values(rows: ptr<function, Rows>, scores: ptr<function, Scores>, w
   }
 }
 
-// Moves the later rows up, so that the stores can be a loop while no index into the registers varies.
+// Moves the later rows up, so that the stores can be a loop while no index into the registers
+// varies.
 fn drop_first_row(rows: ptr<function, Rows>) {
   UNROLLED(row, THREAD_ROWS - 1) {
     let later = row + 1;
     (*rows).maxima[row / 4][row % 4] = (*rows).maxima[later / 4][later % 4];
     (*rows).sums[row / 4][row % 4] = (*rows).sums[later / 4][later % 4];
-    UNROLLED(step, VALUE_STEPS) { (*rows).weighted_values[step][row] = (*rows).weighted_values[step][later]; }
+    UNROLLED(step, VALUE_STEPS) {
+      (*rows).weighted_values[step][row] = (*rows).weighted_values[step][later];
+    }
   }
 }
 
@@ -252,7 +265,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   if finish_if_idle(work, walk) { return; }
   var fetched: FetchedStep;
   UNROLLED(i, QUERY_FETCHES) {
-    fetched.query_addresses[i] = address_of(call.q, find_row(work, tile_chunk(i, TILE_ROWS, STEP_CHUNKS).row));
+    fetched.query_addresses[i] =
+        address_of(call.q, find_row(work, tile_chunk(i, TILE_ROWS, STEP_CHUNKS).row));
   }
   var rows: Rows;
   UNROLLED(quad, ROW_QUADS) { rows.maxima[quad] = vec4f(LEAST_MAXIMUM); }

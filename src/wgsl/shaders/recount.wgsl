@@ -20,7 +20,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   if count.source.format == FORMAT_I64 {
     is_valid &= i32(load_u32(seat_of(count.source), address + 4)) == (value >> 31);
   }
-  let derived = clamp(value + count.addend + i32(token) * count.step, count.least_kept, count.most_kept);
+  let derived =
+      clamp(value + count.addend + i32(token) * count.step, count.least_kept, count.most_kept);
   store_u32(seat_of(count.destination), row_address(count.destination, entry, 0, token),
             u32(select(-1, derived, is_valid)));
 }

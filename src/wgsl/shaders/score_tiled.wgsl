@@ -1,8 +1,8 @@
 // An indexer's scores, with no optional feature.
 //
 // Grid: x is a tile of TILE_KEYS blocks, y a run of TILE_ROWS tokens, z the batch entry. A team of
-// CHANNEL_SLICES threads has THREAD_KEYS blocks, and reads their keys straight from memory, once for
-// every SCORED_HEADS heads. The queries are in workgroup memory.
+// CHANNEL_SLICES threads has THREAD_KEYS blocks, and reads their keys straight from memory, once
+// for every SCORED_HEADS heads. The queries are in workgroup memory.
 // Precision: f32 throughout.
 #include "indexer.wgsl"
 
@@ -52,30 +52,38 @@ fn stage_queries(work: ScoringWork, first_head: u32) {
   for (var i = thread; i < STAGED_ROWS * HEAD_CHUNKS; i += WORKGROUP_THREADS) {
     let row = i / HEAD_CHUNKS;
     let address = query_address(call.q, work, first_head + row % SCORED_HEADS, row / SCORED_HEADS);
-    let raw = fetch_padded_chunk(stored_row(Q, call.q, address, HEAD_DIM), HEAD_CHUNKS, i % HEAD_CHUNKS);
+    let raw =
+        fetch_padded_chunk(stored_row(Q, call.q, address, HEAD_DIM), HEAD_CHUNKS, i % HEAD_CHUNKS);
     UNROLLED(half, 2) { row_tile[2 * i + half] = widen(raw, Q_FORMAT)[half]; }
   }
 }
 
 fn load_key_chunk(work: ScoringWork, key: u32, chunk: u32) -> Chunk {
-  let address = row_address(call.k, work.entry, 0, min(own_block(work, key), call.sizes.blocks - 1));
-  return widen(fetch_padded_chunk(stored_row(K, call.k, address, HEAD_DIM), HEAD_CHUNKS, chunk), CACHE_FORMAT);
+  let address =
+      row_address(call.k, work.entry, 0, min(own_block(work, key), call.sizes.blocks - 1));
+  return widen(fetch_padded_chunk(stored_row(K, call.k, address, HEAD_DIM), HEAD_CHUNKS, chunk),
+               CACHE_FORMAT);
 }
 
 fn multiply_keys(work: ScoringWork) -> Products {
   var products: Products;
-  for (var first = thread % CHANNEL_SLICES; first < HEAD_CHUNKS; first += FETCHES_IN_FLIGHT * CHANNEL_SLICES) {
+  for (var first = thread % CHANNEL_SLICES; first < HEAD_CHUNKS;
+       first += FETCHES_IN_FLIGHT * CHANNEL_SLICES) {
     var keys: array<array<Chunk, THREAD_KEYS>, FETCHES_IN_FLIGHT>;
     UNROLLED(i, FETCHES_IN_FLIGHT) {
-      UNROLLED(key, THREAD_KEYS) { keys[i][key] = load_key_chunk(work, key, first + i * CHANNEL_SLICES); }
+      UNROLLED(key, THREAD_KEYS) {
+        keys[i][key] = load_key_chunk(work, key, first + i * CHANNEL_SLICES);
+      }
     }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       UNROLLED(row, STAGED_ROWS) {
         let start = row * ROW_PITCH + 2 * (first + i * CHANNEL_SLICES);
         let query = Chunk(row_tile[start], row_tile[start + 1]);
         UNROLLED(key, THREAD_KEYS) {
-          let sum = add_dot(products[key][row / SCORED_HEADS][row % SCORED_HEADS], query[0], keys[i][key][0]);
-          products[key][row / SCORED_HEADS][row % SCORED_HEADS] = add_dot(sum, query[1], keys[i][key][1]);
+          let sum = add_dot(products[key][row / SCORED_HEADS][row % SCORED_HEADS], query[0],
+                            keys[i][key][0]);
+          products[key][row / SCORED_HEADS][row % SCORED_HEADS] =
+              add_dot(sum, query[1], keys[i][key][1]);
         }
       }
     }
@@ -92,14 +100,17 @@ fn join_slices(products: ptr<function, Products>) {
   if thread % CHANNEL_SLICES == 0 {
     UNROLLED(i, THREAD_KEYS * TILE_ROWS) {
       UNROLLED(other, CHANNEL_SLICES - 1) {
-        (*products)[i / TILE_ROWS][i % TILE_ROWS] += exchange[i * WORKGROUP_THREADS + thread + other + 1];
+        (*products)[i / TILE_ROWS][i % TILE_ROWS] +=
+            exchange[i * WORKGROUP_THREADS + thread + other + 1];
       }
     }
   }
 }
 
 fn weight_of(work: ScoringWork, head: u32, token: u32) -> f32 {
-  if is_given(WEIGHTS) { return load_float(WEIGHTS, query_address(call.weights, work, head, token)); }
+  if is_given(WEIGHTS) {
+    return load_float(WEIGHTS, query_address(call.weights, work, head, token));
+  }
   return 1;
 }
 
@@ -126,12 +137,16 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
       let head = row % SCORED_HEADS;
       if first_head + head < call.options.heads {
         let weight = weight_of(work, first_head + head, token);
-        UNROLLED(key, THREAD_KEYS) { scores[key][token] += weight * max(products[key][token][head], 0); }
+        UNROLLED(key, THREAD_KEYS) {
+          scores[key][token] += weight * max(products[key][token][head], 0);
+        }
       }
     }
   }
   if thread % CHANNEL_SLICES != 0 { return; }
   UNROLLED(key, THREAD_KEYS) {
-    UNROLLED(token, TILE_ROWS) { store_score(work, work.first_token + token, own_block(work, key), scores[key][token]); }
+    UNROLLED(token, TILE_ROWS) {
+      store_score(work, work.first_token + token, own_block(work, key), scores[key][token]);
+    }
   }
 }

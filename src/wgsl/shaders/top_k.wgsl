@@ -8,9 +8,9 @@
 #include "indexer.wgsl"
 #include "prefix_sum.wgsl"
 
-const DIGITS = 1u << DIGIT_BITS;
-const THREAD_DIGITS = 2048 / WORKGROUP_THREADS;
-const_assert THREAD_DIGITS * WORKGROUP_THREADS == DIGITS;
+const DIGITS = 2048u;
+const_assert DIGITS == 1u << DIGIT_BITS;  // The count of an UNROLLED loop cannot have a shift.
+const THREAD_DIGITS = DIGITS / WORKGROUP_THREADS;
 const FETCHES_IN_FLIGHT = 8u;
 
 // Followed by the three numbers of a verdict. Once the cut is found, it lines up what is taken.
@@ -32,11 +32,15 @@ fn address_in(tensor: TensorView, share: Share, place: u32) -> u32 {
 
 // As the bits of an f32, without meeting any arithmetic that could flush it to zero.
 fn load_score(share: Share, place: u32) -> u32 {
-  if has(READS_CANDIDATES) { return load_u32(SCRATCH, address_in(call.candidate_scores, share, place)); }
+  if has(READS_CANDIDATES) {
+    return load_u32(SCRATCH, address_in(call.candidate_scores, share, place));
+  }
   let bits = load_bits(scores_seat(), address_in(call.scores, share, place));
   // Only the order matters, and a shifted f16 keeps it. Its NaNs have to stay NaNs.
   if scores_seat().format == FORMAT_F16 && (bits & 0x7fffu) > 0x7c00u { return 0x7fc00000u; }
-  if scores_seat().format == FORMAT_F16 { return ((bits & 0x8000u) << 16) | ((bits & 0x7fffu) << 15); }
+  if scores_seat().format == FORMAT_F16 {
+    return ((bits & 0x8000u) << 16) | ((bits & 0x7fffu) << 15);
+  }
   return select(bits << 16, bits, scores_seat().format == FORMAT_F32);
 }
 
@@ -59,7 +63,8 @@ struct Cut {
 fn count_digits(share: Share, cut: Cut, shift: u32) {
   UNROLLED(i, THREAD_DIGITS) { atomicStore(&histogram[i * WORKGROUP_THREADS + thread], 0); }
   workgroupBarrier();
-  for (var first = share.begin + thread; first < share.end; first += FETCHES_IN_FLIGHT * WORKGROUP_THREADS) {
+  for (var first = share.begin + thread; first < share.end;
+       first += FETCHES_IN_FLIGHT * WORKGROUP_THREADS) {
     var ranks: array<u32, FETCHES_IN_FLIGHT>;
     UNROLLED(i, FETCHES_IN_FLIGHT) { ranks[i] = rank_at(share, first + i * WORKGROUP_THREADS); }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
@@ -96,7 +101,8 @@ fn find_cut(share: Share, wanted: u32, singles_out_worst: bool) -> Cut {
     shift -= min(shift, DIGIT_BITS);
     count_digits(share, cut, shift);
     let found = find_digit(cut.ties);
-    cut = Cut(cut.bits | (found.x << shift), cut.mask | ((DIGITS - 1) << shift), cut.ties - found.y);
+    cut =
+        Cut(cut.bits | (found.x << shift), cut.mask | ((DIGITS - 1) << shift), cut.ties - found.y);
     tied = found.z;
   }
   return cut;
@@ -109,12 +115,15 @@ fn store_index(share: Share, place: u32, index: u32) {
 // Writes `count` of its tokens, or a candidate, at a place of the list.
 fn store_block(share: Share, source_place: u32, place: u32, count: u32) {
   if has(WRITES_CANDIDATES) {
-    store_u32(SCRATCH, address_in(call.candidate_scores, share, place), load_score(share, source_place));
+    store_u32(SCRATCH, address_in(call.candidate_scores, share, place),
+              load_score(share, source_place));
     store_u32(SCRATCH, address_in(call.candidate_blocks, share, place), source_place);
     return;
   }
   var block = source_place;
-  if has(READS_CANDIDATES) { block = load_u32(SCRATCH, address_in(call.candidate_blocks, share, source_place)); }
+  if has(READS_CANDIDATES) {
+    block = load_u32(SCRATCH, address_in(call.candidate_blocks, share, source_place));
+  }
   for (var i = 0u; i < count; i++) { store_index(share, place + i, block * block_size() + i); }
 }
 
@@ -122,7 +131,8 @@ fn store_block(share: Share, source_place: u32, place: u32, count: u32) {
 const IS_LAST_TIE = 1u << 30;
 const IS_PAST_TIES = 1u << 31;
 
-// A bit for each of the 32 scores from `first` on: in x if it is above the cut, in y if tied with it.
+// A bit for each of the 32 scores from `first` on: in x if it is above the cut, in y if tied with
+// it.
 fn compare_run(share: Share, cut: Cut, first: u32) -> vec2u {
   var run = vec2u();
   UNROLLED(i, 32) {
@@ -148,7 +158,9 @@ fn line_up(cut: Cut, first: u32, run: vec2u, before_run: vec2u, first_taken: u32
     let is_past = before.y >= cut.ties;
     before += vec2u(1 - is_tied, is_tied);
     let mark = select(select(0, IS_LAST_TIE, before.y == cut.ties), IS_PAST_TIES, is_past);
-    if spot < DIGITS && !(is_past && is_tied != 0) { atomicStore(&histogram[spot], (first + bit) | mark); }
+    if spot < DIGITS && !(is_past && is_tied != 0) {
+      atomicStore(&histogram[spot], (first + bit) | mark);
+    }
   }
 }
 
@@ -166,10 +178,13 @@ fn store_taken(share: Share, cut: Cut, first_place: u32, width: u32, shortfall: 
     for (; first_taken < taken_of(cut, earlier); first_taken += DIGITS) {
       line_up(cut, first, run, before, first_taken);
       workgroupBarrier();
-      for (var spot = thread; spot < min(taken_of(cut, earlier) - first_taken, DIGITS); spot += WORKGROUP_THREADS) {
+      for (var spot = thread; spot < min(taken_of(cut, earlier) - first_taken, DIGITS);
+           spot += WORKGROUP_THREADS) {
         let marked = atomicLoad(&histogram[spot]);
-        let place = first_place + (first_taken + spot) * width - select(0, shortfall, marked >= IS_PAST_TIES);
-        store_block(share, marked % IS_LAST_TIE, place, width - select(0, shortfall, (marked & IS_LAST_TIE) != 0));
+        let place = first_place + (first_taken + spot) * width -
+            select(0, shortfall, marked >= IS_PAST_TIES);
+        store_block(share, marked % IS_LAST_TIE, place,
+                    width - select(0, shortfall, (marked & IS_LAST_TIE) != 0));
       }
       workgroupBarrier();
     }

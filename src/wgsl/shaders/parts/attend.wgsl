@@ -54,7 +54,8 @@ struct TileChunk {
 fn tile_chunk(fetch: u32, rows: u32, row_chunks: u32) -> TileChunk {
   let index = fetch * WORKGROUP_THREADS + thread;
   let all_exist = (fetch + 1) * WORKGROUP_THREADS <= rows * row_chunks;
-  var place = TileChunk(index / row_chunks, index % row_chunks, all_exist || index < rows * row_chunks);
+  var place =
+      TileChunk(index / row_chunks, index % row_chunks, all_exist || index < rows * row_chunks);
   // Spelled out so that the compiler sees that such fetches differ by constants.
   if WORKGROUP_THREADS % row_chunks == 0 {
     place.row = fetch * (WORKGROUP_THREADS / row_chunks) + thread / row_chunks;

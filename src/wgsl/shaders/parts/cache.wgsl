@@ -31,7 +31,8 @@ fn any_thread_met_bad_page() -> bool {
 // The f16 scale of a channel, in the low bits. A padded channel gets the last one.
 fn fetch_scale(seat: Seat, scales: TensorView, key: CachedKey, channel: u32, channels: u32) -> u32 {
   let group = min(channel, channels - 1) / SCALE_GROUP;
-  return load_bits(seat, cached_address(scales, key.head, key.location) + group * scales.channel_stride.x);
+  return load_bits(seat,
+      cached_address(scales, key.head, key.location) + group * scales.channel_stride.x);
 }
 
 fn fetch_key_scale(key: CachedKey, channel: u32) -> u32 {

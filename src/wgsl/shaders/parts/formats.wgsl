@@ -13,8 +13,12 @@ fn add_weighted(sum: Chunk, values: Chunk, weight: f32) -> Chunk {
   return Chunk(fma(values[0], vec4f(weight), sum[0]), fma(values[1], vec4f(weight), sum[1]));
 }
 
-fn largest_of(values: vec4f) -> f32 { return max(max(values.x, values.y), max(values.z, values.w)); }
-fn largest_magnitude(values: Chunk) -> f32 { return largest_of(max(abs(values[0]), abs(values[1]))); }
+fn largest_of(values: vec4f) -> f32 {
+  return max(max(values.x, values.y), max(values.z, values.w));
+}
+fn largest_magnitude(values: Chunk) -> f32 {
+  return largest_of(max(abs(values[0]), abs(values[1])));
+}
 
 fn widen_pair(word: u32, format: u32) -> vec2f {
   if format == FORMAT_F16 { return unpack2x16float(word); }

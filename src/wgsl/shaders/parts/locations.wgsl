@@ -11,7 +11,9 @@ struct Location {
 
 // The page is not checked.
 fn look_up(entry: u32, position: u32) -> Location {
-  if CACHE_SLOTS == SLOTS_IN_RING { return Location(entry, position % call.slots.ring_slots.value); }
+  if CACHE_SLOTS == SLOTS_IN_RING {
+    return Location(entry, position % call.slots.ring_slots.value);
+  }
   if !IS_PAGED { return Location(entry, position); }
   let table = call.slots.page_table;
   let place = (position >> call.slots.page_bits) * call.slots.page_table_stride.x;

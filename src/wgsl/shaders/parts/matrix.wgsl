@@ -31,11 +31,15 @@ fn start_subgroup(id: u32) {
 
 fn own_team() -> u32 { return subgroup / CHANNEL_SLICES; }
 fn own_slice() -> u32 { return subgroup % CHANNEL_SLICES; }
-fn own_region() -> u32 { return (own_slice() * TILE_ROWS + own_team() * MATRIX_ROWS) * EXCHANGE_PITCH; }
+fn own_region() -> u32 {
+  return (own_slice() * TILE_ROWS + own_team() * MATRIX_ROWS) * EXCHANGE_PITCH;
+}
 
 fn owned_row() -> u32 { return thread % TILE_ROWS; }
 fn owned_part() -> u32 { return thread / TILE_ROWS; }
-fn owns_part() -> bool { return ROW_PARTS * TILE_ROWS == WORKGROUP_THREADS || owned_part() < ROW_PARTS; }
+fn owns_part() -> bool {
+  return ROW_PARTS * TILE_ROWS == WORKGROUP_THREADS || owned_part() < ROW_PARTS;
+}
 fn owned_chunk(i: u32) -> u32 { return owned_part() * OWN_CHUNKS + i; }
 fn owned_row_in(slice: u32) -> u32 { return (slice * TILE_ROWS + owned_row()) * EXCHANGE_PITCH; }
 
@@ -45,7 +49,9 @@ fn read_sums(slice: u32, chunk: u32) -> Chunk {
 }
 
 fn write_sums(slice: u32, chunk: u32, sums: Chunk) {
-  UNROLLED(half, 2) { exchange[owned_row_in(slice) + 2 * chunk + half] = bitcast<vec4u>(sums[half]); }
+  UNROLLED(half, 2) {
+    exchange[owned_row_in(slice) + 2 * chunk + half] = bitcast<vec4u>(sums[half]);
+  }
 }
 
 fn add_product(sums: SumMatrix, left: LeftMatrix, right: RightMatrix) -> SumMatrix {
@@ -54,11 +60,13 @@ fn add_product(sums: SumMatrix, left: LeftMatrix, right: RightMatrix) -> SumMatr
 
 fn store_sum_matrix(block: u32, sums: SumMatrix) {
   if is_spare_subgroup { return; }
-  subgroupMatrixStore<row_major>(&exchange, own_region() + block * 2 * BLOCK_CHUNKS, sums, EXCHANGE_PITCH);
+  subgroupMatrixStore<row_major>(&exchange, own_region() + block * 2 * BLOCK_CHUNKS, sums,
+                                 EXCHANGE_PITCH);
 }
 
 fn load_sum_matrix(block: u32) -> SumMatrix {
-  return subgroupMatrixLoad<SumMatrix, row_major>(&exchange, own_region() + block * 2 * BLOCK_CHUNKS, EXCHANGE_PITCH);
+  return subgroupMatrixLoad<SumMatrix, row_major>(&exchange,
+      own_region() + block * 2 * BLOCK_CHUNKS, EXCHANGE_PITCH);
 }
 
 fn to_operands(raw: RawChunk, format: u32) -> RawChunk {

@@ -81,7 +81,9 @@ fn stage_key_scales(fetched: ptr<function, FetchedScales>) {
   if !SCALES_PRODUCTS { return; }
   UNROLLED(i, SCALE_FETCHES) {
     let place = tile_chunk(i, TILE_KEYS, CHANNEL_SLICES);
-    if place.exists { key_scales[place.chunk * TILE_KEYS + place.row] = widen_element((*fetched)[i], FORMAT_F16); }
+    if place.exists {
+      key_scales[place.chunk * TILE_KEYS + place.row] = widen_element((*fetched)[i], FORMAT_F16);
+    }
   }
 }
 
@@ -94,11 +96,13 @@ fn slice_products(slice: u32, chunk: u32) -> Chunk {
 }
 
 fn key_matrix(channel_block: u32, key_block: u32) -> RightMatrix {
-  let start = key_block * MATRIX_COLUMNS * KEY_PITCH + (own_slice() * HEAD_BLOCKS + channel_block) * BLOCK_VECTORS;
+  let start = key_block * MATRIX_COLUMNS * KEY_PITCH + (own_slice() * HEAD_BLOCKS + channel_block) *
+      BLOCK_VECTORS;
   return subgroupMatrixLoad<RightMatrix, col_major>(&key_tile, start, KEY_PITCH);
 }
 
 fn value_matrix(key_block: u32, channel_block: u32) -> RightMatrix {
-  let start = key_block * MATRIX_COLUMNS * VALUE_PITCH + (own_slice() * VALUE_BLOCKS + channel_block) * BLOCK_VECTORS;
+  let start = key_block * MATRIX_COLUMNS * VALUE_PITCH +
+      (own_slice() * VALUE_BLOCKS + channel_block) * BLOCK_VECTORS;
   return subgroupMatrixLoad<RightMatrix, row_major>(&value_tile, start, VALUE_PITCH);
 }

@@ -10,5 +10,6 @@ const MOST_LAG = 3.9f;
 
 // For values in f16's range.
 fn as_operands(values: Chunk) -> RawChunk {
-  return RawChunk(vec4u(bitcast<vec2u>(vec4h(values[0])), bitcast<vec2u>(vec4h(values[1]))), vec4u());
+  return RawChunk(vec4u(bitcast<vec2u>(vec4h(values[0])), bitcast<vec2u>(vec4h(values[1]))),
+                  vec4u());
 }

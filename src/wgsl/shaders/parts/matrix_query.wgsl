@@ -36,7 +36,8 @@ fn stage_queries(query: StoredRow, factor: f32, first_block: u32) {
       let in_round = owned_part() * QUERY_ROUND_CHUNKS + i;
       // A round may reach past the slice, where nothing is loaded from.
       let in_slice = min(first_block * BLOCK_CHUNKS + in_round, HEAD_BLOCKS * BLOCK_CHUNKS - 1);
-      let raw = fetch_padded_chunk(query, PADDED_HEAD_CHUNKS, slice * HEAD_BLOCKS * BLOCK_CHUNKS + in_slice);
+      let raw = fetch_padded_chunk(query, PADDED_HEAD_CHUNKS,
+                                   slice * HEAD_BLOCKS * BLOCK_CHUNKS + in_slice);
       let operands = as_operands(widen(raw, Q_FORMAT) * factor);
       let start = owned_row_in(slice) + in_round * CHUNK_VECTORS;
       exchange[start] = operands.first;

@@ -24,7 +24,9 @@ fn start_softmax(product_unit: f32) -> Softmax {
 }
 
 // Plain products are never scaled: the unit goes into the exponent's multiply-add.
-fn score_unit(softmax: Softmax) -> f32 { return select(softmax.product_unit, 1, MODIFIES_SCORES != 0); }
+fn score_unit(softmax: Softmax) -> f32 {
+  return select(softmax.product_unit, 1, MODIFIES_SCORES != 0);
+}
 
 fn collect_scores(work: Work, tile: KeyTile, terms: ScoreTerms, product_unit: f32) -> Scores {
   var scores: Scores;
@@ -35,13 +37,16 @@ fn collect_scores(work: Work, tile: KeyTile, terms: ScoreTerms, product_unit: f3
   if MODIFIES_SCORES != 0 {
     UNROLLED(i, 8 * OWN_CHUNKS) {
       let key = readable_key(tile, 8 * owned_chunk(0) + i);
-      scores[i / 8][i / 4 % 2][i % 4] = modify_score(scores[i / 8][i / 4 % 2][i % 4] * product_unit, terms, key);
+      scores[i / 8][i / 4 % 2][i % 4] =
+          modify_score(scores[i / 8][i / 4 % 2][i % 4] * product_unit, terms, key);
     }
   }
   if is_on_boundary(tile) {
     let sight = sight_of(work, owned_row(), tile);
     UNROLLED(i, 8 * OWN_CHUNKS) {
-      if !sees(sight, tile, 8 * owned_chunk(0) + i) { scores[i / 8][i / 4 % 2][i % 4] = HIDDEN_SCORE; }
+      if !sees(sight, tile, 8 * owned_chunk(0) + i) {
+        scores[i / 8][i / 4 % 2][i % 4] = HIDDEN_SCORE;
+      }
     }
   }
   return scores;
@@ -65,7 +70,8 @@ fn stage_weights(scores: ptr<function, Scores>, softmax: Softmax) -> f32 {
   UNROLLED(i, OWN_CHUNKS) {
     var weights: Chunk;
     UNROLLED(half, 2) {
-      weights[half] = exp2(fma((*scores)[i][half] - softmax.reference, unit, vec4f(WEIGHT_HEADROOM)));
+      weights[half] =
+          exp2(fma((*scores)[i][half] - softmax.reference, unit, vec4f(WEIGHT_HEADROOM)));
       sums += weights[half];
     }
     let operands = as_operands(weights);
@@ -79,7 +85,9 @@ fn stage_weights(scores: ptr<function, Scores>, softmax: Softmax) -> f32 {
 // Moves the reference up to the row's maximum, and returns the factor for what has been summed.
 fn catch_up(softmax: ptr<function, Softmax>) -> f32 {
   var maximum = (*softmax).reference;
-  UNROLLED(part, ROW_PARTS) { maximum = max(maximum, part_numbers[part * TILE_ROWS + owned_row()]); }
+  UNROLLED(part, ROW_PARTS) {
+    maximum = max(maximum, part_numbers[part * TILE_ROWS + owned_row()]);
+  }
   // Catching up early saves a later rescale, but in an invariant batch no row may sway another.
   if IS_RAGGED != 0 && !lags(*softmax, maximum) { return 1; }
   let factor = exp2(((*softmax).reference - maximum) * (score_unit(*softmax) * LOG2_E));

@@ -32,7 +32,9 @@ fn load_u32(seat: Seat, address: u32) -> u32 { return load_word(seat.slot, addre
 fn store_u32(seat: Seat, address: u32, bits: u32) { store_word(seat.slot, address / 4, bits); }
 
 // The element is in the low bits of the result.
-fn load_bits(seat: Seat, address: u32) -> u32 { return load_u32(seat, address) >> (address % 4 * 8); }
+fn load_bits(seat: Seat, address: u32) -> u32 {
+  return load_u32(seat, address) >> (address % 4 * 8);
+}
 
 fn load_float(seat: Seat, address: u32) -> f32 {
   return widen_element(load_bits(seat, address), seat.format);
@@ -87,7 +89,9 @@ fn fetch_chunk(row: StoredRow, chunk: u32) -> RawChunk {
 
 // The same for rows that a kernel pads to `padded_chunks`: chunks past the end are zero.
 fn fetch_padded_chunk(row: StoredRow, padded_chunks: u32, chunk: u32) -> RawChunk {
-  if padded_chunks * 8 < row.channels + 8 || chunk * 8 < row.channels { return fetch_chunk(row, chunk); }
+  if padded_chunks * 8 < row.channels + 8 || chunk * 8 < row.channels {
+    return fetch_chunk(row, chunk);
+  }
   return RawChunk();
 }
 

@@ -41,7 +41,8 @@ fn reduce(own: f32, first_chunk: u32, count: u32, takes_maximum: bool) -> f32 {
 
 fn normalized(values: Chunk, stream: RowStream) -> Chunk {
   let squares = reduce(dot(values[0], values[0]) + dot(values[1], values[1]), 0, row_chunks, false);
-  let weights = load_chunk(stream_row(stream, stream.norm_weight, stream.norm_weight.address.x), own_chunk);
+  let weights =
+      load_chunk(stream_row(stream, stream.norm_weight, stream.norm_weight.address.x), own_chunk);
   let scaled = values * inverseSqrt(squares / f32(stream.channels) + stream.eps);
   return Chunk(scaled[0] * weights[0], scaled[1] * weights[1]);
 }
@@ -60,7 +61,8 @@ fn turned(values: Chunk, pairs: u32, is_real: bool, table_row: u32) -> Chunk {
       let cosine = load_float(COSINES, element_address(call.cosines, 0, 0, table_row, pair));
       let sine = load_float(SINES, element_address(call.sines, 0, 0, table_row, pair));
       let own = values[i / 4][i % 4];
-      let value = own * cosine + channels[8 * first_thread + partner] * select(-sine, sine, is_second);
+      let value =
+          own * cosine + channels[8 * first_thread + partner] * select(-sine, sine, is_second);
       result[i / 4][i % 4] = select(own, value, channel == 8 * own_chunk + i);
     }
   }

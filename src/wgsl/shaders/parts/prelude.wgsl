@@ -24,8 +24,8 @@ fn start_thread(index: u32, workgroup: vec3u) -> vec3u {
   return workgroup + vec3u(call.origin.x, call.origin.y, call.origin.z);
 }
 
-// The count of an UNROLLED loop that is left a loop, for a software driver. Its compiler would unroll
-// one with a constant count, and take minutes over the matrices in it.
+// The count of an UNROLLED loop that is left a loop, for a software driver. Its compiler would
+// unroll one with a constant count, and take minutes over the matrices in it.
 fn kept_rolled(count: u32) -> u32 {
   return count + select(0, call.origin.unused, OPERAND_FORMAT != FORMAT_NONE);
 }

@@ -26,7 +26,8 @@ fn apply_mask(score: f32, mask_row: u32, key: u32) -> f32 {
   let bits = load_bits(MASK, mask_row + key * call.mask.channel_stride.x);
   if MASK.format == FORMAT_BOOL { return select(HIDDEN_SCORE, score, (bits & 0xffu) != 0); }
   // The lowest finite value hides a key, and so does -inf, whose bits are the next.
-  let lowest = select(select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16), 0xff7fffffu, MASK.format == FORMAT_F32);
+  let lowest = select(select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16), 0xff7fffffu,
+                      MASK.format == FORMAT_F32);
   let hides = select(bits & 0xffffu, bits, MASK.format == FORMAT_F32) - lowest < 2;
   return select(score + widen_element(bits, MASK.format), HIDDEN_SCORE, hides);
 }

@@ -14,10 +14,12 @@ const NO_KEYS = Statistics(LEAST_MAXIMUM, 0);
 // The difference comes first: a product with a huge score would round by more than exp can take.
 fn relative_weight(score: f32, maximum: f32) -> f32 { return exp2((score - maximum) * LOG2_E); }
 
-// Adds the keys of `other`, and returns the factors for the sums of values kept with each of the two.
+// Adds the keys of `other`, and returns the factors for the sums of values kept with each of the
+// two.
 fn absorb(own: ptr<function, Statistics>, other: Statistics) -> vec2f {
   let maximum = max((*own).maximum, other.maximum);
-  let factors = vec2f(relative_weight((*own).maximum, maximum), relative_weight(other.maximum, maximum));
+  let factors =
+      vec2f(relative_weight((*own).maximum, maximum), relative_weight(other.maximum, maximum));
   *own = Statistics(maximum, (*own).sum * factors.x + other.sum * factors.y);
   return factors;
 }

@@ -38,7 +38,8 @@ fn own_indices(work: Work) -> KeyRange {
   let share = call.lists.fixed_share;
   if share == 0 { return share_of(KeyRange(0, indices), work.split); }
   let begin = min(work.split * share, indices);
-  return KeyRange(begin, select(min(begin + share, indices), indices, work.split + 1 == key_splits()));
+  return KeyRange(begin,
+                  select(min(begin + share, indices), indices, work.split + 1 == key_splits()));
 }
 
 fn list_stretch(work: Work, ranges: TileRanges, first: u32) -> KeyWalk {
@@ -50,7 +51,8 @@ fn list_stretch(work: Work, ranges: TileRanges, first: u32) -> KeyWalk {
   let list_end = own_indices(work).end;
   let end = min(first + STRETCH_LENGTH, list_end);
   let listing = list_indices(work, ranges.seen_by_any_row, KeyRange(first, end));
-  return KeyWalk(ranges, KeyRange(0, listing.places), KeyRange(0, select(listing.places, 0, listing.has_gaps)),
+  return KeyWalk(ranges, KeyRange(0, listing.places),
+                 KeyRange(0, select(listing.places, 0, listing.has_gaps)),
                  first, select(NO_STRETCH, end, end < list_end), listing.lowest_key);
 }
 
@@ -75,7 +77,8 @@ fn plan_walk(work: Work) -> KeyWalk {
     return walk;
   }
   if real_rows(work) == 0 { return walk; }
-  walk.next_stretch = select(own_indices(work).begin, ranges.seen_by_any_row.begin >> call.blocks.size_bits,
+  walk.next_stretch = select(own_indices(work).begin,
+                             ranges.seen_by_any_row.begin >> call.blocks.size_bits,
                              KEY_WALK == WALK_BLOCKS);
   return continued(work, walk);
 }
@@ -90,7 +93,9 @@ fn next_tile(tile: KeyTile) -> KeyTile { return KeyTile(tile.walk, tile.first_pl
 fn is_valid(tile: KeyTile) -> bool { return tile.first_place < tile.walk.places.end; }
 
 // A tile may reach into the next split's share, or past the walk's end.
-fn own_places(tile: KeyTile) -> u32 { return min(tile.walk.places.end - tile.first_place, TILE_KEYS); }
+fn own_places(tile: KeyTile) -> u32 {
+  return min(tile.walk.places.end - tile.first_place, TILE_KEYS);
+}
 
 fn place_at(tile: KeyTile, key_in_tile: u32) -> u32 {
   return min(tile.first_place + key_in_tile, tile.walk.places.end - 1);
@@ -108,9 +113,13 @@ fn block_key(tile: KeyTile, key_in_tile: u32) -> u32 {
 
 // Whether some row does not see some key of the tile.
 fn is_on_boundary(tile: KeyTile) -> bool {
-  if KEY_WALK != WALK_BLOCKS { return !contains_all(tile.walk.interior, tile.first_place, TILE_KEYS); }
+  if KEY_WALK != WALK_BLOCKS {
+    return !contains_all(tile.walk.interior, tile.first_place, TILE_KEYS);
+  }
   var is_partial = own_places(tile) < TILE_KEYS;
-  UNROLLED(span, TILE_KEYS / SPAN_KEYS) { is_partial |= is_partly_hidden(span_at(tile, span * SPAN_KEYS)); }
+  UNROLLED(span, TILE_KEYS / SPAN_KEYS) {
+    is_partial |= is_partly_hidden(span_at(tile, span * SPAN_KEYS));
+  }
   return is_partial;
 }
 

@@ -38,10 +38,12 @@ fn find_list(work: Work, list: u32) -> BlockList {
   var offsets: vec4u;
   UNROLLED(i, 4) {
     let place = u32(clamp(row - 1 + i32(i), 0, rows));
-    offsets[i] = load_u32(ROW_OFFSETS, element_address(call.row_offsets, 0, layout_index, 0, place));
+    offsets[i] =
+        load_u32(ROW_OFFSETS, element_address(call.row_offsets, 0, layout_index, 0, place));
   }
   // Before the first row both offsets are the same one, so the list is empty too.
-  if holds(row < rows && all(offsets <= vec4u(offsets.yzw, call.blocks.most_listed)), FAULT_BLOCK_ROW) {
+  if holds(row < rows && all(offsets <= vec4u(offsets.yzw, call.blocks.most_listed)),
+           FAULT_BLOCK_ROW) {
     return BlockList(layout_index, offsets.y, offsets.z);
   }
   return BlockList();
@@ -68,7 +70,9 @@ fn mark_columns(own: BlockList, list: u32, lists: u32, stretch: KeyRange, end: u
 
 fn visited_before(word: u32) -> u32 {
   var count = 0u;
-  for (var earlier = 0u; earlier < word; earlier++) { count += countOneBits(listed(VISITED_AT + earlier)); }
+  for (var earlier = 0u; earlier < word; earlier++) {
+    count += countOneBits(listed(VISITED_AT + earlier));
+  }
   return count;
 }
 
@@ -116,7 +120,9 @@ fn list_blocks(work: Work, ranges: TileRanges, first: u32) -> BlockListing {
 fn visit_at(place: u32) -> u32 { return listed(place >> call.blocks.size_bits); }
 fn column_at(place: u32) -> u32 { return (visit_at(place) & ~IS_PARTLY_HIDDEN) >> 16; }
 fn is_partly_hidden(place: u32) -> bool { return (visit_at(place) & IS_PARTLY_HIDDEN) != 0; }
-fn is_listed(place: u32, list: u32) -> bool { return ((listed(column_at(place)) >> list) & 1) != 0; }
+fn is_listed(place: u32, list: u32) -> bool {
+  return ((listed(column_at(place)) >> list) & 1) != 0;
+}
 
 fn block_key_at(place: u32, first_column: u32) -> u32 {
   let bits = call.blocks.size_bits;

@@ -14,7 +14,8 @@ struct IndexListing {
 }
 
 fn list_indices(work: Work, visible: KeyRange, stretch: KeyRange) -> IndexListing {
-  let list = element_address(call.indices, work.entry.index, work.head_group, find_row(work, 0).token,
+  let list = element_address(call.indices, work.entry.index, work.head_group,
+                             find_row(work, 0).token,
                              stretch.begin);
   var lowest_key = NO_KEY;
   var places = 0u;
@@ -38,6 +39,7 @@ fn list_indices(work: Work, visible: KeyRange, stretch: KeyRange) -> IndexListin
     atomicAdd(&walk_tile[KEY_COUNT_AT], count);
   }
   workgroupBarrier();
-  let found = in_common(vec4u(listed(LAST_PLACE_AT), listed(LOWEST_KEY_AT), listed(KEY_COUNT_AT), 0));
+  let found =
+      in_common(vec4u(listed(LAST_PLACE_AT), listed(LOWEST_KEY_AT), listed(KEY_COUNT_AT), 0));
   return IndexListing(found.x, found.y, found.z != found.x);
 }
