@@ -10,6 +10,9 @@ import { readFileSync, writeFileSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 
+// Given this type, the package wraps f16 tensors in it, which its own binding cannot read.
+globalThis.Float16Array = undefined;
+
 const [modules, folder] = process.argv.slice(2);
 const ort = createRequire(import.meta.url)(join(modules, "onnxruntime-node"));
 

@@ -65,7 +65,7 @@ class PassBuilder {
 };
 
 // For sizes that validation has bounded.
-constexpr std::uint32_t to_u32(std::int64_t size) { return static_cast<std::uint32_t>(size); }
+constexpr std::uint32_t to_u32(std::int64_t count) { return static_cast<std::uint32_t>(count); }
 
 constexpr std::uint32_t to_flag(bool holds) { return holds ? 1 : 0; }
 

@@ -12,11 +12,11 @@
 namespace foveal::webgpu {
 
 struct Api {
-  // NOLINTBEGIN(readability-identifier-naming): WebGPU's names.
+  // NOLINTBEGIN(readability-identifier-naming,*-macro-parentheses): WebGPU's names.
 #define FUNCTION(name) decltype(&wgpu##name) name = nullptr;
 #include "webgpu/functions.inc"
 #undef FUNCTION
-  // NOLINTEND(readability-identifier-naming)
+  // NOLINTEND(readability-identifier-naming,*-macro-parentheses)
 };
 
 // Throws FOVEAL_ERROR_NO_DEVICE if one is missing.

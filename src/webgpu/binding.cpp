@@ -95,10 +95,11 @@ double Binding::slice_seconds(std::uint32_t slice) const {
 
 void Binding::record_slice(WGPUComputePassEncoder pass, std::uint32_t slice) const {
   const Api& api = context().api;
-  for (const auto& [pipeline, group, grid, seconds] : slices_[slice]) {
-    api.ComputePassEncoderSetPipeline(pass, pipeline);
-    api.ComputePassEncoderSetBindGroup(pass, 0, group.get(), 0, nullptr);
-    api.ComputePassEncoderDispatchWorkgroups(pass, grid[0], grid[1], grid[2]);
+  for (const Dispatch& dispatch : slices_[slice]) {
+    const auto [width, height, depth] = dispatch.grid;
+    api.ComputePassEncoderSetPipeline(pass, dispatch.pipeline);
+    api.ComputePassEncoderSetBindGroup(pass, 0, dispatch.group.get(), 0, nullptr);
+    api.ComputePassEncoderDispatchWorkgroups(pass, width, height, depth);
   }
 }
 

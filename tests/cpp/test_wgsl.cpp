@@ -233,8 +233,8 @@ TEST(WgslTranslation, NagaMakesMetalAndHlslOfEveryKernel) {
       const std::string command =
           core::format("\"$NAGA\" --metal-version 2.4 {0}_{1}.wgsl {0}_{1}.{2}",
                        "translated/" + program->label, id, ending);
-      ASSERT_EQ(std::system(command.c_str()), 0)
-          << command;  // NOLINT(*-command-processor): of our own words.
+      // NOLINTNEXTLINE(*-command-processor): it has only our own words.
+      ASSERT_EQ(std::system(command.c_str()), 0) << command;
       EXPECT_GT(std::filesystem::file_size(stem + "." + ending), 100U);
       ++translated[program->label];
     }
