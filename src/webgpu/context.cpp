@@ -42,12 +42,14 @@ class ErrorScope {
   Complaint& complaint_;
 };
 
-// wgpu-native has no kind of error for a lost device, only these words.
+// wgpu-native may report either of these as a validation error, and only its words tell them apart.
 foveal_status status_of(const Complaint& complaint) {
-  if (complaint.type == WGPUErrorType_OutOfMemory) return FOVEAL_ERROR_OUT_OF_MEMORY;
-  const bool is_lost =
-      std::string_view(complaint.message.data()).find("device is lost") != std::string_view::npos;
-  return is_lost ? FOVEAL_ERROR_DEVICE_LOST : FOVEAL_ERROR_INTERNAL;
+  const auto says = [&](const char* words) {
+    return std::string_view(complaint.message.data()).find(words) != std::string_view::npos;
+  };
+  if (complaint.type == WGPUErrorType_OutOfMemory || says("Not enough memory"))
+    return FOVEAL_ERROR_OUT_OF_MEMORY;
+  return says("device is lost") ? FOVEAL_ERROR_DEVICE_LOST : FOVEAL_ERROR_INTERNAL;
 }
 
 }  // namespace

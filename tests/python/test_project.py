@@ -65,6 +65,7 @@ def test_nothing_needs_a_gpu_library_to_start(program):
         "docs/blocks.md",
         "docs/onnx.md",
         "docs/top-k.md",
+        "docs/webgpu.md",
     ],
 )
 def test_the_python_in_the_docs_runs(page):

@@ -208,6 +208,27 @@ TEST(WebGpuEmbedding, ALostDeviceIsAnError) {
   EXPECT_EQ(foveal_create_buffer(device.handle(), 16, &buffer), FOVEAL_ERROR_DEVICE_LOST);
 }
 
+// As wgpu-native reports a buffer past the largest allocation of an NVIDIA driver.
+WGPUFuture pop_no_memory(WGPUDevice device, WGPUPopErrorScopeCallbackInfo answer) {
+  answer.callback(WGPUPopErrorScopeStatus_Success, WGPUErrorType_Validation,
+                  webgpu::view_of("In wgpuDeviceCreateBuffer\n    Not enough memory left."),
+                  answer.userdata1, answer.userdata2);
+  return wgpuDevicePopErrorScope(device, answer);
+}
+
+TEST(WebGpuEmbedding, ExhaustedMemoryIsNamedAsSuch) {
+  foveal_webgpu_host host = webgpu_host();
+  host.find_function = [](void* /*user_data*/, const char* name) {
+    const bool pops = std::string_view(name) == "wgpuDevicePopErrorScope";
+    return pops ? reinterpret_cast<foveal_webgpu_function>(pop_no_memory)
+                : find_watched(nullptr, name);
+  };
+  const Device device(
+      detail::own(foveal_release_device, foveal_webgpu_adopt_device, &host, nullptr));
+  foveal_buffer* buffer = nullptr;
+  EXPECT_EQ(foveal_create_buffer(device.handle(), 16, &buffer), FOVEAL_ERROR_OUT_OF_MEMORY);
+}
+
 TEST(WebGpuEmbedding, ThreadsWritePartsOfOneWord) {
   const Buffer buffer = on_webgpu().create_buffer(4);
   const auto count_in = [&](std::uint64_t offset_bytes) {
