@@ -76,7 +76,7 @@ void Context::checked(const char* what, const std::function<void()>& body) {
 Owned<WGPUBufferImpl> Context::create_buffer(std::uint64_t size_bytes, WGPUBufferUsage usage) {
   if (size_bytes > limits_.maxBufferSize) {
     core::fail(FOVEAL_ERROR_OUT_OF_MEMORY,
-               "a buffer of {} bytes is needed, and the device's maxBufferSize is {}", size_bytes,
+               "{} bytes are past the device's limit: its maxBufferSize is {}", size_bytes,
                limits_.maxBufferSize);
   }
   Owned<WGPUBufferImpl> buffer(nullptr, api.BufferRelease);

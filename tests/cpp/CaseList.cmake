@@ -1,6 +1,6 @@
 # The case list on each API, kernel and kind of device, with every validation message an error.
 #
-# lavapipe takes seconds over each pipeline, and all of this would take it two hours. So a run that
+# lavapipe takes seconds over each pipeline, and all of this would take it over an hour. So a run that
 # has a SHARE takes only that part of the list in the wide suite, and the whole in the exhaustive one.
 
 # ON is vulkan, wgpu or dawn.
