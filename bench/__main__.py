@@ -169,7 +169,7 @@ def bench_webgpu(options: argparse.Namespace) -> Report:
     report = webgpu.run_portable(program, arguments)
     options.small = report["small"]
     write_atomically(report, options.output)
-    webgpu.add_matrix(report, program, arguments)
+    webgpu.add_featured(report, program, arguments)
     write_atomically(report, options.output)
     for peer in peers:
         add_peer(report, peer, options)
@@ -213,7 +213,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"bench: {error}", file=sys.stderr)
         return 2
     rows = report["workloads"]
-    checked = rows + [row["matrix"] for row in rows if "matrix" in row]
+    checked = rows + [row["featured"] for row in rows if "featured" in row]
     return 0 if all(figures["passed"] for figures in checked) else 1
 
 

@@ -1,4 +1,4 @@
-"""The WebGPU back end, without and with subgroup matrices, beside ONNX Runtime."""
+"""The WebGPU back end, without and with its optional features, beside ONNX Runtime."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -14,38 +14,41 @@ from bench.workload import Workload
 DEFAULT_WORKLOADS = (*PORTABLE_BARS, "block-prefill", "topk-prefill", "topk-decode")
 
 
-def uses_matrices(row: dict[str, Any]) -> bool:
-    return "matrix" in row["kernels"]
+def uses_features(row: dict[str, Any]) -> bool:
+    return "matrix" in row["kernels"] or "subgroup" in row["kernels"]
 
 
 def run_portable(program: Sequence[str], arguments: Sequence[str]) -> Report:
     report = run_foveal(program, [*arguments, "--without", "matrices"])
-    if row := next(filter(uses_matrices, report["workloads"]), None):
+    if row := next(filter(uses_features, report["workloads"]), None):
         raise FovealError(f"{row['name']} ran {row['kernels']} despite --without matrices")
     return report
 
 
-def add_matrix(report: Report, program: Sequence[str], arguments: Sequence[str]) -> None:
-    """A row's own figures are the portable ones. Its "matrix" gets those of an unlimited run."""
+def add_featured(report: Report, program: Sequence[str], arguments: Sequence[str]) -> None:
+    """A row's own figures are the portable ones. Its "featured" gets those of an unlimited run."""
     rows = report["workloads"]
     try:
         unlimited = run_foveal(program, arguments)["workloads"]
     except FovealError as error:
         # It counts as a failure, but the portable figures are still worth comparing.
         for row in rows:
-            row["matrix"] = {"skipped": str(error), "passed": False}
+            row["featured"] = {"skipped": str(error), "passed": False}
         return
     shared = {"peers", *(field.name for field in fields(Workload))}
     for row, other in zip(rows, unlimited, strict=True):
-        if uses_matrices(other):
-            row["matrix"] = {key: value for key, value in other.items() if key not in shared}
+        if uses_features(other):
+            row["featured"] = {key: value for key, value in other.items() if key not in shared}
         else:
-            row["matrix"] = {"skipped": "no matrix kernel was chosen", "passed": other["passed"]}
+            row["featured"] = {
+                "skipped": "its kernels use no optional feature",
+                "passed": other["passed"],
+            }
 
 
 def add_speedups(report: Report) -> None:
     for row in report["workloads"]:
-        for figures in (row, row["matrix"]):
+        for figures in (row, row["featured"]):
             if "skipped" not in figures:
                 figures["speedup"] = speedup({**figures, "peers": row["peers"]}, WEBGPU_PEERS)
 
@@ -62,19 +65,21 @@ def format_webgpu_report(report: Report, peers: Sequence[str]) -> str:
         ]
 
     judged = ["error", "speed-up", "bar"]
-    header = ["workload", *peers, "portable", *judged, "matrix", *judged]
+    header = ["workload", *peers, "portable", *judged, "featured", *judged]
     lines = [
         [
             row["name"],
             *(number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers),
             *cells(row, PORTABLE_BARS.get(row["name"])),
-            *cells(row["matrix"], MATRIX_BARS.get(row["name"])),
+            *cells(row["featured"], MATRIX_BARS.get(row["name"])),
         ]
         for row in report["workloads"]
     ]
     legend = "Times are in microseconds. Speed-ups are over ONNX Runtime; the bars are for an H100."
     table = align([header, *lines])
-    remarks = skip_notes("matrix", [(row["name"], row["matrix"]) for row in report["workloads"]])
+    remarks = skip_notes(
+        "featured", [(row["name"], row["featured"]) for row in report["workloads"]]
+    )
     remarks += notes(report, peers) + _kernel_notes(report, peers)
     return "\n".join([title(report["device"]), legend, "", *table, "", *remarks])
 

@@ -31,8 +31,8 @@ struct Tally {
 };
 
 std::vector<foveal_kernel> every_kernel() {
-  std::vector<foveal_kernel> kernels{FOVEAL_KERNEL_AUTO};
-  for (const plan::Variant& variant : plan::variants()) kernels.push_back(variant.kernel);
+  std::vector<foveal_kernel> kernels = plan::all_kernels();
+  kernels.insert(kernels.begin(), FOVEAL_KERNEL_AUTO);
   return kernels;
 }
 

@@ -42,7 +42,7 @@ Names<foveal_dtype> float_names() {
 
 Names<foveal_kernel> kernel_names() {
   Names<foveal_kernel> names{{plan::name_of(FOVEAL_KERNEL_AUTO), FOVEAL_KERNEL_AUTO}};
-  for (const plan::Variant& variant : plan::variants()) names[variant.name] = variant.kernel;
+  for (const foveal_kernel kernel : plan::all_kernels()) names[plan::name_of(kernel)] = kernel;
   return names;
 }
 

@@ -57,7 +57,8 @@ void bind_enums(nb::module_& module) {
       .value("PREFILL_MATRIX_SHARED", FOVEAL_KERNEL_PREFILL_MATRIX_SHARED)
       .value("PREFILL_TILED", FOVEAL_KERNEL_PREFILL_TILED)
       .value("DECODE_MATRIX", FOVEAL_KERNEL_DECODE_MATRIX)
-      .value("DECODE_TILED", FOVEAL_KERNEL_DECODE_TILED);
+      .value("DECODE_TILED", FOVEAL_KERNEL_DECODE_TILED)
+      .value("DECODE_SUBGROUP", FOVEAL_KERNEL_DECODE_SUBGROUP);
   nb::enum_<foveal_feature>(module, "Feature",
                             "Something that a device can be told to leave unused.")
       .value("MATRICES", FOVEAL_FEATURE_MATRICES)

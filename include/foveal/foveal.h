@@ -174,6 +174,7 @@ typedef FOVEAL_ENUM(foveal_kernel) {
   FOVEAL_KERNEL_PREFILL_TILED = 3,
   FOVEAL_KERNEL_DECODE_MATRIX = 4,
   FOVEAL_KERNEL_DECODE_TILED = 5,
+  FOVEAL_KERNEL_DECODE_SUBGROUP = 6,
 } foveal_kernel;
 
 /* Overrides of the planner, for tests and measurements. What cannot run is an error. */

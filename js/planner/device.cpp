@@ -30,18 +30,22 @@ class Prepared final : public core::Prepared {
 }  // namespace
 
 Binding::Binding(wgsl::Commands commands, double slice_seconds)
-    : commands_(std::move(commands)), slice_seconds_(slice_seconds) {}
+    : commands_(std::move(commands)), slice_seconds_(slice_seconds) {
+  plan::SliceCutter cutter(slice_seconds);
+  for (std::uint32_t index = 0; index < commands_.dispatches.size(); ++index) {
+    if (cutter.cuts_before(commands_.dispatches[index].seconds)) slice_starts_.push_back(index);
+  }
+}
 
 std::uint32_t Binding::slice_count() const {
-  return static_cast<std::uint32_t>(
-      std::ranges::count(commands_.dispatches, true, &wgsl::Dispatch::starts_slice));
+  return static_cast<std::uint32_t>(slice_starts_.size());
 }
 
 std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& next) const {
-  constexpr std::size_t widest_alignment_bytes = 256;
   const wgsl::Commands& later = dynamic_cast<const Binding&>(next).commands_;
   wgsl::Commands both = commands_;
-  const std::size_t shift = core::round_up(both.parameters.size(), widest_alignment_bytes);
+  const std::size_t shift =
+      core::round_up<std::size_t>(both.parameters.size(), wgsl::own_alignment_bytes);
   both.parameters.resize(shift);
   both.parameters.insert(both.parameters.end(), later.parameters.begin(), later.parameters.end());
   both.spare_bytes = std::max(both.spare_bytes, later.spare_bytes);
@@ -50,9 +54,6 @@ std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& n
       if (window.place == wgsl::Window::in_parameters) window.offset_bytes += shift;
     }
   }
-  plan::SliceCutter cutter(slice_seconds_);
-  for (wgsl::Dispatch& dispatch : both.dispatches)
-    dispatch.starts_slice = cutter.cuts_before(dispatch.seconds);
   return std::make_shared<Binding>(std::move(both), slice_seconds_);
 }
 

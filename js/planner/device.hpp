@@ -14,6 +14,8 @@ class Binding final : public core::Binding {
   Binding(wgsl::Commands commands, double slice_seconds);
 
   [[nodiscard]] const wgsl::Commands& commands() const { return commands_; }
+  // The first dispatch of each slice.
+  [[nodiscard]] const std::vector<std::uint32_t>& slice_starts() const { return slice_starts_; }
   [[nodiscard]] std::uint32_t slice_count() const override;
   [[nodiscard]] std::shared_ptr<const core::Binding> followed_by(
       const core::Binding& next) const override;
@@ -21,6 +23,7 @@ class Binding final : public core::Binding {
  private:
   wgsl::Commands commands_;
   double slice_seconds_;
+  std::vector<std::uint32_t> slice_starts_;
 };
 
 class Device final : public core::Device {

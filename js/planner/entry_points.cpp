@@ -27,6 +27,7 @@ wgsl::DeviceFacts facts_from(const foveal_device_facts& given) {
                           .bindings = {.count = given.max_bindings,
                                        .most_bytes = given.max_binding_bytes,
                                        .alignment_bytes = given.binding_alignment_bytes},
+                          .min_subgroup_size = given.min_subgroup_size,
                           .max_subgroup_size = given.max_subgroup_size};
   for (const foveal_matrix_shape& shape : std::span(given.matrices, given.matrix_count))
     facts.matrices.push_back({shape.operands, shape.sums, shape.rows, shape.columns, shape.inner});
@@ -64,9 +65,8 @@ std::string window_json(const wgsl::Window& window) {
 }
 
 std::string dispatch_json(const wgsl::Dispatch& dispatch) {
-  return core::format(R"({{"program":{},"grid":[{}],"startsSlice":{},"windows":{}}})",
-                      address_of(dispatch.program), core::join(dispatch.grid, ","),
-                      dispatch.starts_slice, json_list(dispatch.windows, window_json));
+  return core::format(R"({{"program":{},"grid":[{}],"windows":{}}})", address_of(dispatch.program),
+                      core::join(dispatch.grid, ","), json_list(dispatch.windows, window_json));
 }
 
 std::string output_json(const core::Tensor* tensor) {
@@ -133,11 +133,12 @@ foveal_status planner_program(const wgsl::Program* program, const char** text) {
 
 foveal_status planner_commands(const foveal_binding* binding, const char** text) {
   return answer("binding", text, [&] {
-    const wgsl::Commands& commands = dynamic_cast<const Binding&>(*binding->object).commands();
+    const auto& bound = dynamic_cast<const Binding&>(*binding->object);
+    const wgsl::Commands& commands = bound.commands();
     return core::format(
-        R"({{"dispatches":{},"parametersAt":{},"parameterBytes":{},"spareBytes":{}}})",
-        json_list(commands.dispatches, dispatch_json), address_of(commands.parameters.data()),
-        commands.parameters.size(), commands.spare_bytes);
+        R"({{"dispatches":{},"sliceStarts":[{}],"parametersAt":{},"parameterBytes":{},"spareBytes":{}}})",
+        json_list(commands.dispatches, dispatch_json), core::join(bound.slice_starts(), ","),
+        address_of(commands.parameters.data()), commands.parameters.size(), commands.spare_bytes);
   });
 }
 

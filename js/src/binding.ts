@@ -16,7 +16,7 @@ interface Step {
 /** One call, tied to its buffers. It can be recorded any number of times. */
 export class Binding {
   readonly #steps: Step[] = [];
-  readonly #sliceStarts: number[] = [];
+  readonly #sliceStarts: readonly number[];
   readonly #ownBuffers: (GPUBuffer | undefined)[];
   #isDestroyed = false;
 
@@ -30,13 +30,13 @@ export class Binding {
       parameters: create("its parameters", usage.uniform, parameters),
     };
     this.#ownBuffers = Object.values(own);
-    for (const { program, grid, startsSlice, windows } of dispatches) {
+    this.#sliceStarts = commands.sliceStarts;
+    for (const { program, grid, windows } of dispatches) {
       const { label, pipeline, layout } = pipelines.get(program);
       const entries = windows.map(({ buffer, offset, size }, binding) => {
         const bound = typeof buffer === "string" ? (own[buffer] as GPUBuffer) : buffer;
         return { binding, resource: { buffer: bound, offset, size } };
       });
-      if (startsSlice || this.#steps.length === 0) this.#sliceStarts.push(this.#steps.length);
       const group = gpu.device.createBindGroup({ label, layout, entries });
       this.#steps.push({ pipeline, group, grid });
     }

@@ -72,6 +72,7 @@ function matricesOf({ adapterInfo, features }: GPUDevice) {
 export function factsOf(device: GPUDevice) {
   const { adapterInfo, limits } = device;
   const matrices = matricesOf(device);
+  const subgroups = device.features.has("subgroups") ? adapterInfo : undefined;
   return {
     vendor: adapterInfo?.vendor ?? "",
     isSoftware: adapterInfo?.isFallbackAdapter ?? false,
@@ -85,7 +86,8 @@ export function factsOf(device: GPUDevice) {
     maxBindings: limits.maxStorageBuffersPerShaderStage,
     maxBindingBytes: limits.maxStorageBufferBindingSize,
     bindingAlignmentBytes: limits.minStorageBufferOffsetAlignment,
-    maxSubgroupSize: adapterInfo?.subgroupMaxSize ?? 0,
+    minSubgroupSize: subgroups?.subgroupMinSize ?? 0,
+    maxSubgroupSize: subgroups?.subgroupMaxSize ?? 0,
     matrixCount: matrices.length,
     matrices,
   };

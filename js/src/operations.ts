@@ -10,7 +10,8 @@ export type Kernel =
   | "prefill_matrix_shared"
   | "prefill_tiled"
   | "decode_matrix"
-  | "decode_tiled";
+  | "decode_tiled"
+  | "decode_subgroup";
 
 /** Overrides of the planner, for tests and measurements. What cannot run is an error. */
 export interface Tuning {

@@ -25,12 +25,12 @@ export interface Program {
 export interface Dispatch<Buffer = GPUBuffer> {
   program: Pointer;
   grid: [number, number, number];
-  startsSlice: boolean;
   windows: { buffer: Buffer | "parameters" | "spare"; offset: number; size: number }[];
 }
 
 export interface Commands {
   dispatches: Dispatch[];
+  sliceStarts: number[];
   parameters: Uint8Array;
   spareBytes: number;
 }
@@ -203,8 +203,8 @@ export class Planner {
   }
 
   #commandsOf(exchange: Exchange, binding: Pointer): Commands {
-    const { dispatches, parametersAt, parameterBytes, spareBytes } = this.#json<
-      { dispatches: Dispatch<number>[] } & Record<
+    const { dispatches, sliceStarts, parametersAt, parameterBytes, spareBytes } = this.#json<
+      { dispatches: Dispatch<number>[]; sliceStarts: number[] } & Record<
         "parametersAt" | "parameterBytes" | "spareBytes",
         number
       >
@@ -219,6 +219,7 @@ export class Planner {
         })),
       })),
       parameters: this.#wasm.bytes(parametersAt, parameterBytes).slice(),
+      sliceStarts,
       spareBytes,
     };
   }

@@ -27,7 +27,12 @@ function deviceWith(features, componentType, size) {
     createComputePipeline() {},
     lost: new Promise(() => {}),
     features: new Set(features),
-    adapterInfo: { vendor: "", subgroupMaxSize: 32, subgroupMatrixConfigs: shapes },
+    adapterInfo: {
+      vendor: "",
+      subgroupMinSize: 16,
+      subgroupMaxSize: 32,
+      subgroupMatrixConfigs: shapes,
+    },
     limits: {
       maxComputeInvocationsPerWorkgroup: 1024,
       maxComputeWorkgroupSizeX: 1024,
@@ -54,6 +59,17 @@ test("matrices are used only if the device has all of their features", async () 
     const rest = all.filter((feature) => feature !== missing);
     assert.match(await planOn(deviceWith(rest, "f16", 16)), /^prefill_tiled/, missing);
   }
+});
+
+test("decode shuffles only within the smallest subgroup that the device may use", async () => {
+  const kernelOn = async (features, headDim) => {
+    const foveal = await Foveal.fromDevice(deviceWith(features, "f16", 16));
+    const [q, k] = [1, 999].map((tokens) => ({ dtype: "f16", shape: [1, 2, tokens, headDim] }));
+    return /^\w+/.exec(foveal.explain({ kind: "attend", q, k, v: k, out: q }))[0];
+  };
+  assert.equal(await kernelOn(["subgroups"], 128), "decode_subgroup");
+  assert.equal(await kernelOn(["subgroups"], 136), "decode_tiled");
+  assert.equal(await kernelOn([], 128), "decode_tiled");
 });
 
 test("options make a device act as a smaller one", async () => {

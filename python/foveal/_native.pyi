@@ -23,6 +23,7 @@ class Kernel(enum.Enum):
     PREFILL_TILED = 3
     DECODE_MATRIX = 4
     DECODE_TILED = 5
+    DECODE_SUBGROUP = 6
 
 class Feature(enum.Enum):
     MATRICES = 1

@@ -61,6 +61,8 @@ class Recording {
   virtual void reset() = 0;
   // Returns the seconds spent on the device.
   virtual double run() = 0;
+  // For a back end on which timing costs time.
+  virtual void run_untimed() { run(); }
 };
 
 // A one-off call need not wait for kernels that only other shapes would use.

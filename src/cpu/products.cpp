@@ -31,7 +31,7 @@ void check_tuning(const core::Tuning& tuning) {
   if (tuning.kernel != FOVEAL_KERNEL_AUTO && tuning.kernel != FOVEAL_KERNEL_PREFILL_TILED &&
       tuning.kernel != FOVEAL_KERNEL_DECODE_TILED)
     core::fail(FOVEAL_ERROR_UNSUPPORTED,
-               "a matrix kernel cannot run: the CPU has only the tiled ones");
+               "a GPU's kernel cannot run: the CPU has only the tiled ones");
   if (!tuning.tunables.empty())
     core::fail(FOVEAL_ERROR_UNSUPPORTED, "tuning.tunables is given, but the CPU has none");
 }

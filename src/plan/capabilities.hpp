@@ -56,6 +56,7 @@ struct Capabilities {
   Api api = Api::vulkan;
   Driver driver = Driver::vulkan;
   std::optional<BindingLimits> bindings;
+  std::uint32_t min_subgroup_size = 0;  // WebGPU only. 0 without the feature, or if it is unknown.
   double slice_seconds = 0.1;  // Windows resets a GPU after 2 s, and the estimates are rough.
 };
 

@@ -19,6 +19,7 @@ enum class Shader : std::uint8_t {
   decode_matrix,
   prefill_tiled,
   decode_tiled,
+  decode_subgroup,
   join_splits,
   merge,
   append,

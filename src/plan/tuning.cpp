@@ -64,6 +64,7 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
   {Shader::prefill_tiled,   any,    any,  128, {0,    16,    1,         8,          1,       128,      0,      256,    4,     8}},
   {Shader::prefill_tiled,   any,    any,  256, {0,    16,    2,         4,          1,       128,      0,      256,    4,     4}},
   {Shader::prefill_tiled,   any,    any,  576, {0,    16,    2,         2,          1,       128,      0,      256,    4,     2}},
+  {Shader::decode_subgroup, any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
   {Shader::decode_tiled,    nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}},
   {Shader::decode_tiled,    any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
 });

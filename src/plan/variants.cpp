@@ -39,6 +39,9 @@ constexpr auto wgsl_variant_table = std::to_array<Variant>({
      Needs::nothing, wgsl_prefill_tiled_geometry, "many rows, in f32 register tiles"},
     {FOVEAL_KERNEL_DECODE_MATRIX, "decode_matrix", Role::few_rows, Shader::decode_matrix,
      Needs::matrices, wgsl_decode_matrix_geometry, "one block of rows, on matrix units"},
+    {FOVEAL_KERNEL_DECODE_SUBGROUP, "decode_subgroup", Role::few_rows, Shader::decode_subgroup,
+     Needs::subgroups, wgsl_decode_subgroup_geometry,
+     "few rows, in f32, with the scores passed by shuffles"},
     {FOVEAL_KERNEL_DECODE_TILED, "decode_tiled", Role::few_rows, Shader::decode_tiled,
      Needs::nothing, wgsl_decode_tiled_geometry,
      "few rows, in f32, with the cache loaded straight into registers"},
@@ -104,12 +107,24 @@ Constants operation_constants(const core::Attend& attend) {
           .page_tile_vectors = 1};
 }
 
+bool is_decode_without_matrices(Shader shader) {
+  return shader == Shader::decode_tiled || shader == Shader::decode_subgroup;
+}
+
+// Empty if the threads that shuffle among themselves are sure to be in one subgroup.
+std::string subgroup_obstacle(const Constants& constants, const Capabilities& capabilities) {
+  if (capabilities.min_subgroup_size == 0) return "the device has no subgroups of a known size";
+  if (constants.lane_width <= capabilities.min_subgroup_size) return {};
+  return core::format("it needs subgroups of {} threads, and the device's may have {}",
+                      constants.lane_width, capabilities.min_subgroup_size);
+}
+
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
                            const Capabilities& capabilities, const MatrixUnit& unit) {
   const std::uint32_t widest_head = to_u32(std::max(attend.head_dim(), attend.value_dim()));
   Tunables tunables = tunables_for(variant.shader, capabilities, attend.cache.k.dtype, widest_head,
                                    attend.tuning.tunables);
-  if (variant.shader == Shader::decode_tiled) {
+  if (is_decode_without_matrices(variant.shader)) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
     tunables.thread_rows =
         std::min(tunables.thread_rows, std::bit_ceil(to_u32(attend.group_size())));
@@ -133,8 +148,7 @@ bool shrink(Tunables& tunables, Shader shader, bool needs_fewer_threads) {
   };
   if (needs_fewer_threads)
     return halve(tunables.teams, 1) || halve(tunables.workgroup_threads, 128);
-  // decode_tiled keeps its keys in registers.
-  const bool stages_keys = shader != Shader::decode_tiled;
+  const bool stages_keys = !is_decode_without_matrices(shader);
   return halve(tunables.staged_steps, stages_keys ? 2 : 1) ||
          (stages_keys && halve(tunables.key_blocks, 1)) || halve(tunables.teams, 1) ||
          halve(tunables.thread_rows, 1);
@@ -151,21 +165,34 @@ const Variant& variant_of(foveal_kernel kernel, Api api) {
   const std::span<const Variant> table = variants(api);
   const auto found = std::ranges::find(table, kernel, &Variant::kernel);
   if (found == table.end())
-    core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: WebGPU has no such kernel",
-               name_of(kernel));
+    core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: {} has no such kernel", name_of(kernel),
+               api == Api::webgpu ? "WebGPU" : "Vulkan");
   return *found;
 }
 
 const char* name_of(foveal_kernel kernel) {
-  return kernel == FOVEAL_KERNEL_AUTO
-             ? "auto"
-             : std::ranges::find(variant_table, kernel, &Variant::kernel)->name;
+  for (const Api api : {Api::vulkan, Api::webgpu}) {
+    for (const Variant& variant : variants(api)) {
+      if (variant.kernel == kernel) return variant.name;
+    }
+  }
+  return "auto";
+}
+
+std::vector<foveal_kernel> all_kernels() {
+  std::vector<foveal_kernel> kernels;
+  for (const Api api : {Api::vulkan, Api::webgpu}) {
+    for (const Variant& variant : variants(api)) {
+      if (std::ranges::count(kernels, variant.kernel) == 0) kernels.push_back(variant.kernel);
+    }
+  }
+  return kernels;
 }
 
 Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities) {
   Pipeline pipeline{.shader = variant.shader};
   MatrixUnit unit;
-  if (variant.needs != Needs::nothing) {
+  if (variant.needs == Needs::matrices || variant.needs == Needs::matrices_and_lanes) {
     pipeline.operands = operands_for(signature, capabilities);
     std::string obstacle = matrix_obstacle(variant, signature, capabilities);
     if (!obstacle.empty()) return {.obstacle = std::move(obstacle)};
@@ -193,6 +220,10 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
                   constants.workgroup_threads, constants.shared_bytes(),
                   capabilities.max_workgroup_threads, capabilities.max_shared_bytes)};
     }
+  }
+  if (variant.needs == Needs::subgroups) {
+    std::string obstacle = subgroup_obstacle(pipeline.constants, capabilities);
+    if (!obstacle.empty()) return {.obstacle = std::move(obstacle)};
   }
   return {.kernel =
               Kernel{.role = variant.role,

@@ -4,12 +4,13 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "plan/tuning.hpp"
 
 namespace foveal::plan {
 
-enum class Needs : std::uint8_t { nothing, matrices, matrices_and_lanes };
+enum class Needs : std::uint8_t { nothing, subgroups, matrices, matrices_and_lanes };
 
 struct Variant {
   foveal_kernel kernel;
@@ -21,8 +22,11 @@ struct Variant {
   const char* summary;
 };
 
-// Fastest first. Vulkan has every kernel that can be named.
-std::span<const Variant> variants(Api api = Api::vulkan);
+// Fastest first.
+std::span<const Variant> variants(Api api);
+
+// Those of all APIs, without FOVEAL_KERNEL_AUTO.
+std::vector<foveal_kernel> all_kernels();
 
 // Throws if the API has none.
 const Variant& variant_of(foveal_kernel kernel, Api api);

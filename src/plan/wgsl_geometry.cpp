@@ -30,6 +30,33 @@ Constants with_common_vectors(Constants constants) {
   return constants;
 }
 
+Constants with_decode_tile(Constants constants, const Tunables& tunables) {
+  constexpr std::uint32_t most_slices = 16;
+  const std::uint32_t chunks =
+      divide_up(std::max(constants.head_dim, constants.value_dim), chunk_channels);
+  constants.workgroup_threads = threads_of(tunables);
+  constants.channel_slices =
+      std::min(std::bit_ceil(divide_up(chunks, tunables.key_blocks)), most_slices);
+  constants.tile_rows = std::bit_floor(tunables.thread_rows);
+  constants.tile_keys = constants.workgroup_threads / constants.channel_slices;
+  return constants;
+}
+
+constexpr std::uint32_t most_key_lanes = 32;
+
+// Lanes of `lane_width` threads, and the room to join them.
+Constants with_key_lanes(Constants constants, const Tunables& tunables) {
+  const std::uint32_t rows = constants.tile_rows;
+  const std::uint32_t head_chunks = divide_up(constants.head_dim, chunk_channels);
+  constants.key_lanes = std::min(
+      {constants.workgroup_threads / constants.lane_width, constants.tile_keys, most_key_lanes});
+  constants.value_pitch = constants.key_lanes * (2 * constants.lane_width + 1);
+  constants.row_tile_vectors =
+      std::max(rows * 2 * core::round_up(head_chunks, constants.channel_slices),
+               std::min(tunables.staged_steps, rows) * constants.value_pitch);
+  return with_common_vectors(constants);
+}
+
 }  // namespace
 
 std::uint32_t wgsl_threads_down(const Tunables& tunables) {
@@ -98,24 +125,23 @@ Constants wgsl_prefill_tiled_geometry(Constants constants, const MatrixUnit& /*u
 
 Constants wgsl_decode_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/,
                                      const Tunables& tunables) {
-  constexpr std::uint32_t most_slices = 16;
-  constexpr std::uint32_t most_lanes = 32;
-  const std::uint32_t threads = constants.workgroup_threads = threads_of(tunables);
-  const std::uint32_t head_chunks = divide_up(constants.head_dim, chunk_channels);
-  const std::uint32_t value_chunks = divide_up(constants.value_dim, chunk_channels);
-  const std::uint32_t slices = constants.channel_slices =
-      std::min(std::bit_ceil(divide_up(std::max(head_chunks, value_chunks), tunables.key_blocks)),
-               most_slices);
-  const std::uint32_t rows = constants.tile_rows = std::bit_floor(tunables.thread_rows);
-  constants.tile_keys = threads / slices;
-  constants.key_lanes = std::min({threads / value_chunks, constants.tile_keys, most_lanes});
-  constants.value_pitch = constants.key_lanes * (2 * value_chunks + 1);
-  constants.row_tile_vectors =
-      std::max(rows * 2 * core::round_up(head_chunks, slices),
-               std::min(tunables.staged_steps, rows) * constants.value_pitch);
-  constants.exchange_vectors = word_vectors(rows * (threads + 1));
-  constants.statistics_vectors = word_vectors(rows * constants.tile_keys);
-  return with_common_vectors(constants);
+  constants = with_decode_tile(constants, tunables);
+  constants.lane_width = divide_up(constants.value_dim, chunk_channels);
+  constants.exchange_vectors =
+      word_vectors(constants.tile_rows * (constants.workgroup_threads + 1));
+  constants.statistics_vectors = word_vectors(constants.tile_rows * constants.tile_keys);
+  return with_key_lanes(constants, tunables);
+}
+
+Constants wgsl_decode_subgroup_geometry(Constants constants, const MatrixUnit& /*unit*/,
+                                        const Tunables& tunables) {
+  constants = with_decode_tile(constants, tunables);
+  // Every thread is in a lane, and a lane's threads score whole keys.
+  constants.lane_width =
+      std::max({std::bit_ceil(divide_up(constants.value_dim, chunk_channels)),
+                constants.channel_slices, constants.workgroup_threads / most_key_lanes});
+  constants.exchange_vectors = 1;
+  return with_key_lanes(constants, tunables);
 }
 
 }  // namespace foveal::plan

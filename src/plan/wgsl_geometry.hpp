@@ -19,5 +19,7 @@ Constants wgsl_prefill_tiled_geometry(Constants constants, const MatrixUnit& uni
                                       const Tunables& tunables);
 Constants wgsl_decode_tiled_geometry(Constants constants, const MatrixUnit& unit,
                                      const Tunables& tunables);
+Constants wgsl_decode_subgroup_geometry(Constants constants, const MatrixUnit& unit,
+                                        const Tunables& tunables);
 
 }  // namespace foveal::plan

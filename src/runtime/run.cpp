@@ -152,7 +152,7 @@ void run(core::Device& device, Call& call) {
       prepared.scratch_bytes() != 0 ? device.create_buffer(prepared.scratch_bytes()) : nullptr};
   const std::unique_ptr<core::Recording> recording = device.create_recording();
   recording->record(prepared.bind(call, scratch));
-  recording->run();
+  recording->run_untimed();
 
   if (status) check_status(call, *status);
   for (Staged& tensor : staged) tensor.download();

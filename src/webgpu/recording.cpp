@@ -50,19 +50,20 @@ double Recording::timed_on_device(std::span<const plan::SliceOf<Binding>> slices
   return ticks[1] > ticks[0] ? 1e-9 * nanoseconds * static_cast<double>(ticks[1] - ticks[0]) : 0;
 }
 
+void Recording::run_untimed() {
+  for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_))
+    submit(slices, nullptr);
+}
+
 double Recording::run() {
-  const bool has_timestamps =
-      context_->api.DeviceHasFeature(context_->device(), WGPUFeatureName_TimestampQuery) != 0;
-  const auto start = std::chrono::steady_clock::now();
-  double seconds = 0;
-  for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_)) {
-    if (has_timestamps) {
-      seconds += timed_on_device(slices);
-    } else {
-      submit(slices, nullptr);
-      seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    }
+  if (context_->api.DeviceHasFeature(context_->device(), WGPUFeatureName_TimestampQuery) == 0) {
+    const auto start = std::chrono::steady_clock::now();
+    run_untimed();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
+  double seconds = 0;
+  for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_))
+    seconds += timed_on_device(slices);
   return seconds;
 }
 

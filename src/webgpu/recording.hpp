@@ -16,6 +16,7 @@ class Recording final : public core::Recording {
   void record(std::shared_ptr<const core::Binding> binding) override;
   void reset() override { bindings_.clear(); }
   double run() override;
+  void run_untimed() override;
 
  private:
   void submit(std::span<const plan::SliceOf<Binding>> slices,

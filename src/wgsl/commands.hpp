@@ -37,8 +37,7 @@ struct Dispatch {
   const Program* program = nullptr;  // Lasts as long as its Planner.
   plan::Grid grid{};
   std::vector<Window> windows;  // From binding 0 on.
-  bool starts_slice = false;
-  double seconds = 0;  // A rough estimate; see plan/slices.hpp.
+  double seconds = 0;           // A rough estimate; see plan/slices.hpp.
 };
 
 // The executor makes up to two buffers for these alone.

@@ -66,7 +66,8 @@ plan::Capabilities capabilities_of(const DeviceFacts& facts) {
           .driver = facts.driver,
           .bindings = plan::BindingLimits{std::min(limits.count, useful_bindings),
                                           std::min(limits.most_bytes, addressable_bytes),
-                                          std::max<std::int64_t>(limits.alignment_bytes, 16)}};
+                                          std::max<std::int64_t>(limits.alignment_bytes, 16)},
+          .min_subgroup_size = facts.min_subgroup_size};
 }
 
 }  // namespace foveal::wgsl

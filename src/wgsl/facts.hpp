@@ -27,6 +27,8 @@ struct DeviceFacts {
   std::uint32_t max_shared_bytes = 16384;
   std::uint32_t max_grid_size = 65535;
   plan::BindingLimits bindings;
+  // 0 without the feature. wgpu-native has it, but does not give the sizes.
+  std::uint32_t min_subgroup_size = 0;
   std::uint32_t max_subgroup_size = 0;
   std::vector<MatrixShape> matrices;  // Only those whose features are enabled.
 };

@@ -100,6 +100,7 @@ std::string access_functions(const Slots& slots) {
 }
 
 std::string directives_of(const plan::Pipeline& pipeline) {
+  if (pipeline.shader == plan::Shader::decode_subgroup) return "enable subgroups;\n";
   if (pipeline.operands == FOVEAL_DTYPE_NONE) return {};
   // The analysis cannot see that a subgroup's own number is the same in all its lanes.
   return format(

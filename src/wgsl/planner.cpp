@@ -102,7 +102,6 @@ void Planner::add_pass(const plan::Pass& pass, const plan::Pipeline& pipeline,
                        const std::vector<Operand>& operands, Commands& commands) {
   const Slots slots = assign_slots(operands, limits());
   for (const SeatedPass& seated : seat_pass(pass, operands, slots, limits())) {
-    const std::size_t first = commands.dispatches.size();
     const Window parameters = add_parameters(seated.pass, pipeline.shader, commands);
     for (const CopiedInput& input : seated.copies)
       commands.dispatches.push_back(
@@ -111,7 +110,6 @@ void Planner::add_pass(const plan::Pass& pass, const plan::Pipeline& pipeline,
                                    .grid = seated.pass.grid,
                                    .windows = windows_of(seated, slots, parameters, commands),
                                    .seconds = seated.pass.seconds});
-    commands.dispatches[first].starts_slice = seated.pass.starts_slice;
   }
 }
 
@@ -119,9 +117,7 @@ Commands Planner::commands(const plan::Choice& choice, const core::Operation& ca
                            const core::Scratch& scratch) {
   Commands commands;
   for (const core::Operation& part : bindable_calls(call, limits())) {
-    for (plan::Pass& pass : plan::schedule(choice, part, scratch)) {
-      // Writing a cache takes no time to speak of, so its parts are one slice.
-      if (pass.seconds == 0 && !commands.dispatches.empty()) pass.starts_slice = false;
+    for (const plan::Pass& pass : plan::schedule(choice, part, scratch)) {
       const plan::Pipeline& pipeline = choice.find(pass.role)->pipeline;
       add_pass(pass, pipeline, operands_of(choice, pipeline, call, scratch), commands);
     }

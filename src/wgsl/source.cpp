@@ -49,6 +49,7 @@ const char* name_of(plan::Shader shader) {
     case decode_matrix: return "prefill_matrix";
     case prefill_tiled: return "prefill_tiled";
     case decode_tiled: return "decode_tiled";
+    case decode_subgroup: return "decode_subgroup";
     case join_splits: return "join_splits";
     case merge: return "merge";
     case append: return "append";

@@ -141,7 +141,6 @@ class PassCutter {
     origin.at(*axis) += halves[0].grid.at(*axis);
     std::memcpy(halves[1].parameters.data(), origin.data(), sizeof origin);
     halves[0].seconds = halves[1].seconds = pass.seconds / 2;
-    halves[1].starts_slice = false;
     return halves;
   }
 

@@ -57,6 +57,7 @@ foveal_check_test(least-device ON wgpu LANES 4 ${defaults} ${tiled} --max-workgr
 foveal_check_test(default-limits ON dawn LANES 4 ${defaults} --kernel auto --random 6 SHARE 6/13)
 foveal_check_test(prefill_matrix ON dawn LANES 8 --kernel prefill_matrix_shared --random 6 SHARE 1/9)
 foveal_check_test(decode_matrix ON dawn LANES 8 --kernel decode_matrix --random 6 SHARE 5/13)
+foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARE 3/11)
 set(node_arguments --import ${PROJECT_SOURCE_DIR}/js/test/f32_matrices.mjs)
 foveal_check_test(f32-matrices ON dawn LANES 8 --kernel prefill_matrix_shared --kernel decode_matrix
   --filter causal-corner --filter bf16-outside-f16 --filter small-device LABEL wide)

@@ -299,7 +299,7 @@ def webgpu_stand_in(path, matrix_passes=True, portable_kernel="prefill_tiled"):
 def test_webgpu_judges_each_kind_of_kernel_by_its_own_bar(tmp_path, matrix_passes, matrix_cells):
     program = [str(webgpu_stand_in(tmp_path / "foveal", matrix_passes))]
     whole = webgpu.run_portable(program, [])
-    webgpu.add_matrix(whole, program, [])
+    webgpu.add_featured(whole, program, [])
     (peer,) = catalog.WEBGPU_PEERS
     whole["peers"][peer] = "stand-in"
     for row in whole["workloads"]:
@@ -310,7 +310,7 @@ def test_webgpu_judges_each_kind_of_kernel_by_its_own_bar(tmp_path, matrix_passe
     text = " ".join(webgpu.format_webgpu_report(whole, [peer]).split())
     assert f"prefill-1k 30.0 10.0 3.0e-04 3.00x 3.5 missed {matrix_cells}" in text
     assert "decode-1k 30.0 10.0 3.0e-04 3.00x 2 met - - - -" in text
-    assert "matrix skipped decode-1k: no matrix kernel was chosen" in text
+    assert "featured skipped decode-1k: its kernels use no optional feature" in text
     assert "summed FlashAttention 30.0; left out CopyKVCache 4.0" in text
     shrunk = webgpu.format_webgpu_report({**whole, "small": True}, [peer])
     assert "met" not in shrunk.split()
@@ -337,7 +337,7 @@ def test_webgpu_reports_a_missing_package_or_node(tmp_path, has_package, reason)
     assert f"onnxruntime-webgpu skipped prefill-1k, decode-1k: {reason}" in process.stdout
     prefill = json.loads(output.read_text())["workloads"][0]
     assert (prefill["microseconds"], prefill["speedup"]) == (10, None)
-    assert (prefill["matrix"]["microseconds"], prefill["matrix"]["speedup"]) == (2, None)
+    assert (prefill["featured"]["microseconds"], prefill["featured"]["speedup"]) == (2, None)
 
 
 def test_a_module_runs_in_node_and_its_failed_matrix_check_fails_the_run(tmp_path):

@@ -30,6 +30,7 @@ typedef struct foveal_device_facts {
   uint32_t max_bindings;
   int64_t max_binding_bytes;
   int64_t binding_alignment_bytes;
+  uint32_t min_subgroup_size;
   uint32_t max_subgroup_size;
   uint32_t matrix_count;
   const foveal_matrix_shape* matrices;

@@ -4,3 +4,4 @@ CONSTANT(47, UNROLLED_VECTORS, unrolled_vectors)  // prefill_tiled: of its inner
 CONSTANT(48, KEY_LANES, key_lanes)                // decode_tiled: softmaxes that run side by side.
 CONSTANT(49, OPERAND_FORMAT, operand_format)      // Of the matrices.
 CONSTANT(50, ROW_PARTS, row_parts)                // Threads that share a row of a matrix.
+CONSTANT(51, LANE_WIDTH, lane_width)              // decode_tiled: the threads of one such softmax.
