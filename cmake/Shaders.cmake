@@ -1,8 +1,5 @@
 # Compiles GLSL to SPIR-V at build time, and writes shader_modules.inc, which lists the modules.
 
-find_program(GLSLANG glslang REQUIRED)
-find_program(SPIRV_OPT spirv-opt REQUIRED)
-
 function(foveal_embed_shaders target)
   cmake_parse_arguments(PARSE_ARGV 1 SHADERS "" "" "PLAIN;MATRIX;F16_MATRIX")
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)

@@ -13,11 +13,24 @@ foveal_warnings(_native)
 foveal_carry_cxx_runtime(_native)
 
 # Links, so that an edit shows at once.
-file(GLOB sources CONFIGURE_DEPENDS foveal/*.py foveal/*.pyi foveal/py.typed)
-file(MAKE_DIRECTORY ${package})
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/foveal
+  foveal/*.py foveal/*.pyi foveal/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC COPY_ON_ERROR)
+  cmake_path(GET source PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/foveal/${source} ${package}/${source} SYMBOLIC COPY_ON_ERROR)
 endforeach()
+file(MAKE_DIRECTORY ${package}/bin)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/foveal ${package}/bin/foveal SYMBOLIC)
+
+# Both are compiled in. The hash map's licence is shipped only as the comment that opens its header.
+file(GLOB_RECURSE nanobind_license ${NB_DIR}-${nanobind_VERSION}.dist-info/LICENSE)
+file(COPY ${nanobind_license} DESTINATION licenses/nanobind)
+if(EXISTS ${NB_DIR}/ext/robin_map)
+  file(READ ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h header)
+  string(FIND "${header}" "#ifndef" end)
+  string(SUBSTRING "${header}" 0 ${end} robin_map_license)
+  file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/licenses/robin_map/LICENSE "${robin_map_license}")
+endif()
 
 add_custom_target(foveal_python DEPENDS _native)

@@ -1,10 +1,3 @@
-find_package(Threads REQUIRED)
-find_package(VulkanHeaders 1.4.311 CONFIG REQUIRED)
-find_package(hwy 1.4 CONFIG REQUIRED)
-find_path(FMT_INCLUDE_DIR fmt/base.h REQUIRED)
-find_path(VMA_INCLUDE_DIR vk_mem_alloc.h PATH_SUFFIXES vma REQUIRED)
-find_path(WGPU_INCLUDE_DIR wgpu.h PATH_SUFFIXES webgpu REQUIRED)
-
 add_library(foveal_headers INTERFACE)
 target_include_directories(foveal_headers INTERFACE ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(foveal_headers SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
@@ -46,8 +39,10 @@ set(library_parts foveal_portable foveal_vulkan foveal_webgpu foveal_cpu hwy::hw
 # The product: only the C ABI shows.
 add_library(foveal SHARED)
 add_library(foveal::foveal ALIAS foveal)
-target_link_libraries(foveal PRIVATE ${library_parts})
-target_include_directories(foveal INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(foveal PRIVATE "$<BUILD_INTERFACE:${library_parts}>")
+target_include_directories(foveal INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+# Before 1.0, a minor version may change the ABI.
+set_target_properties(foveal PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 foveal_carry_cxx_runtime(foveal)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(foveal PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

@@ -1,0 +1,34 @@
+# Enables C and C++, with a fetched compiler if the machine's own cannot build Foveal.
+
+function(foveal_choose_compiler)
+  # CMAKE_CXX_COMPILER is a choice, and is kept. CXX may not be one, since pip's builds set it.
+  if(CMAKE_CXX_COMPILER OR NOT CMAKE_HOST_LINUX)
+    return()
+  endif()
+  separate_arguments(compiler UNIX_COMMAND "$ENV{CXX}")
+  if(NOT compiler)
+    set(compiler c++)
+  endif()
+  execute_process(COMMAND ${compiler} -std=c++20 -fsyntax-only ${compiler_probe}
+    RESULT_VARIABLE status OUTPUT_QUIET ERROR_QUIET)
+  if(NOT status EQUAL 0)
+    foveal_fetch(build-with-compiler "${compiler_needed}")
+    # By their full names, from which CMake finds the ar and strip that go with them.
+    file(GLOB c_compiler ${FOVEAL_FETCHED}/bin/*-linux-gnu-gcc)
+    file(GLOB cxx_compiler ${FOVEAL_FETCHED}/bin/*-linux-gnu-g++)
+    set(CMAKE_C_COMPILER ${c_compiler} CACHE FILEPATH "C compiler")
+    set(CMAKE_CXX_COMPILER ${cxx_compiler} CACHE FILEPATH "C++ compiler")
+  endif()
+endfunction()
+
+set(compiler_probe ${CMAKE_CURRENT_LIST_DIR}/survey/compiler.cpp)
+set(compiler_needed "a C++20 compiler: GCC 12 or Clang 16")
+foveal_choose_compiler()
+enable_language(C CXX)
+
+if(NOT FOVEAL_COMPILER_SUFFICES)
+  try_compile(FOVEAL_COMPILER_SUFFICES SOURCES ${compiler_probe} CXX_STANDARD 20)
+endif()
+if(NOT FOVEAL_COMPILER_SUFFICES)
+  message(FATAL_ERROR "Foveal's build needs ${compiler_needed}. ${CMAKE_CXX_COMPILER} is too old.")
+endif()

@@ -1,0 +1,25 @@
+# Finds the build's dependencies on the machine, or fetches them. If one is missing all are fetched,
+# because the fetched headers share a folder and would hide those of the machine's other libraries.
+
+function(foveal_fetch_if_missing)
+  add_subdirectory(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/survey)
+  if(missing)
+    foreach(result IN LISTS search_results)
+      unset(${result} CACHE)
+    endforeach()
+    foveal_fetch(build "${missing}")
+  endif()
+endfunction()
+
+if(NOT EXISTS "${FOVEAL_FETCHED}")
+  foveal_fetch_if_missing()
+endif()
+if(FOVEAL_FETCHED)
+  list(PREPEND CMAKE_PREFIX_PATH ${FOVEAL_FETCHED})
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/FindDependencies.cmake)
+if(missing)
+  list(JOIN missing ", " missing)
+  message(FATAL_ERROR "${FOVEAL_FETCHED} lacks ${missing}. Configure a new build folder.")
+endif()
+find_package(Threads REQUIRED)
