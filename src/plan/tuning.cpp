@@ -5,6 +5,7 @@
 #include <charconv>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "core/error.hpp"
 
@@ -15,8 +16,9 @@ struct Row {
   Shader shader;
   std::optional<Vendor> vendor;
   std::optional<foveal_dtype> cache;
-  std::uint32_t widest_head;
+  std::int64_t widest_head;
   Tunables tunables;
+  std::int64_t least_group = 1;  // Query heads to a KV head.
 };
 
 constexpr std::nullopt_t any = std::nullopt;
@@ -51,7 +53,7 @@ constexpr auto tuning_table = std::to_array<Row>({
 // Here decode_matrix is prefill_matrix with one team. A tiled kernel's slices are the threads across
 // its table, and key_blocks the keys of a thread in one round, or else its fetches in flight.
 constexpr auto wgsl_tuning_table = std::to_array<Row>({
-  // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split stretch threads staged unrolled
+  // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split stretch threads staged unrolled group
   {Shader::prefill_matrix,  any,    int8, 64,  {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    int8, 128, {4,    2,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    int8, 256, {2,    4,     1,         0,          1,       256}},
@@ -64,6 +66,7 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
   {Shader::prefill_tiled,   any,    any,  128, {0,    16,    1,         8,          1,       128,      0,      256,    4,     8}},
   {Shader::prefill_tiled,   any,    any,  256, {0,    16,    2,         4,          1,       128,      0,      256,    4,     4}},
   {Shader::prefill_tiled,   any,    any,  576, {0,    16,    2,         2,          1,       128,      0,      256,    4,     2}},
+  {Shader::decode_subgroup, nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}, 5},
   {Shader::decode_subgroup, any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
   {Shader::decode_tiled,    nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}},
   {Shader::decode_tiled,    any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
@@ -119,14 +122,18 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 }  // namespace
 
-Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache,
-                      std::uint32_t widest_head, std::string_view overrides) {
+Tunables tunables_for(Shader shader, const Capabilities& capabilities, const core::Attend& attend) {
+  const foveal_dtype cache = attend.cache.k.dtype;
+  const std::int64_t widest_head = std::max(attend.head_dim(), attend.value_dim());
+  std::string_view overrides = attend.tuning.tunables;
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;
   if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
   Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
-                               row.cache.value_or(cache) == cache && row.widest_head >= widest_head;
+                               row.cache.value_or(cache) == cache &&
+                               row.widest_head >= widest_head &&
+                               row.least_group <= attend.group_size();
                       })->tunables;
   tunables.unrolled_vectors =
       std::min(tunables.unrolled_vectors, most_unrolled_vectors(capabilities));

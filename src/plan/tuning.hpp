@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "plan/plan.hpp"
 
@@ -23,8 +22,7 @@ struct Tunables {
   std::uint32_t unrolled_vectors = 0;
 };
 
-// The table's row for this case, changed by `overrides`, which reads "name=value,name=value".
-Tunables tunables_for(Shader shader, const Capabilities& capabilities, foveal_dtype cache,
-                      std::uint32_t widest_head, std::string_view overrides);
+// The table's row for this case, changed by the call's own tunables.
+Tunables tunables_for(Shader shader, const Capabilities& capabilities, const core::Attend& attend);
 
 }  // namespace foveal::plan

@@ -121,9 +121,7 @@ std::string subgroup_obstacle(const Constants& constants, const Capabilities& ca
 
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
                            const Capabilities& capabilities, const MatrixUnit& unit) {
-  const std::uint32_t widest_head = to_u32(std::max(attend.head_dim(), attend.value_dim()));
-  Tunables tunables = tunables_for(variant.shader, capabilities, attend.cache.k.dtype, widest_head,
-                                   attend.tuning.tunables);
+  Tunables tunables = tunables_for(variant.shader, capabilities, attend);
   if (is_decode_without_matrices(variant.shader)) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
     tunables.thread_rows =

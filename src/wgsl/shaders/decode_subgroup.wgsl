@@ -2,6 +2,9 @@
 // its threads have scored, so scores pass by shuffles, and the loop has no barrier.
 #include "decode.wgsl"
 
+// No subgroup has over 128 threads. Left as loops, the shuffles cost more than they save.
+const SUBGROUP_BITS = 7;
+
 var<workgroup> numbered_threads: atomic<u32>;
 
 var<private> place_in_subgroup: u32;
@@ -22,8 +25,9 @@ fn lane_key(fetch: u32) -> u32 { return own_lane() * VALUE_FETCHES + fetch; }
 fn share_scores(own_products: RowNumbers, work: Work, tile: KeyTile) {
   UNROLLED(row, TILE_ROWS) {
     var product = own_products[row];
-    for (var distance = 1u; distance < CHANNEL_SLICES; distance *= 2) {
-      product += subgroupShuffleXor(product, distance);
+    UNROLLED(bit, SUBGROUP_BITS) {
+      let distance = 1u << bit;
+      if distance < CHANNEL_SLICES { product += subgroupShuffleXor(product, distance); }
     }
     own_scores[row] = finish_score(product, work, tile, row, thread / CHANNEL_SLICES);
   }
@@ -32,8 +36,11 @@ fn share_scores(own_products: RowNumbers, work: Work, tile: KeyTile) {
 fn weigh_keys(row: u32, earlier_maximum: f32) -> LaneWeights {
   var weights: LaneWeights;
   weights.maximum = max(earlier_maximum, own_scores[row]);
-  for (var distance = CHANNEL_SLICES; distance < LANE_WIDTH; distance *= 2) {
-    weights.maximum = max(weights.maximum, subgroupShuffleXor(weights.maximum, distance));
+  UNROLLED(bit, SUBGROUP_BITS) {
+    let distance = 1u << bit;
+    if distance >= CHANNEL_SLICES && distance < LANE_WIDTH {
+      weights.maximum = max(weights.maximum, subgroupShuffleXor(weights.maximum, distance));
+    }
   }
   let own_weight = relative_weight(own_scores[row], weights.maximum);
   let lane_start = place_in_subgroup / LANE_WIDTH * LANE_WIDTH;
