@@ -2,11 +2,11 @@
 
 function(foveal_choose_compiler)
   # CMAKE_CXX_COMPILER is a choice, and is kept. CXX may not be one, since pip's builds set it.
-  if(CMAKE_CXX_COMPILER OR NOT CMAKE_HOST_LINUX)
+  if(CMAKE_CXX_COMPILER OR NOT CMAKE_HOST_SYSTEM_NAME STREQUAL "Linux")
     return()
   endif()
   separate_arguments(compiler UNIX_COMMAND "$ENV{CXX}")
-  if(NOT compiler)
+  if(compiler STREQUAL "")
     set(compiler c++)
   endif()
   execute_process(COMMAND ${compiler} -std=c++20 -fsyntax-only ${compiler_probe}
