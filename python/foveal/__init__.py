@@ -1,5 +1,8 @@
 """Fast attention on any GPU. docs/python.md is the manual."""
 
+import importlib
+from types import ModuleType
+
 from . import onnx
 from ._append import RmsNorm, Rotary, append, norm_rotary
 from ._blocks import BlockLayout
@@ -46,3 +49,10 @@ __all__ = [
     "select",
     "top_k",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These need their hosts, which are optional and slow to import.
+    if name in ("onnxruntime", "transformers"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -79,6 +79,10 @@ class Device:
     def __repr__(self) -> str:
         return f"<foveal.Device {self.info.name}: {self.info.description}>"
 
+    def __deepcopy__(self, _memo: dict[int, object]) -> "Device":
+        """A copy of something that uses a device uses the same one."""
+        return self
+
 
 _lock = threading.Lock()
 _shared: dict[str | None, Device] = {}

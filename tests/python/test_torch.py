@@ -1,9 +1,12 @@
 """Against PyTorch, with its own tensors and files."""
 
+import subprocess
+import sys
+
 import foveal
 import numpy as np
 import pytest
-from support import foveal_command
+from support import ROOT, foveal_command
 
 pytestmark = pytest.mark.wide
 
@@ -85,3 +88,12 @@ def test_the_command_line_reads_and_writes_pytorchs_files(torch, tmp_path):
     assert result.returncode == 0, result.stderr
     out = load_file(tmp_path / "out.safetensors")["out"]
     assert_rows_close(torch, *(x.transpose(1, 2) for x in (out, q, k, v)))
+
+
+def test_two_processes_shard_a_cache():
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    rendezvous = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
+    example = [ROOT / "examples" / "sharded_cache.py", "--keys", "20001", "--device", "vulkan"]
+    command = [*launcher, *rendezvous, "--local-addr", "127.0.0.1", *example]
+    output = subprocess.check_output(command, text=True, timeout=300)
+    assert float(output.removeprefix("2 shards differ from one whole cache by ")) < 2e-5

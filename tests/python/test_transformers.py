@@ -1,0 +1,223 @@
+"""Small seeded models, on Foveal and on transformers' own attention."""
+
+import copy
+import importlib.util
+
+import foveal
+import pytest
+
+pytestmark = pytest.mark.wide
+if importlib.util.find_spec("transformers"):
+    import torch
+    import transformers
+    from foveal._transformers_masks import mask_options
+
+# One head size and group, so that lavapipe compiles few kernels.
+SIZES = {
+    "vocab_size": 101,
+    "hidden_size": 64,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "initializer_range": 0.3,
+    "pad_token_id": 0,
+    "bos_token_id": None,
+    "eos_token_id": None,
+}
+FAMILIES = {
+    "llama": {},
+    "mistral": {"sliding_window": 5},
+    "gemma2": {"sliding_window": 6, "attn_logit_softcapping": 2.0, "query_pre_attn_scalar": 4},
+    "gpt_oss": {"sliding_window": 7, "num_local_experts": 2, "num_experts_per_tok": 2},
+}
+
+
+def twins(family, device, auto="AutoModelForCausalLM", **settings):
+    """The same weights on transformers' eager attention, and on Foveal."""
+    foveal.transformers.register(device)
+    models = []
+    for attention in ("eager", "foveal"):
+        torch.manual_seed(1)
+        config = transformers.AutoConfig.for_model(family, **{**SIZES, **settings})
+        model = getattr(transformers, auto).from_config(config, attn_implementation=attention)
+        models.append(model.eval())
+    return models
+
+
+def prompts(*lengths):
+    torch.manual_seed(2)
+    mask = (torch.arange(max(lengths), 0, -1) <= torch.tensor(lengths)[:, None]).long()
+    return {"input_ids": torch.randint(1, 101, mask.shape) * mask, "attention_mask": mask}
+
+
+def generated(model, inputs, **options):
+    options = {"max_new_tokens": 6, "do_sample": False, **options}
+    result = model.generate(**inputs, output_logits=True, return_dict_in_generate=True, **options)
+    return result.sequences, torch.stack(result.logits)
+
+
+def assert_same(ours, theirs):
+    assert torch.equal(ours[0], theirs[0])
+    torch.testing.assert_close(ours[1], theirs[1], atol=2e-4, rtol=0)
+
+
+@pytest.mark.filterwarnings("error:K or V was copied")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_windows_softcaps_and_sinks(device, family):
+    eager, ours = twins(family, device, **FAMILIES[family])
+    for inputs in (prompts(19), prompts(19, 3, 11)):
+        expected = generated(eager, inputs)
+        assert_same(generated(ours, inputs), expected)
+        cache = foveal.transformers.Cache(capacity=20)
+        assert_same(generated(ours, inputs, past_key_values=cache), expected)
+        assert cache.layers[0].keys.rows.device is device
+
+
+@pytest.mark.parametrize(("family", "keyword"), [("gemma2", "softcap"), ("gpt_oss", "s_aux")])
+def test_those_models_would_notice_a_dropped_option(family, keyword):
+    eager, ours = twins(family, "cpu", **FAMILIES[family])
+    whole = transformers.AttentionInterface()["foveal"]
+    transformers.AttentionInterface.register(
+        "foveal", lambda *args, **kwargs: whole(*args, **{**kwargs, keyword: None})
+    )
+    with pytest.raises(AssertionError):
+        assert_same(generated(ours, prompts(19)), generated(eager, prompts(19)))
+
+
+@pytest.mark.parametrize(
+    "options", [{"num_beams": 3}, {"prompt_lookup_num_tokens": 3}, {"prefill_chunk_size": 7}]
+)
+def test_the_cache_reorders_rolls_back_and_takes_chunks(device, options):
+    eager, ours = twins("llama", device)
+    inputs = {name: tensor.repeat(1, 3) for name, tensor in prompts(6).items()}
+    options = {**options, "max_new_tokens": 12}
+    cache = foveal.transformers.Cache(capacity=4)
+    assert_same(
+        generated(ours, inputs, past_key_values=cache, **options),
+        generated(eager, inputs, **options),
+    )
+
+
+def test_a_static_cache_has_more_slots_than_keys():
+    eager, ours = twins("llama", "cpu")
+    static = generated(ours, prompts(9), cache_implementation="static")
+    assert_same(static, generated(eager, prompts(9)))
+
+
+def test_a_copy_of_a_prompts_cache_goes_its_own_way():
+    eager, ours = twins("llama", "cpu")
+    inputs, cache = prompts(12), foveal.transformers.Cache()
+    with torch.inference_mode():
+        ours(inputs["input_ids"][:, :8], past_key_values=cache)
+    twin = copy.deepcopy(cache)
+    twin.batch_repeat_interleave(2)
+    both = {name: torch.cat([tensor, tensor]) for name, tensor in inputs.items()}
+    both["input_ids"][1, 8:] = 7
+    assert_same(generated(ours, both, past_key_values=twin), generated(eager, both))
+    assert cache.get_seq_length() == 8
+    assert_same(generated(ours, inputs, past_key_values=cache), generated(eager, inputs))
+    cache.reset()
+    assert_same(generated(ours, both, past_key_values=cache), generated(eager, both))
+
+
+def test_a_step_sends_only_its_new_token(device, monkeypatch):
+    _, ours = twins("llama", device)
+    cache = foveal.transformers.Cache(capacity=200)
+    ours(prompts(200)["input_ids"], past_key_values=cache)
+    sizes, view_of = [], foveal._host.view_of
+    monkeypatch.setattr(foveal._host, "view_of", lambda a: sizes.append(a.size) or view_of(a))
+    monkeypatch.delattr(foveal.Tensor, "numpy")
+    ours(prompts(1)["input_ids"], past_key_values=cache)
+    assert sorted(sizes) == [32] * 4 + [64] * 4  # k, v, q and the output, for two layers
+
+
+def test_another_attention_reads_the_cache_back():
+    eager, _ = twins("llama", "cpu")
+    with pytest.warns(UserWarning, match="K or V was copied"):
+        read_back = generated(eager, prompts(9, 4), past_key_values=foveal.transformers.Cache())
+    assert_same(read_back, generated(eager, prompts(9, 4)))
+
+
+@pytest.mark.parametrize(("model", "stored"), [("float32", "float16"), ("bfloat16", None)])
+def test_narrow_dtypes(model, stored):
+    eager, ours = twins("llama", "cpu", initializer_range=0.1)
+    cache = foveal.transformers.Cache(dtype=stored)
+    logits = ours.to(getattr(torch, model))(**prompts(9), past_key_values=cache).logits
+    assert cache.layers[0].keys.rows.dtype == (stored or model)
+    torch.testing.assert_close(logits.float(), eager(**prompts(9)).logits, atol=0.05, rtol=0)
+
+
+def test_position_bias_and_cross_attention():
+    settings = {"d_kv": 16, "d_ff": 64, "num_decoder_layers": 2, "decoder_start_token_id": 0}
+    eager, ours = twins("t5", "cpu", "AutoModelForSeq2SeqLM", **settings)
+    assert ours.decoder.config._attn_implementation == "foveal"
+    for inputs in (prompts(9), prompts(9, 4)):
+        cache = transformers.EncoderDecoderCache(
+            foveal.transformers.Cache(), foveal.transformers.Cache()
+        )
+        assert_same(generated(ours, inputs, past_key_values=cache), generated(eager, inputs))
+
+
+def test_deepseeks_top_k_indices():
+    settings = {
+        "num_key_value_heads": 4,
+        "first_k_dense_replace": 2,
+        "q_lora_rank": 16,
+        "kv_lora_rank": 16,
+        "qk_rope_head_dim": 16,
+        "qk_nope_head_dim": 8,
+        "v_head_dim": 8,
+        "index_n_heads": 8,
+        "index_head_dim": 32,
+        "index_topk": 5,
+    }
+    eager, ours = twins("deepseek_v32", "cpu", **settings)
+    assert_same(generated(ours, prompts(14)), generated(eager, prompts(14)))
+
+
+def test_a_mask_and_its_options_keep_the_same_pairs():
+    device = foveal.Device("cpu")
+    generator = torch.Generator().manual_seed(3)
+    dropped_masks = 0
+    for _ in range(300):
+        queries, keys, offset, width, holes = torch.randint(
+            1, 9, (5,), generator=generator
+        ).tolist()
+        behind = torch.arange(queries)[:, None] + offset - 4 - torch.arange(keys)
+        mask = ((behind >= 0) & (behind < width)).repeat(2, 1, 1, 1)
+        if holes > 4:
+            mask &= torch.rand(mask.shape, generator=generator) < 0.7
+        mask.foveal_options = {}
+        options = mask_options(mask, keys, device)
+        dropped_masks += "mask" not in options
+        assert "mask" not in options or holes > 4 or not mask.any()
+        q, v = torch.zeros(2, 1, queries, keys), torch.eye(keys).expand(2, 1, -1, -1)
+        assert torch.equal(foveal.attention(q, v, v, device=device, **options) > 0, mask)
+    assert dropped_masks > 100
+
+
+def test_what_foveal_cannot_do_is_refused():
+    _, ours = twins("llama", "cpu", attention_dropout=0.1)
+    with pytest.raises(NotImplementedError, match="no backward pass"):
+        ours(**prompts(5)).logits.sum().backward()
+    with pytest.raises(ValueError, match=r"dropout is 0\.1"):
+        ours.train()(**prompts(5))
+    forward, rows = transformers.AttentionInterface()["foveal"], torch.ones(1, 1, 9, 8)
+    with pytest.raises(ValueError, match="block_indices"):
+        forward(None, rows, rows, rows, None, block_indices=torch.zeros(1))
+    with pytest.raises(ValueError, match="sliding_window is 3"):
+        forward(None, rows, rows, rows, None, is_causal=False, sliding_window=3)
+    with pytest.raises(ValueError, match="dtype is int8"):
+        foveal.transformers.Cache(dtype="int8")
+    with pytest.raises(ValueError, match="tpu"):
+        foveal.transformers.register("tpu")
+
+    cache = foveal.transformers.Cache()
+    ours.eval()(**prompts(5), past_key_values=cache)
+    with pytest.raises(ValueError, match="append"):
+        ours(prompts(1, 1)["input_ids"], past_key_values=cache)
+    with pytest.raises(NotImplementedError, match="read-only"):
+        cache.layers[0].keys.zero_()
+    assert cache.get_seq_length() == 5
