@@ -53,22 +53,3 @@ def test_nothing_needs_a_gpu_library_to_start(program):
     assert "libc.so" in needed
     assert "libvulkan" not in needed
     assert "libwgpu" not in needed
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/cpu.md",
-        "docs/caches.md",
-        "docs/blocks.md",
-        "docs/onnx.md",
-        "docs/top-k.md",
-        "docs/webgpu.md",
-    ],
-)
-def test_the_python_in_the_docs_runs(page):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert blocks
-    exec("\n".join(blocks), {})

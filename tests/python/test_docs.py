@@ -1,0 +1,89 @@
+"""The code in the docs runs, and their links and their plot are current.
+
+js/test has their JavaScript, and tests/packaging what install.md shows.
+"""
+
+import re
+import shlex
+import subprocess
+
+import numpy as np
+import pytest
+from support import ROOT
+
+from bench import plot
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def code_in(page, languages):
+    return re.findall(rf"```(?:{languages})\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def pages_with(languages):
+    marks = dict.fromkeys(["transformers.md", "onnxruntime.md"], pytest.mark.wide)
+    return [
+        pytest.param(page, id=page.name, marks=marks.get(page.name, ()))
+        for page in PAGES
+        if code_in(page, languages)
+    ]
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_the_python_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    try:
+        exec("\n".join(code_in(page, "python")), {})
+    except OSError as error:
+        if page.name != "transformers.md":
+            raise
+        pytest.skip(f"cannot download its model: {error}")
+
+
+@pytest.mark.parametrize("page", pages_with("c|cpp"))
+def test_the_c_and_cpp_come_from_examples_that_run(page):
+    examples = [" ".join(path.read_text().split()) for path in (ROOT / "examples").glob("*.c*")]
+    for code in code_in(page, "c|cpp"):
+        assert any(" ".join(code.split()) in example for example in examples), code
+
+
+COMMANDS = [
+    shlex.split(line, comments=True)[2:]
+    for page in PAGES
+    for code in code_in(page, "sh")
+    for line in code.splitlines()
+    if line.startswith("./dev foveal ")
+]
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("arguments", COMMANDS, ids=" ".join)
+def test_the_command_lines_run(arguments, tmp_path):
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    for name in "qkv":
+        np.save(tmp_path / name, np.ones((1, 5, 2, 8), np.float16))
+    shortened = {"check": ["--share", "1/1000"], "bench": ["--small"]}.get(arguments[0], [])
+    needs_gpu = {"--kernel", "--tunables"} & set(arguments)
+    device = ["--device", "vulkan"] if needs_gpu else []
+    command = [ROOT / "build" / "foveal", *arguments, *shortened, *device]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    assert ran.returncode == 0, ran.stderr
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_plot_has_the_tables_figures():
+    drawn = re.findall(r">([\d.]+x)<", (ROOT / "docs" / "speed.svg").read_text())
+    figures = [figure for row in plot.read_speedups().values() for figure in row.values()]
+    assert sorted(drawn) == sorted(map(plot.label, figures))
