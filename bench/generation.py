@@ -1,17 +1,21 @@
 """The two ways to feed a `Decoder` to ONNX Runtime, a step at a time."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from foveal.onnxruntime import ortvalue_for
-from onnxruntime import InferenceSession
 
 from bench.decoder_model import Decoder
 from bench.peers.host import Array
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 
 class PlainRun:
     """`session.run`: each step's presents come back as arrays, and are the next one's pasts."""
 
-    def __init__(self, decoder: Decoder, session: InferenceSession, batch: int) -> None:
+    def __init__(self, decoder: Decoder, session: "InferenceSession", batch: int) -> None:
         self._decoder, self._session, self._total = decoder, session, 0
         # Only SparseAttention cannot grow its cache.
         slots = decoder.capacity if decoder.operator == "SparseAttention" else 0
@@ -29,7 +33,7 @@ class PlainRun:
 class BoundRun:
     """IOBinding: each cache is bound once, as both past and present. Attention has no such form."""
 
-    def __init__(self, decoder: Decoder, session: InferenceSession, batch: int) -> None:
+    def __init__(self, decoder: Decoder, session: "InferenceSession", batch: int) -> None:
         self._decoder, self._session, self._total = decoder, session, 0
         self._binding = session.io_binding()
         self._binding.bind_output("hidden")

@@ -42,6 +42,8 @@ def register(
     name = Device(device, cpu_threads=1).info.name
     threads = max(options.intra_op_num_threads, 0)
     options.add_provider_for_devices(_listed(), {"device": name, "cpu_threads": str(threads)})
+    if name.startswith("cpu"):
+        _stop_spinning(options)
     return options
 
 
@@ -70,6 +72,15 @@ def ortvalue_for(session: "InferenceSession", name: str, array: Any) -> "OrtValu
     elif array.size != 0:  # copy_tensors takes an empty one for a mistake.
         copy_tensors([source], [value])
     return value
+
+
+def _stop_spinning(options: "SessionOptions") -> None:
+    """ONNX Runtime's idle threads would take the processors from Foveal's."""
+    key = "session.intra_op.allow_spinning"
+    try:
+        options.get_session_config_entry(key)
+    except RuntimeError:  # The caller has not chosen.
+        options.add_session_config_entry(key, "0")
 
 
 def _listed() -> list[Any]:

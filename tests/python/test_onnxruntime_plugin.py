@@ -19,10 +19,8 @@ from support import ROOT
 from test_onnx_oracles import EXCEPTIONS, node_tests
 
 pytestmark = pytest.mark.wide
-ort = pytest.importorskip("onnxruntime")
 
 sys.path.insert(0, str(ROOT))
-from bench import onnxruntime_plugin  # noqa: E402
 from bench.decoder_model import OPERATORS, Decoder  # noqa: E402
 from bench.generation import BoundRun, PlainRun, random_steps, worst_error  # noqa: E402
 from bench.peers import onnx_model  # noqa: E402
@@ -58,6 +56,8 @@ INPUTS = {
 
 def open_session(model, device_name=None, profile_folder=None):
     """Without a name, ONNX Runtime alone."""
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     if profile_folder:
@@ -66,6 +66,13 @@ def open_session(model, device_name=None, profile_folder=None):
     return ort.InferenceSession(
         model, register(options, device=device_name) if device_name else options
     )
+
+
+@pytest.fixture
+def ort():
+    import onnxruntime
+
+    return onnxruntime
 
 
 @pytest.fixture(scope="module")
@@ -124,37 +131,32 @@ def assert_same_results(session, model, inputs):
         np.testing.assert_allclose(found, wanted, atol=TOLERANCE, strict=True)
 
 
-@pytest.mark.parametrize("operator", OPERATORS)
-def test_a_decoder_under_plain_run(device_name, operator, tmp_path):
+def as_array(cache):
+    return cache if isinstance(cache, np.ndarray) else cache.numpy()
+
+
+@pytest.mark.parametrize(
+    ("operator", "kind"),
+    [
+        *((operator, PlainRun) for operator in OPERATORS),
+        ("GroupQueryAttention", BoundRun),
+        ("SparseAttention", BoundRun),
+    ],
+)
+def test_a_decoder_runs_on_foveal_and_agrees(device_name, operator, kind, tmp_path):
     decoder = replace(GROUPED, operator=operator)
     session = open_session(decoder.model(), device_name, tmp_path)
-    run, reference = PlainRun(decoder, session, BATCH), reference_run(decoder)
+    run, reference = kind(decoder, session, BATCH), reference_run(decoder)
     assert worst_error(generate(run), generate(reference)) < TOLERANCE
     assert runs_by_provider(session, operator) == {FOVEAL: decoder.layers * len(STEPS)}
     for past, cache in run.caches.items():
-        expected = (
-            reference.caches[past] if operator == "Attention" else reference.caches[past].numpy()
-        )
-        np.testing.assert_allclose(
-            cache, expected[:, :, : cache.shape[2]], atol=10 * TOLERANCE, strict=True
-        )
+        assert kind is PlainRun or (cache.device_name() == "cpu") == (device_name == "cpu")
+        found, expected = as_array(cache), as_array(reference.caches[past])
+        np.testing.assert_allclose(found, expected[:, :, : found.shape[2]], atol=10 * TOLERANCE)
 
 
 @pytest.mark.parametrize("operator", ["GroupQueryAttention", "SparseAttention"])
-def test_a_decoder_under_iobinding(device_name, operator, tmp_path):
-    decoder = replace(GROUPED, operator=operator)
-    session = open_session(decoder.model(), device_name, tmp_path)
-    run, reference = BoundRun(decoder, session, BATCH), reference_run(decoder)
-    assert worst_error(generate(run), generate(reference)) < TOLERANCE
-    assert runs_by_provider(session, operator) == {FOVEAL: decoder.layers * len(STEPS)}
-    for past, cache in run.caches.items():
-        assert (cache.device_name() == "cpu") == (device_name == "cpu")
-        expected = reference.caches[past].numpy()
-        np.testing.assert_allclose(cache.numpy(), expected, atol=10 * TOLERANCE)
-
-
-@pytest.mark.parametrize("operator", ["GroupQueryAttention", "SparseAttention"])
-def test_only_plain_run_copies_the_cache(device_name, operator, capfd):
+def test_only_plain_run_copies_the_cache(ort, device_name, operator, capfd):
     decoder = replace(GROUPED, operator=operator)
     session = open_session(decoder.model(), device_name)
 
@@ -182,7 +184,7 @@ def test_a_binding_alone_keeps_its_caches_alive(device_name):
     assert not np.any(bystanders)
 
 
-def test_sessions_share_a_cache_under_any_name_of_their_device(device_name):
+def test_sessions_share_a_cache_under_any_name_of_their_device(ort, device_name):
     first = open_session(GROUPED.model(), device_name)
     options = ort.SessionOptions()
     listed = [entry for entry in ort.get_ep_devices() if entry.ep_name == FOVEAL]
@@ -386,6 +388,16 @@ def test_a_cache_stays_on_its_first_device():
         webgpu.run(None, inputs)
 
 
+def test_spinning_is_turned_off_only_on_the_cpu_and_by_default(ort):
+    key = "session.intra_op.allow_spinning"
+    assert register(device="cpu").get_session_config_entry(key) == "0"
+    with pytest.raises(RuntimeError, match=key):
+        register(device="vulkan").get_session_config_entry(key)
+    options = ort.SessionOptions()
+    options.add_session_config_entry(key, "1")
+    assert register(options, device="cpu").get_session_config_entry(key) == "1"
+
+
 def test_bad_arguments_of_the_two_functions():
     with pytest.raises(ValueError, match="there is no device 'cuda'"):
         register(device="cuda")
@@ -405,7 +417,7 @@ def test_bad_arguments_of_the_two_functions():
         ({"devise": "cpu"}, "no option 'devise'"),
     ],
 )
-def test_bad_options_of_the_provider(given, message):
+def test_bad_options_of_the_provider(ort, given, message):
     register(device="cpu")
     options = ort.SessionOptions()
     options.add_provider_for_devices(
@@ -424,6 +436,8 @@ def test_the_library_exports_two_functions_and_needs_no_onnx_runtime():
 
 
 def test_the_benchmark_reports_each_way_to_run(tmp_path):
+    from bench import onnxruntime_plugin
+
     path = tmp_path / "report.json"
     sizes = ["--layers=1", "--prompt=8", "--steps=2"]
     assert onnxruntime_plugin.main(["--device=cpu", f"--json={path}", *sizes]) == 0
