@@ -27,3 +27,12 @@ target_link_libraries(embedded PRIVATE example_engine)
 foveal_example(three_steps.c "10 keys: 4.5\n100 keys: 49.5\n1000 keys: 499.5")
 foveal_example(embedded_webgpu.c "10 keys: 4.5\n100 keys: 49.5\n1000 keys: 499.5")
 target_link_libraries(embedded_webgpu PRIVATE wgpu_native)
+
+# The Python tests run it, as they have a model.
+if(TARGET foveal_onnxruntime)
+  find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
+  add_executable(onnxruntime_host onnxruntime_host.cpp)
+  target_include_directories(onnxruntime_host SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+  target_link_libraries(onnxruntime_host PRIVATE ${ONNXRUNTIME_LIBRARY})
+  foveal_warnings(onnxruntime_host)
+endif()

@@ -444,3 +444,11 @@ def test_the_benchmark_reports_each_way_to_run(tmp_path):
     rows = json.loads(path.read_text())["runs"]
     assert len(rows) == 4
     assert all(row["passed"] and row["prefill_ms"] > 0 and row["decode_ms"] > 0 for row in rows)
+
+
+def test_a_host_in_cpp_gets_the_devices_memory(tmp_path):
+    (tmp_path / "model.onnx").write_bytes(GROUPED.model())
+    plugin = ROOT / "build" / "python" / "foveal" / "libfoveal_onnxruntime.so"
+    command = [ROOT / "build" / "onnxruntime_host", plugin, "model.onnx", "vulkan", "past_key_0"]
+    output = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert output == "the cache is in the memory of Foveal\n"
