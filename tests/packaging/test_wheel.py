@@ -5,6 +5,7 @@ import sys
 import sysconfig
 
 import pytest
+import tomllib
 from outside import (
     BUILD,
     DEVICES,
@@ -51,7 +52,7 @@ def venv(request, tmp_path_factory):
     if request.param == "wheel":
         python, source = python_for_the_build(), wheel_of_the_build(folder)
     else:
-        python, source = system_program("python3"), f"foveal[onnxruntime] @ git+{ROOT.as_uri()}"
+        python, source = system_program("python3"), f"git+{ROOT.as_uri()}"
     run(python, "-m", "venv", folder / "venv")
     run(folder / "venv" / "bin" / "pip", "install", "--no-compile", source)
     return folder / "venv"
@@ -99,7 +100,8 @@ def test_the_command_passes_on_its_status(venv):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("venv", ["git"], indirect=True)
 def test_with_its_extra_onnx_runtime_loads_the_plugin(venv):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    run(venv / "bin" / "pip", "install", *project["optional-dependencies"]["onnxruntime"])
     script = "import foveal.onnxruntime as o; print(o.register(device='cpu').has_providers())"
     assert run(venv / "bin" / "python", "-c", script) == "True\n"
