@@ -15,7 +15,17 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT))
 
-from bench import catalog, check, isolation, report, table, timing, webgpu, worker  # noqa: E402
+from bench import (  # noqa: E402
+    catalog,
+    check,
+    cliffs,
+    isolation,
+    report,
+    table,
+    timing,
+    webgpu,
+    worker,
+)
 from bench.inputs import random_inputs  # noqa: E402
 from bench.peers import host, llama_layout, onnx_model, ort_profile  # noqa: E402
 from bench.peers.interface import UnavailableError  # noqa: E402
@@ -347,3 +357,23 @@ def test_a_module_runs_in_node_and_its_failed_matrix_check_fails_the_run(tmp_pat
     assert process.returncode == 1
     assert "tool.mjs bench --json --device webgpu --workload decode-1k\n" in process.stderr
     assert "FAILED" in process.stdout
+
+
+def test_a_shape_is_judged_by_the_rate_that_bounds_it():
+    decode = {"name": "decode-32k", "gigabytes_per_second": 2000}
+    prefill = {"name": "prefill-8k", "tflops": 300}
+    assert cliffs.cost_ratio({"gigabytes_per_second": 1000, "tflops": 3}, [decode, prefill]) == 2
+    assert cliffs.cost_ratio({"gigabytes_per_second": 20, "tflops": 200}, [decode, prefill]) == 1.5
+
+
+@pytest.mark.wide
+def test_the_sweep_for_cliffs_runs_the_shapes_that_it_names(tmp_path):
+    program, output = str(ROOT / "build" / "foveal"), tmp_path / "cliffs.json"
+    assert (
+        cliffs.main(["--foveal", program, "--output", str(output), "--device=cpu", "--small"]) == 0
+    )
+    rows = {row["name"]: row for row in json.loads(output.read_text())["shapes"]}
+    assert len(rows) == len(list(cliffs.shapes()))
+    row = rows["prefill-d256 head_dim=192"]
+    assert (row["head_dim"], row["q_heads"], row["causal"]) == (192, 24, True)
+    assert rows["decode-32k dtype=bf16"]["dtype"] == "bfloat16"
