@@ -91,7 +91,7 @@ Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
   const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
   constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);
   constants.page_tile_vectors =
-      word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? 2 * constants.tile_keys : 0);
+      word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? 3 * constants.tile_keys : 0);
   // With known lanes the private block is idle in the main loop, and can double as a published one.
   const std::uint32_t blocks =
       unit.lanes ? std::max(published_blocks(tunables), 1U) : published_blocks(tunables) + 1;

@@ -34,7 +34,8 @@ constexpr auto tuning_table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split
   {Shader::prefill_matrix,  nvidia, any,  64,  {8,    1,     8,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  128, {8,    1,     4,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    any,  256, {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  192, {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  512, {4,    2,     1,         0,          1,       128}},
   {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
   {Shader::decode_matrix,   any,    int8, 128, {4,    1,     2,         0,          2,       64}},

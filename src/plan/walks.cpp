@@ -18,6 +18,8 @@ constexpr std::uint32_t index_stretch = 512;
 constexpr std::uint32_t block_stretch = 1024;
 constexpr std::uint32_t many_rows_stretch_keys = 32768;
 
+constexpr std::int64_t many_tokens = 128;
+
 std::uint32_t default_stretch(Role role, const core::Attend& attend) {
   if (attend.indices) return index_stretch;
   if (role == Role::few_rows) return block_stretch;
@@ -52,7 +54,15 @@ void suit_to_walk(Tunables& tunables, Role role, const core::Attend& attend,
                   std::uint32_t unit_rows) {
   if (!attend.blocks && !attend.indices) return;
   if (tunables.stretch_length == 0) tunables.stretch_length = default_stretch(role, attend);
-  if (role == Role::few_rows) return;
+  if (role == Role::few_rows) {
+    // Where tokens fill the device, teams only wait for each other at the barriers of their slices.
+    const bool has_many_lists = attend.indices && attend.batch.tokens >= many_tokens;
+    if (has_many_lists && tunables.channel_slices > 1 && !attend.batch_invariant) {
+      tunables.workgroups_per_core *= tunables.teams;
+      tunables.teams = 1;
+    }
+    return;
+  }
   const std::uint32_t most_units = core::divide_up(to_u32(related_rows(role, attend)), unit_rows);
   tunables.thread_rows = std::min(tunables.thread_rows, most_units);
   while (tunables.teams > most_units) {

@@ -219,11 +219,11 @@ void store_rows(Work work, Row row) {
   Statistics joined = NO_KEYS;
   UNROLLED(team, TEAMS)
     joined.maximum = max(joined.maximum, owned_statistics(same_slice_in(team)).maximum);
-  float factors[TEAMS];
+  float team_factors[TEAMS];
   UNROLLED(team, TEAMS) {
     Statistics part = owned_statistics(same_slice_in(team));
-    factors[team] = relative_weight(part.maximum, joined.maximum);
-    joined.sum += part.sum * factors[team];
+    team_factors[team] = relative_weight(part.maximum, joined.maximum);
+    joined.sum += part.sum * team_factors[team];
   }
   RowEnding ending = end_row(work, row, joined, gl_SubgroupID == 0 && owned_chunk() == 0);
 
@@ -235,7 +235,8 @@ void store_rows(Work work, Row row) {
                          ending.is_stored && chunk < VALUE_RUN_CHUNKS;
                          chunk += TEAMS * BLOCK_CHUNKS) {
       Chunk values = ZERO_CHUNK;
-      UNROLLED(team, TEAMS) values += read_output_chunk(same_slice_in(team), chunk) * factors[team];
+      UNROLLED(team, TEAMS)
+        values += read_output_chunk(same_slice_in(team), chunk) * team_factors[team];
       store_values(ending, first_chunk + chunk_at(run, chunk, VALUE_RUN_CHUNKS, VALUE_LOAD_CHUNKS),
                    values * exp2(-WEIGHT_HEADROOM));
     }
@@ -254,7 +255,7 @@ void start_fetching(CacheHead head, KeyTile tile) {
 void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
   [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
-    multiply_keys();
+    multiply_keys(false);
     if (is_valid(next_tile(tile))) {
       turn_pages_to(head, next_tile(tile));
       fetch_keys(head, next_tile(tile));
@@ -267,7 +268,14 @@ void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms t
     collect_scores();
     if (MODIFIES_SCORES != 0) modify_scores(terms, tile, first_own_key());
     if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, first_own_key());
-    update_softmax();
+    // Only an int8 cache waits for arithmetic more than for memory.
+    if (IS_INT8) {
+      raise_and_rescale_if_outgrown();
+    } else {
+      raise_maxima();
+      rescale_values();
+    }
+    weigh_scores();
     accumulate_values();
     // Under a condition, the fetched values would be copied at once, which waits for them.
     if (!is_valid(next_tile(tile))) break;

@@ -10,6 +10,8 @@
 
 #include "parts/matrix_attend.glsl"
 
+#include "parts/matrix_output.glsl"
+
 const uint KEY_ROW_CHUNKS = PADDED_HEAD_DIM / 8;
 const uint VALUE_ROW_CHUNKS = PADDED_VALUE_DIM / 8;
 const uint KEY_FETCHES = (TILE_KEYS * KEY_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
@@ -19,6 +21,10 @@ const uint KEY_SCALE_GROUPS = (HEAD_DIM + SCALE_GROUP - 1) / SCALE_GROUP;
 const uint SCALE_FETCHES =
     (TILE_KEYS * KEY_SCALE_GROUPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
+
+// A wide head has few keys in a tile, too few to keep the matrix units busy during their own
+// softmax. And a team's scores are whole only after the second barrier.
+const bool LAGS_VALUES = CHANNEL_SLICES > 1 || PADDED_VALUE_DIM > 128;
 
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
@@ -48,9 +54,9 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return TileChunk(index / row_chunks, index % row_chunks, exists);
 }
 
-// page_tile has the pages of this tile's keys, and of the next tile's.
+// page_tile has the pages of this tile's keys, and of those of the tiles before and after it.
 uint page_place(KeyTile tile, uint key_in_tile) {
-  return tile.first_place / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
+  return tile.first_place / TILE_KEYS % 3 * TILE_KEYS + key_in_tile;
 }
 
 void look_up_pages(CacheHead head, KeyTile tile) {
@@ -141,28 +147,36 @@ float key_scale(uint step, uint block, uint column) {
   return key_scale_tile[group * TILE_KEYS + key_of(block, column)];
 }
 
-void accumulate_values() {
+void add_values(uint key_block, uint block) {
   uint slice_start = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS;
-  UNROLLED(key_block, KEY_BLOCKS)
-    UNROLLED(block, VALUE_BLOCKS) {
-      RightMatrix values;
-      coopMatLoad(values, value_tile,
-                  slice_start + key_block * MATRIX_COLUMNS * VALUE_PITCH + block * BLOCK_CHUNKS,
-                  VALUE_PITCH, ROW_MAJOR);
-      weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
-    }
+  RightMatrix values;
+  coopMatLoad(values, value_tile,
+              slice_start + key_block * MATRIX_COLUMNS * VALUE_PITCH + block * BLOCK_CHUNKS,
+              VALUE_PITCH, ROW_MAJOR);
+  weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
 }
 
-void store_rows(Work work, Row row) {
-  publish_statistics();
-  barrier();
-  bool is_leader = own_slice() == 0 && owned_chunk() == 0;
-  RowEnding ending = end_row(work, row, owned_statistics(gl_SubgroupID), is_leader);
-  [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {
-    pop_weighted_values(private_block(), 1);
-    uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS + owned_chunk();
-    store_values(ending, chunk, in_cached_order(read_private_block()) * exp2(-WEIGHT_HEADROOM));
+void accumulate_values() {
+  UNROLLED(key_block, KEY_BLOCKS)
+    UNROLLED(block, VALUE_BLOCKS) add_values(key_block, block);
+}
+
+// The exponentials of one block of keys run beside the products of the block before.
+void weigh_and_accumulate_values() {
+  weigh_block(0);
+  UNROLLED(key_block, KEY_BLOCKS) {
+    UNROLLED(block, VALUE_BLOCKS) {
+      if (key_block == 0) rescale_block(block);
+      add_values(key_block, block);
+    }
+    if (key_block + 1 < KEY_BLOCKS) weigh_block(key_block + 1);
   }
+}
+
+void finish_scores(Work work, Row row, KeyTile tile, ScoreTerms terms) {
+  collect_scores();
+  if (MODIFIES_SCORES != 0) modify_scores(terms, tile, 0);
+  if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, 0);
 }
 
 void start_fetching(CacheHead head, KeyTile tile) {
@@ -173,23 +187,49 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_keys(head, tile);
 }
 
-void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+void walk_in_step(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
   [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
     stage_keys();
     stage_pages(head, next_tile(tile));
     barrier();
     fetch_values(head, tile);
-    multiply_keys();
+    multiply_keys(false);
+    finish_scores(work, row, tile, terms);
+    raise_maxima();
+    stage_values();
+    barrier();
+    fetch_keys(head, next_tile(tile));
+    weigh_and_accumulate_values();
+  }
+}
+
+// One tile's exponentials run beside the next one's products, at the price of registers for both.
+void walk_with_lagging_values(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+  KeyTile scored = first_tile(walk);
+  if (!is_valid(scored)) return;
+  UNROLLED(block, KEY_BLOCKS)
+    UNROLLED(i, 8) scores[block][i] = MINUS_INFINITY;
+  [[dont_unroll]] for (KeyTile tile = scored; is_valid(tile); tile = next_tile(tile)) {
+    stage_keys();
+    stage_pages(head, next_tile(tile));
+    barrier();
+    fetch_values(head, scored);
+    multiply_keys(true);
     publish_products();
     stage_values();
     barrier();
     fetch_keys(head, next_tile(tile));
-    collect_scores();
-    if (MODIFIES_SCORES != 0) modify_scores(terms, tile, 0);
-    if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, 0);
-    update_softmax();
-    accumulate_values();
+    if (tile.first_place != scored.first_place) accumulate_values();
+    finish_scores(work, row, tile, terms);
+    raise_and_rescale_if_outgrown();
+    scored = tile;
   }
+  fetch_values(head, scored);
+  weigh_scores();
+  barrier();
+  stage_values();
+  barrier();
+  accumulate_values();
 }
 
 void main() {
@@ -203,7 +243,11 @@ void main() {
   start_fetching(head, first_tile(walk));
   start_softmax(load_queries(row));
   [[dont_unroll]] for (;;) {
-    walk_stretch(work, row, head, walk, terms);
+    if (LAGS_VALUES) {
+      walk_with_lagging_values(work, row, head, walk, terms);
+    } else {
+      walk_in_step(work, row, head, walk, terms);
+    }
     if (!continue_walk(work, walk)) break;
     start_fetching(head, first_tile(walk));
   }

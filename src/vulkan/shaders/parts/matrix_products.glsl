@@ -29,7 +29,8 @@ void add_scaled_products(uint step, uint block, SumMatrix unscaled) {
   }
 }
 
-void multiply_keys() {
+// It can weigh the scores of the tile before meanwhile, a block at a time.
+void multiply_keys(bool weighs_scores) {
   UNROLLED(step, SCALE_STEPS) {
     SumMatrix sums[KEY_BLOCKS];
     UNROLLED(block, KEY_BLOCKS) sums[block] = SumMatrix(0);
@@ -40,6 +41,9 @@ void multiply_keys() {
           sums[block] =
               coopMatMulAdd(queries[channel_block], key_matrix(channel_block, block), sums[block]);
         }
+        UNROLLED(block, KEY_BLOCKS)
+          if (weighs_scores && block * HEAD_BLOCKS / KEY_BLOCKS == channel_block)
+            weigh_block(block);
       }
     }
     UNROLLED(block, KEY_BLOCKS) {

@@ -17,6 +17,8 @@ SumMatrix weighted_values[VALUE_BLOCKS];
 float product_units[LANE_ROWS];  // score = product * unit
 float maxima[LANE_ROWS];
 float lane_sums[LANE_ROWS];  // Lanes add theirs up once, at the end.
+float factors[LANE_ROWS];    // That take the sums so far to the latest maxima.
+SumMatrix factor_matrix;     // The same, where the lanes are not known.
 
 #define SCORE(block, row, column) scores[block][(row) * LANE_COLUMNS + (column)]
 
@@ -121,51 +123,89 @@ void hide_invisible_keys(Work work, Row owned, KeyTile tile, uint first_in_tile)
   }
 }
 
-void rescale_weighted_values(uint row, float factor) {
-  if (LANES_KNOWN != 0) {
-    UNROLLED(block, VALUE_BLOCKS)
-      UNROLLED(column, LANE_COLUMNS) {
-        weighted_values[block][sum_element(row, column)] *= factor;
-      }
-  } else {
-    SumMatrix factors = sum_matrix_of(Chunk(vec4(factor), vec4(factor)));
-    UNROLLED(block, VALUE_BLOCKS) weighted_values[block] = weighted_values[block] * factors;
+void rescale_block(uint block) {
+  if (LANES_KNOWN == 0) {
+    weighted_values[block] = weighted_values[block] * factor_matrix;
+    return;
   }
+  UNROLLED(i, 8) weighted_values[block][nibble(SUM_ORDER, i)] *= factors[i / LANE_COLUMNS];
 }
 
-void narrow_weights(uint block) {
-  if (LANES_KNOWN != 0) {
-    UNROLLED(i, 8) weights[block][nibble(LEFT_ORDER, i)] = Operand(scores[block][i]);
-  } else {
-    weights[block] = left_matrix_of(narrow(chunk_of(scores[block]), OPERAND_FORMAT).first);
-  }
+void rescale_values() {
+  UNROLLED(block, VALUE_BLOCKS) rescale_block(block);
 }
 
-// Turns the scores into `weights`, and rescales what has been summed to the new maxima.
-void update_softmax() {
+// In the elements of a lane, row by row.
+LeftMatrix left_matrix_of_held(float held[8]) {
+  if (LANES_KNOWN == 0) return left_matrix_of(narrow(chunk_of(held), OPERAND_FORMAT).first);
+  LeftMatrix matrix;
+  UNROLLED(i, 8) matrix[nibble(LEFT_ORDER, i)] = Operand(held[i]);
+  return matrix;
+}
+
+// Of the lane's scores and the row's maximum so far. Block by block, the chains are short.
+float largest_in_lane(uint row) {
+  float largest = maxima[row];
+  UNROLLED(block, KEY_BLOCKS) {
+    float in_block = SCORE(block, row, 0);
+    UNROLLED(column, LANE_COLUMNS - 1) in_block = max(in_block, SCORE(block, row, column + 1));
+    largest = max(largest, in_block);
+  }
+  return largest;
+}
+
+void set_maximum(uint row, float maximum) {
+  // `precise` keeps the subtraction first; see relative_weight.
+  precise float fall = maxima[row] - maximum;
+  factors[row] = exp2(fall * (score_unit(row) * LOG2_E));
+  if (LANES_KNOWN == 0)
+    factor_matrix = sum_matrix_of(Chunk(vec4(factors[row]), vec4(factors[row])));
+  maxima[row] = maximum;
+  lane_sums[row] *= factors[row];
+}
+
+// Each block of the weighted values then has to be rescaled.
+void raise_maxima() {
+  UNROLLED(row, LANE_ROWS) set_maximum(row, row_maximum(largest_in_lane(row)));
+}
+
+// A maximum may lag behind its scores by 2^3.9, which f16 weights still have room for.
+bool is_outgrown(uint row, float score) {
+  return (score - maxima[row]) * (score_unit(row) * LOG2_E) > 3.9;
+}
+
+// Spares most tiles their rescaling, which pays where there are many channels for each key. Each
+// row decides for itself, so its bits do not depend on its neighbours.
+void raise_and_rescale_if_outgrown() {
+  float largest[LANE_ROWS];
+  bool any_is_outgrown = false;
   UNROLLED(row, LANE_ROWS) {
-    float maximum = maxima[row];
-    UNROLLED(block, KEY_BLOCKS)
-      UNROLLED(column, LANE_COLUMNS) {
-        maximum = max(maximum, SCORE(block, row, column));
-      }
-    maximum = row_maximum(maximum);
-    float exponent_unit = score_unit(row) * LOG2_E;
-    // `precise` keeps the subtraction first; see relative_weight.
-    precise float fall = maxima[row] - maximum;
-    float factor = exp2(fall * exponent_unit);
-    maxima[row] = maximum;
-    lane_sums[row] *= factor;
-    UNROLLED(block, KEY_BLOCKS)
-      UNROLLED(column, LANE_COLUMNS) {
-        precise float below = SCORE(block, row, column) - maximum;
-        float weight = exp2(fma(below, exponent_unit, WEIGHT_HEADROOM));
-        SCORE(block, row, column) = weight;
-        lane_sums[row] += weight;
-      }
-    rescale_weighted_values(row, factor);
+    largest[row] = largest_in_lane(row);
+    any_is_outgrown = any(bvec2(any_is_outgrown, is_outgrown(row, largest[row])));
   }
-  UNROLLED(block, KEY_BLOCKS) narrow_weights(block);
+  // Unknown lanes rescale across a subgroup barrier, which lavapipe needs all subgroups to reach.
+  if (LANES_KNOWN != 0 && subgroupBallot(any_is_outgrown).x == 0) return;
+  UNROLLED(row, LANE_ROWS) {
+    float maximum = row_maximum(largest[row]);
+    set_maximum(row, is_outgrown(row, maximum) ? maximum : maxima[row]);
+  }
+  rescale_values();
+}
+
+// Turns a block's scores into `weights`.
+void weigh_block(uint block) {
+  UNROLLED(row, LANE_ROWS)
+    UNROLLED(column, LANE_COLUMNS) {
+      precise float below = SCORE(block, row, column) - maxima[row];
+      float weight = exp2(fma(below, score_unit(row) * LOG2_E, WEIGHT_HEADROOM));
+      SCORE(block, row, column) = weight;
+      lane_sums[row] += weight;
+    }
+  weights[block] = left_matrix_of_held(scores[block]);
+}
+
+void weigh_scores() {
+  UNROLLED(block, KEY_BLOCKS) weigh_block(block);
 }
 
 // After a barrier, any subgroup can read these.
