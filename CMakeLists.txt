@@ -43,6 +43,9 @@ endif()
 include(cmake/Install.cmake)
 if(FOVEAL_BUILD_TESTS)
   enable_testing()
+  # Keeps every test out of the user's own cache folder.
+  file(CONFIGURE OUTPUT CTestCustom.cmake
+    CONTENT "set(ENV{FOVEAL_CACHE_DIR} \"@PROJECT_BINARY_DIR@/test-cache\")\n" @ONLY)
   # The library opens these at run time. Programs that own a device link to them.
   add_library(wgpu_native SHARED IMPORTED)
   set_target_properties(wgpu_native PROPERTIES

@@ -6,7 +6,7 @@ target_link_libraries(foveal_files PUBLIC foveal_internal PRIVATE nlohmann_json:
 add_executable(foveal_cli)
 foveal_sources(foveal_cli .)
 set_target_properties(foveal_cli PROPERTIES OUTPUT_NAME foveal)
-target_link_libraries(foveal_cli PRIVATE foveal_files CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(foveal_cli PRIVATE foveal_files CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
 foveal_carry_cxx_runtime(foveal_cli)
 if(NOT MSVC)
   # Optimising the parser takes longer than all the rest, and gains nothing. Unoptimised, GCC

@@ -164,19 +164,22 @@ double BenchData::tolerance() const { return reference::tolerance(validated(on_h
 void BenchData::draw_queries(double deviation) {
   draw(&Attend::q, [&] { return deviation * random_.normal(); });
   q_buffer_.write(on_host_.q.host, bytes_of(on_host_.q));
+  spoil_output();
+}
+
+void BenchData::spoil_output() {
   const std::vector junk(bytes_of(on_host_.out), std::byte{0xff});
   out_buffer_.write(junk.data(), junk.size());
 }
 
-double BenchData::worst_error() {
+double BenchData::worst_error(std::int64_t products) {
   std::vector<std::byte> out(bytes_of(on_host_.out));
   out_buffer_.read(out.data(), out.size());
   keep(&Attend::out, std::move(out));
   const core::Attend attend = validated(on_host_);
 
-  constexpr std::int64_t affordable_products = 20'000'000;
   const std::int64_t rows =
-      std::clamp<std::int64_t>(affordable_products / (attend.kv_length * attend.head_dim()), 2, 64);
+      std::clamp<std::int64_t>(products / (attend.kv_length * attend.head_dim()), 2, 64);
   const core::Axes last{attend.batch.size - 1, attend.q_heads() - 1, attend.batch.tokens - 1, 0};
   double worst = check::row_error(attend, last).values;
   for (std::int64_t row = 1; row < rows; ++row) {

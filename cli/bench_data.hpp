@@ -13,6 +13,9 @@ namespace foveal::cli {
 // A workload's random tensors, on the device and on the host.
 class BenchData {
  public:
+  static constexpr double wide_deviation = 8;
+  static constexpr std::int64_t affordable_products = 20'000'000;
+
   // The cache is repeated until the keys of the copies take `rotation_bytes`.
   BenchData(Device device, const Workload& workload, std::uint64_t rotation_bytes);
 
@@ -26,8 +29,10 @@ class BenchData {
 
   // The scores get this standard deviation. It also spoils the output.
   void draw_queries(double deviation);
-  // Of the device's output against the reference, over a sample of rows.
-  double worst_error();
+  void spoil_output();
+  // Of the device's output against the reference, over a sample of rows that costs about so many
+  // products.
+  double worst_error(std::int64_t products = affordable_products);
 
  private:
   using Member = Tensor Attend::*;

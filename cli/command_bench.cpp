@@ -2,13 +2,10 @@
 
 #include "bench_data.hpp"
 #include "commands.hpp"
-#include "core/error.hpp"
 #include "timer.hpp"
 
 namespace foveal::cli {
 namespace {
-
-constexpr double wide_deviation = 8;
 
 const char* numpy_name_of(foveal_dtype dtype) {
   if (dtype == FOVEAL_DTYPE_F32) return "float32";
@@ -50,7 +47,7 @@ Json measure(const Workload& workload, BenchData& data, Timer& timer, bool with_
   row["kernels"] = timer.kernels();
   row["microseconds"] = microseconds;
   if (with_wide_scores) {
-    data.draw_queries(wide_deviation);
+    data.draw_queries(BenchData::wide_deviation);
     row["wide_scores_microseconds"] = timer.median_microseconds();
     error = std::max(error, data.worst_error());
   }
@@ -96,10 +93,7 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
   for (const Workload& listed : workloads) {
     Workload workload = varied(listed, arguments.variation);
     if (is_small) workload = shrunk(workload);
-    static_cast<void>(
-        device.explain(signature_of(workload)));  // Validates it before memory is taken.
-    core::require(workload.batch > 0 && workload.q_length > 0 && workload.kv_length > 0,
-                  "the workload has nothing to compute");
+    require_runnable(workload, device);
     BenchData data(device, workload, method.rotation_bytes(workload.q_length));
     for (const std::string& tunables : tunings) {
       progress("[{}/{}] {} {}... ", rows.size() + 1, workloads.size() * tunings.size(),

@@ -71,8 +71,20 @@ struct BenchArguments {
   foveal_tuning tuning{};
   bool small = false;
   bool qwen_layer = false;
+  bool start = false;
 };
 int run_benchmark(const Common& common, const BenchArguments& arguments);
 int run_layer_benchmark(const Common& common, const Device& device, bool is_small);
+int time_start(const Common& common, const BenchArguments& arguments);
+
+struct TuneArguments {
+  std::vector<std::int64_t> head_dims{64, 128};
+  std::vector<foveal_dtype> dtypes;
+  std::vector<std::uint32_t> groups{1, 4, 8};
+  std::string family;  // Empty for both.
+  int steps = 3;
+  bool small = false;
+};
+int tune_device(const Common& common, const TuneArguments& arguments);
 
 }  // namespace foveal::cli

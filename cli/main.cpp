@@ -40,6 +40,12 @@ Names<foveal_dtype> float_names() {
   return {{"f32", FOVEAL_DTYPE_F32}, {"f16", FOVEAL_DTYPE_F16}, {"bf16", FOVEAL_DTYPE_BF16}};
 }
 
+Names<foveal_dtype> cache_names() {
+  Names<foveal_dtype> names = float_names();
+  names["i8"] = FOVEAL_DTYPE_I8;
+  return names;
+}
+
 Names<foveal_kernel> kernel_names() {
   Names<foveal_kernel> names{{plan::name_of(FOVEAL_KERNEL_AUTO), FOVEAL_KERNEL_AUTO}};
   for (const foveal_kernel kernel : plan::all_kernels()) names[plan::name_of(kernel)] = kernel;
@@ -107,9 +113,7 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
       ->excludes(block_size);
   for (CLI::Option* option : shape->get_options())
     option->excludes(command.get_option("--workload"));
-  Names<foveal_dtype> dtypes = float_names();
-  dtypes["i8"] = FOVEAL_DTYPE_I8;
-  add_choice(command, "--dtype", dtypes, into<foveal_dtype>(variation.dtype),
+  add_choice(command, "--dtype", cache_names(), into<foveal_dtype>(variation.dtype),
              "Of all tensors; i8 is the cache's alone");
   const CLI::Range lengths(std::int64_t{1}, core::max_length);
   command.add_option("--page-size", variation.page_size, "Keep the cache in shuffled pages")
@@ -207,6 +211,26 @@ void add_bench(CLI::App& command, BenchArguments& arguments) {
   add_forcing(command, arguments.tuning);
 }
 
+void add_tune(CLI::App& command, TuneArguments& arguments) {
+  command.add_option("--head-dim", arguments.head_dims, "Head sizes")
+      ->delimiter(',')
+      ->check(CLI::Range(std::int64_t{1}, core::max_head_dim))
+      ->capture_default_str();
+  add_choice(command, "--dtype", cache_names(), onto(arguments.dtypes),
+             "Of the cache; f16 by default")
+      ->delimiter(',');
+  command.add_option("--group", arguments.groups, "Query heads to a KV head, for decode")
+      ->delimiter(',')
+      ->check(CLI::Range(1, 32))
+      ->capture_default_str();
+  command.add_option("--family", arguments.family, "Only these kernels")
+      ->check(CLI::IsMember({"prefill", "decode"}));
+  command.add_option("--steps", arguments.steps, "How far to walk from the defaults")
+      ->check(CLI::Range(1, 100))
+      ->capture_default_str();
+  command.add_flag("--small", arguments.small, "Shrink the shapes, for a software driver");
+}
+
 int parse_and_run(int count, char** words) {
   CLI::App app("Fast attention on any GPU.", "foveal");
   app.set_version_flag("--version", foveal_version());
@@ -222,6 +246,7 @@ int parse_and_run(int count, char** words) {
   PlanArguments plan;
   CheckArguments check;
   BenchArguments bench;
+  TuneArguments tune;
   Workload own_shape;
   add_command("devices", "List the devices, best first");
   add_run(add_command("run", "Run attention on tensors in files"), run);
@@ -237,6 +262,10 @@ int parse_and_run(int count, char** words) {
                             "--page-size", "--capacity"})
     layer->excludes(other);
   for (CLI::Option* option : shape_options->get_options()) layer->excludes(option);
+  bench_command
+      .add_flag("--start", bench.start, "Time opening the device and the first call instead")
+      ->excludes("--qwen-layer", "--tunables", "--kernel", "--key-splits");
+  add_tune(add_command("tune", "Find the fastest kernels for this GPU, and keep them"), tune);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
@@ -245,9 +274,12 @@ int parse_and_run(int count, char** words) {
 
   bench.has_own_shape = shape_options->count_all() != 0;
   if (bench.has_own_shape) bench.workloads = {own_shape};
+  if (tune.dtypes.empty()) tune.dtypes = {FOVEAL_DTYPE_F16};
   if (app.got_subcommand("run")) return run_files(common, run);
   if (app.got_subcommand("plan")) return show_plan(common, plan);
   if (app.got_subcommand("check")) return check_device(common, check);
+  if (app.got_subcommand("tune")) return tune_device(common, tune);
+  if (bench.start) return time_start(common, bench);
   if (app.got_subcommand("bench")) return run_benchmark(common, bench);
   return list_devices(common);
 }

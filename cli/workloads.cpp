@@ -105,6 +105,12 @@ Attend signature_of(const Workload& workload) {
   return attend;
 }
 
+void require_runnable(const Workload& workload, const Device& device) {
+  static_cast<void>(device.explain(signature_of(workload)));
+  core::require(workload.batch > 0 && workload.q_length > 0 && workload.kv_length > 0,
+                "the workload has nothing to compute");
+}
+
 core::Attend validated(Attend attend) {
   return std::get<core::Attend>(core::validate(detail::header(attend)));
 }

@@ -51,6 +51,9 @@ std::optional<BlockLayout> layout_of(const Workload& workload);
 // With dense tensors that have no memory, and without its layout.
 Attend signature_of(const Workload& workload);
 
+// Validates it before memory is taken.
+void require_runnable(const Workload& workload, const Device& device);
+
 core::Attend validated(Attend attend);
 
 }  // namespace foveal::cli

@@ -70,7 +70,7 @@ set_target_properties(planner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOUR
 # The command line, without the commands that need files or a native back end. The rest of its C ABI
 # is imported from harness/c_abi.mjs.
 file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${root} ${root}/cli/*.cpp)
-list(FILTER commands EXCLUDE REGEX "/(command_run|command_plan|layout_picture)\\.cpp$")
+list(FILTER commands EXCLUDE REGEX "/(command_run|command_plan|command_tune|command_bench_start|layout_picture|tune_track)\\.cpp$")
 foveal_web_library(checks -O1 FOLDERS src/reference src/check)
 foveal_web_library(command_line -O0 FOLDERS js/harness FILES ${commands})
 target_include_directories(command_line PRIVATE ${root}/cli)

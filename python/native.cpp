@@ -351,14 +351,23 @@ void bind_device(nb::module_& module) {
   const auto open = [](Device* device, const std::optional<std::string>& name, bool validate,
                        std::uint32_t disabled_features, std::uint32_t max_shared_bytes,
                        std::uint32_t max_workgroup_threads, double slice_seconds,
-                       std::uint32_t cpu_threads) {
+                       std::uint32_t cpu_threads, const std::optional<nb::bytes>& cache_folder,
+                       nb::list warnings) {
+    std::vector<std::string> messages;
+    const auto collect = [](void* list, const char* message) {
+      static_cast<std::vector<std::string>*>(list)->emplace_back(message);
+    };
     new (device) Device({.name = name ? name->c_str() : nullptr,
                          .validate = validate,
                          .disabled_features = disabled_features,
                          .max_shared_bytes = max_shared_bytes,
                          .max_workgroup_threads = max_workgroup_threads,
                          .slice_seconds = slice_seconds,
-                         .cpu_threads = cpu_threads});
+                         .cpu_threads = cpu_threads,
+                         .cache_folder = cache_folder ? cache_folder->c_str() : nullptr,
+                         .warn = collect,
+                         .warn_user_data = &messages});
+    for (const std::string& message : messages) warnings.append(nb::bytes(message.c_str()));
   };
   const auto merge = [](const Device& device, const std::vector<Tensor>& outputs,
                         const std::vector<Tensor>& lses, const Tensor& out, const Tensor& lse) {
@@ -371,7 +380,8 @@ void bind_device(nb::module_& module) {
   };
   nb::class_<Device>(module, "Device")
       .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a,
-           "max_shared_bytes"_a, "max_workgroup_threads"_a, "slice_seconds"_a, "cpu_threads"_a)
+           "max_shared_bytes"_a, "max_workgroup_threads"_a, "slice_seconds"_a, "cpu_threads"_a,
+           "cache_folder"_a.none(), "warnings"_a)
       .def("info", &Device::info)
       .def("create_buffer", &Device::create_buffer, WithoutGil())
       .def("attend", &Device::run<Attend>, WithoutGil())

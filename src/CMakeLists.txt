@@ -5,10 +5,10 @@ target_include_directories(foveal_headers SYSTEM INTERFACE ${FMT_INCLUDE_DIR})
 set(library_definitions FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSION}")
 
 add_library(foveal_portable OBJECT)
-foveal_sources(foveal_portable core plan wgsl runtime layers api)
+foveal_sources(foveal_portable core plan store wgsl runtime layers api)
 foveal_embed_wgsl(foveal_portable)
 target_compile_definitions(foveal_portable PRIVATE ${library_definitions})
-target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers)
+target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers nlohmann_json::nlohmann_json)
 
 add_library(foveal_vulkan OBJECT)
 foveal_sources(foveal_vulkan vulkan)
@@ -50,7 +50,7 @@ endif()
 
 # The same code with its insides showing, and the means to check it, for the command line and tests.
 add_library(foveal_internal STATIC)
-foveal_sources(foveal_internal reference check)
+foveal_sources(foveal_internal reference check tune)
 target_link_libraries(foveal_internal PUBLIC foveal_headers PRIVATE ${library_parts})
 
 # The CPU back end and the layers above it, under sanitizers. Linked ahead of foveal_internal, these

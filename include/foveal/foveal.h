@@ -69,6 +69,8 @@ typedef FOVEAL_ENUM(foveal_feature) {
   FOVEAL_FEATURE_HIGHER_LIMITS = 4, /* On WebGPU, any limit above the default. */
 } foveal_feature;
 
+typedef void (*foveal_warning_function)(void* user_data, const char* message);
+
 typedef struct foveal_device_options {
   uint32_t struct_size; /* sizeof(foveal_device_options) */
   const char* name;     /* "vulkan", "webgpu:1", "cpu"; NULL takes a GPU, else the CPU. */
@@ -81,6 +83,14 @@ typedef struct foveal_device_options {
    * watchdog. 0 is 0.1 s; INFINITY never cuts. */
   double slice_seconds;
   uint32_t cpu_threads; /* If the device is the CPU, the caller included. 0 is one a processor. */
+  /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see docs/tuning.md.
+   * NULL is $FOVEAL_CACHE_DIR, or else the user's cache folder. "" keeps Foveal off the disk. An
+   * adopted device reads its tuning there, and writes nothing. */
+  const char* cache_folder;
+  /* Is told what was ignored in that folder, and only during the call that opens or adopts the
+   * device. NULL prints to stderr. */
+  foveal_warning_function warn;
+  void* warn_user_data;
 } foveal_device_options;
 
 /* Devices are listed best first: GPUs, the CPU, and then software drivers. */

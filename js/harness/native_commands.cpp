@@ -14,5 +14,9 @@ namespace {
 std::vector<std::string> input_names() { return {}; }
 int run_files(const Common& /*common*/, const RunArguments& /*arguments*/) { refuse("run"); }
 int show_plan(const Common& /*common*/, const PlanArguments& /*arguments*/) { refuse("plan"); }
+int tune_device(const Common& /*common*/, const TuneArguments& /*arguments*/) { refuse("tune"); }
+int time_start(const Common& /*common*/, const BenchArguments& /*arguments*/) {
+  refuse("bench --start");
+}
 
 }  // namespace foveal::cli

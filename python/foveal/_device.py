@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -38,14 +39,23 @@ def devices() -> list[DeviceInfo]:
     return [_info_from(info) for info in _native.devices()]
 
 
+def _folder_bytes(folder: object) -> bytes | None:
+    if folder is None:
+        return None
+    if not isinstance(folder, str | os.PathLike) or b"\0" in os.fsencode(folder):
+        raise ValueError(f"cache_folder is {folder!r}, but must be a path, or '' for none")
+    return os.fsencode(folder)
+
+
 class Device:
     """An open device, with its own compiled kernels. Threads can share one.
 
     `name` is "cpu", "vulkan", "webgpu" or one like "vulkan:1"; without it a GPU is taken, or else
     the CPU. The CPU uses `cpu_threads`, by default one for each processor. The rest is for GPUs.
     `validate` turns the messages of the API's validation layer into errors. A call that would take
-    longer than about `slice_seconds` is cut into several submissions. The other arguments make the
-    device act as a smaller one.
+    longer than about `slice_seconds` is cut into several submissions. `cache_folder` holds what
+    `foveal tune` found and the compiled kernels, and "" turns that off; a file there that cannot be
+    used draws a `RuntimeWarning`. The other arguments make the device act as a smaller one.
     """
 
     def __init__(
@@ -58,10 +68,12 @@ class Device:
         max_shared_bytes: int = 0,
         max_workgroup_threads: int = 0,
         slice_seconds: float | None = None,
+        cache_folder: str | os.PathLike[str] | None = None,
     ) -> None:
         if name is not None and not (isinstance(name, str) and name.isprintable()):
             raise ValueError(f"device is {name!r}, but must be a name such as 'vulkan'")
         refuse_after_fork()
+        messages: list[bytes] = []
         self._native = _native.Device(
             name,
             _scalars.flag("validate", validate),
@@ -72,9 +84,13 @@ class Device:
             0
             if cpu_threads is None
             else _scalars.integer("cpu_threads", cpu_threads, 1, _UINT32_MAX),
+            _folder_bytes(cache_folder),
+            messages,
         )
         _processes_with_devices.add(os.getpid())
         self.info = _info_from(self._native.info())
+        for message in messages:
+            warnings.warn(os.fsdecode(message), RuntimeWarning, stacklevel=2)
 
     def __repr__(self) -> str:
         return f"<foveal.Device {self.info.name}: {self.info.description}>"

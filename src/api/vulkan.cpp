@@ -1,4 +1,5 @@
 #include "api/boundary.hpp"
+#include "runtime/devices.hpp"
 #include "vulkan/embedding.hpp"
 
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
@@ -27,9 +28,10 @@ foveal_status foveal_vulkan_adopt_device(const foveal_vulkan_host* host,
                                          const foveal_device_options* options,
                                          foveal_device** device) {
   return api::create("device", device, [&] {
-    return vulkan::adopt_device(
-        core::read_sized_struct<foveal_vulkan_host>(host, given(host, "host").struct_size),
-        api::options_for_adopting(options));
+    const auto engine =
+        core::read_sized_struct<foveal_vulkan_host>(host, given(host, "host").struct_size);
+    const foveal_device_options chosen = api::options_for_adopting(options);
+    return runtime::with_tuning(vulkan::adopt_device(engine, chosen), chosen);
   });
 }
 

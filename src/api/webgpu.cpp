@@ -1,4 +1,5 @@
 #include "api/boundary.hpp"
+#include "runtime/devices.hpp"
 #include "webgpu/embedding.hpp"
 
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
@@ -8,9 +9,10 @@ foveal_status foveal_webgpu_adopt_device(const foveal_webgpu_host* host,
                                          const foveal_device_options* options,
                                          foveal_device** device) {
   return api::create("device", device, [&] {
-    return webgpu::adopt_device(
-        core::read_sized_struct<foveal_webgpu_host>(host, given(host, "host").struct_size),
-        api::options_for_adopting(options));
+    const auto engine =
+        core::read_sized_struct<foveal_webgpu_host>(host, given(host, "host").struct_size);
+    const foveal_device_options chosen = api::options_for_adopting(options);
+    return runtime::with_tuning(webgpu::adopt_device(engine, chosen), chosen);
   });
 }
 

@@ -17,12 +17,29 @@ namespace {
 
 using core::divide_up;
 
-void add_fastest(Role role, const core::Attend& signature, Choice& choice) {
+Kernel tuned_or(Kernel by_table, const TunedRow* row, const core::Attend& signature,
+                Choice& choice) {
+  if (row == nullptr) return by_table;
+  Fit result = fit_exactly(row->setting, signature, choice.capabilities);
+  if (!result.kernel) {
+    choice.passed_over.push_back(
+        core::format("{} as tuned: {}", name_of(row->setting.kernel), result.obstacle));
+    return by_table;
+  }
+  const std::string replaced =
+      result.kernel->name != by_table.name ? core::format(", in place of {}", by_table.name) : "";
+  result.kernel->reason += core::format(" (tuned{}: {})", replaced, row->setting.tunables);
+  return std::move(*result.kernel);
+}
+
+void add_fastest(Role role, const core::Attend& signature, std::span<const TunedRow> tuned,
+                 Choice& choice) {
   for (const Variant& variant : variants(choice.capabilities.api)) {
     if (variant.role != role) continue;
     Fit result = fit(variant, signature, choice.capabilities);
     if (result.kernel) {
-      choice.kernels.push_back(std::move(*result.kernel));
+      const TunedRow* row = find_row(tuned, variant.kernel, signature);
+      choice.kernels.push_back(tuned_or(std::move(*result.kernel), row, signature, choice));
       return;
     }
     choice.passed_over.push_back(core::format("{}: {}", variant.name, result.obstacle));
@@ -177,16 +194,17 @@ double workgroup_flops(const core::Attend& call, const Stage& stage) {
 
 }  // namespace
 
-Choice choose_for(const core::Attend& signature, const Capabilities& capabilities) {
+Choice choose_for(const core::Attend& signature, const Capabilities& capabilities,
+                  std::span<const TunedRow> tuned) {
   Choice choice{.capabilities = capabilities};
   if (signature.tuning.kernel != FOVEAL_KERNEL_AUTO) {
     add_forced(signature, choice);
   } else if (signature.indices) {
-    add_fastest(role_for_lists(signature), signature, choice);
+    add_fastest(role_for_lists(signature), signature, tuned, choice);
   } else {
-    add_fastest(Role::few_rows, signature, choice);
+    add_fastest(Role::few_rows, signature, tuned, choice);
     if (signature.batch.tokens > short_entry_tokens(signature, choice.kernels.front()))
-      add_fastest(Role::many_rows, signature, choice);
+      add_fastest(Role::many_rows, signature, tuned, choice);
   }
 
   const std::int64_t partial_rows = most_partial_rows(choice, signature);

@@ -1,10 +1,11 @@
 #pragma once
 
-#include "plan/plan.hpp"
+#include "plan/tuned.hpp"
 
 namespace foveal::plan {
 
-Choice choose_for(const core::Attend& signature, const Capabilities& capabilities);
+Choice choose_for(const core::Attend& signature, const Capabilities& capabilities,
+                  std::span<const TunedRow> tuned = {});
 std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call,
                                const core::Scratch& scratch);
 

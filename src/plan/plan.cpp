@@ -53,6 +53,13 @@ Choice choose(const core::Operation& signature, const Capabilities& capabilities
   return std::visit([&](const auto& typed) { return choose_for(typed, capabilities); }, signature);
 }
 
+Choice choose(const core::Operation& signature, const Capabilities& capabilities,
+              const std::vector<TunedRow>& tuned) {
+  const auto* attend = std::get_if<core::Attend>(&signature);
+  return attend != nullptr ? choose_for(*attend, capabilities, tuned)
+                           : choose(signature, capabilities);
+}
+
 std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
                            const core::Scratch& scratch) {
   std::vector<Pass> passes =

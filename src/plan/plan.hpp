@@ -87,7 +87,12 @@ struct Pass {
   std::uint32_t key_splits = 0;
 };
 
+struct TunedRow;
+
 Choice choose(const core::Operation& signature, const Capabilities& capabilities);
+// Where one of the rows is for the signature, it comes before the tuning table.
+Choice choose(const core::Operation& signature, const Capabilities& capabilities,
+              const std::vector<TunedRow>& tuned);
 
 std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
                            const core::Scratch& scratch);

@@ -82,12 +82,6 @@ std::uint32_t most_unrolled_vectors(const Capabilities& capabilities) {
   return capabilities.driver == Driver::vulkan ? 8 : 4;
 }
 
-struct Knob {
-  const char* name;
-  std::uint32_t Tunables::* member;
-  std::uint32_t most;
-};
-
 constexpr auto knobs = std::to_array<Knob>({
     {"teams", &Tunables::teams, 32},
     {"channel_slices", &Tunables::channel_slices, 16},
@@ -126,7 +120,6 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 Tunables tunables_for(Shader shader, const Capabilities& capabilities, const core::Attend& attend) {
   const foveal_dtype cache = attend.cache.k.dtype;
   const std::int64_t widest_head = std::max(attend.head_dim(), attend.value_dim());
-  std::string_view overrides = attend.tuning.tunables;
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;
   if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
@@ -138,6 +131,21 @@ Tunables tunables_for(Shader shader, const Capabilities& capabilities, const cor
                       })->tunables;
   tunables.unrolled_vectors =
       std::min(tunables.unrolled_vectors, most_unrolled_vectors(capabilities));
+  return overridden(tunables, attend.tuning.tunables);
+}
+
+std::span<const Knob> all_knobs() { return knobs; }
+
+std::string to_text(const Tunables& tunables) {
+  std::vector<std::string> settings;
+  for (const Knob& knob : knobs) {
+    if (tunables.*knob.member != 0)
+      settings.push_back(core::format("{}={}", knob.name, tunables.*knob.member));
+  }
+  return core::join(settings, ",");
+}
+
+Tunables overridden(Tunables tunables, std::string_view overrides) {
   while (!overrides.empty()) {
     const std::size_t comma = std::min(overrides.find(','), overrides.size());
     apply_override(tunables, overrides.substr(0, comma));

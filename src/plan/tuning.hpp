@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
 
 #include "plan/plan.hpp"
 
@@ -21,6 +24,19 @@ struct Tunables {
   std::uint32_t staged_steps = 0;  // Chunks of q and K, or rows of results, staged at a time.
   std::uint32_t unrolled_vectors = 0;
 };
+
+struct Knob {
+  const char* name;
+  std::uint32_t Tunables::* member;
+  std::uint32_t most;
+};
+
+std::span<const Knob> all_knobs();
+
+// `overrides` is "name=value,...". Throws for an unknown name, or a value out of bounds.
+Tunables overridden(Tunables tunables, std::string_view overrides);
+// In that form, without those that are zero.
+std::string to_text(const Tunables& tunables);
 
 // The table's row for this case, changed by the call's own tunables.
 Tunables tunables_for(Shader shader, const Capabilities& capabilities, const core::Attend& attend);

@@ -231,7 +231,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
                      .resident_workgroups = capabilities.core_count * tunables.workgroups_per_core,
                      .min_split_keys = tunables.min_split_keys,
                      .group_heads = group_heads(variant.role, signature),
-                     .group_rows = group_rows(variant.role, signature, pipeline.constants)}};
+                     .group_rows = group_rows(variant.role, signature, pipeline.constants)},
+          .tunables = tunables};
 }
 
 }  // namespace foveal::plan

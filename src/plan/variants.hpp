@@ -37,6 +37,7 @@ const char* name_of(foveal_kernel kernel);
 struct Fit {
   std::optional<Kernel> kernel;
   std::string obstacle;
+  Tunables tunables;  // The kernel's, after any shrinking.
 };
 
 Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities);

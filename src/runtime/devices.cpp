@@ -8,6 +8,8 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "cpu/device.hpp"
+#include "plan/device.hpp"
+#include "store/tuning_file.hpp"
 #include "vulkan/open.hpp"
 #include "webgpu/open.hpp"
 
@@ -26,13 +28,23 @@ std::size_t index_in(std::string_view name) {
   return index;
 }
 
+std::shared_ptr<core::Device> open_named(const std::string& name,
+                                         const foveal_device_options& options) {
+  const std::string back_end = name.substr(0, name.find(':'));
+  if (back_end == "cpu") return cpu::open_device(name, options);
+  if (back_end == "vulkan") return vulkan::open_device(index_in(name), options);
+  if (back_end == "webgpu") return webgpu::open_device(index_in(name), options);
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+             "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'",
+             name);
+}
+
 // WebGPU is asked only where Vulkan has no GPU, as each takes a while to answer.
-std::string best_name() {
-  for (const auto list : {vulkan::list_devices, webgpu::list_devices}) {
-    const std::vector<core::DeviceInfo> infos = list();
-    if (!infos.empty() && !infos.front().is_software) return infos.front().name;
-  }
-  return cpu::describe_best().name;
+std::shared_ptr<core::Device> open_best(const foveal_device_options& options) {
+  if (auto device = vulkan::open_best_gpu(options)) return device;
+  const std::vector<core::DeviceInfo> infos = webgpu::list_devices();
+  const bool has_gpu = !infos.empty() && !infos.front().is_software;
+  return open_named(has_gpu ? infos.front().name : cpu::describe_best().name, options);
 }
 
 }  // namespace
@@ -49,14 +61,20 @@ std::shared_ptr<core::Device> open_device(const foveal_device_options& options) 
   core::require(options.cpu_threads <= core::max_cpu_threads,
                 "cpu_threads is {}, and the limit is {}", options.cpu_threads,
                 core::max_cpu_threads);
-  const std::string name = options.name != nullptr ? options.name : best_name();
-  const std::string back_end = name.substr(0, name.find(':'));
-  if (back_end == "cpu") return cpu::open_device(name, options);
-  if (back_end == "vulkan") return vulkan::open_device(index_in(name), options);
-  if (back_end == "webgpu") return webgpu::open_device(index_in(name), options);
-  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
-             "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'",
-             name);
+  return with_tuning(
+      options.name != nullptr ? open_named(options.name, options) : open_best(options), options);
+}
+
+std::shared_ptr<core::Device> with_tuning(std::shared_ptr<core::Device> device,
+                                          const foveal_device_options& options) {
+  auto* planning = dynamic_cast<plan::Device*>(device.get());
+  if (planning == nullptr) return device;
+  const store::Path folder = store::cache_folder(options);
+  if (folder.empty()) return device;
+  const store::TuningFile file(folder, device->info().description, planning->capabilities(),
+                               store::warner_of(options));
+  planning->use_tuned_rows(file.load());
+  return device;
 }
 
 }  // namespace foveal::runtime

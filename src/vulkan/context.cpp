@@ -36,10 +36,16 @@ Queue queue_for(const Context& context, const foveal_vulkan_host* host) {
           host != nullptr ? host_submit(*host) : own_submit(context.device, family)};
 }
 
+std::optional<PipelineStore> store_in(const store::Path& cache_folder,
+                                      const vk::raii::PhysicalDevice& physical_device) {
+  if (cache_folder.empty()) return {};
+  return PipelineStore(cache_folder, physical_device);
+}
+
 }  // namespace
 
 Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features usable,
-                 const foveal_vulkan_host* host)
+                 const store::Path& cache_folder, const foveal_vulkan_host* host)
     : instance(std::move(owner)),
       physical_device(std::move(chosen)),
       features(usable),
@@ -47,7 +53,8 @@ Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chose
                              : create_device(physical_device, features)),
       device_loan(host != nullptr ? &device : nullptr),
       allocator(*instance, physical_device, device),
-      pipelines(device, features.int64, host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE),
+      pipelines(device, features.int64, host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE,
+                store_in(cache_folder, physical_device)),
       parameters(device, allocator, pipelines.set_layout()),
       queue(queue_for(*this, host)),
       staging(allocator, queue) {}

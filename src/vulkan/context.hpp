@@ -13,9 +13,10 @@ namespace foveal::vulkan {
 // An open Vulkan device, with all that its buffers, bindings and recordings share. They keep it
 // alive.
 struct Context {
-  // Makes a device of its own, unless a host brings one.
+  // Makes a device of its own, unless a host brings one. Pipelines are kept in `cache_folder`,
+  // unless that is empty.
   Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chosen, Features usable,
-          const foveal_vulkan_host* host = nullptr);
+          const store::Path& cache_folder, const foveal_vulkan_host* host = nullptr);
 
   std::unique_ptr<Instance> instance;
   vk::raii::PhysicalDevice physical_device;

@@ -55,10 +55,9 @@ void record_copy(const vk::raii::CommandBuffer& commands, const core::Copy& copy
 Device::Device(std::shared_ptr<Context> context, core::DeviceInfo info,
                const foveal_device_options& options)
     : context_(std::move(context)), info_(std::move(info)) {
-  plan::Capabilities capabilities =
-      read_capabilities(context_->physical_device, context_->features);
-  measure_lanes(context_, capabilities);
-  capabilities_ = plan::lowered(capabilities, options);
+  plan::Capabilities whole = read_capabilities(context_->physical_device, context_->features);
+  measure_lanes(context_, whole);
+  capabilities_ = plan::lowered(whole, options);
 }
 
 std::shared_ptr<core::Buffer> Device::create_buffer(std::uint64_t size_bytes) {
@@ -83,7 +82,7 @@ std::unique_ptr<core::Recording> Device::create_recording() {
 
 std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
                                                 core::Coverage coverage) {
-  plan::Choice choice = plan::choose(signature, capabilities_);
+  plan::Choice choice = choose(signature);
   PipelinesByRole pipelines;
   for (const plan::Kernel* kernel : plan::kernels_for(choice, signature, coverage)) {
     pipelines[kernel->role] = translating_errors(
@@ -94,7 +93,7 @@ std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature
 }
 
 core::Explanation Device::explain(const core::Operation& call, core::Detail detail) {
-  const plan::Choice choice = plan::choose(call, capabilities_);
+  const plan::Choice choice = choose(call);
   core::Explanation explanation = plan::explain(choice, plan::schedule(choice, call, {}));
   if (detail == core::Detail::plan || !context_->features.pipeline_statistics) return explanation;
   for (core::Explanation::Step& step : explanation.steps) {

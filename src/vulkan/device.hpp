@@ -2,19 +2,19 @@
 
 #include <memory>
 
-#include "core/backend.hpp"
-#include "plan/capabilities.hpp"
+#include "plan/device.hpp"
 #include "vulkan/context.hpp"
 
 namespace foveal::vulkan {
 
-class Device final : public core::Device {
+class Device final : public plan::Device {
  public:
   Device(std::shared_ptr<Context> context, core::DeviceInfo info,
          const foveal_device_options& options);
 
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return context_; }
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
+  [[nodiscard]] const plan::Capabilities& capabilities() const override { return capabilities_; }
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;

@@ -61,8 +61,8 @@ std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
     const Features features = without_disabled(
         enabled_features(*host.device_create_info, supported_features(gpu.device)), options);
     core::DeviceInfo info = describe(gpu.device, "vulkan:adopted");
-    auto context =
-        std::make_shared<Context>(std::move(gpu.instance), std::move(gpu.device), features, &host);
+    auto context = std::make_shared<Context>(std::move(gpu.instance), std::move(gpu.device),
+                                             features, store::Path(), &host);
     return std::make_shared<Device>(std::move(context), std::move(info), options);
   });
 }

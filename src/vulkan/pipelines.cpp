@@ -35,10 +35,12 @@ std::vector<vk::SpecializationMapEntry> constant_entries() {
 
 }  // namespace
 
-Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache)
+Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache,
+                     std::optional<PipelineStore> store)
     : device_(device),
       has_int64_(has_int64),
       cache_(cache),
+      store_(std::move(store)),
       set_layout_(create_set_layout(device)),
       layout_(device.createPipelineLayout({.setLayoutCount = 1, .pSetLayouts = &*set_layout_})) {}
 
@@ -68,9 +70,16 @@ vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   }
   const vk::ComputePipelineCreateInfo create{.flags = flags, .stage = stage, .layout = layout_};
-  return {
-      device_,
-      (*device_).createComputePipeline(cache_, create, nullptr, *device_.getDispatcher()).value};
+  const auto with_cache = [&](vk::PipelineCache cache) -> vk::raii::Pipeline {
+    return {
+        device_,
+        (*device_).createComputePipeline(cache, create, nullptr, *device_.getDispatcher()).value};
+  };
+  // A pipeline that comes from a cache may have no statistics.
+  if (!store_ || flags) return with_cache(cache_);
+  store::Hash hash;
+  hash.add_bytes(std::as_bytes(code)).add(pipeline.constants).add(pipeline.subgroup_size);
+  return store_->through_cache(device_, hash, with_cache);
 }
 
 vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {

@@ -3,12 +3,13 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "plan/plan.hpp"
-#include "vulkan/api.hpp"
+#include "vulkan/pipeline_store.hpp"
 
 namespace foveal::vulkan {
 
@@ -16,7 +17,8 @@ namespace foveal::vulkan {
 // one uniform block of parameters.
 class Pipelines {
  public:
-  Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache);
+  Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache,
+            std::optional<PipelineStore> store);
 
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
@@ -32,6 +34,7 @@ class Pipelines {
   const vk::raii::Device& device_;
   bool has_int64_;
   vk::PipelineCache cache_;  // A host's, or null.
+  std::optional<PipelineStore> store_;
   vk::raii::DescriptorSetLayout set_layout_;
   vk::raii::PipelineLayout layout_;
   std::mutex mutex_;

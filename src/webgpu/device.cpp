@@ -61,14 +61,14 @@ std::unique_ptr<core::Recording> Device::create_recording() {
 
 std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
                                                 core::Coverage coverage) {
-  plan::Choice choice = plan::choose(signature, capabilities());
+  plan::Choice choice = choose(signature);
   for (const wgsl::Program* program : pipelines_->planner().programs(choice, signature, coverage))
     pipelines_->get(*program);
   return std::make_unique<Prepared>(pipelines_, std::move(choice));
 }
 
 core::Explanation Device::explain(const core::Operation& call, core::Detail /*detail*/) {
-  const plan::Choice choice = plan::choose(call, capabilities());
+  const plan::Choice choice = choose(call);
   return plan::explain(choice, plan::schedule(choice, call, {}));
 }
 

@@ -4,18 +4,22 @@
 #include <memory>
 #include <mutex>
 
+#include "plan/device.hpp"
 #include "webgpu/adapter.hpp"
 #include "webgpu/pipelines.hpp"
 
 namespace foveal::webgpu {
 
-class Device final : public core::Device {
+class Device final : public plan::Device {
  public:
   Device(const std::shared_ptr<Context>& context, std::string name, AdapterReport adapter,
          const foveal_device_options& options);
 
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return pipelines_->context(); }
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
+  [[nodiscard]] const plan::Capabilities& capabilities() const override {
+    return pipelines_->planner().capabilities();
+  }
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
   // The same for the same handle, since a kernel's slots depend on which tensors share a buffer.
   std::shared_ptr<core::Buffer> adopt(WGPUBuffer handle);
@@ -26,10 +30,6 @@ class Device final : public core::Device {
   core::Explanation explain(const core::Operation& call, core::Detail detail) override;
 
  private:
-  [[nodiscard]] const plan::Capabilities& capabilities() const {
-    return pipelines_->planner().capabilities();
-  }
-
   core::DeviceInfo info_;
   std::shared_ptr<Pipelines> pipelines_;
   std::mutex adopted_mutex_;

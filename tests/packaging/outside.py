@@ -25,7 +25,7 @@ def attempt(*command, **variables):
     kept = {name: value for name, value in os.environ.items() if KEPT.fullmatch(name)}
     return subprocess.run(
         command,
-        env={**kept, "PATH": PATH, **variables},
+        env={**kept, "PATH": PATH, "FOVEAL_CACHE_DIR": "", **variables},
         cwd="/",
         text=True,
         capture_output=True,

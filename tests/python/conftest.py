@@ -1,5 +1,10 @@
+import os
+
 import foveal
 import pytest
+
+# Keeps the tests, and the programs that they start, out of the user's own folder.
+os.environ["FOVEAL_CACHE_DIR"] = ""
 
 
 @pytest.fixture(

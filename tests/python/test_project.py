@@ -9,6 +9,7 @@ from support import ROOT
 LAYERS = [
     "core",
     "plan",
+    "store",
     "wgsl",
     "vulkan",
     "webgpu",
@@ -18,6 +19,7 @@ LAYERS = [
     "reference",
     "api",
     "check",
+    "tune",
 ]
 
 

@@ -1,0 +1,107 @@
+#include "store/files.hpp"
+
+#include <cerrno>
+#include <chrono>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "core/error.hpp"
+
+namespace foveal::store {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Empty unless the variable holds an absolute path.
+Path folder_in(const char* variable, const char* below) {
+  const char* value = std::getenv(variable);
+  return value != nullptr && Path(value).is_absolute() ? Path(value) / below : Path();
+}
+
+Path named_folder(const foveal_device_options& options) {
+  if (options.cache_folder != nullptr) return options.cache_folder;
+  if (const char* folder = std::getenv("FOVEAL_CACHE_DIR")) return folder;
+  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "foveal"},
+                                        {"LOCALAPPDATA", "foveal"},
+                                        {"HOME", ".cache/foveal"}}) {
+    if (Path folder = folder_in(variable, below); !folder.empty()) return folder;
+  }
+  return {};
+}
+
+std::error_code last_error() { return {errno != 0 ? errno : EIO, std::generic_category()}; }
+
+void check_written(const Path& path, const std::error_code& error) {
+  core::require(!error, "{}: it cannot be written: {}", path.string(), error.message());
+}
+
+void make_folder_for(const Path& path) {
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  check_written(path, error);
+}
+
+}  // namespace
+
+Path cache_folder(const foveal_device_options& options) {
+  const Path folder = named_folder(options);
+  std::error_code ignored;
+  // The process may change its working folder while the device is open.
+  return folder.empty() ? folder : fs::absolute(folder, ignored);
+}
+
+std::optional<std::string> read_file(const Path& path, std::size_t most_bytes) {
+  std::error_code error;
+  // A folder that cannot be entered is like one that is not there.
+  if (!fs::exists(path, error)) return {};
+  core::require(fs::is_regular_file(path, error), "it is not a plain file");
+  std::ifstream stream(path, std::ios::binary | std::ios::ate);
+  core::require(stream.is_open(), "it cannot be read: {}", last_error().message());
+  const std::streamoff size = stream.tellg();
+  core::require(std::cmp_less_equal(size, most_bytes) && size >= 0,
+                "it has {} bytes, and the limit is {}", size, most_bytes);
+  std::string bytes(static_cast<std::size_t>(size), '\0');
+  stream.seekg(0).read(bytes.data(), size);
+  core::require(stream.good(), "it cannot be read: {}", last_error().message());
+  return bytes;
+}
+
+Path unique_name(Path path, std::string_view ending) {
+  return path += core::format(".{:08x}.{}", std::random_device{}(), ending);
+}
+
+void replace_file(const Path& path, std::string_view bytes) {
+  make_folder_for(path);
+  const Path draft = unique_name(path, "partial");
+  std::ofstream stream(draft, std::ios::binary);
+  stream << bytes;
+  stream.close();
+  std::error_code error = stream.good() ? std::error_code() : last_error();
+  if (!error) fs::rename(draft, path, error);
+  std::error_code ignored;
+  fs::remove(draft, ignored);
+  check_written(path, error);
+}
+
+FileLock::FileLock(Path path) : lock_(std::move(path)) {
+  make_folder_for(lock_);
+  lock_ += ".lock";
+  // A turn takes milliseconds, so after this long its holder has died, and the lock is inherited.
+  constexpr int most_waits = 500;
+  for (int wait = 0; wait < most_waits; ++wait) {
+    std::error_code error;
+    if (fs::create_directory(lock_, error)) return;
+    if (error != std::errc::file_exists) check_written(lock_.parent_path(), error);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+FileLock::~FileLock() {
+  std::error_code ignored;
+  fs::remove(lock_, ignored);
+}
+
+}  // namespace foveal::store

@@ -1,0 +1,41 @@
+// The folder in which Foveal keeps files between runs, and ways to share them between processes.
+#pragma once
+
+#include <foveal/foveal.h>
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace foveal::store {
+
+using Path = std::filesystem::path;
+
+// Empty if nothing is to be kept.
+Path cache_folder(const foveal_device_options& options);
+
+// Nothing if there is no such file. Throws if there is one that cannot be read, or is too large.
+std::optional<std::string> read_file(const Path& path, std::size_t most_bytes);
+
+// Makes the folders too. A reader sees the old file or the new one, and never a part.
+void replace_file(const Path& path, std::string_view bytes);
+
+// Beside `path`, and taken by no other process.
+Path unique_name(Path path, std::string_view ending);
+
+// Makes processes take turns at changing a file. A folder is the one lock that every file system
+// has.
+class FileLock {
+ public:
+  explicit FileLock(Path path);
+  FileLock(const FileLock&) = delete;
+  FileLock& operator=(const FileLock&) = delete;
+  ~FileLock();
+
+ private:
+  Path lock_;
+};
+
+}  // namespace foveal::store
