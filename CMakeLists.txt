@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(foveal VERSION 0.1.0 DESCRIPTION "Fast attention on any GPU" LANGUAGES NONE)
 
+option(FOVEAL_BUILD_FUZZERS "Build the fuzzers, and put the library under sanitizers" OFF)
 option(FOVEAL_BUILD_ONNXRUNTIME "Build the plugin for ONNX Runtime" ON)
 option(FOVEAL_BUILD_PYTHON "Build the Python package" OFF)
 option(FOVEAL_BUILD_TESTS "Build the tests and examples" OFF)
@@ -41,6 +42,9 @@ if(FOVEAL_BUILD_ONNXRUNTIME)
   add_subdirectory(integrations/onnxruntime)
 endif()
 include(cmake/Install.cmake)
+if(FOVEAL_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz/libfuzzer)
+endif()
 if(FOVEAL_BUILD_TESTS)
   enable_testing()
   # Keeps every test out of the user's own cache folder.

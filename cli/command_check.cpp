@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "check/cases.hpp"
 #include "check/runner.hpp"
 #include "commands.hpp"
 #include "core/error.hpp"
@@ -15,13 +16,19 @@ using check::Outcome;
 constexpr std::array verdict_names{"passed", "failed", "skipped"};
 
 struct Tally {
-  std::array<int, verdict_names.size()> counts{};
-  std::map<std::string, int> skip_reasons;
+  std::array<std::int64_t, verdict_names.size()> counts{};
+  std::map<std::string, std::int64_t> skip_reasons;
   Json results = Json::array();
 
-  void add(const check::Case& ran, const std::string& kernel, const Outcome& outcome) {
+  void count(const Outcome& outcome) {
     ++counts[outcome.verdict];
     if (outcome.verdict == Outcome::skipped) ++skip_reasons[outcome.reason];
+  }
+  [[nodiscard]] std::string totals() const {
+    const auto [passed, failed, skipped] = counts;
+    return core::format("{} passed, {} failed, {} skipped", passed, failed, skipped);
+  }
+  void list(const check::Case& ran, const std::string& kernel, const Outcome& outcome) {
     results.push_back({{"case", ran.name},
                        {"kernel", kernel},
                        {"verdict", verdict_names[outcome.verdict]},
@@ -47,9 +54,7 @@ void keep_share(std::size_t share, std::size_t shares, std::vector<check::Case>&
   cases = std::move(kept);
 }
 
-}  // namespace
-
-int check_device(const Common& common, const CheckArguments& arguments) {
+std::vector<check::Case> listed_cases(const CheckArguments& arguments) {
   std::vector<check::Case> cases = check::all_cases(arguments.random_cases, arguments.seed);
   std::erase_if(cases, [&](const check::Case& one) {
     const auto matches = [&](const std::string& filter) {
@@ -61,11 +66,11 @@ int check_device(const Common& common, const CheckArguments& arguments) {
   core::require(!cases.empty(), "no case has {:?} in its name, or all are skipped",
                 core::join(arguments.filters, " or "));
   keep_share(arguments.share.first, arguments.share.second, cases);
-  const std::vector<foveal_kernel> kernels =
-      arguments.kernels.empty() ? every_kernel() : arguments.kernels;
+  return cases;
+}
 
-  const Device device(common.device_options());
-  progress("{}\n", to_text(device.info()));
+Tally run_list(const std::vector<check::Case>& cases, const std::vector<foveal_kernel>& kernels,
+               const Device& device) {
   check::Arena arena(device);
   Tally tally;
   for (std::size_t index = 0; index < cases.size(); ++index) {
@@ -76,7 +81,8 @@ int check_device(const Common& common, const CheckArguments& arguments) {
     for (const foveal_kernel kernel :
          std::span(kernels).first(current.uses_attend ? kernels.size() : 1)) {
       const Outcome outcome = check::run_case(current, device, arena, kernel);
-      tally.add(current, plan::name_of(kernel), outcome);
+      tally.count(outcome);
+      tally.list(current, plan::name_of(kernel), outcome);
       progress("{}", ".F-"[outcome.verdict]);
       worst = std::max(worst, outcome.error);
       if (outcome.verdict == Outcome::failed)
@@ -84,6 +90,51 @@ int check_device(const Common& common, const CheckArguments& arguments) {
     }
     progress("  {:.0f}% of the tolerance\n{}", 100 * worst, failures);
   }
+  return tally;
+}
+
+// Cases are made as they are run, and only the first failures are kept. A share is of the
+// signatures, so that no two runs compile the same kernels.
+Tally run_sweep(const CheckArguments& arguments, const std::vector<foveal_kernel>& kernels,
+                const Device& device) {
+  constexpr std::size_t most_listed = 20;
+  const auto [share, shares] = arguments.share;
+  core::require(share >= 1 && share <= shares, "--share is {}/{}, but must be from 1/{} on", share,
+                shares, shares);
+  check::Arena arena(device);
+  Tally tally;
+  double worst = 0;
+  for (std::uint64_t index = 0; index < arguments.sweep_cases; ++index) {
+    const std::uint64_t seed = arguments.seed + index;
+    if (seed / check::seeds_per_signature % shares != share - 1) continue;
+    const check::Case current = check::sweep_case(seed);
+    for (const foveal_kernel kernel : kernels) {
+      const Outcome outcome = check::run_case(current, device, arena, kernel);
+      tally.count(outcome);
+      worst = std::max(worst, outcome.error);
+      if (outcome.verdict != Outcome::failed || tally.results.size() == most_listed) continue;
+      tally.list(current, plan::name_of(kernel), outcome);
+      progress("{} FAILED on {}: {}\n", current.name, plan::name_of(kernel), outcome.reason);
+    }
+    if ((seed + 1) % check::seeds_per_signature == 0)
+      progress("up to {}: {}; {:.0f}% of the tolerance\n", current.name, tally.totals(),
+               100 * worst);
+  }
+  return tally;
+}
+
+}  // namespace
+
+int check_device(const Common& common, const CheckArguments& arguments) {
+  const bool sweeps = arguments.sweep_cases != 0;
+  const std::vector<check::Case> cases =
+      sweeps ? std::vector<check::Case>{} : listed_cases(arguments);
+  const std::vector<foveal_kernel> kernels =
+      arguments.kernels.empty() ? every_kernel() : arguments.kernels;
+  const Device device(common.device_options());
+  progress("{}\n", to_text(device.info()));
+  const Tally tally =
+      sweeps ? run_sweep(arguments, kernels, device) : run_list(cases, kernels, device);
 
   const auto [passed, failed, skipped] = tally.counts;
   if (common.json) {
@@ -95,7 +146,7 @@ int check_device(const Common& common, const CheckArguments& arguments) {
   } else {
     for (const auto& [reason, count] : tally.skip_reasons)
       print("{:>4} skipped, as {}\n", count, reason);
-    print("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
+    print("{}\n", tally.totals());
   }
   return failed == 0 && passed > 0 ? 0 : 1;
 }

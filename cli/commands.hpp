@@ -58,6 +58,7 @@ struct CheckArguments {
   std::vector<foveal_kernel> kernels;
   std::vector<std::string> filters, skipped;
   std::uint64_t random_cases = 20;
+  std::uint64_t sweep_cases = 0;
   std::uint64_t seed = 1;
   std::pair<std::size_t, std::size_t> share{1, 1};  // The first, of so many.
 };

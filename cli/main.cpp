@@ -195,6 +195,9 @@ void add_check(CLI::App& command, CheckArguments& arguments) {
   command.add_option("--random", arguments.random_cases, "The number of random cases")
       ->check(CLI::Range(0, 1'000'000))
       ->capture_default_str();
+  command.add_option("--sweep", arguments.sweep_cases, "Run so many tiny random cases instead")
+      ->check(CLI::Range(1, 1'000'000'000))
+      ->excludes("--filter", "--skip", "--random");
   command.add_option("--seed", arguments.seed, "That of the first random case")
       ->capture_default_str();
   command

@@ -54,7 +54,7 @@ install(DIRECTORY ${gathered_licenses}/ DESTINATION ${CMAKE_INSTALL_DATADIR}/fov
 
 target_include_directories(foveal INTERFACE $<INSTALL_INTERFACE:${include_folder}>)
 install(EXPORT foveal NAMESPACE foveal:: FILE fovealConfig.cmake DESTINATION ${lib_folder}/cmake/foveal)
-write_basic_package_version_file(fovealConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(fovealConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/fovealConfigVersion.cmake DESTINATION ${lib_folder}/cmake/foveal)
 configure_file(${CMAKE_CURRENT_LIST_DIR}/foveal.pc.in foveal.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/foveal.pc DESTINATION ${lib_folder}/pkgconfig)

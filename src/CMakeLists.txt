@@ -41,8 +41,8 @@ add_library(foveal SHARED)
 add_library(foveal::foveal ALIAS foveal)
 target_link_libraries(foveal PRIVATE "$<BUILD_INTERFACE:${library_parts}>")
 target_include_directories(foveal INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-# Before 1.0, a minor version may change the ABI.
-set_target_properties(foveal PROPERTIES SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+# The ABI only grows, so the soname stays, whatever the version.
+set_target_properties(foveal PROPERTIES SOVERSION 0)
 foveal_carry_cxx_runtime(foveal)
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   target_link_options(foveal PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)

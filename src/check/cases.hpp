@@ -32,5 +32,9 @@ std::vector<Case> selection_cases();
 std::vector<Case> binding_cases();
 // Random shapes with random combinations of options.
 Case random_case(std::uint64_t seed);
+// The same at tiny sizes, to be run by the million. Compiling takes far longer than such a case, so
+// many seeds in a row share their dtypes, heads and options.
+Case sweep_case(std::uint64_t seed);
+inline constexpr std::uint64_t seeds_per_signature = 4000;
 
 }  // namespace foveal::check

@@ -251,6 +251,23 @@ void splits_of_huge_scores(Trial& trial) {
   trial.expect_values(attend.out, constant(149.5));
 }
 
+// A kernel may let its maximum lag behind such scores, but not until an f16 weight overflows.
+void creeping_scores(Trial& trial) {
+  Attend attend = trial.random_attend({.q_length = 40, .kv_length = 200, .head_dim = 256});
+  trial.arena().fill(attend.q, counting(token_axis));
+  trial.arena().fill(attend.k, counting(token_axis));
+  attend.scale = 0x1p-15F;
+  trial.run(attend);
+}
+
+// Weights that were rounded up must not take the mean to infinity.
+void largest_values(Trial& trial) {
+  constexpr double largest_f16 = 65504;
+  const Attend attend = trial.random_attend({.q_length = 300, .kv_length = 2});
+  trial.arena().fill(attend.v, constant(-largest_f16));
+  trial.run(attend, {.value_scale = largest_f16});
+}
+
 }  // namespace
 
 std::vector<Case> fault_cases() {
@@ -274,6 +291,8 @@ std::vector<Case> fault_cases() {
       {"fault/bf16-outside-f16", bf16_outside_f16},
       {"fault/small-values", small_values},
       {"fault/splits-of-huge-scores", splits_of_huge_scores},
+      {"fault/creeping-scores", creeping_scores},
+      {"fault/largest-values", largest_values},
   };
   for (const int size : {64, 128, 192, 256, 512}) {
     cases.push_back({core::format("fault/large-values-{}", size),

@@ -80,6 +80,14 @@ void qwen_heads(Trial& trial) {
   }
 }
 
+// Enough tokens to fill a device, which changes the kernel's shape.
+void many_lists(Trial& trial) {
+  Attend attend = cached_attend(
+      trial, {.q_heads = 2, .q_length = 128, .kv_length = 90, .head_dim = 256, .dtype = i8}, {});
+  attend.indices = random_indices(trial, {1, 1, 128, 70}, 90);
+  trial.run(attend);
+}
+
 void deepseek_heads(Trial& trial) {
   Attend attend = trial.random_attend({.q_heads = 128,
                                        .q_length = 2,
@@ -123,6 +131,7 @@ std::vector<Case> index_cases() {
       {"fault/trusted-indices", trusted_indices},
       {"indices/with-options", lists_with_options},
       {"indices/qwen-heads", qwen_heads},
+      {"indices/many-lists", many_lists},
       {"indices/deepseek-heads", deepseek_heads},
       {"indices/packed-and-invariant", packed_and_invariant_lists},
   };

@@ -1,3 +1,5 @@
+// Whatever decides which kernels are compiled is drawn from `signature`, and all else from the
+// trial's generator. No draw of the first kind may depend on one of the second.
 #include "check/caches.hpp"
 #include "check/cases.hpp"
 #include "check/sparse.hpp"
@@ -8,8 +10,9 @@ namespace {
 
 foveal_dtype any_float(Random& random) { return random.pick({f16, f16, bf16, f32}); }
 
-Layout any_layout(Random& random) {
-  if (random.one_in(8)) return random.pick({transposed, Layout{.row_gap = 3, .misalignment = 1}});
+Layout any_layout(Random& signature, Random& random) {
+  if (signature.one_in(8))
+    return random.pick({transposed, Layout{.row_gap = 3, .misalignment = 1}});
   return random.pick({Layout{}, token_major, Layout{.row_gap = 8, .reverses_tokens = true}});
 }
 
@@ -25,61 +28,81 @@ Sizes any_sizes(Random& random) {
   return sizes;
 }
 
+// Most are a few rows over a few keys, but some cross the edges of tiles.
+Sizes tiny_sizes(Random& signature, Random& random) {
+  Sizes sizes{.batch = random.between(1, 2),
+              .kv_heads = signature.between(1, 2),
+              .dtype = any_float(signature)};
+  sizes.q_heads = sizes.kv_heads * signature.pick({1, 1, 2, 3, 7});
+  sizes.q_length = random.between(1, random.one_in(32) ? 40 : 3);
+  sizes.kv_length = random.between(1, random.one_in(32) ? 200 : 12);
+  sizes.head_dim = signature.one_in(3) ? signature.between(1, 40) : signature.pick({8, 16, 32, 64});
+  sizes.value_dim = signature.one_in(5) ? signature.between(1, 40) : sizes.head_dim;
+  return sizes;
+}
+
 Tensor any_integers(Trial& trial, std::int64_t count, std::int64_t lowest, std::int64_t highest) {
   return trial.tensor(FOVEAL_DTYPE_I32, {count},
                       [&](const Index&) { return trial.random().between(lowest, highest); });
 }
 
-void add_any_positions(Trial& trial, const Sizes& sizes, Attend& attend) {
+void add_any_positions(Trial& trial, Random& signature, const Sizes& sizes,
+                       std::int64_t widest_window, Attend& attend) {
   Random& random = trial.random();
-  attend.causal = !random.one_in(3);
-  if (attend.causal && random.one_in(3)) attend.window = random.between(1, 100);
-  if (random.one_in(3)) attend.kv_lengths = any_integers(trial, sizes.batch, 0, sizes.kv_length);
-  if (random.one_in(3)) attend.q_lengths = any_integers(trial, sizes.batch, 0, sizes.q_length);
-  if (random.one_in(4)) {
+  attend.causal = !signature.one_in(3);
+  if (attend.causal && signature.one_in(3)) attend.window = random.between(1, widest_window);
+  if (signature.one_in(3)) attend.kv_lengths = any_integers(trial, sizes.batch, 0, sizes.kv_length);
+  if (signature.one_in(3)) attend.q_lengths = any_integers(trial, sizes.batch, 0, sizes.q_length);
+  if (signature.one_in(4)) {
     attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
     attend.query_offsets = any_integers(trial, sizes.batch, -10, sizes.kv_length);
   }
 }
 
-void add_any_score_terms(Trial& trial, const Sizes& sizes, Attend& attend) {
+void add_any_score_terms(Trial& trial, Random& signature, const Sizes& sizes, Attend& attend) {
   Random& random = trial.random();
-  if (random.one_in(5)) attend.softcap = random.pick({1.0F, 30.0F});
-  if (random.one_in(5))
-    attend.sinks = trial.tensor(any_float(random), {sizes.q_heads}, trial.normal(2));
-  if (random.one_in(5)) {
-    attend.alibi_slopes = trial.tensor(any_float(random), {sizes.q_heads}, [&](const Index&) {
+  if (signature.one_in(5)) attend.softcap = random.pick({1.0F, 30.0F});
+  if (signature.one_in(5))
+    attend.sinks = trial.tensor(any_float(signature), {sizes.q_heads}, trial.normal(2));
+  if (signature.one_in(5)) {
+    attend.alibi_slopes = trial.tensor(any_float(signature), {sizes.q_heads}, [&](const Index&) {
       return random.pick({0.002, 0.02, 0.05});
     });
   }
-  if (!random.one_in(4)) return;
+  if (!signature.one_in(4)) return;
   Shape shape{sizes.batch, sizes.q_heads, sizes.q_length, sizes.kv_length};
   for (std::int64_t& size : shape) size = random.one_in(3) ? 1 : size;
-  const foveal_dtype dtype = random.pick({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_BOOL, f32, f16, bf16});
+  const foveal_dtype dtype = signature.pick({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_BOOL, f32, f16, bf16});
   const double hidden = dtype == FOVEAL_DTYPE_BOOL ? 0 : minus_infinity;
   attend.mask = trial.tensor(
       dtype, shape, [&](const Index&) { return random.one_in(4) ? hidden : random.normal(); },
-      any_layout(random));
+      any_layout(signature, random));
 }
 
 // For queries up to `length`.
-Blocks maybe_blocks(Trial& trial, const Sizes& sizes, std::int64_t length) {
+Blocks maybe_blocks(Trial& trial, Random& signature, const Sizes& sizes, std::int64_t length) {
   Random& random = trial.random();
-  if (!random.one_in(3)) return {};
-  const std::int64_t layouts = random.pick({std::int64_t{1}, std::int64_t{2}, sizes.q_heads});
-  const std::uint32_t block_size = random.pick({16U, 32U, 64U, 128U});
+  if (!signature.one_in(3)) return {};
+  const std::int64_t layouts = signature.pick({std::int64_t{1}, std::int64_t{2}, sizes.q_heads});
+  const std::uint32_t block_size = signature.pick({16U, 32U, 64U, 128U});
   return random_blocks(trial, layouts, length, block_size, random.between(1, 4));
 }
 
-void random_attend(Trial& trial) {
+// The most that is drawn for the other sizes.
+struct Bounds {
+  std::int64_t window, indices, step_batch;
+};
+
+void random_attend(Trial& trial, Random& signature, const Sizes& sizes, const Bounds& bounds) {
   Random& random = trial.random();
-  const Sizes sizes = any_sizes(random);
   const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, value_dim, cache_dtype] =
       sizes;
-  const auto mostly_alike = [&] { return random.one_in(4) ? any_float(random) : sizes.dtype; };
+  const auto mostly_alike = [&] {
+    return signature.one_in(4) ? any_float(signature) : sizes.dtype;
+  };
   // Each draw is a statement of its own, as arguments are evaluated in no fixed order.
   const auto input = [&](foveal_dtype dtype, const Shape& shape) {
-    return trial.tensor(dtype, shape, trial.normal(), any_layout(random));
+    return trial.tensor(dtype, shape, trial.normal(), any_layout(signature, random));
   };
   const Shape rows{batch, q_heads, q_length, value_dim};
   Attend attend{.q = input(mostly_alike(), {batch, q_heads, q_length, head_dim}),
@@ -87,29 +110,29 @@ void random_attend(Trial& trial) {
                 .v = input(cache_dtype, {batch, kv_heads, kv_length, value_dim}),
                 .out = input(mostly_alike(), rows),
                 .lse = input(f32, {batch, q_heads, q_length})};
-  if (random.one_in(5)) attend.gate = input(any_float(random), rows);
-  add_any_positions(trial, sizes, attend);
-  add_any_score_terms(trial, sizes, attend);
+  if (signature.one_in(5)) attend.gate = input(any_float(signature), rows);
+  add_any_positions(trial, signature, sizes, bounds.window, attend);
+  add_any_score_terms(trial, signature, sizes, attend);
   attend.tuning.key_splits = random.pick({0U, 0U, 1U, 2U, 5U});
-  attend.blocks = maybe_blocks(trial, sizes, kv_length + q_length);
-  if (attend.blocks.block_size == 0 && random.one_in(3)) {
-    const Shape lists{batch, random.pick({std::int64_t{1}, kv_heads}), q_length,
-                      random.between(1, 150)};
+  attend.blocks = maybe_blocks(trial, signature, sizes, kv_length + q_length);
+  if (attend.blocks.block_size == 0 && signature.one_in(3)) {
+    const Shape lists{batch, signature.pick({std::int64_t{1}, kv_heads}), q_length,
+                      random.between(1, bounds.indices)};
     attend.indices = random_indices(trial, lists, kv_length + 3);
   }
   trial.run(attend);
 }
 
 // A serving engine's step: append to a cache of any kind, then attend, on a packed or padded batch.
-void random_step(Trial& trial) {
+void random_step(Trial& trial, Random& signature, Sizes sizes, const Bounds& bounds) {
   Random& random = trial.random();
-  Sizes sizes = any_sizes(random);
   const foveal_dtype dtype = sizes.dtype;
-  sizes.batch = random.between(1, 6);
+  sizes.batch = random.between(1, bounds.step_batch);
   sizes.kv_length += sizes.q_length;
-  if (random.one_in(2)) sizes.dtype = i8;
-  auto kind = random.pick<CacheKind>({{}, {.is_ring = true}, {.page_size = 2}, {.page_size = 16}});
-  kind.layout = any_layout(random);
+  if (signature.one_in(2)) sizes.dtype = i8;
+  auto kind =
+      signature.pick<CacheKind>({{}, {.is_ring = true}, {.page_size = 2}, {.page_size = 16}});
+  kind.layout = any_layout(signature, random);
   const CacheTensors cache = random_cache(trial, sizes, kind);
 
   const std::int64_t most_keys = kind.is_ring ? 3 * sizes.kv_length : sizes.kv_length;
@@ -121,11 +144,11 @@ void random_step(Trial& trial) {
     kv_lengths.push_back(random.between(q_lengths.back(), most_keys));
     starts.push_back(starts.back() + q_lengths.back());
   }
-  const bool is_packed = random.one_in(2);
+  const bool is_packed = signature.one_in(2);
   const auto rows = [&](std::int64_t heads, std::int64_t channels) {
     const Shape shape = is_packed ? Shape{1, heads, starts.back(), channels}
                                   : Shape{sizes.batch, heads, sizes.q_length, channels};
-    const Tensor made = trial.tensor(dtype, shape, trial.normal(), any_layout(random));
+    const Tensor made = trial.tensor(dtype, shape, trial.normal(), any_layout(signature, random));
     return is_packed ? packed(made) : made;
   };
   Append append = cache.in(Append{.k = rows(sizes.kv_heads, sizes.head_dim),
@@ -135,9 +158,9 @@ void random_step(Trial& trial) {
                                   .q_starts = is_packed ? trial.integers(starts) : Tensor{},
                                   .q = rows(sizes.q_heads, sizes.head_dim),
                                   .q_out = rows(sizes.q_heads, sizes.head_dim)});
-  if (random.one_in(2))
-    append.k_norm.weight = trial.tensor(any_float(random), {sizes.head_dim}, trial.normal());
-  if (sizes.head_dim > 1 && !random.one_in(4)) {
+  if (signature.one_in(2))
+    append.k_norm.weight = trial.tensor(any_float(signature), {sizes.head_dim}, trial.normal());
+  if (sizes.head_dim > 1 && !signature.one_in(4)) {
     append.rotary = rotary_tables(trial, most_keys, random.between(1, sizes.head_dim / 2));
     append.rotary.interleaved = random.one_in(2);
   }
@@ -148,21 +171,42 @@ void random_step(Trial& trial) {
       Attend{.q = append.q_out,
              .out = rows(sizes.q_heads, sizes.value_dim),
              .causal = true,
-             .window = kind.is_ring || random.one_in(3) ? random.between(1, widest_window) : 0,
-             .blocks = maybe_blocks(trial, sizes, most_keys),
+             .window = kind.is_ring || signature.one_in(3) ? random.between(1, widest_window) : 0,
+             .blocks = maybe_blocks(trial, signature, sizes, most_keys),
              .kv_lengths = append.kv_lengths,
              .q_lengths = append.q_lengths,
              .q_starts = append.q_starts,
-             .batch_invariant = random.one_in(3),
+             .batch_invariant = signature.one_in(3),
              .tuning = {.key_splits = random.pick({0U, 0U, 0U, 3U})}}));
+}
+
+void random_call(Trial& trial, std::uint64_t number, Random& signature, const Sizes& sizes,
+                 const Bounds& bounds) {
+  if (number % 2 == 0) {
+    random_step(trial, signature, sizes, bounds);
+  } else {
+    random_attend(trial, signature, sizes, bounds);
+  }
 }
 
 }  // namespace
 
 Case random_case(std::uint64_t seed) {
   return {core::format("random/{}", seed), [seed](Trial& trial) {
-            trial.random() = Random(seed);
-            (seed % 2 == 0 ? random_step : random_attend)(trial);
+            Random& random = trial.random() = Random(seed);
+            const Sizes sizes = any_sizes(random);
+            random_call(trial, seed, random, sizes,
+                        {.window = 100, .indices = 150, .step_batch = 6});
+          }};
+}
+
+Case sweep_case(std::uint64_t seed) {
+  return {core::format("sweep/{}", seed), [seed](Trial& trial) {
+            const std::uint64_t number = seed / seeds_per_signature;
+            Random signature(~number);
+            const Sizes sizes = tiny_sizes(signature, trial.random() = Random(seed));
+            random_call(trial, number, signature, sizes,
+                        {.window = 16, .indices = 20, .step_batch = 3});
           }};
 }
 

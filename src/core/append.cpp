@@ -64,7 +64,9 @@ void read_positions(const Given& given, const Tensor& rows, Append& append) {
   append.q.works_in_place = append.q_out.works_in_place = true;
   check_positions(append.rotary, append.batch);
   if (!append.batch.is_on_host()) return;
-  for (std::int64_t entry = 0; entry < append.batch.size; ++entry) check_entry(append, entry);
+  const std::int64_t entries =
+      append.cache.page_table.host != nullptr ? append.batch.size : append.batch.distinct_entries();
+  for (std::int64_t entry = 0; entry < entries; ++entry) check_entry(append, entry);
   check_pages_are_written_once(append);
 }
 

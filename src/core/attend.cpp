@@ -114,7 +114,9 @@ void check_entries(const Attend& attend) {
   if (!attend.cache.is_ring && !attend.cache.page_table && !attend.blocks) return;
   if (!attend.batch.is_on_host() || (attend.query_offsets && attend.query_offsets.host == nullptr))
     return;
-  for (std::int64_t entry = 0; entry < attend.batch.size; ++entry) {
+  const bool differ = attend.cache.page_table.host != nullptr || attend.query_offsets;
+  const std::int64_t entries = differ ? attend.batch.size : attend.batch.distinct_entries();
+  for (std::int64_t entry = 0; entry < entries; ++entry) {
     const EntryLengths lengths = attend.batch.lengths_of(entry);
     if (lengths.q_length == 0) continue;
     if (attend.cache.is_ring) check_ring_holds(attend, lengths.q_length);

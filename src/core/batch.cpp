@@ -29,6 +29,10 @@ bool Batch::is_on_host() const {
       [](const Tensor* tensor) { return !*tensor || tensor->host != nullptr; });
 }
 
+std::int64_t Batch::distinct_entries() const {
+  return q_lengths || q_starts || kv_lengths ? size : std::min<std::int64_t>(size, 1);
+}
+
 EntryLengths Batch::lengths_of(std::int64_t entry) const {
   const Axes index{entry, 0, 0, 0};
   EntryLengths lengths{.q_length = q_lengths ? q_lengths.host_integer(index) : tokens};

@@ -28,6 +28,8 @@ struct Batch {
   [[nodiscard]] bool is_packed() const { return static_cast<bool>(q_starts); }
   // Whether the host can see all the lengths.
   [[nodiscard]] bool is_on_host() const;
+  // Without lengths all entries are alike, and checking the first is enough.
+  [[nodiscard]] std::int64_t distinct_entries() const;
 
   // These three are only for a batch that is on the host.
   [[nodiscard]] EntryLengths lengths_of(std::int64_t entry) const;

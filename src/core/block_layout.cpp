@@ -61,6 +61,7 @@ BlockLayout::BlockLayout(const foveal_tensor& mask, std::uint32_t block_size) {
   const std::int64_t rows = kept.shape[token_axis];
   const std::int64_t columns = kept.shape[channel_axis];
   check_range("the number of layouts", layouts, 1, max_heads);
+  check_covered_tokens("mask", rows, block_size);
   check_fits(static_cast<double>(layouts * rows) * static_cast<double>(columns + 1));
   build(layouts, rows, block_size, [&](std::int64_t layout, std::int64_t row, auto keep) {
     for (std::int64_t column = 0; column < columns; ++column) {

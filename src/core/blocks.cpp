@@ -61,6 +61,11 @@ void check_block_size(const char* name, std::int64_t size) {
           "{} is {}, but must be 16, 32, 64 or 128", name, size);
 }
 
+void check_covered_tokens(const char* name, std::int64_t rows, std::int64_t block_size) {
+  require(rows * block_size <= max_length, "{} covers {} tokens, and the limit is {}", name,
+          rows * block_size, max_length);
+}
+
 Blocks read_blocks(const foveal_blocks& given, std::int64_t keys, const BlockNames& names) {
   constexpr Form offsets_form{2, {head_axis, channel_axis}, "[layouts, block rows + 1]"};
   constexpr Form columns_form{2, {head_axis, channel_axis}, "[layouts, max_nnz]"};
@@ -76,9 +81,9 @@ Blocks read_blocks(const foveal_blocks& given, std::int64_t keys, const BlockNam
   require(blocks.layouts() >= 1 && blocks.layouts() <= max_heads,
           "{} has {} layouts, outside the limits of 1 to {}", names.row_offsets, blocks.layouts(),
           max_heads);
-  require(blocks.rows() >= 0 && blocks.rows() <= max_length / blocks.size,
-          "{} has {} offsets in a layout, outside the limits of 1 to {}", names.row_offsets,
-          blocks.rows() + 1, max_length / blocks.size + 1);
+  require(blocks.rows() >= 0, "{} has 0 offsets in a layout, but needs at least 1",
+          names.row_offsets);
+  check_covered_tokens(names.row_offsets, blocks.rows(), blocks.size);
   if (blocks.row_offsets.host == nullptr) return blocks;
   for (std::int64_t layout = 0; layout < blocks.layouts(); ++layout) {
     check_offsets(blocks, layout);

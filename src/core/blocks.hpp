@@ -35,5 +35,6 @@ struct BlockNames {
 Blocks read_blocks(const foveal_blocks& given, std::int64_t keys, const BlockNames& names = {});
 
 void check_block_size(const char* name, std::int64_t size);
+void check_covered_tokens(const char* name, std::int64_t rows, std::int64_t block_size);
 
 }  // namespace foveal::core

@@ -27,7 +27,8 @@ void read_lengths(const foveal_pool& given, Pool& pool) {
 }
 
 void check_entries(const Pool& pool) {
-  for (std::int64_t entry = 0; pool.batch.is_on_host() && entry < pool.batch.size; ++entry) {
+  for (std::int64_t entry = 0; pool.batch.is_on_host() && entry < pool.batch.distinct_entries();
+       ++entry) {
     const EntryLengths lengths = pool.batch.lengths_of(entry);
     const std::int64_t keys = lengths.kv_length.value_or(pool.capacity());
     require(!pool.batch.q_lengths || lengths.q_length <= keys,

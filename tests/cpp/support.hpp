@@ -12,10 +12,12 @@
 namespace foveal::tests {
 
 // The tests that suit any back end are run once for each.
-inline Device open_device() {
+inline const char* device_name() {
   const char* name = std::getenv("FOVEAL_TEST_DEVICE");
-  return Device({.name = name != nullptr ? name : "vulkan", .validate = true});
+  return name != nullptr ? name : "vulkan";
 }
+
+inline Device open_device() { return Device({.name = device_name(), .validate = true}); }
 
 inline const Device& device() {
   // Never destroyed: at exit the validation layer's own statics would be gone first.
@@ -32,6 +34,17 @@ inline Attend signature(const check::Sizes& sizes) {
           .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}),
           .v = tensor(dtype, {batch, kv_heads, kv_length, value_dim}),
           .out = tensor(dtype, {batch, q_heads, q_length, value_dim})};
+}
+
+inline foveal_status status_of(const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    return error.status();
+  } catch (const std::bad_alloc&) {
+    return FOVEAL_ERROR_OUT_OF_MEMORY;  // From foveal.hpp itself.
+  }
+  return FOVEAL_OK;
 }
 
 inline testing::AssertionResult fails_with(const std::string& words,

@@ -42,7 +42,7 @@ def test_it_needs_nothing_of_the_checkout(prefix):
 
 
 def test_the_library_has_a_soname_and_the_plugin_beside_it(lib):
-    soname = f"libfoveal.so.{VERSION.rpartition('.')[0]}"
+    soname = "libfoveal.so.0"
     assert f"soname: [{soname}]" in run("readelf", "-d", lib / "libfoveal.so")
     names = {path.name for path in lib.glob("*.so*")}
     assert names == {"libfoveal.so", soname, "libfoveal_onnxruntime.so"}
@@ -59,8 +59,8 @@ def test_a_cmake_project_runs_attention(prefix, tmp_path):
     assert run(tmp_path / "first") == "1.000 2.000 2.340 3.340\n"
 
 
-def test_cmake_refuses_it_for_another_minor_version(prefix, tmp_path):
-    configured = configure_consumer(prefix, tmp_path, "0.0")
+def test_cmake_refuses_it_to_a_project_that_needs_a_later_version(prefix, tmp_path):
+    configured = configure_consumer(prefix, tmp_path, "99.0")
     assert configured.returncode != 0
     assert f"version: {VERSION}" in configured.stderr
 

@@ -1,17 +1,14 @@
 #include "spy.hpp"
 
-#include <cstdlib>
-#include <new>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
+#include "memory/heap.hpp"
+
 namespace foveal::tests {
 namespace {
-
-thread_local bool counts_allocations = false;
-thread_local std::size_t allocations = 0;
 
 // `Real` is the loader's export, which only gives each watched function a type of its own.
 template <auto Real>
@@ -22,14 +19,14 @@ struct Watched<Real> {
   static inline const char* name = nullptr;
 
   static Result call(Arguments... arguments) {
-    struct Pause {
-      bool was_counting = std::exchange(counts_allocations, false);
-      ~Pause() { counts_allocations = was_counting; }
-    } const pause;
+    const Unwatched drivers_own;
     ++spy().calls[name];
     if constexpr (std::is_same_v<decltype(Real), PFN_vkCreateComputePipelines>)
       spy().pipeline_cache = std::get<1>(std::tuple(arguments...));
     if constexpr (std::is_same_v<Result, VkResult>) {
+      const bool creates = std::string_view(name).starts_with("vkCreate") ||
+                           std::string_view(name).starts_with("vkAllocate");
+      if (creates && spy().creations_before_failure-- == 0) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
       if (spy().failures.contains(name)) {
         // Work that was submitted has to end, or the test could not clean up after it.
         if (std::string_view(name) == "vkWaitForFences") Real(arguments...);
@@ -48,8 +45,11 @@ std::pair<std::string, PFN_vkVoidFunction> watch(const char* name) {
 
 VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL spying_get_device_proc_addr(VkDevice device,
                                                                      const char* name) {
+  const Unwatched table;
 #define WATCH(function) watch<function>(#function)
   static const std::map<std::string, PFN_vkVoidFunction> watched{WATCH(vkCreateShaderModule),
+                                                                 WATCH(vkCreateDescriptorSetLayout),
+                                                                 WATCH(vkCreatePipelineLayout),
                                                                  WATCH(vkCreateComputePipelines),
                                                                  WATCH(vkAllocateMemory),
                                                                  WATCH(vkCreateBuffer),
@@ -85,14 +85,6 @@ Spy& spy() {
   return state;
 }
 
-std::size_t count_allocations(const std::function<void()>& body) {
-  allocations = 0;
-  counts_allocations = true;
-  body();
-  counts_allocations = false;
-  return allocations;
-}
-
 PFN_vkVoidFunction spying_get_instance_proc_addr(VkInstance instance, const char* name) {
   return std::string_view(name) == "vkGetDeviceProcAddr"
              ? spying_get_device_proc_addr(nullptr, name)
@@ -100,15 +92,3 @@ PFN_vkVoidFunction spying_get_instance_proc_addr(VkInstance instance, const char
 }
 
 }  // namespace foveal::tests
-
-// NOLINTBEGIN(*-no-malloc,*-new-delete-overloads,*-inconsistent-declaration-parameter-name)
-void* operator new(std::size_t size_bytes) {
-  if (foveal::tests::counts_allocations) ++foveal::tests::allocations;
-  void* memory = std::malloc(size_bytes + 1);
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t /*size_bytes*/) noexcept { std::free(memory); }
-// NOLINTEND(*-no-malloc,*-new-delete-overloads,*-inconsistent-declaration-parameter-name)

@@ -3,8 +3,7 @@
 
 #include <vulkan/vulkan_core.h>
 
-#include <cstddef>
-#include <functional>
+#include <cstdint>
 #include <map>
 #include <string>
 
@@ -13,13 +12,12 @@ namespace foveal::tests {
 struct Spy {
   std::map<std::string, int> calls;
   std::map<std::string, VkResult> failures;
+  // So many calls that make an object succeed, and then one finds no memory.
+  std::int64_t creations_before_failure = -1;
   VkPipelineCache pipeline_cache = VK_NULL_HANDLE;  // That of the last compilation.
 };
 
 Spy& spy();
-
-// Those of this thread's operator new, leaving out the driver's in the calls that are watched.
-std::size_t count_allocations(const std::function<void()>& body);
 
 VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL spying_get_instance_proc_addr(VkInstance instance,
                                                                        const char* name);

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "host.hpp"
+#include "memory/heap.hpp"
 #include "spy.hpp"
 #include "support.hpp"
 
@@ -11,15 +12,6 @@ namespace {
 
 using check::f16;
 using check::f32;
-
-foveal_status status_of(const std::function<void()>& body) {
-  try {
-    body();
-  } catch (const Error& error) {
-    return error.status();
-  }
-  return FOVEAL_OK;
-}
 
 // The mean of 1 and 3.
 float small_call(const Device& device) {
@@ -97,15 +89,16 @@ TEST_F(Layers, RecordCompilesAllocatesAndSubmitsNothing) {
   EXPECT_GT(spy().calls["vkCreateComputePipelines"], 0);
   EXPECT_GT(spy().calls["vkAllocateMemory"], 0);
   EXPECT_EQ(spy().pipeline_cache, host_.vulkan.pipeline_cache);
-  EXPECT_GT(count_allocations([&] { static_cast<void>(device_.prepare(calls(0).first)); }), 0);
+  EXPECT_GT(heap_use_of([&] { static_cast<void>(device_.prepare(calls(0).first)); }).allocations,
+            0);
 
   spy().calls.clear();
   host_.submissions = 0;
   host_.record([&](VkCommandBuffer commands) {
     for (const Binding& binding : bindings_) {
       foveal_status status = FOVEAL_ERROR_INTERNAL;
-      EXPECT_EQ(
-          count_allocations([&] { status = foveal_vulkan_record(commands, binding.handle()); }), 0);
+      const auto record = [&] { status = foveal_vulkan_record(commands, binding.handle()); };
+      EXPECT_EQ(heap_use_of(record).allocations, 0);
       EXPECT_EQ(status, FOVEAL_OK);
     }
   });
