@@ -76,7 +76,7 @@ std::string to_text(const tune::Finding& finding) {
 int tune_device(const Common& common, const TuneArguments& arguments) {
   DeviceOptions options = common.device_options();
   core::require(options.max_shared_bytes == 0 && options.max_workgroup_threads == 0 &&
-                    (options.disabled_features & FOVEAL_FEATURE_HIGHER_LIMITS) == 0,
+                    (options.without & FOVEAL_FEATURE_HIGHER_LIMITS) == 0,
                 "tune takes no lowered limits: what it found would be used without them too");
   const store::Path folder = store::cache_folder(options);
   options.cache_folder = "";  // The losers' pipelines are not worth keeping.

@@ -71,7 +71,7 @@ void add_common(CLI::App& command, Common& common) {
        {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT},
        {"higher-limits", FOVEAL_FEATURE_HIGHER_LIMITS}},
       [&common](const foveal_feature& feature) {
-        common.options.disabled_features |= static_cast<std::uint32_t>(feature);
+        common.options.without |= static_cast<std::uint32_t>(feature);
       },
       "A feature to leave unused");
   lower.add_option("--max-shared-bytes", common.options.max_shared_bytes);

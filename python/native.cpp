@@ -349,7 +349,7 @@ void bind_device(nb::module_& module) {
   module.def("devices", foveal::devices, WithoutGil());
 
   const auto open = [](Device* device, const std::optional<std::string>& name, bool validate,
-                       std::uint32_t disabled_features, std::uint32_t max_shared_bytes,
+                       std::uint32_t without, std::uint32_t max_shared_bytes,
                        std::uint32_t max_workgroup_threads, double slice_seconds,
                        std::uint32_t cpu_threads, const std::optional<nb::bytes>& cache_folder,
                        nb::list warnings) {
@@ -359,7 +359,7 @@ void bind_device(nb::module_& module) {
     };
     new (device) Device({.name = name ? name->c_str() : nullptr,
                          .validate = validate,
-                         .disabled_features = disabled_features,
+                         .without = without,
                          .max_shared_bytes = max_shared_bytes,
                          .max_workgroup_threads = max_workgroup_threads,
                          .slice_seconds = slice_seconds,
@@ -379,9 +379,9 @@ void bind_device(nb::module_& module) {
         .lse = lse});
   };
   nb::class_<Device>(module, "Device")
-      .def("__init__", open, "name"_a.none(), "validate"_a, "disabled_features"_a,
-           "max_shared_bytes"_a, "max_workgroup_threads"_a, "slice_seconds"_a, "cpu_threads"_a,
-           "cache_folder"_a.none(), "warnings"_a)
+      .def("__init__", open, "name"_a.none(), "validate"_a, "without"_a, "max_shared_bytes"_a,
+           "max_workgroup_threads"_a, "slice_seconds"_a, "cpu_threads"_a, "cache_folder"_a.none(),
+           "warnings"_a)
       .def("info", &Device::info)
       .def("create_buffer", &Device::create_buffer, WithoutGil())
       .def("attend", &Device::run<Attend>, WithoutGil())

@@ -76,7 +76,7 @@ typedef struct foveal_device_options {
   const char* name;     /* "vulkan", "webgpu:1", "cpu"; NULL takes a GPU, else the CPU. */
   bool validate;        /* Make errors of the validation layer's messages. WebGPU always does. */
   /* These make a GPU act as a smaller one. */
-  uint32_t disabled_features; /* foveal_feature bits */
+  uint32_t without; /* The foveal_feature bits to leave unused. */
   uint32_t max_shared_bytes;
   uint32_t max_workgroup_threads;
   /* Longer calls are cut into slices of about this estimated time, to stay under a driver's

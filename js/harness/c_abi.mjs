@@ -83,12 +83,12 @@ export function cAbi(wasm, openGpu, version) {
     },
     async foveal_open_device(optionsAt, resultAt) {
       const given = structs.read("foveal_device_options", optionsAt) ?? {};
-      const { name = "webgpu", disabledFeatures, sliceSeconds } = given;
+      const { name = "webgpu", without: featureBits, sliceSeconds } = given;
       const { maxSharedBytes, maxWorkgroupThreads } = given;
       if (!/^webgpu(:0)?$/.test(name))
         throw new NoDeviceError(`device: there is no '${name}' here, only 'webgpu'`);
       const without = ["matrices", "higher_limits"]
-        .filter((word) => disabledFeatures & wasm.abi.number("feature", word))
+        .filter((word) => featureBits & wasm.abi.number("feature", word))
         .map(camelCase);
       const options = { without, sliceSeconds, maxSharedBytes, maxWorkgroupThreads };
       engine = await Engine.open(openGpu(without), options);

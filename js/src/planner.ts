@@ -69,11 +69,11 @@ export class Planner {
     this.#plans = new FinalizationRegistry(exports.foveal_release_prepared);
     const kinds = abi.words("operation").filter((word) => word !== "none");
     this.#kinds = new Map(kinds.map((word) => [camelCase(word), word]));
-    const disabledFeatures = abi
+    const featureBits = abi
       .words("feature")
       .filter((word) => without.includes(camelCase(word)))
       .reduce((bits, word) => bits | abi.number("feature", word), 0);
-    const options = { ...limits, disabledFeatures };
+    const options = { ...limits, without: featureBits };
     this.#device = this.#exchange((exchange) =>
       exchange.call(
         exports.planner_open,

@@ -207,7 +207,7 @@ class Device:
         self,
         name: str | None,
         validate: bool,
-        disabled_features: int,
+        without: int,
         max_shared_bytes: int,
         max_workgroup_threads: int,
         slice_seconds: float,

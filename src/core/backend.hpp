@@ -28,7 +28,8 @@ struct Scratch {
   std::int64_t offset_bytes = 0;
 };
 
-// Between two buffers, or within one if no byte is both read and written.
+// Between two buffers, or within one if no byte is both read and written. Offsets and sizes are
+// multiples of 4, as WebGPU copies nothing smaller.
 struct Copy {
   struct Region {
     std::uint64_t source_offset_bytes, destination_offset_bytes, size_bytes;

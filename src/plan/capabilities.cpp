@@ -70,10 +70,10 @@ Vendor vendor_with_id(std::uint32_t pci_id) {
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options) {
   constexpr std::uint32_t known_features =
       FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT | FOVEAL_FEATURE_HIGHER_LIMITS;
-  core::require((options.disabled_features & ~known_features) == 0,
-                "disabled_features is {:#x}, which has unknown bits", options.disabled_features);
+  core::require((options.without & ~known_features) == 0,
+                "without is {:#x}, which has unknown bits", options.without);
   constexpr Capabilities least;
-  if (capabilities.bindings && (options.disabled_features & FOVEAL_FEATURE_HIGHER_LIMITS) != 0) {
+  if (capabilities.bindings && (options.without & FOVEAL_FEATURE_HIGHER_LIMITS) != 0) {
     capabilities.bindings = BindingLimits{};
     capabilities.max_shared_bytes = least.max_shared_bytes;
     capabilities.max_workgroup_threads = std::min(capabilities.max_workgroup_threads, 256U);
@@ -88,9 +88,8 @@ Capabilities lowered(Capabilities capabilities, const foveal_device_options& opt
   if (options.slice_seconds != 0) capabilities.slice_seconds = options.slice_seconds;
   for (auto* unit :
        {&capabilities.f16_matrices, &capabilities.bf16_matrices, &capabilities.f32_matrices}) {
-    if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
-    if ((options.disabled_features & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit)
-      (*unit)->lanes.reset();
+    if ((options.without & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
+    if ((options.without & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit) (*unit)->lanes.reset();
   }
   return capabilities;
 }

@@ -240,17 +240,13 @@ void KVCache::reorder(std::span<const std::int32_t> entries) {
     require(entries[entry] >= 0 && std::cmp_less(entries[entry], entries.size()),
             "entries[{}] is {}, outside the range 0 to {}", entry, entries[entry],
             entries.size() - 1);
-    // WebGPU copies whole words.
-    filled[entry] =
-        std::min(core::round_up<std::int64_t>(filled_slots(entry), 4), options_.capacity);
+    filled[entry] = filled_slots(entry);
   }
   // All memory is taken before anything moves.
-  std::int64_t displaced_slots = 0;
-  for (const std::size_t entry : displaced_entries(entries)) displaced_slots += filled[entry];
   const std::array stores{&k_, &v_, &k_scales_, &v_scales_};
   std::uint64_t spare_bytes = 0;
   for (const Store* store : stores)
-    spare_bytes = std::max(spare_bytes, store->entry_bytes(displaced_slots));
+    spare_bytes = std::max(spare_bytes, store->spare_bytes(entries, filled));
   const std::shared_ptr<core::Buffer> spare = device_->create_buffer(spare_bytes);
   std::array numbers{picked(lengths_, entries), picked(oldest_, entries),
                      picked(last_counts_, entries)};

@@ -5,7 +5,22 @@
 #include <set>
 #include <utility>
 
+#include "core/arithmetic.hpp"
+
 namespace foveal::runtime {
+namespace {
+
+// The entries that a reordering both reads and overwrites.
+std::set<std::size_t> displaced_entries(std::span<const std::int32_t> sources) {
+  std::set<std::size_t> displaced;
+  for (const std::int32_t source : sources) {
+    if (sources[static_cast<std::size_t>(source)] != source)
+      displaced.insert(static_cast<std::size_t>(source));
+  }
+  return displaced;
+}
+
+}  // namespace
 
 using core::channel_axis;
 using core::entry_axis;
@@ -18,12 +33,27 @@ Store::Store(core::Device& device, foveal_dtype dtype, const core::Axes& shape)
                                         static_cast<std::uint64_t>(shape[entry_axis]));
 }
 
-std::uint64_t Store::row_bytes() const {
-  return static_cast<std::uint64_t>(shape_[channel_axis] * core::size_of(dtype_));
+std::uint64_t Store::head_bytes(std::int64_t slots) const {
+  const std::int64_t bytes = slots * shape_[channel_axis] * core::size_of(dtype_);
+  return core::round_up(static_cast<std::uint64_t>(bytes), std::uint64_t{sizeof(std::uint32_t)});
 }
 
 std::uint64_t Store::entry_bytes(std::int64_t slots) const {
-  return static_cast<std::uint64_t>(shape_[head_axis] * slots) * row_bytes();
+  return static_cast<std::uint64_t>(shape_[head_axis]) * head_bytes(slots);
+}
+
+core::Axes Store::strides() const {
+  const std::int64_t head =
+      static_cast<std::int64_t>(head_bytes(shape_[token_axis])) / core::size_of(dtype_);
+  return {shape_[head_axis] * head, head, shape_[channel_axis], 1};
+}
+
+std::uint64_t Store::spare_bytes(std::span<const std::int32_t> sources,
+                                 std::span<const std::int64_t> filled_slots) const {
+  std::uint64_t bytes = 0;
+  for (const std::size_t entry : displaced_entries(sources))
+    bytes += entry_bytes(filled_slots[entry]);
+  return bytes;
 }
 
 foveal_tensor Store::view(std::int64_t slots) {
@@ -31,7 +61,7 @@ foveal_tensor Store::view(std::int64_t slots) {
   foveal_tensor tensor{
       .buffer = &buffer_, .dtype = dtype_, .rank = 4, .flags = FOVEAL_TENSOR_EXACT_STRIDES};
   std::ranges::copy(shape_, std::begin(tensor.shape));
-  std::ranges::copy(core::dense_strides(shape_), std::begin(tensor.strides));
+  std::ranges::copy(strides(), std::begin(tensor.strides));
   tensor.shape[token_axis] = slots;
   return tensor;
 }
@@ -46,11 +76,9 @@ void Store::plan_reordering(std::span<const std::int32_t> sources,
   };
   const auto stored = [&](std::size_t entry) {
     const std::int64_t slots = shape_[token_axis];
-    return Place{entry * entry_bytes(slots), static_cast<std::uint64_t>(slots) * row_bytes()};
+    return Place{entry * entry_bytes(slots), head_bytes(slots)};
   };
-  const auto filled_bytes = [&](std::size_t entry) {
-    return static_cast<std::uint64_t>(filled_slots[entry]) * row_bytes();
-  };
+  const auto filled_bytes = [&](std::size_t entry) { return head_bytes(filled_slots[entry]); };
   const auto add = [&](core::Copy& copy, std::size_t entry, Place from, Place to) {
     for (std::uint64_t head = 0; std::cmp_less(head, shape_[head_axis]); ++head) {
       copy.regions.push_back({from.start_bytes + head * from.head_bytes,
@@ -63,11 +91,11 @@ void Store::plan_reordering(std::span<const std::int32_t> sources,
   core::Copy moved{own, own};
   core::Copy restored{&spare, own};
   std::map<std::size_t, Place> in_spare;
-  std::uint64_t spare_bytes = 0;
+  std::uint64_t used_bytes = 0;
   for (const std::size_t entry : displaced_entries(sources)) {
-    in_spare[entry] = {spare_bytes, filled_bytes(entry)};
+    in_spare[entry] = {used_bytes, filled_bytes(entry)};
     add(saved, entry, stored(entry), in_spare[entry]);
-    spare_bytes += entry_bytes(filled_slots[entry]);
+    used_bytes += entry_bytes(filled_slots[entry]);
   }
   for (std::size_t entry = 0; entry < sources.size(); ++entry) {
     const auto source = static_cast<std::size_t>(sources[entry]);
@@ -84,19 +112,7 @@ core::Tensor Store::download(std::vector<std::byte>& bytes) const {
   if (!buffer_.object) return {};
   bytes.resize(buffer_.object->size_bytes());
   buffer_.object->read(0, bytes);
-  return {.host = bytes.data(),
-          .dtype = dtype_,
-          .shape = shape_,
-          .strides = core::dense_strides(shape_)};
-}
-
-std::vector<std::size_t> displaced_entries(std::span<const std::int32_t> sources) {
-  std::set<std::size_t> displaced;
-  for (const std::int32_t source : sources) {
-    if (sources[static_cast<std::size_t>(source)] != source)
-      displaced.insert(static_cast<std::size_t>(source));
-  }
-  return {displaced.begin(), displaced.end()};
+  return {.host = bytes.data(), .dtype = dtype_, .shape = shape_, .strides = strides()};
 }
 
 }  // namespace foveal::runtime

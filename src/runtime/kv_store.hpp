@@ -11,7 +11,8 @@
 
 namespace foveal::runtime {
 
-// A dense tensor [batch, heads, slots, channels] with a buffer of its own, or nothing.
+// A tensor [batch, heads, slots, channels] with a buffer of its own, or nothing. Each head starts
+// on a word, so that the device can copy it.
 class Store {
  public:
   Store() = default;
@@ -19,8 +20,9 @@ class Store {
 
   // Of the first slots, valid while the store stays where it is.
   [[nodiscard]] foveal_tensor view(std::int64_t slots);
-  // What the first slots of one entry take.
-  [[nodiscard]] std::uint64_t entry_bytes(std::int64_t slots) const;
+  // What `plan_reordering` needs in its spare buffer.
+  [[nodiscard]] std::uint64_t spare_bytes(std::span<const std::int32_t> sources,
+                                          std::span<const std::int64_t> filled_slots) const;
   // Adds the copies that give entry b the filled slots of entry sources[b]. Those that would be
   // lost pass through `spare`.
   void plan_reordering(std::span<const std::int32_t> sources,
@@ -30,14 +32,14 @@ class Store {
   [[nodiscard]] core::Tensor download(std::vector<std::byte>& bytes) const;
 
  private:
-  [[nodiscard]] std::uint64_t row_bytes() const;
+  // What so many slots take, in whole words.
+  [[nodiscard]] std::uint64_t head_bytes(std::int64_t slots) const;
+  [[nodiscard]] std::uint64_t entry_bytes(std::int64_t slots) const;
+  [[nodiscard]] core::Axes strides() const;
 
   foveal_buffer buffer_;
   foveal_dtype dtype_ = FOVEAL_DTYPE_NONE;
   core::Axes shape_{};
 };
-
-// The entries that a reordering both reads and overwrites.
-std::vector<std::size_t> displaced_entries(std::span<const std::int32_t> sources);
 
 }  // namespace foveal::runtime

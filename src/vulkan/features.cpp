@@ -161,7 +161,7 @@ Features enabled_features(const VkDeviceCreateInfo& created, Features supported)
 
 // All are left off, so that the validation layer proves that the other kernels do without them.
 Features without_disabled(Features features, const foveal_device_options& options) {
-  if ((options.disabled_features & FOVEAL_FEATURE_MATRICES) == 0) return features;
+  if ((options.without & FOVEAL_FEATURE_MATRICES) == 0) return features;
   return {.pipeline_statistics = features.pipeline_statistics};
 }
 

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <cstring>
 #include <utility>
-#include <vector>
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
@@ -32,12 +31,6 @@ const std::byte* mapped(const Context& context, WGPUBuffer buffer, std::size_t s
     core::fail(FOVEAL_ERROR_DEVICE_LOST, "WebGPU failed to read a buffer");
   return static_cast<const std::byte*>(
       context.api.BufferGetConstMappedRange(buffer, 0, size_bytes));
-}
-
-bool is_in_words(const core::Copy::Region& region) {
-  return (region.source_offset_bytes | region.destination_offset_bytes | region.size_bytes) %
-             word_bytes ==
-         0;
 }
 
 }  // namespace
@@ -123,19 +116,12 @@ void copy_regions(const std::shared_ptr<Context>& context, std::span<const core:
           region.destination_offset_bytes + done, size);
     }
   };
-  for (const core::Copy& copy : copies) {
-    context->run("copy between buffers", [&](WGPUCommandEncoder encoder) {
-      for (const core::Copy::Region& region : copy.regions) {
-        if (is_in_words(region)) copy_words(encoder, copy, region);
-      }
-    });
-    for (const core::Copy::Region& region : copy.regions) {
-      if (is_in_words(region)) continue;
-      std::vector<std::byte> bytes(region.size_bytes);
-      copy.source->read(region.source_offset_bytes, bytes);
-      copy.destination->write(region.destination_offset_bytes, bytes);
+  // In one submission, a failure cannot leave the copies half done.
+  context->run("copy between buffers", [&](WGPUCommandEncoder encoder) {
+    for (const core::Copy& copy : copies) {
+      for (const core::Copy::Region& region : copy.regions) copy_words(encoder, copy, region);
     }
-  }
+  });
 }
 
 }  // namespace foveal::webgpu

@@ -41,7 +41,7 @@ Owned<WGPUDeviceImpl> request_device(const Api& api, WGPUAdapter adapter,
                                      const foveal_device_options& options) {
   WGPULimits limits{};
   api.AdapterGetLimits(adapter, &limits);
-  const bool keeps_defaults = (options.disabled_features & FOVEAL_FEATURE_HIGHER_LIMITS) != 0;
+  const bool keeps_defaults = (options.without & FOVEAL_FEATURE_HIGHER_LIMITS) != 0;
   if (keeps_defaults) {
     const wgsl::DeviceFacts defaults;
     constexpr std::uint64_t default_buffer_bytes = std::uint64_t{256} << 20U;

@@ -218,8 +218,8 @@ TEST(WgslTranslation, NagaMakesMetalAndHlslOfEveryKernel) {
   std::map<std::string, int> translated;
   for (const auto& [profile, ending] :
        {std::pair("webgpu-apple", "metal"), {"webgpu-windows", "hlsl"}}) {
-    wgsl::Planner planner(plan::lowered(plan::profile_named(profile),
-                                        {.disabled_features = FOVEAL_FEATURE_MATRICES}));
+    wgsl::Planner planner(
+        plan::lowered(plan::profile_named(profile), {.without = FOVEAL_FEATURE_MATRICES}));
     std::map<std::uint32_t, const wgsl::Program*> programs;
     for (const core::Operation& call : sample_calls()) {
       const plan::Choice choice = plan::choose(call, planner.capabilities());

@@ -1,9 +1,10 @@
-"""Pins the C ABI to abi.txt. To write that again: ./dev python tests/python/test_abi.py"""
+"""Pins the C ABI to abi.txt. To add to it: ./dev python tests/python/test_abi.py"""
 
 import re
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from support import ROOT
@@ -32,6 +33,7 @@ def measurements(code):
                 yield f"bytes {struct}.{member}", f"sizeof((({struct}*)0)->{member})"
 
 
+@cache
 def current_abi():
     code = re.sub(r"/\*.*?\*/", "", "".join(map(Path.read_text, HEADERS)), flags=re.DOTALL)
     lines = [f'#include "{header}"' for header in HEADERS]
@@ -73,6 +75,10 @@ def test_nothing_in_the_c_abi_has_moved_or_gone():
     assert broken_facts(pinned_abi(), current_abi()) == []
 
 
+def test_what_was_added_is_pinned_too():
+    assert current_abi().keys() - pinned_abi().keys() == set()
+
+
 def test_only_growth_is_allowed():
     pinned = pinned_abi()
     grown = pinned | {"size foveal_attend": "9999", "offset foveal_attend.new": "9990"}
@@ -84,4 +90,7 @@ def test_only_growth_is_allowed():
 
 
 if __name__ == "__main__":
-    PINNED.write_text("".join(f"{fact} = {value}\n" for fact, value in current_abi().items()))
+    abi = current_abi()
+    if broken := broken_facts(pinned_abi(), abi):
+        sys.exit(f"These would break released programs: {', '.join(broken)}")
+    PINNED.write_text("".join(f"{fact} = {value}\n" for fact, value in abi.items()))

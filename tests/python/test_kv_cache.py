@@ -79,6 +79,17 @@ def test_attend_takes_its_query_lengths_from_the_last_append():
     assert_attention(cache.attend(q[::-1], causal=True)[::-1], q, k, v, **lengths)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+def test_reorder_moves_heads_that_end_inside_a_word(dtype):
+    k, v = np.random.default_rng(0).standard_normal((2, 3, 3, 7, 3)).astype(np.float16)
+    cache = foveal.KVCache(3, 3, 7, 3, dtype=dtype)
+    cache.append(k, v, new_lengths=[7, 1, 5])
+    before = np.stack(cache.read())
+    cache.reorder([1, 2, 0])
+    np.testing.assert_array_equal(np.stack(cache.read()), before[:, [1, 2, 0]])
+    np.testing.assert_allclose(before[0, 0], k[0], atol=0.02)
+
+
 def test_a_mask_may_cover_the_keys_or_the_capacity():
     q, k, v = random_qkv()
     cache = foveal.KVCache(2, 2, 64, 64)

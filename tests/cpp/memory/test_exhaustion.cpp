@@ -142,8 +142,7 @@ class Exhaustion : public testing::Test {
 // Without matrices, a device compiles nothing when it is opened.
 TEST_F(Exhaustion, OfTheHostIsAnErrorThatPasses) {
   exhaust(allocations_before_failure(), [] {
-    return Device(
-        {.name = device_name(), .disabled_features = FOVEAL_FEATURE_MATRICES, .cpu_threads = 3});
+    return Device({.name = device_name(), .without = FOVEAL_FEATURE_MATRICES, .cpu_threads = 3});
   });
 }
 
@@ -151,7 +150,7 @@ TEST_F(Exhaustion, OfTheHostIsAnErrorThatPasses) {
 TEST_F(Exhaustion, OfVulkanIsAnErrorThatPasses) {
   const Host host;
   exhaust(spy().creations_before_failure,
-          [&] { return host.adopt({.disabled_features = FOVEAL_FEATURE_MATRICES}); });
+          [&] { return host.adopt({.without = FOVEAL_FEATURE_MATRICES}); });
 }
 
 }  // namespace

@@ -97,16 +97,23 @@ TEST(Growth, ALayoutCostsWhatItLists) {
   }));
 }
 
-TEST(Growth, TheCpuTakesNoMemoryForQueriesTimesKeys) {
+TEST(Growth, TheCpuTakesNothingForQueriesTimesKeysButItsBoundedScratch) {
+  constexpr std::uint64_t most_scratch_bytes = 16U << 20U;
   const Device cpu({.name = "cpu"});
-  const std::vector<float> rows(std::size_t{4000} * 8);
-  std::vector<float> out(rows.size());
-  EXPECT_TRUE(grows_at_most(10, [&](int factor) {
+  ASSERT_LE(cpu.prepare(usual_call(81920, 1310720)).scratch_bytes(), most_scratch_bytes);
+  const Buffer scratch = cpu.create_buffer(most_scratch_bytes);
+  const std::vector<float> zeros(std::size_t{4000} * 8);
+  const Buffer rows = cpu.create_buffer(zeros.size() * sizeof(float));
+  const Buffer out = cpu.create_buffer(zeros.size() * sizeof(float));
+  rows.write(zeros.data(), zeros.size() * sizeof(float));
+  EXPECT_TRUE(grows_at_most(2, [&](int factor) {
     const Shape shape{1, 1, 400L * factor, 8};
-    const Tensor input = tensor(rows.data(), shape);
-    cpu.run(Attend{.q = input, .k = input, .v = input, .out = tensor(out.data(), shape)});
+    const Tensor input = rows.tensor(check::f32, shape);
+    const Attend call{.q = input, .k = input, .v = input, .out = out.tensor(check::f32, shape)};
+    Recording recording = cpu.create_recording();
+    recording.record(cpu.prepare(call).bind(call, scratch));
+    recording.run();
   }));
-  EXPECT_LE(cpu.prepare(usual_call(81920, 1310720)).scratch_bytes(), 16U << 20U);
 }
 
 }  // namespace

@@ -305,7 +305,7 @@ TEST(Embedding, ExhaustedMemoryIsAnErrorThatPasses) {
     spy().failures = {{function, VK_ERROR_OUT_OF_DEVICE_MEMORY}};
     EXPECT_EQ(status_of([&] { small_call(host.adopt()); }), FOVEAL_ERROR_OUT_OF_MEMORY) << function;
     spy().failures.clear();
-    const Device adopted = host.adopt({.disabled_features = FOVEAL_FEATURE_MATRICES});
+    const Device adopted = host.adopt({.without = FOVEAL_FEATURE_MATRICES});
     spy().failures = {{function, VK_ERROR_OUT_OF_DEVICE_MEMORY}};
     EXPECT_EQ(status_of([&] { small_call(adopted); }), FOVEAL_ERROR_OUT_OF_MEMORY) << function;
     spy().failures.clear();
