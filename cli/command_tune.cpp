@@ -91,7 +91,7 @@ int tune_device(const Common& common, const TuneArguments& arguments) {
   const store::TuningFile file(folder, planning->info().description, capabilities,
                                store::warner_of(options));
   progress("{}\n", to_text(device.info()));
-  const bool is_small = arguments.small || device.info().is_software;
+  const bool is_small = device.info().is_software;
   if (is_small) progress("The shapes are shrunk, so the times say little.\n");
 
   Json rows = Json::array();

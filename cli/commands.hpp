@@ -84,7 +84,6 @@ struct TuneArguments {
   std::vector<std::uint32_t> groups{1, 4, 8};
   std::string family;  // Empty for both.
   int steps = 3;
-  bool small = false;
 };
 int tune_device(const Common& common, const TuneArguments& arguments);
 

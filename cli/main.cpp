@@ -231,7 +231,6 @@ void add_tune(CLI::App& command, TuneArguments& arguments) {
   command.add_option("--steps", arguments.steps, "How far to walk from the defaults")
       ->check(CLI::Range(1, 100))
       ->capture_default_str();
-  command.add_flag("--small", arguments.small, "Shrink the shapes, for a software driver");
 }
 
 int parse_and_run(int count, char** words) {

@@ -31,8 +31,9 @@ function(foveal_embed_shaders target)
         VERBATIM)
       list(APPEND outputs ${words})
       string(TOLOWER ${flavour} enumerator)
-      string(APPEND table
-        "{plan::Shader::${shader}, Flavour::${enumerator}, {\n#include \"${shader}_${flavour}.words\"\n}},\n")
+      # clang-tidy would spend many minutes on the numbers.
+      string(APPEND table "{plan::Shader::${shader}, Flavour::${enumerator}, {\n#ifndef __clang_analyzer__\n"
+        "#include \"${shader}_${flavour}.words\"\n#endif\n}},\n")
     endforeach()
   endforeach()
   add_custom_target(foveal_shaders DEPENDS ${outputs})

@@ -10,21 +10,19 @@ namespace foveal::web {
 namespace {
 
 // The device lives as long as its module does.
-class Prepared final : public core::Prepared {
+class Prepared final : public plan::Prepared {
  public:
   Prepared(wgsl::Planner& planner, plan::Choice choice)
-      : planner_(planner), choice_(std::move(choice)) {}
+      : plan::Prepared(std::move(choice)), planner_(planner) {}
 
-  [[nodiscard]] std::uint64_t scratch_bytes() const override { return choice_.scratch_bytes; }
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(
       const core::Operation& call, const core::Scratch& scratch) const override {
-    return std::make_shared<Binding>(planner_.commands(choice_, call, scratch),
-                                     choice_.capabilities.slice_seconds);
+    return std::make_shared<Binding>(planner_.commands(choice(), call, scratch),
+                                     choice().capabilities.slice_seconds);
   }
 
  private:
   wgsl::Planner& planner_;
-  plan::Choice choice_;
 };
 
 }  // namespace
@@ -57,17 +55,12 @@ std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& n
   return std::make_shared<Binding>(std::move(both), slice_seconds_);
 }
 
-std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
+std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
+                                                const core::Operation& signature,
                                                 core::Coverage coverage) {
-  plan::Choice choice = plan::choose(signature, planner_.capabilities());
   for (const wgsl::Program* program : planner_.programs(choice, signature, coverage))
     programs_.push_back(program);
   return std::make_unique<Prepared>(planner_, std::move(choice));
-}
-
-core::Explanation Device::explain(const core::Operation& call, core::Detail /*detail*/) {
-  const plan::Choice choice = plan::choose(call, planner_.capabilities());
-  return plan::explain(choice, plan::schedule(choice, call, {}));
 }
 
 std::shared_ptr<core::Buffer> Device::create_buffer(std::uint64_t /*size_bytes*/) {

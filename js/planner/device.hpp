@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/backend.hpp"
+#include "plan/device.hpp"
 #include "wgsl/planner.hpp"
 
 namespace foveal::web {
@@ -26,7 +26,7 @@ class Binding final : public core::Binding {
   std::vector<std::uint32_t> slice_starts_;
 };
 
-class Device final : public core::Device {
+class Device final : public plan::Device {
  public:
   explicit Device(const plan::Capabilities& capabilities) : planner_(capabilities) {}
 
@@ -34,13 +34,16 @@ class Device final : public core::Device {
   std::vector<const wgsl::Program*> take_programs() { return std::exchange(programs_, {}); }
 
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
-  [[nodiscard]] std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
-                                                        core::Coverage coverage) override;
-  [[nodiscard]] core::Explanation explain(const core::Operation& call,
-                                          core::Detail detail) override;
+  [[nodiscard]] const plan::Capabilities& capabilities() const override {
+    return planner_.capabilities();
+  }
   [[nodiscard]] std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
   [[nodiscard]] std::unique_ptr<core::Recording> create_recording() override;
   void copy(std::span<const core::Copy> copies) override;
+
+ protected:
+  std::unique_ptr<core::Prepared> compile(plan::Choice choice, const core::Operation& signature,
+                                          core::Coverage coverage) override;
 
  private:
   core::DeviceInfo info_{.name = "webgpu"};

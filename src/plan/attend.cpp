@@ -29,6 +29,7 @@ Kernel tuned_or(Kernel by_table, const TunedRow* row, const core::Attend& signat
   const std::string replaced =
       result.kernel->name != by_table.name ? core::format(", in place of {}", by_table.name) : "";
   result.kernel->reason += core::format(" (tuned{}: {})", replaced, row->setting.tunables);
+  result.kernel->is_tuned = true;
   return std::move(*result.kernel);
 }
 

@@ -90,8 +90,13 @@ Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.scale_blocks = scale_blocks(constants);
   const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
   constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);
-  constants.page_tile_vectors =
-      word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? 3 * constants.tile_keys : 0);
+  // A wide head has few keys in a tile, too few to keep the matrix units busy during their own
+  // softmax. And a team's scores are whole only after the second barrier.
+  constexpr std::uint32_t most_channels_in_step = 128;
+  constants.lags_values = to_flag(tunables.channel_slices > 1 ||
+                                  constants.value_blocks * unit.columns > most_channels_in_step);
+  const std::uint32_t pages = (2 + constants.lags_values) * constants.tile_keys;
+  constants.page_tile_vectors = word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? pages : 0);
   // With known lanes the private block is idle in the main loop, and can double as a published one.
   const std::uint32_t blocks =
       unit.lanes ? std::max(published_blocks(tunables), 1U) : published_blocks(tunables) + 1;

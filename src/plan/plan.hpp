@@ -53,6 +53,7 @@ struct Kernel {
   std::uint32_t min_split_keys = 0;
   std::int64_t group_heads = 1;  // The query heads whose rows share its tiles,
   std::int64_t group_rows = 1;   // and the rows that each token takes for them.
+  bool is_tuned = false;         // By `foveal tune`.
 };
 
 // The kernels for every call that a signature covers.

@@ -7,15 +7,6 @@
 #include "core/arithmetic.hpp"
 
 namespace foveal::plan {
-namespace {
-
-const Variant* variant_if_any(foveal_kernel kernel, Api api) {
-  const std::span<const Variant> table = variants(api);
-  const auto found = std::ranges::find(table, kernel, &Variant::kernel);
-  return found != table.end() ? &*found : nullptr;
-}
-
-}  // namespace
 
 std::string to_text(const TunedKey& key) {
   return core::format("{}, {}, head size {}{}", name_of(key.kernel), core::name_of(key.cache),
@@ -51,7 +42,8 @@ foveal_kernel default_kernel(Role role, const core::Attend& call,
 
 const TunedRow* find_row(std::span<const TunedRow> rows, foveal_kernel kernel,
                          const core::Attend& call) {
-  if (call.blocks || call.indices || !call.tuning.tunables.empty()) return nullptr;
+  if (call.blocks || call.indices || call.batch_invariant || !call.tuning.tunables.empty())
+    return nullptr;
   const std::int64_t group = std::bit_ceil(static_cast<std::uint32_t>(call.group_size()));
   const auto found = std::ranges::find_if(rows, [&](const TunedRow& row) {
     const TunedKey& key = row.key;
@@ -63,7 +55,7 @@ const TunedRow* find_row(std::span<const TunedRow> rows, foveal_kernel kernel,
 }
 
 Fit fit_exactly(const Setting& setting, core::Attend call, const Capabilities& capabilities) {
-  const Variant* variant = variant_if_any(setting.kernel, capabilities.api);
+  const Variant* variant = find_variant(setting.kernel, capabilities.api);
   if (variant == nullptr) return {.obstacle = "this API has no such kernel"};
   call.tuning.kernel = setting.kernel;
   call.tuning.tunables = setting.tunables;
@@ -80,8 +72,8 @@ Fit fit_exactly(const Setting& setting, core::Attend call, const Capabilities& c
 }
 
 std::string obstacle_to(const TunedRow& row, const Capabilities& capabilities) {
-  const Variant* replaced = variant_if_any(row.key.kernel, capabilities.api);
-  const Variant* used = variant_if_any(row.setting.kernel, capabilities.api);
+  const Variant* replaced = find_variant(row.key.kernel, capabilities.api);
+  const Variant* used = find_variant(row.setting.kernel, capabilities.api);
   if (replaced == nullptr || used == nullptr) return "this API has no such kernel";
   if (used->role != replaced->role) return core::format("{} is of the other family", used->name);
   const core::Attend call = call_like(row.key, 1);

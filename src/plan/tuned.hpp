@@ -39,7 +39,8 @@ core::Attend call_like(const TunedKey& key, std::int64_t q_length);
 // The first kernel of a family that fits, or FOVEAL_KERNEL_AUTO if none does.
 foveal_kernel default_kernel(Role role, const core::Attend& call, const Capabilities& capabilities);
 
-// Null if there is none. Sparse walks were not measured, and a call's own tunables win.
+// Null if there is none. Sparse walks were not measured, a call's own tunables win, and an
+// invariant call gives the same bits on a tuned machine as on any other with its GPU.
 const TunedRow* find_row(std::span<const TunedRow> rows, foveal_kernel kernel,
                          const core::Attend& call);
 

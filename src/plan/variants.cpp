@@ -159,10 +159,15 @@ std::span<const Variant> variants(Api api) {
   return variant_table;
 }
 
-const Variant& variant_of(foveal_kernel kernel, Api api) {
+const Variant* find_variant(foveal_kernel kernel, Api api) {
   const std::span<const Variant> table = variants(api);
   const auto found = std::ranges::find(table, kernel, &Variant::kernel);
-  if (found == table.end())
+  return found != table.end() ? &*found : nullptr;
+}
+
+const Variant& variant_of(foveal_kernel kernel, Api api) {
+  const Variant* found = find_variant(kernel, api);
+  if (found == nullptr)
     core::fail(FOVEAL_ERROR_UNSUPPORTED, "{} cannot run: {} has no such kernel", name_of(kernel),
                api == Api::webgpu ? "WebGPU" : "Vulkan");
   return *found;
@@ -170,9 +175,7 @@ const Variant& variant_of(foveal_kernel kernel, Api api) {
 
 const char* name_of(foveal_kernel kernel) {
   for (const Api api : {Api::vulkan, Api::webgpu}) {
-    for (const Variant& variant : variants(api)) {
-      if (variant.kernel == kernel) return variant.name;
-    }
+    if (const Variant* variant = find_variant(kernel, api)) return variant->name;
   }
   return "auto";
 }

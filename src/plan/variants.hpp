@@ -28,7 +28,8 @@ std::span<const Variant> variants(Api api);
 // Those of all APIs, without FOVEAL_KERNEL_AUTO.
 std::vector<foveal_kernel> all_kernels();
 
-// Throws if the API has none.
+// If the API has none, the first gives null and the second throws.
+const Variant* find_variant(foveal_kernel kernel, Api api);
 const Variant& variant_of(foveal_kernel kernel, Api api);
 
 const char* name_of(foveal_kernel kernel);

@@ -38,10 +38,19 @@ void check_written(const Path& path, const std::error_code& error) {
   core::require(!error, "{}: it cannot be written: {}", path.string(), error.message());
 }
 
+// New folders are for their owner alone, whatever the umask, as they hold machine code.
 void make_folder_for(const Path& path) {
   std::error_code error;
-  fs::create_directories(path.parent_path(), error);
-  check_written(path, error);
+  Path folder;
+  for (const Path& part : path.parent_path()) {
+    folder /= part;
+    if (fs::is_directory(folder, error)) continue;
+    if (fs::create_directory(folder, error)) {
+      std::error_code ignored;  // Some file systems have no permissions.
+      fs::permissions(folder, fs::perms::owner_all, ignored);
+    }
+    check_written(path, error);
+  }
 }
 
 }  // namespace
@@ -89,7 +98,7 @@ void replace_file(const Path& path, std::string_view bytes) {
 FileLock::FileLock(Path path) : lock_(std::move(path)) {
   make_folder_for(lock_);
   lock_ += ".lock";
-  // A turn takes milliseconds, so after this long its holder has died, and the lock is inherited.
+  // A turn takes milliseconds, so after this long its holder has probably died.
   constexpr int most_waits = 500;
   for (int wait = 0; wait < most_waits; ++wait) {
     std::error_code error;
@@ -97,6 +106,8 @@ FileLock::FileLock(Path path) : lock_(std::move(path)) {
     if (error != std::errc::file_exists) check_written(lock_.parent_path(), error);
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}: remove it, unless another process is tuning",
+             lock_.string());
 }
 
 FileLock::~FileLock() {

@@ -26,7 +26,7 @@ void replace_file(const Path& path, std::string_view bytes);
 Path unique_name(Path path, std::string_view ending);
 
 // Makes processes take turns at changing a file. A folder is the one lock that every file system
-// has.
+// has. Throws if its turn does not come.
 class FileLock {
  public:
   explicit FileLock(Path path);

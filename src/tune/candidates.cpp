@@ -42,16 +42,8 @@ std::optional<Candidate> Candidates::if_new(foveal_kernel kernel, const Tunables
 }
 
 std::optional<Candidate> Candidates::default_of(foveal_kernel kernel) {
-  const plan::Variant& variant = variant_of(kernel, capabilities_.api);
-  const plan::Fit fit = plan::fit(variant, call_, capabilities_);
-  if (!fit.kernel) return {};
-  // The table's row, or else what the planner shrinks it to.
-  for (const Tunables& tunables :
-       {tunables_for(variant.shader, capabilities_, call_), fit.tunables}) {
-    const plan::Fit exact = plan::fit_exactly({kernel, to_text(tunables)}, call_, capabilities_);
-    if (exact.kernel && runs_alike(*exact.kernel, *fit.kernel)) return if_new(kernel, tunables);
-  }
-  return {};
+  const plan::Fit fit = plan::fit(variant_of(kernel, capabilities_.api), call_, capabilities_);
+  return fit.kernel ? if_new(kernel, fit.tunables) : std::nullopt;
 }
 
 std::vector<Candidate> Candidates::rivals_of(const Candidate& candidate) {

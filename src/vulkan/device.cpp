@@ -12,26 +12,24 @@
 namespace foveal::vulkan {
 namespace {
 
-class Prepared final : public core::Prepared {
+class Prepared final : public plan::Prepared {
  public:
   Prepared(std::shared_ptr<Context> context, plan::Choice choice, PipelinesByRole pipelines)
-      : context_(std::move(context)),
-        choice_(std::move(choice)),
+      : plan::Prepared(std::move(choice)),
+        context_(std::move(context)),
         pipelines_(std::move(pipelines)) {}
-
-  [[nodiscard]] std::uint64_t scratch_bytes() const override { return choice_.scratch_bytes; }
 
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(
       const core::Operation& call, const core::Scratch& scratch) const override {
     return translating_errors("bind a call", [&] {
-      return std::make_shared<Binding>(context_, pipelines_, plan::schedule(choice_, call, scratch),
-                                       choice_.capabilities.slice_seconds);
+      return std::make_shared<Binding>(context_, pipelines_,
+                                       plan::schedule(choice(), call, scratch),
+                                       choice().capabilities.slice_seconds);
     });
   }
 
  private:
   std::shared_ptr<Context> context_;
-  plan::Choice choice_;
   PipelinesByRole pipelines_;
 };
 
@@ -80,9 +78,9 @@ std::unique_ptr<core::Recording> Device::create_recording() {
   });
 }
 
-std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
+std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
+                                                const core::Operation& signature,
                                                 core::Coverage coverage) {
-  plan::Choice choice = choose(signature);
   PipelinesByRole pipelines;
   for (const plan::Kernel* kernel : plan::kernels_for(choice, signature, coverage)) {
     pipelines[kernel->role] = translating_errors(
@@ -93,9 +91,9 @@ std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature
 }
 
 core::Explanation Device::explain(const core::Operation& call, core::Detail detail) {
-  const plan::Choice choice = choose(call);
-  core::Explanation explanation = plan::explain(choice, plan::schedule(choice, call, {}));
+  core::Explanation explanation = plan::Device::explain(call, detail);
   if (detail == core::Detail::plan || !context_->features.pipeline_statistics) return explanation;
+  const plan::Choice choice = choose(call);
   for (core::Explanation::Step& step : explanation.steps) {
     const plan::Pipeline& pipeline =
         std::ranges::find(choice.kernels, step.kernel, &plan::Kernel::name)->pipeline;

@@ -18,9 +18,11 @@ class Device final : public plan::Device {
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
-  std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
-                                          core::Coverage coverage) override;
   core::Explanation explain(const core::Operation& call, core::Detail detail) override;
+
+ protected:
+  std::unique_ptr<core::Prepared> compile(plan::Choice choice, const core::Operation& signature,
+                                          core::Coverage coverage) override;
 
  private:
   std::shared_ptr<Context> context_;

@@ -8,22 +8,19 @@
 namespace foveal::webgpu {
 namespace {
 
-class Prepared final : public core::Prepared {
+class Prepared final : public plan::Prepared {
  public:
   Prepared(std::shared_ptr<Pipelines> pipelines, plan::Choice choice)
-      : pipelines_(std::move(pipelines)), choice_(std::move(choice)) {}
-
-  [[nodiscard]] std::uint64_t scratch_bytes() const override { return choice_.scratch_bytes; }
+      : plan::Prepared(std::move(choice)), pipelines_(std::move(pipelines)) {}
 
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(
       const core::Operation& call, const core::Scratch& scratch) const override {
     return std::make_shared<Binding>(pipelines_,
-                                     pipelines_->planner().commands(choice_, call, scratch));
+                                     pipelines_->planner().commands(choice(), call, scratch));
   }
 
  private:
   std::shared_ptr<Pipelines> pipelines_;
-  plan::Choice choice_;
 };
 
 }  // namespace
@@ -59,17 +56,12 @@ std::unique_ptr<core::Recording> Device::create_recording() {
   return std::make_unique<Recording>(context(), capabilities().slice_seconds);
 }
 
-std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature,
+std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
+                                                const core::Operation& signature,
                                                 core::Coverage coverage) {
-  plan::Choice choice = choose(signature);
   for (const wgsl::Program* program : pipelines_->planner().programs(choice, signature, coverage))
     pipelines_->get(*program);
   return std::make_unique<Prepared>(pipelines_, std::move(choice));
-}
-
-core::Explanation Device::explain(const core::Operation& call, core::Detail /*detail*/) {
-  const plan::Choice choice = choose(call);
-  return plan::explain(choice, plan::schedule(choice, call, {}));
 }
 
 }  // namespace foveal::webgpu

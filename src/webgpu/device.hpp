@@ -25,9 +25,10 @@ class Device final : public plan::Device {
   std::shared_ptr<core::Buffer> adopt(WGPUBuffer handle);
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
-  std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
+
+ protected:
+  std::unique_ptr<core::Prepared> compile(plan::Choice choice, const core::Operation& signature,
                                           core::Coverage coverage) override;
-  core::Explanation explain(const core::Operation& call, core::Detail detail) override;
 
  private:
   core::DeviceInfo info_;

@@ -37,6 +37,7 @@ void run_slice(const char* name, Target target, unsigned count) {
 
 TEST(Fuzz, Npy) { run_slice("npy", fuzz::fuzz_npy, 1000); }
 TEST(Fuzz, Safetensors) { run_slice("safetensors", fuzz::fuzz_safetensors, 1000); }
+TEST(Fuzz, Tuning) { run_slice("tuning", fuzz::fuzz_tuning, 1000); }
 TEST(Fuzz, Plan) { run_slice("plan", fuzz::fuzz_plan, 2000); }
 TEST(Fuzz, Run) { run_slice("run", fuzz::fuzz_run, 2000); }
 TEST(Fuzz, Layout) { run_slice("layout", fuzz::fuzz_layout, 1000); }

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "plan/pass_builder.hpp"
+#include "plan/tuned.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {
@@ -86,6 +87,21 @@ TEST(Plan, FitsEveryHeadSizeIntoEveryDevice) {
           ASSERT_LE(kernel.pipeline.constants.workgroup_threads, limits.max_workgroup_threads);
         }
       }
+    }
+  }
+}
+
+TEST(Plan, KeepsItsTilesForAPagedCache) {
+  for (const foveal_dtype cache : {check::f16, FOVEAL_DTYPE_I8}) {
+    for (const std::int64_t head_dim : {64, 128, 256}) {
+      core::Attend call = plan::call_like({.cache = cache, .head_dim = head_dim}, 1000);
+      const auto tile_keys = [&] {
+        const plan::Choice choice = plan::choose(call, plan::profile_named("nvidia"));
+        return choice.find(plan::Role::many_rows)->pipeline.constants.tile_keys;
+      };
+      const std::uint32_t contiguous = tile_keys();
+      call.cache.page_table = {.dtype = FOVEAL_DTYPE_I32, .shape = {1, 1, 1, 1}};
+      EXPECT_EQ(tile_keys(), contiguous) << head_dim;
     }
   }
 }

@@ -135,6 +135,12 @@ TEST_F(Store, LosesNoRowBetweenWritersAtOnce) {
   EXPECT_EQ(tuning_file().load().size(), writers.size());
 }
 
+TEST_F(Store, MakesFoldersThatOnlyTheirOwnerCanWrite) {
+  tuning_file().store(stored_key, nullptr);
+  for (const store::Path& folder : {folder_, folder_ / "tuning"})
+    EXPECT_EQ(status(folder).permissions(), std::filesystem::perms::owner_all) << folder;
+}
+
 TEST_F(Store, GivesOutNoBlobThatIsDamagedOrAnothers) {
   const std::string file = store::sealed(7, "machine code");
   EXPECT_EQ(store::unsealed(7, file), "machine code");

@@ -90,7 +90,7 @@ TEST(Tune, GoesOnPastAKernelThatTheDriverRefuses) {
 TEST(Tune, EveryDeviceHasCandidatesThatPlanAsTheyWereMeasured) {
   for (const std::string& name : plan::profile_names()) {
     const plan::Capabilities capabilities = plan::profile_named(name);
-    // Only JavaScript has WebGPU's matrices, and it does not tune.
+    // Only JavaScript has WebGPU's 8x8 matrices, and it does not tune.
     if (capabilities.api == plan::Api::webgpu && capabilities.f32_matrices) continue;
     for (const plan::Role role : {plan::Role::few_rows, plan::Role::many_rows}) {
       plan::TunedKey key = decode_key;
@@ -137,6 +137,19 @@ TEST(Tune, ARowDecidesOnlyItsOwnCalls) {
   EXPECT_FALSE(is_tuned(forced));
   forced.tuning = {.tunables = "teams=2"};
   EXPECT_FALSE(is_tuned(forced));
+
+  core::Attend invariant = call(check::f16, 128, 4);
+  invariant.batch_invariant = true;
+  EXPECT_FALSE(is_tuned(invariant));
+}
+
+TEST(Tune, TriesFewerRowsThanTheGroupHas) {
+  const plan::TunedKey key{FOVEAL_KERNEL_DECODE_TILED, FOVEAL_DTYPE_F16, 128, 4};
+  tune::Candidates candidates(plan::call_like(key, 1), plan::profile_named("phone"));
+  const tune::Candidate start = candidates.default_of(key.kernel).value_or(tune::Candidate());
+  EXPECT_TRUE(std::ranges::any_of(candidates.neighbours_of(start), [](const auto& neighbour) {
+    return plan::overridden({}, neighbour.setting.tunables).thread_rows == 2;
+  }));
 }
 
 TEST(Tune, ARowThatDoesNotFitACallGivesWayToTheTable) {

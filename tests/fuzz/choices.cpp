@@ -40,6 +40,16 @@ float Choices::mostly_real(float usual) {
                Limits::quiet_NaN()});
 }
 
+std::string damaged(Choices& choices, std::string text) {
+  while (choices.one_in(4)) {
+    const auto at = static_cast<std::size_t>(choices.between(0, std::ssize(text)));
+    const auto removed = choices.pick<std::size_t>({1, 0, 4, std::string::npos});
+    const auto added = choices.pick<std::size_t>({1, 0, 30});
+    text.replace(at, removed, added, static_cast<char>(choices.byte()));
+  }
+  return text;
+}
+
 void expect(bool holds, const std::string& promise) {
   if (!holds) throw std::logic_error("this does not hold: " + promise);
 }

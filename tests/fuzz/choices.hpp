@@ -36,6 +36,9 @@ class Choices {
   Input rest_;
 };
 
+// Now and then, with some bytes removed, added or changed.
+std::string damaged(Choices& choices, std::string text);
+
 void expect(bool holds, const std::string& promise);
 // False for a refusal. Any other failure is a fault.
 bool accepted(foveal_status status);

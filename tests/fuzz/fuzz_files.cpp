@@ -32,16 +32,6 @@ StoredArray any_array(Choices& choices) {
   return array;
 }
 
-std::string damaged(Choices& choices, std::string text) {
-  while (choices.one_in(4)) {
-    const auto at = static_cast<std::size_t>(choices.between(0, std::ssize(text)));
-    const auto removed = choices.pick<std::size_t>({1, 0, 4, std::string::npos});
-    const auto added = choices.pick<std::size_t>({1, 0, 30});
-    text.replace(at, removed, added, static_cast<char>(choices.byte()));
-  }
-  return text;
-}
-
 std::string after_its_length(Choices& choices, const std::string& header,
                              std::size_t length_bytes) {
   const std::int64_t length = choices.mostly(std::ssize(header));

@@ -26,7 +26,7 @@ def test_later_runs_use_the_file_that_tune_saves(name, tmp_path):
         assert result.returncode == 0
         return result
 
-    tuned = within(tmp_path, "tune", "--device", name, "--json", "--small", *ONE_ROW)
+    tuned = within(tmp_path, "tune", "--device", name, "--json", *ONE_ROW)
     assert tuned.returncode == 0, tuned.stderr
     report = json.loads(tuned.stdout)
     (row,) = report["rows"]

@@ -62,3 +62,6 @@ CONSTANT(42, WALK_TILE_VECTORS, walk_tile_vectors)
 CONSTANT(43, STRETCH_LENGTH, stretch_length)  // The blocks or indices that are looked at in one go.
 CONSTANT(44, SPAN_KEYS, span_keys)            // So many keys of a tile are sure to be in one block.
 CONSTANT(45, HAS_LIST_PER_ROW, has_list_per_row)  // Or else for each block row, whatever the head.
+
+// prefill_matrix: the values of a tile are added during the next one.
+CONSTANT(46, LAGS_VALUES, lags_values)

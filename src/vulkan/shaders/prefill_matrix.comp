@@ -22,10 +22,6 @@ const uint SCALE_FETCHES =
     (TILE_KEYS * KEY_SCALE_GROUPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 
-// A wide head has few keys in a tile, too few to keep the matrix units busy during their own
-// softmax. And a team's scores are whole only after the second barrier.
-const bool LAGS_VALUES = CHANNEL_SLICES > 1 || PADDED_VALUE_DIM > 128;
-
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
 shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key]
@@ -54,9 +50,9 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return TileChunk(index / row_chunks, index % row_chunks, exists);
 }
 
-// page_tile has the pages of this tile's keys, and of those of the tiles before and after it.
+// page_tile has the pages of this tile's keys, the next tile's, and those of any values that lag.
 uint page_place(KeyTile tile, uint key_in_tile) {
-  return tile.first_place / TILE_KEYS % 3 * TILE_KEYS + key_in_tile;
+  return tile.first_place / TILE_KEYS % (2 + LAGS_VALUES) * TILE_KEYS + key_in_tile;
 }
 
 void look_up_pages(CacheHead head, KeyTile tile) {
@@ -243,7 +239,7 @@ void main() {
   start_fetching(head, first_tile(walk));
   start_softmax(load_queries(row));
   [[dont_unroll]] for (;;) {
-    if (LAGS_VALUES) {
+    if (LAGS_VALUES != 0) {
       walk_with_lagging_values(work, row, head, walk, terms);
     } else {
       walk_in_step(work, row, head, walk, terms);

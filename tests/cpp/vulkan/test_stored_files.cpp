@@ -1,4 +1,5 @@
 #include "host.hpp"
+#include "spy.hpp"
 #include "store/tuning_file.hpp"
 #include "support.hpp"
 
@@ -25,6 +26,11 @@ TEST(Embedding, AnAdoptedDeviceReadsItsTuningAndWritesNothing) {
   EXPECT_NE(host.adopt(options).explain(call).find("(tuned: min_split_keys=32)"),
             std::string::npos);
   EXPECT_EQ(warning, "");
+
+  const Device tuned = host.adopt(options);
+  spy().failures["vkCreateComputePipelines"] = VK_ERROR_UNKNOWN;
+  EXPECT_TRUE(fails_with("`foveal tune` chose", [&] { static_cast<void>(tuned.prepare(call)); }));
+  spy().failures.clear();
 
   store::replace_file(file.path(), "{");
   EXPECT_EQ(host.adopt(options).explain(call).find("tuned"), std::string::npos);

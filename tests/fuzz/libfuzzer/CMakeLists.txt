@@ -11,7 +11,7 @@ foreach(watched foveal_portable foveal_cpu foveal_files fuzz_targets)
 endforeach()
 
 add_custom_target(fuzzers)
-foreach(target npy safetensors plan run layout kv_cache)
+foreach(target npy safetensors tuning plan run layout kv_cache)
   add_executable(fuzz_${target} entry.cpp)
   target_compile_definitions(fuzz_${target} PRIVATE FOVEAL_FUZZ_TARGET=fuzz_${target})
   target_link_libraries(fuzz_${target} PRIVATE fuzz_targets)
