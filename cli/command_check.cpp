@@ -37,9 +37,12 @@ struct Tally {
   }
 };
 
-std::vector<foveal_kernel> every_kernel() {
-  std::vector<foveal_kernel> kernels = plan::all_kernels();
-  kernels.insert(kernels.begin(), FOVEAL_KERNEL_AUTO);
+// The CPU's kernels have the names of Vulkan's.
+std::vector<foveal_kernel> every_kernel(const DeviceInfo& device) {
+  const bool is_webgpu = std::string_view(std::data(device.name)).starts_with("webgpu");
+  std::vector<foveal_kernel> kernels{FOVEAL_KERNEL_AUTO};
+  for (const auto& variant : plan::variants(is_webgpu ? plan::Api::webgpu : plan::Api::vulkan))
+    kernels.push_back(variant.kernel);
   return kernels;
 }
 
@@ -129,9 +132,9 @@ int check_device(const Common& common, const CheckArguments& arguments) {
   const bool sweeps = arguments.sweep_cases != 0;
   const std::vector<check::Case> cases =
       sweeps ? std::vector<check::Case>{} : listed_cases(arguments);
-  const std::vector<foveal_kernel> kernels =
-      arguments.kernels.empty() ? every_kernel() : arguments.kernels;
   const Device device(common.device_options());
+  const std::vector<foveal_kernel> kernels =
+      arguments.kernels.empty() ? every_kernel(device.info()) : arguments.kernels;
   progress("{}\n", to_text(device.info()));
   const Tally tally =
       sweeps ? run_sweep(arguments, kernels, device) : run_list(cases, kernels, device);

@@ -42,8 +42,7 @@ std::uint32_t Binding::slice_count() const {
 std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& next) const {
   const wgsl::Commands& later = dynamic_cast<const Binding&>(next).commands_;
   wgsl::Commands both = commands_;
-  const std::size_t shift =
-      core::round_up<std::size_t>(both.parameters.size(), wgsl::own_alignment_bytes);
+  const auto shift = core::round_up<std::size_t>(both.parameters.size(), wgsl::own_alignment_bytes);
   both.parameters.resize(shift);
   both.parameters.insert(both.parameters.end(), later.parameters.begin(), later.parameters.end());
   both.spare_bytes = std::max(both.spare_bytes, later.spare_bytes);
