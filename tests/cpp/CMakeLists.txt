@@ -45,9 +45,12 @@ set_tests_properties(webgpu.translation PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP
 # lavapipe compiles WGSL's kernels in half the time for its narrowest vectors.
 set_property(TEST webgpu APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
 foveal_unit_test(cpu foveal_tests cpu "${on_any_device}:${on_the_heap}:*/cpu_on_auto")
-foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*_tiled" LABEL wide)
-foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*:*_on_auto" LABEL wide)
+# SSE4 has the vectors of SSE2, so CI runs the list on it only once.
+foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*_tiled:*_sse4_on_auto-*_sse4_*_tiled" LABEL wide)
+foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*:*_on_auto-*_sse4_*" LABEL wide)
 foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide)
+foveal_unit_test(cpu.address.whole address_tests cpu "CpuCases.*" LABEL exhaustive)
+set_tests_properties(cpu.address cpu.thread PROPERTIES COST 20)  # The long ones start early.
 
 # A slice of the sweep and of the decode steps is in CI.
 add_test(NAME cpu.sweep COMMAND foveal_cli check --device cpu --kernel auto --sweep 16000 --seed 0)

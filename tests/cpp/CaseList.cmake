@@ -43,9 +43,9 @@ endforeach()
 foveal_check_test(random ${usual} --filter random --random 24 --seed 100 SHARE 1/3)
 # At these widths lavapipe has no matrices, and the other kernels use no subgroups.
 foveal_check_test(subgroups-of-4 ON vulkan LANES 4 --random 6 SHARE 1/7)
-foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARE 2/7)
+foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARE 2/11)
 foveal_check_test(least-device ${usual} --random 6 --kernel auto --kernel prefill_tiled --kernel decode_tiled
-  --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 SHARE 3/5)
+  --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 SHARE 3/7)
 
 set(tiled --kernel prefill_tiled --kernel decode_tiled)
 set(defaults --without matrices --without higher-limits)
@@ -55,9 +55,9 @@ foveal_check_test(default-limits ON wgpu LANES 4 ${defaults} --kernel auto --ran
 foveal_check_test(tiled ON wgpu LANES 4 ${tiled} --random 6 SHARE 4/11)
 foveal_check_test(least-device ON wgpu LANES 4 ${defaults} ${tiled} --max-workgroup-threads 128 --random 6 SHARE 5/23)
 foveal_check_test(default-limits ON dawn LANES 4 ${defaults} --kernel auto --random 6 SHARE 6/13)
-foveal_check_test(prefill_matrix ON dawn LANES 8 --kernel prefill_matrix_shared --random 6 SHARE 1/9)
-foveal_check_test(decode_matrix ON dawn LANES 8 --kernel decode_matrix --random 6 SHARE 5/13)
-foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARE 3/11)
+foveal_check_test(prefill_matrix ON dawn LANES 8 --kernel prefill_matrix_shared --random 6 SHARE 1/13)
+foveal_check_test(decode_matrix ON dawn LANES 8 --kernel decode_matrix --random 6 SHARE 5/17)
+foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARE 3/17)
 set(node_arguments --import ${PROJECT_SOURCE_DIR}/js/test/f32_matrices.mjs)
 foveal_check_test(f32-matrices ON dawn LANES 8 --kernel prefill_matrix_shared --kernel decode_matrix
   --filter causal-corner --filter bf16-outside-f16 --filter small-device LABEL wide)

@@ -1,5 +1,6 @@
 """`QwenSparseLayer` against the indexer and the attention of transformers' own `qwen4_exp`."""
 
+from functools import cached_property
 from itertools import pairwise
 
 import foveal
@@ -91,11 +92,13 @@ class Model:
             **{name: foveal.RmsNorm(1 + norm.weight, norm.eps) for name, norm in norms.items()},
         )
 
+    @cached_property
     def selection(self):
         return (
             self.attention.indexer(self.hidden, self.tables, self.causal, None)[0, 0].numpy() == 0
         )
 
+    @cached_property
     def scores(self):
         """[tokens, blocks], which the indexer does not return."""
         indexer, inputs, turn = (
@@ -128,11 +131,7 @@ def assert_agrees(model, device, dtype, ends, tolerance):
         for begin, end in pairwise([0, *ends])
     ]
     out, indices = (np.concatenate(results, axis=2)[0] for results in zip(*steps, strict=True))
-    ours, theirs, scores = (
-        mask_of_lists(indices[0], model.tokens),
-        model.selection(),
-        model.scores(),
-    )
+    ours, theirs, scores = mask_of_lists(indices[0], model.tokens), model.selection, model.scores
 
     np.testing.assert_array_equal(ours.sum(axis=1), theirs.sum(axis=1))
     assert ours[-1].sum() == model.config.indexer_budget + model.tokens % 4
@@ -153,11 +152,16 @@ def test_a_small_layer_well_past_its_budget(device, tokens, chunk):
     assert_agrees(Model(tokens, **SMALL), device, "float32", ends, TOLERANCES[np.dtype("f4")])
 
 
+@pytest.fixture(scope="module")
+def real_model():
+    return Model(4099, **REAL)
+
+
 # transformers keeps K and V in f32. Rounding them to int8 moves a row by about 1%.
 @pytest.mark.parametrize(
     ("dtype", "tolerance"), [("float32", 2e-5), ("float16", 2e-3), ("int8", 3e-2)]
 )
-def test_the_real_dimensions(device, dtype, tolerance):
+def test_the_real_dimensions(real_model, device, dtype, tolerance):
     if device.info.is_software:
         pytest.skip("a software driver would take an hour over them")
-    assert_agrees(Model(4099, **REAL), device, dtype, [2047, *range(4094, 4100)], tolerance)
+    assert_agrees(real_model, device, dtype, [2047, *range(4094, 4100)], tolerance)
