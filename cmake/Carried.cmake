@@ -1,31 +1,6 @@
 # Other projects' work that goes into an installation: libraries to copy, and licence texts.
 # Only what came from a conda package is carried. Anything else is the builder's to provide.
-
-# Sets `record` to conda's description of the package that holds a path, or to nothing.
-function(foveal_conda_record record package path)
-  set(${record} "" PARENT_SCOPE)
-  string(REGEX REPLACE "^(.*)/(include|lib|share)(/.*)?$" "\\1" prefix "${path}")
-  file(GLOB records ${prefix}/conda-meta/${package}-[0-9]*.json)
-  if(records)
-    file(READ ${records} text)
-    set(${record} "${text}" PARENT_SCOPE)
-  endif()
-endfunction()
-
-# conda leaves these in its cache, which can be emptied, so the build folder keeps a copy.
-function(foveal_gather_licenses package path)
-  foveal_conda_record(record ${package} "${path}")
-  if(NOT record)
-    return()
-  endif()
-  string(JSON unpacked GET "${record}" extracted_package_dir)
-  if(EXISTS ${unpacked}/info/licenses)
-    # build-ci holds those of ONNX Runtime's library, of which only the headers are used.
-    file(COPY ${unpacked}/info/licenses/ DESTINATION ${gathered_licenses}/${package} PATTERN build-ci EXCLUDE)
-  elseif(NOT EXISTS ${gathered_licenses}/${package})
-    message(WARNING "An installation will lack the licence of ${package}, because ${unpacked} is gone.")
-  endif()
-endfunction()
+include(${CMAKE_CURRENT_LIST_DIR}/Licenses.cmake)
 
 # As one file under the name that is asked for at run time, since a wheel cannot hold links.
 function(foveal_gather_library package path name)

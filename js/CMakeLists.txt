@@ -14,6 +14,7 @@ set(CMAKE_UNITY_BUILD ON)
 set(CMAKE_EXECUTABLE_SUFFIX_CXX .wasm)
 
 include(${root}/cmake/Conventions.cmake)
+include(${root}/cmake/Licenses.cmake)
 include(${root}/cmake/Wgsl.cmake)
 include(planner/Members.cmake)
 
@@ -80,3 +81,10 @@ add_executable(harness
 target_link_options(harness PRIVATE -sEXPORTED_FUNCTIONS=_main,_malloc,_free,_foveal_abi_table
   -sERROR_ON_UNDEFINED_SYMBOLS=0 -sWARN_ON_UNDEFINED_SYMBOLS=0 -sMAXIMUM_MEMORY=4GB)
 set_target_properties(harness PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/harness)
+
+# Of what is compiled into the two modules.
+set(gathered_licenses ${PROJECT_SOURCE_DIR}/licenses)
+foreach(package cli11 emscripten fmt nlohmann_json)
+  foveal_gather_licenses(${package} ${HEADERS_DIR})
+endforeach()
+file(COPY ${EMSCRIPTEN_ROOT_PATH}/system/lib/libc/musl/COPYRIGHT DESTINATION ${gathered_licenses}/musl)

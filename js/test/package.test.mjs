@@ -1,7 +1,14 @@
 // The package as a user gets it: packed, and installed in a project of their own.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { execFileSync, spawnSync } from "node:child_process";
+import {
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -44,10 +51,36 @@ const browser = written(
   console.assert = assert.ok;`,
 );
 
-test("it holds the module and its licence, and needs no other package", () => {
-  assert.deepEqual(readdirSync(installed).sort(), ["LICENSE", "dist", "package.json"]);
+test("it holds the module, the command and the licences, and needs no other package", () => {
+  const listed = (folder) => readdirSync(join(installed, folder)).sort();
+  assert.deepEqual(listed(""), ["LICENSE", "dist", "harness", "licenses", "package.json", "tools"]);
+  assert.deepEqual(listed("licenses"), ["cli11", "emscripten", "fmt", "musl", "nlohmann_json"]);
   const packages = readdirSync(join(project, "node_modules")).filter((name) => name[0] !== ".");
   assert.deepEqual(packages, ["foveal"]);
+});
+
+test("no file names the checkout", () => {
+  const naming = readdirSync(installed, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name))
+    .filter((path) => readFileSync(path).includes(own("..")));
+  assert.deepEqual(naming, []);
+});
+
+const command = join(project, "node_modules/.bin/foveal");
+
+test("its command checks the GPU", (context) => {
+  const dawn = join(project, "node_modules/webgpu");
+  symlinkSync(own("node_modules/webgpu"), dawn);
+  context.after(() => rmSync(dawn));
+  const report = inProject(command, "check", "--filter", "merge/one-part", "--json");
+  const { passed, failed } = JSON.parse(report);
+  assert.deepEqual([passed, failed], [1, 0]);
+});
+
+test("without Dawn, its command says what to install", () => {
+  const { status, stderr } = spawnSync(command, ["check"], { encoding: "utf8" });
+  assert.deepEqual([status, stderr], [2, "foveal: this needs Dawn: run `npm install webgpu`\n"]);
 });
 
 test("its version is the library's", () => {

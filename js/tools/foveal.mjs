@@ -1,12 +1,21 @@
+#!/usr/bin/env node
 // `foveal devices`, `check` and `bench` through the JavaScript package, on Dawn.
 import { runCommand } from "../harness/harness.mjs";
 import { hasPromiseIntegration } from "../harness/needs.mjs";
-import { openDawn } from "./dawn.mjs";
 
-if (!hasPromiseIntegration) {
-  console.error(`foveal: this needs Node 25 or later, and not ${process.version}`);
+function refuse(need) {
+  console.error(`foveal: this needs ${need}`);
   process.exit(2);
 }
+
+if (!hasPromiseIntegration) refuse(`Node 25 or later, and not ${process.version}`);
+
+// Dawn is large and a page has no use for it, so it is not installed with Foveal.
+const { openDawn } = await import("./dawn.mjs").catch((error) => {
+  if (error.code === "ERR_MODULE_NOT_FOUND") refuse("Dawn: run `npm install webgpu`");
+  throw error;
+});
+
 process.exitCode = await runCommand(process.argv.slice(2), {
   openGpu: openDawn,
   stdout: (text) => process.stdout.write(text),
