@@ -54,6 +54,7 @@ void bind_enums(nb::module_& module) {
   nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
+      .value("PREFILL_MATRIX_TALL", FOVEAL_KERNEL_PREFILL_MATRIX_TALL)
       .value("PREFILL_MATRIX_SHARED", FOVEAL_KERNEL_PREFILL_MATRIX_SHARED)
       .value("PREFILL_TILED", FOVEAL_KERNEL_PREFILL_TILED)
       .value("DECODE_MATRIX", FOVEAL_KERNEL_DECODE_MATRIX)

@@ -185,6 +185,7 @@ typedef FOVEAL_ENUM(foveal_kernel) {
   FOVEAL_KERNEL_DECODE_MATRIX = 4,
   FOVEAL_KERNEL_DECODE_TILED = 5,
   FOVEAL_KERNEL_DECODE_SUBGROUP = 6,
+  FOVEAL_KERNEL_PREFILL_MATRIX_TALL = 7,
 } foveal_kernel;
 
 /* Overrides of the planner, for tests and measurements. What cannot run is an error. */
@@ -378,7 +379,7 @@ typedef struct foveal_binding foveal_binding;
 typedef struct foveal_recording foveal_recording;
 
 /* Compiles for every call like `signature`: the same dtypes, heads, head sizes and optional
- * tensors; at most its batch, queries and keys; q, k and v aligned as well. The tensors need no
+ * tensors; at most its batch, queries and keys; q, k, v and out aligned as well. The tensors need no
  * memory. On WebGPU, kernels also depend on which tensors share a buffer with an output, and on
  * whether they lie within 256 bytes of each other there; if a call differs in that, bind compiles.
  */

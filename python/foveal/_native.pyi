@@ -24,6 +24,7 @@ class Kernel(enum.Enum):
     DECODE_MATRIX = 4
     DECODE_TILED = 5
     DECODE_SUBGROUP = 6
+    PREFILL_MATRIX_TALL = 7
 
 class Feature(enum.Enum):
     MATRICES = 1

@@ -39,6 +39,15 @@ void chunk_among_steps(Trial& trial) {
   }
 }
 
+// Enough rows for the planner to pick tall tiles on a large GPU.
+void long_chunks_among_steps(Trial& trial) {
+  Attend attend = packed_attend(
+      trial, {.q_heads = 64, .kv_heads = 8, .kv_length = 40, .head_dim = 8}, {700, 1, 370});
+  attend.causal = false;
+  attend.kv_lengths = trial.integers({9, 40, 35});
+  trial.run(attend);
+}
+
 void packed_options(Trial& trial) {
   Attend attend = packed_attend(trial, {.q_heads = 4, .kv_length = 150}, {30, 1, 2});
   const std::int64_t tokens = attend.q.shape[0];
@@ -159,6 +168,7 @@ std::vector<Case> batch_cases() {
       {"fault/load-on-a-chunk", [](Trial& trial) { result_depends_on_load(trial, 23); }},
       {"batch/invariant-replay", invariant_replay},
       {"batch/chunk-among-steps", chunk_among_steps},
+      {"batch/long-chunks-among-steps", long_chunks_among_steps},
       {"batch/packed-options", packed_options},
       {"batch/packed-replay", packed_replay},
   };

@@ -120,6 +120,21 @@ void key_splits(Trial& trial) {
   }
 }
 
+// Splits that count each other as they finish have to start from zero each time, idle ones too.
+void replayed_splits(Trial& trial) {
+  Attend attend = trial.random_attend({.batch = 2, .q_heads = 4, .kv_heads = 2, .kv_length = 900});
+  attend.lse = {};
+  attend.kv_lengths = trial.integers({0, 0});
+  attend.tuning.key_splits = 3;
+  Recording recording = trial.record(attend);
+  for (const std::vector<double>& lengths :
+       {std::vector<double>{900, 1}, {0, 17}, {333, 900}, {900, 0}}) {
+    trial.arena().fill(attend.kv_lengths, listed(0, lengths));
+    trial.execute(recording, attend);
+    trial.compare(attend);
+  }
+}
+
 void empty_shapes(Trial& trial) {
   for (const Sizes& sizes : {Sizes{.batch = 0}, {.q_length = 0}, {.q_length = 3, .kv_length = 0}}) {
     trial.run(trial.random_attend(sizes));
@@ -239,6 +254,7 @@ std::vector<Case> option_cases() {
       {"option/alibi", alibi},
       {"option/sinks-gate-and-lengths", sinks_gate_and_lengths},
       {"option/key-splits", key_splits},
+      {"option/replayed-splits", replayed_splits},
       {"option/same-bits-again", same_bits_again},
       {"sizes/empty", empty_shapes},
       {"sizes/tile-edges", tile_edges},

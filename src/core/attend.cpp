@@ -176,6 +176,8 @@ Traits Attend::traits() const {
        std::int64_t{cache.k.is_vectorized()}},
       {"v having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
        std::int64_t{cache.v.is_vectorized()}},
+      {"out having adjacent channels and rows aligned to 16 bytes", Trait::stays_true,
+       std::int64_t{out.is_vectorized()}},
   };
 }
 

@@ -1,12 +1,12 @@
 #include "plan/attend.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "plan/cache_parameters.hpp"
 #include "plan/geometry.hpp"
+#include "plan/joins.hpp"
 #include "plan/slices.hpp"
 #include "plan/stages.hpp"
 #include "plan/variants.hpp"
@@ -14,8 +14,6 @@
 
 namespace foveal::plan {
 namespace {
-
-using core::divide_up;
 
 Kernel tuned_or(Kernel by_table, const TunedRow* row, const core::Attend& signature,
                 Choice& choice) {
@@ -49,6 +47,21 @@ void add_fastest(Role role, const core::Attend& signature, std::span<const Tuned
              core::join(choice.passed_over, "; "));
 }
 
+// Tall tiles take every register of an NVIDIA core, and are slower where anything more needs one.
+// Their keys come in other steps, so an invariant call could not change over to them.
+void add_tall_if_faster(const core::Attend& signature, Choice& choice) {
+  const Kernel& usual = choice.kernels.back();
+  const Constants& constants = usual.pipeline.constants;
+  const bool is_plain = constants.k_vectorized != 0 && constants.v_vectorized != 0 &&
+                        constants.modifies_scores == 0 && constants.cache_format != FORMAT_F32 &&
+ constants.key_walk == WALK_RANGE;
+  if (choice.capabilities.vendor != Vendor::nvidia || !is_plain || signature.batch_invariant) return;
+  std::optional<Kernel> tall =
+      fit_exactly({FOVEAL_KERNEL_PREFILL_MATRIX_TALL, signature.tuning.tunables}, signature,
+                  choice.capabilities).kernel;
+  if (tall && fills_device_twice(signature, *tall)) choice.kernels.push_back(std::move(*tall));
+}
+
 void add_forced(const core::Attend& signature, Choice& choice) {
   const Variant& variant = variant_of(signature.tuning.kernel, choice.capabilities.api);
   Fit result = fit(variant, signature, choice.capabilities);
@@ -59,12 +72,7 @@ void add_forced(const core::Attend& signature, Choice& choice) {
   choice.kernels.push_back(std::move(*result.kernel));
 }
 
-// What the splits leave in scratch for each row: f32 values in whole chunks, a maximum and a sum.
-std::int64_t partial_channels(const core::Attend& attend) {
-  return core::round_up<std::int64_t>(attend.value_dim(), 8);
-}
-
-// A WGSL binding has one type, so there they take a whole vector too.
+// A split's maximum and sum. A WGSL binding has one type, so there they take a whole vector.
 std::int64_t statistics_floats(const Choice& choice) {
   return choice.capabilities.api == Api::webgpu ? 4 : 2;
 }
@@ -101,19 +109,6 @@ std::uint32_t flags_of(const core::Attend& call) {
          flag_if(call.query_offsets, HAS_QUERY_OFFSETS) | flag_if(call.lse, HAS_LSE) |
          flag_if(call.sinks, HAS_SINKS) | flag_if(call.gate, HAS_GATE) |
          flag_if(call.mask, HAS_MASK) | flag_if(call.alibi_slopes, HAS_ALIBI);
-}
-
-// The rows that a workgroup of join_splits would take if no threads shared one.
-std::uint32_t join_row_slots(const Kernel& join, const core::Attend& call) {
-  return join.pipeline.constants.workgroup_threads / to_u32(partial_channels(call) / 8);
-}
-
-std::uint32_t join_lane_bits(std::uint32_t row_slots, std::int64_t splits) {
-  // Each lane fetches this many splits at once, so more lanes than that gain no time.
-  constexpr std::uint32_t splits_per_lane = 4;
-  const std::uint32_t lanes = std::min(std::bit_floor(row_slots),
-                                       std::bit_ceil(divide_up(to_u32(splits), splits_per_lane)));
-  return static_cast<std::uint32_t>(std::countr_zero(lanes));
 }
 
 // A stage's kernel and its join get the same block, so that the second finds it in the caches.
@@ -178,14 +173,18 @@ StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stag
   PassBuilder<AttendParameters> builder = parameters_of(choice, call, stage);
   if (stage.splits == 1) return {builder.pass(stage.kernel->role, grid)};
 
-  const std::uint32_t row_slots = join_row_slots(*choice.find(Role::join_splits), call);
-  builder->options.join_lane_bits = join_lane_bits(row_slots, stage.joined_splits);
-  const std::uint32_t head_runs =
-      divide_up(to_u32(call.q_heads()), row_slots >> builder->options.join_lane_bits);
   const Partials partials = place_partials(choice, call, stage, scratch);
+  if (const std::optional<std::uint32_t> lane_bits = own_join_lane_bits(choice, call, stage)) {
+    builder->options.flags |= JOINS_OWN_SPLITS;
+    builder->options.join_lane_bits = *lane_bits;
+    Pass pass = pass_with_partials(builder, partials, stage.kernel->role, grid);
+    pass.counters = to_u32(stage.tiles());
+    return {std::move(pass)};
+  }
+  const JoinPass join = join_pass(choice, call, stage);
+  builder->options.join_lane_bits = join.lane_bits;
   return {pass_with_partials(builder, partials, stage.kernel->role, grid),
-          pass_with_partials(builder, partials, Role::join_splits,
-                             {head_runs, to_u32(stage.tokens), to_u32(stage.entries)})};
+          pass_with_partials(builder, partials, Role::join_splits, join.grid)};
 }
 
 double workgroup_flops(const core::Attend& call, const Stage& stage) {
@@ -204,8 +203,10 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
     add_fastest(role_for_lists(signature), signature, tuned, choice);
   } else {
     add_fastest(Role::few_rows, signature, tuned, choice);
-    if (signature.batch.tokens > short_entry_tokens(signature, choice.kernels.front()))
+    if (signature.batch.tokens > short_entry_tokens(signature, choice.kernels.front())) {
       add_fastest(Role::many_rows, signature, tuned, choice);
+      add_tall_if_faster(signature, choice);
+    }
   }
 
   const std::int64_t partial_rows = most_partial_rows(choice, signature);
@@ -215,7 +216,7 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
       sizeof(float) * static_cast<std::uint64_t>(
                           partial_rows * (partial_channels(signature) + statistics_floats(choice)) +
                           alignment_floats);
-  Constants constants = join_splits_geometry(to_u32(signature.value_dim()), capabilities);
+  Constants constants = with_ending(join_splits_geometry(to_u32(signature.value_dim()), capabilities), signature, capabilities.api);
   constants.is_ragged = to_flag(is_ragged(signature));
   choice.kernels.push_back(
       {.role = Role::join_splits,

@@ -31,7 +31,8 @@ std::uint32_t subgroups_in(const Tunables& tunables) {
 // A matrix of f32.
 std::uint32_t sum_block_vectors(const MatrixUnit& unit) { return unit.rows * unit.columns / 4; }
 
-void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& tunables) {
+void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& tunables,
+ std::uint32_t bands) {
   const LaneLayout through_shared = row_major_layout(unit.rows, unit.columns);
   const LaneLayouts lanes =
       unit.lanes.value_or(LaneLayouts{through_shared, through_shared, through_shared});
@@ -39,8 +40,9 @@ void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& 
   constants.matrix_rows = unit.rows;
   constants.matrix_columns = unit.columns;
   constants.channel_slices = tunables.channel_slices;
-  constants.key_blocks = tunables.key_blocks;
-  constants.statistics_vectors = subgroups_in(tunables) * unit.rows;
+  constants.row_bands = bands;
+  constants.key_blocks = divide_up(tunables.key_blocks, bands);
+  constants.statistics_vectors = subgroups_in(tunables) * bands * unit.rows / 2;
   constants.lanes_known = static_cast<std::uint32_t>(unit.lanes.has_value());
   constants.lane_rows = lanes.sum.lane_rows;
   constants.sum_layout = lanes.sum.bits;
@@ -53,8 +55,8 @@ void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& 
 }
 
 // The blocks of partial products that a subgroup shows to its team.
-std::uint32_t published_blocks(const Tunables& tunables) {
-  return tunables.channel_slices > 1 ? tunables.key_blocks : 0;
+std::uint32_t published_blocks(const Constants& constants) {
+  return constants.channel_slices > 1 ? constants.row_bands * constants.key_blocks : 0;
 }
 
 // A slice may start anywhere in a group of channels that share a scale.
@@ -72,13 +74,21 @@ std::uint32_t load_chunks(const Constants& constants, std::uint32_t vectorized,
   return constants.cache_format == FORMAT_I8 && has_whole_vectors && runs_pair_up ? 2 : 1;
 }
 
-}  // namespace
+// Two bands' outputs leave few of 255 registers to their queries. A channel of the outputs, in f32,
+// takes the room of two of theirs.
+std::uint32_t held_query_blocks(const Constants& constants) {
+  if (constants.row_bands == 1) return constants.head_blocks;
+  constexpr std::uint32_t room_channels = 336;
+  const std::uint32_t room_blocks = room_channels / constants.matrix_columns;
+  const std::uint32_t left = room_blocks - std::min(2 * constants.value_blocks, room_blocks - 1);
+  return std::min(left, constants.head_blocks);
+}
 
-Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
-                                  const Tunables& tunables) {
-  set_matrices(constants, unit, tunables);
-  constants.tile_rows = tunables.teams * unit.rows;
-  constants.tile_keys = tunables.key_blocks * unit.columns;
+Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
+                                  const Tunables& tunables, std::uint32_t bands) {
+  set_matrices(constants, unit, tunables, bands);
+  constants.tile_rows = tunables.teams * bands * unit.rows;
+  constants.tile_keys = constants.key_blocks * unit.columns;
   constants.head_blocks = slice_blocks(constants.head_dim, 1, constants);
   constants.value_blocks = slice_blocks(constants.value_dim, 1, constants);
   constants.key_pitch =
@@ -90,23 +100,39 @@ Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.scale_blocks = scale_blocks(constants);
   const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
   constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);
-  // A wide head has few keys in a tile, too few to keep the matrix units busy during their own
-  // softmax. And a team's scores are whole only after the second barrier.
-  constexpr std::uint32_t most_channels_in_step = 128;
-  constants.lags_values = to_flag(tunables.channel_slices > 1 ||
-                                  constants.value_blocks * unit.columns > most_channels_in_step);
-  const std::uint32_t pages = (2 + constants.lags_values) * constants.tile_keys;
+  const std::uint32_t pages = 2 * constants.tile_keys;
   constants.page_tile_vectors = word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? pages : 0);
-  // With known lanes the private block is idle in the main loop, and can double as a published one.
+  constants.held_query_blocks = held_query_blocks(constants);
+  const std::uint32_t staged_blocks = bands * (constants.head_blocks - constants.held_query_blocks);
+  constants.row_pitch = odd_pitch(chunks_in(staged_blocks, constants));
+  // With known lanes the private block is idle in the main loop, and can double as a published one
+  // or hold queries.
   const std::uint32_t blocks =
-      unit.lanes ? std::max(published_blocks(tunables), 1U) : published_blocks(tunables) + 1;
-  constants.exchange_vectors = subgroups_in(tunables) * blocks * sum_block_vectors(unit);
+      unit.lanes ? std::max(published_blocks(constants), 1U) : published_blocks(constants) + 1;
+  const std::uint32_t staged_vectors = staged_blocks != 0 ? unit.rows * constants.row_pitch : 0;
+  constants.exchange_vectors =
+      subgroups_in(tunables) * std::max(blocks * sum_block_vectors(unit), staged_vectors);
   return constants;
+}
+
+}  // namespace
+
+Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
+                                  const Tunables& tunables) {
+  return banded_prefill_geometry(constants, unit, tunables, 1);
+}
+
+// Its staged queries lie where slices would publish their products.
+Constants prefill_matrix_tall_geometry(Constants constants, const MatrixUnit& unit,
+                                       const Tunables& tunables) {
+  Tunables unsliced = tunables;
+  unsliced.channel_slices = 1;
+  return banded_prefill_geometry(constants, unit, unsliced, tall_bands);
 }
 
 Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
                                  const Tunables& tunables) {
-  set_matrices(constants, unit, tunables);
+  set_matrices(constants, unit, tunables, 1);
   const std::uint32_t key_run_blocks = chunk_channels / constants.right_lane_rows;
   const std::uint32_t value_run_blocks = constants.right_lane_rows;
   constants.tile_rows = unit.rows;
@@ -120,11 +146,12 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.value_load_chunks = load_chunks(constants, constants.v_vectorized, constants.value_dim,
                                             constants.value_blocks % (2 * value_run_blocks) == 0);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
-  // A subgroup's region holds its queries, then its products, then a run of its outputs.
-  const std::uint32_t sum_vectors =
-      std::max(published_blocks(tunables), value_run_blocks) * sum_block_vectors(unit);
+  constants.value_pitch = odd_pitch(2 * chunks_in(constants.value_blocks, constants));
+  // A subgroup's region holds its queries, then its products, then half the rows of its outputs.
   constants.exchange_vectors =
-      subgroups_in(tunables) * std::max(unit.rows * constants.row_pitch, sum_vectors);
+      subgroups_in(tunables) * std::max({unit.rows * constants.row_pitch,
+                                         published_blocks(constants) * sum_block_vectors(unit),
+                                         unit.rows / 2 * constants.value_pitch});
   return constants;
 }
 

@@ -42,7 +42,8 @@ struct Pipeline {
   auto operator<=>(const Pipeline&) const = default;
 };
 
-enum class Role : std::uint8_t { few_rows, many_rows, join_splits, top_k, whole_operation };
+// A kernel for the most rows takes over from that for many in the largest calls.
+enum class Role : std::uint8_t { few_rows, many_rows, most_rows, join_splits, top_k, whole_operation };
 
 struct Kernel {
   Role role{};
@@ -86,6 +87,8 @@ struct Pass {
   bool starts_slice = false;
   double seconds = 0;  // A rough estimate, for cutting slices.
   std::uint32_t key_splits = 0;
+  // Words that the back end keeps for an AttendParameters. They are zero before and after each run.
+  std::uint32_t counters = 0;
 };
 
 struct TunedRow;

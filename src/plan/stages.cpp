@@ -51,11 +51,29 @@ Stage whole_stage(const Kernel& kernel, const core::Attend& attend, std::uint32_
   return stage;
 }
 
-std::vector<Stage> whole_stages(const Choice& choice, const core::Attend& attend) {
-  const Kernel* few_rows = choice.find(Role::few_rows);
+// Of a packed batch, the average.
+std::int64_t entry_tokens(const core::Batch& batch) {
+  return batch.is_packed() ? batch.tokens / std::max<std::int64_t>(batch.size, 1) : batch.tokens;
+}
+
+// Null if the signature has no long entries, or a forced kernel is of another role.
+const Kernel* prefill_kernel(const Choice& choice, const core::Attend& call) {
   const Kernel* many_rows = choice.find(Role::many_rows);
-  if (few_rows == nullptr) return {whole_stage(*many_rows, attend, 0)};
-  if (attend.tuning.kernel != FOVEAL_KERNEL_AUTO) return {whole_stage(*few_rows, attend, 0)};
+  const Kernel* most_rows = choice.find(Role::most_rows);
+  if (many_rows == nullptr || most_rows == nullptr || !fills_device_twice(call, *most_rows))
+    return many_rows;
+  const auto padded_rows = [&](const Kernel& kernel) {
+    return tiles_for(entry_tokens(call.batch), kernel) * tile_rows(kernel);
+  };
+  // Tall tiles gain about an eighth, which their padding must not use up.
+  return 7 * padded_rows(*most_rows) <= 8 * padded_rows(*many_rows) ? most_rows : many_rows;
+}
+
+std::vector<Stage> whole_stages(const Choice& choice, const core::Attend& attend,
+                                const Kernel* many_rows) {
+  const Kernel* few_rows = choice.find(Role::few_rows);
+  if (few_rows == nullptr || attend.tuning.kernel != FOVEAL_KERNEL_AUTO)
+    return {whole_stage(choice.kernels.front(), attend, 0)};
   if (many_rows == nullptr) many_rows = few_rows;  // Index lists have one kernel for any length.
   const bool all_are_short = attend.batch.tokens <= short_entry_tokens(attend, *few_rows);
   if (!is_ragged(attend)) return {whole_stage(all_are_short ? *few_rows : *many_rows, attend, 0)};
@@ -86,11 +104,9 @@ void split_invariantly(Stage& stage, std::int64_t keys) {
       std::min(stage.joined_splits, std::max<std::int64_t>(worthwhile_splits(stage, keys), 2));
 }
 
-// Of the tiles in the grid, those that a typical call keeps busy. In a packed batch that is one
-// with no empty entry, and with one token in each short one.
+// Of the tiles in the grid, those that a call with no empty entry usually keeps busy.
 std::int64_t busy_tiles(const Stage& stage) {
-  const std::int64_t tokens = has_only_short_entries(stage) ? 1 : stage.tokens;
-  return stage.entries * tiles_for(tokens, *stage.kernel);
+  return stage.entries * tiles_for(stage.usual_tokens(), *stage.kernel);
 }
 
 void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool is_busy) {
@@ -126,6 +142,8 @@ std::int64_t most_partial_rows(Stage stage, const core::Attend& signature) {
 
 }  // namespace
 
+std::int64_t Stage::usual_tokens() const { return has_only_short_entries(*this) ? 1 : tokens; }
+
 // The few-row kernel reads the keys once for each tile of rows. A second read mostly hits the
 // cache. Only that kernel splits the keys of an invariant batch, so it gets every decode step.
 std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_rows) {
@@ -133,8 +151,15 @@ std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_ro
   return is_ragged(attend) ? std::max<std::int64_t>(tokens, 1) : tokens;
 }
 
+// With fewer tiles, the cores that end early idle for longer than the tall ones save.
+bool fills_device_twice(const core::Attend& attend, const Kernel& most_rows) {
+  const std::int64_t tiles = attend.batch.size * (attend.q_heads() / most_rows.group_heads) *
+                             tiles_for(entry_tokens(attend.batch), most_rows);
+  return tiles >= 2 * std::int64_t{most_rows.resident_workgroups};
+}
+
 std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call) {
-  std::vector<Stage> stages = whole_stages(choice, call);
+  std::vector<Stage> stages = whole_stages(choice, call, prefill_kernel(choice, call));
   for (Stage& stage : stages) {
     const std::int64_t keys =
         most_places(call, std::min(call.kv_length, call.cache.capacity()), stage.tokens);
@@ -149,7 +174,8 @@ std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call) {
 std::int64_t most_partial_rows(const Choice& choice, const core::Attend& signature) {
   if (signature.batch.size == 0 || signature.batch.tokens == 0) return 0;
   std::int64_t rows = 0;
-  for (const Stage& stage : whole_stages(choice, signature))
+  // Tall tiles are never split, but a smaller call has the others.
+  for (const Stage& stage : whole_stages(choice, signature, choice.find(Role::many_rows)))
     rows += most_partial_rows(stage, signature);
   // A shorter call may go to the few-row kernel alone.
   const Kernel* few_rows = choice.find(Role::few_rows);

@@ -18,6 +18,9 @@ inline bool is_ragged(const core::Attend& attend) {
 // The most queries of an entry for which the few-row kernel is the better one.
 std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_rows);
 
+// Whether the call has so many rows that the kernel's tall tiles keep all cores busy.
+bool fills_device_twice(const core::Attend& attend, const Kernel& most_rows);
+
 // One kernel's part of a call.
 struct Stage {
   const Kernel* kernel = nullptr;
@@ -31,6 +34,10 @@ struct Stage {
   std::int64_t split_keys = 0;     // The most that one split can get.
   std::uint32_t min_split_keys = 0;
   core::Axes partial_rows{};  // [entry, head, token, 1]
+
+  [[nodiscard]] std::int64_t tiles() const { return head_groups * row_tiles * entries; }
+  // Of an entry. Where it skips the long ones, the others are mostly decode steps.
+  [[nodiscard]] std::int64_t usual_tokens() const;
 };
 
 std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call);

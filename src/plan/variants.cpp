@@ -18,6 +18,9 @@ constexpr auto variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_PREFILL_MATRIX, "prefill_matrix", Role::many_rows, Shader::prefill_matrix,
      Needs::matrices_and_lanes, prefill_matrix_geometry,
      "many rows, on matrix units, with the scores in registers"},
+    {FOVEAL_KERNEL_PREFILL_MATRIX_TALL, "prefill_matrix_tall", Role::most_rows,
+     Shader::prefill_matrix, Needs::matrices_and_lanes, prefill_matrix_tall_geometry,
+     "so many rows that tiles of twice the height, which read the keys half as often, fill the device"},
     {FOVEAL_KERNEL_PREFILL_MATRIX_SHARED, "prefill_matrix_shared", Role::many_rows,
      Shader::prefill_matrix, Needs::matrices, prefill_matrix_geometry,
      "many rows, on matrix units, with the scores passing through shared memory"},
@@ -85,6 +88,11 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
       8 * unit->columns / unit->lanes->right.lane_rows > SCALE_GROUP) {
     return "the device's lane layout would mix channels of K that have different scales";
   }
+  constexpr std::int64_t widest_tall_head = 128;
+  if (variant.role == Role::most_rows &&
+      std::max(attend.head_dim(), attend.value_dim()) > widest_tall_head) {
+    return core::format("its registers hold heads of up to {} channels", widest_tall_head);
+  }
   constexpr std::int64_t most_tiled_heads = 4;
   if (variant.shader == Shader::decode_matrix && capabilities.api == Api::webgpu &&
       attend.tuning.kernel == FOVEAL_KERNEL_AUTO && attend.group_size() <= most_tiled_heads) {
@@ -93,8 +101,8 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   return {};
 }
 
-Constants operation_constants(const core::Attend& attend) {
-  return {.head_dim = to_u32(attend.head_dim()),
+Constants operation_constants(const core::Attend& attend, Api api) {
+  const Constants constants{.head_dim = to_u32(attend.head_dim()),
           .value_dim = to_u32(attend.value_dim()),
           .q_format = to_u32(attend.q.dtype),
           .cache_format = to_u32(attend.cache.k.dtype),
@@ -105,6 +113,7 @@ Constants operation_constants(const core::Attend& attend) {
           .cache_slots = slots_of(attend.cache),
           .is_ragged = to_flag(is_ragged(attend)),
           .page_tile_vectors = 1};
+  return with_ending(constants, attend, api);
 }
 
 bool is_decode_without_matrices(Shader shader) {
@@ -190,6 +199,16 @@ std::vector<foveal_kernel> all_kernels() {
   return kernels;
 }
 
+// The rarer tensors are ruled out all together or not at all, which keeps the pipelines few.
+Constants with_ending(Constants constants, const core::Attend& signature, Api api) {
+  if (api == Api::webgpu) return constants;
+  const bool has_extras = signature.lse || signature.sinks || signature.gate || signature.alibi_slopes;
+  constants.absent_flags = flag_if(!has_extras, HAS_LSE | HAS_SINKS | HAS_GATE | HAS_ALIBI);
+  constants.out_format = to_u32(signature.out.dtype);
+  constants.out_vectorized = to_flag(signature.out.is_vectorized());
+  return constants;
+}
+
 Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities) {
   Pipeline pipeline{.shader = variant.shader};
   MatrixUnit unit;
@@ -206,7 +225,7 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   // A software driver's compiler takes up to ten times as long over the loops unrolled.
   pipeline.unrolls = capabilities.vendor != Vendor::software ||
                      (capabilities.api == Api::webgpu && tunables.unrolled_vectors > 1);
-  Constants of_operation = operation_constants(signature);
+  Constants of_operation = operation_constants(signature, capabilities.api);
   of_operation.operand_format = to_u32(pipeline.operands);
   for (;;) {
     pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables), variant.role,

@@ -34,6 +34,9 @@ const Variant& variant_of(foveal_kernel kernel, Api api);
 
 const char* name_of(foveal_kernel kernel);
 
+// Adds what the signature fixes of the output and the optional tensors.
+Constants with_ending(Constants constants, const core::Attend& signature, Api api);
+
 // A kernel, or else what stands in its way.
 struct Fit {
   std::optional<Kernel> kernel;

@@ -41,7 +41,7 @@ Role role_for_lists(const core::Attend& attend) {
 // Few rows wait for memory, so heads with layouts of their own still share what they can. Many rows
 // wait for arithmetic, which they would spend on each other's blocks.
 std::int64_t group_heads(Role role, const core::Attend& attend) {
-  return role == Role::many_rows && attend.blocks.layouts() > 1 ? 1 : attend.group_size();
+  return role != Role::few_rows && attend.blocks.layouts() > 1 ? 1 : attend.group_size();
 }
 
 // Tokens with lists of their own never share a tile.

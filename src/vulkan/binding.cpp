@@ -22,6 +22,17 @@ void fill_in_addresses(const Context& context, plan::Pass& pass) {
   }
 }
 
+// They lie among the parameters, which the host can zero without a queue. Scratch would not do: it
+// may hold anything.
+std::shared_ptr<const ParameterBlock> give_counters(Context& context, plan::Pass& pass) {
+  if (pass.counters == 0) return {};
+  const std::vector<std::uint32_t> zeros(pass.counters);
+  auto block = context.parameters.store(std::as_bytes(std::span(zeros)));
+  std::memcpy(&pass.parameters[offsetof(plan::AttendParameters, counters)], &block->address,
+              sizeof block->address);
+  return block;
+}
+
 }  // namespace
 
 void record_barrier(const Context& context, vk::CommandBuffer commands) {
@@ -38,13 +49,14 @@ Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipeli
   const Dispatch* previous = nullptr;
   for (plan::Pass& pass : passes) {
     fill_in_addresses(*context_, pass);
+    std::shared_ptr<const ParameterBlock> counters = give_counters(*context_, pass);
     const vk::Pipeline pipeline = pipelines.at(pass.role);
     const bool is_repeat = previous != nullptr && previous->pass.parameters == pass.parameters;
     std::shared_ptr<const ParameterBlock> parameters =
         is_repeat ? previous->parameters : context_->parameters.store(pass.parameters);
     Slice& slice = pass.starts_slice || slices_.empty() ? slices_.emplace_back() : slices_.back();
     slice.seconds += pass.seconds;
-    slice.dispatches.push_back({std::move(pass), pipeline, std::move(parameters)});
+    slice.dispatches.push_back({std::move(pass), pipeline, std::move(parameters), std::move(counters)});
     previous = &slice.dispatches.back();
   }
 }
@@ -68,7 +80,7 @@ std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& n
 void Binding::record_slice(vk::CommandBuffer commands, std::uint32_t slice) const {
   constexpr vk::PipelineBindPoint compute = vk::PipelineBindPoint::eCompute;
   const auto& functions = *context_->device.getDispatcher();
-  for (const auto& [pass, pipeline, parameters] : slices_[slice].dispatches) {
+  for (const auto& [pass, pipeline, parameters, counters] : slices_[slice].dispatches) {
     if (pass.needs_barrier) record_barrier(*context_, commands);
     commands.bindPipeline(compute, pipeline, functions);
     commands.bindDescriptorSets(compute, context_->pipelines.layout(), 0, parameters->set,

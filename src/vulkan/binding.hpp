@@ -34,6 +34,7 @@ class Binding final : public core::Binding {
     plan::Pass pass;  // Keeps the buffers alive.
     vk::Pipeline pipeline;
     std::shared_ptr<const ParameterBlock> parameters;
+    std::shared_ptr<const ParameterBlock> counters;
   };
 
   struct Slice {

@@ -56,7 +56,7 @@ Allocation::Allocation(const Allocator& allocator, MemoryUse use, std::uint64_t 
     memory.requiredFlags = VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
   }
   if (use == MemoryUse::parameters) {
-    buffer.usage = Usage::eUniformBuffer;
+    buffer.usage = Usage::eUniformBuffer | Usage::eStorageBuffer | Usage::eShaderDeviceAddress;
     memory.flags |= VMA_ALLOCATION_CREATE_HOST_ACCESS_SEQUENTIAL_WRITE_BIT;
   } else if (use == MemoryUse::staging) {
     memory.usage = VMA_MEMORY_USAGE_AUTO_PREFER_HOST;

@@ -32,6 +32,7 @@ VmaVirtualBlock create_places() {
 // The descriptor always spans the largest block, so that much has to follow the last place.
 ParameterArena::Page::Page(const ParameterArena& arena)
     : memory(arena.allocator_, MemoryUse::parameters, page_bytes + plan::max_parameter_bytes),
+      address(arena.device_.getBufferAddress({.buffer = memory.buffer()})),
       pool(create_pool(arena.device_)),
       set(arena.device_
               .allocateDescriptorSets({.descriptorPool = pool,
@@ -64,6 +65,7 @@ class ParameterArena::Lease : public ParameterBlock {
     std::memcpy(page_->memory.mapped() + offset, parameters.data(), parameters.size());
     set = page_->set;
     offset_bytes = static_cast<std::uint32_t>(offset);
+    address = page_->address + offset;
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;

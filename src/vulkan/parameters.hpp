@@ -11,10 +11,11 @@
 
 namespace foveal::vulkan {
 
-// Where a pass's parameters lie, as vkCmdBindDescriptorSets wants it.
+// Where a pass's parameters lie, as vkCmdBindDescriptorSets wants it and as a kernel does.
 struct ParameterBlock {
   vk::DescriptorSet set;
   std::uint32_t offset_bytes = 0;
+  vk::DeviceAddress address = 0;
 };
 
 // Parameter blocks, cut from a few uniform buffers, so that a binding is seldom more than a memcpy.
@@ -31,6 +32,7 @@ class ParameterArena {
     explicit Page(const ParameterArena& arena);
 
     Allocation memory;
+    vk::DeviceAddress address;
     vk::raii::DescriptorPool pool;
     vk::DescriptorSet set;
     std::unique_ptr<VmaVirtualBlock_T, void (*)(VmaVirtualBlock)> places;

@@ -1,6 +1,7 @@
 #include "vulkan/physical_device.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace foveal::vulkan {
 namespace {
@@ -52,6 +53,15 @@ std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice&
   return std::nullopt;
 }
 
+bool host_can_map_device_memory(const vk::raii::PhysicalDevice& device) {
+  using Flag = vk::MemoryPropertyFlagBits;
+  const vk::MemoryPropertyFlags wanted = Flag::eDeviceLocal | Flag::eHostVisible | Flag::eHostCoherent;
+  const vk::PhysicalDeviceMemoryProperties memory = device.getMemoryProperties();
+  return std::ranges::any_of(
+      std::span(memory.memoryTypes).first(memory.memoryTypeCount),
+      [&](const vk::MemoryType& type) { return (type.propertyFlags & wanted) == wanted; });
+}
+
 }  // namespace
 
 Extensions extensions_of(const vk::raii::PhysicalDevice& device) {
@@ -93,7 +103,8 @@ plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Fea
       .max_workgroup_threads =
           std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
       .max_shared_bytes = limits.maxComputeSharedMemorySize,
-      .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount)};
+      .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount),
+      .has_counters = host_can_map_device_memory(device)};
   if (features.matrices)
     capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
   if (features.bf16_matrices)

@@ -40,6 +40,7 @@ foveal_check_test(options ${usual} --filter option/)
 foreach(kernel prefill_matrix prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
   foveal_check_test(${kernel} ${usual} --kernel ${kernel} --random 0 LABEL wide)
 endforeach()
+foveal_check_test(prefill_matrix_tall ${usual} --kernel prefill_matrix_tall --random 0 SHARE 1/2)
 foveal_check_test(random ${usual} --filter random --random 24 --seed 100 SHARE 1/3)
 # At these widths lavapipe has no matrices, and the other kernels use no subgroups.
 foveal_check_test(subgroups-of-4 ON vulkan LANES 4 --random 6 SHARE 1/7)

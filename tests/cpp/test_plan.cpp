@@ -48,12 +48,39 @@ constexpr Sizes prefill{
 constexpr Sizes decode{.q_heads = 32, .kv_heads = 8, .kv_length = 32768, .head_dim = 128};
 
 TEST(Plan, TakesTheFastestKernelThatADeviceCanRun) {
-  EXPECT_EQ(kernel_for(prefill, "nvidia"), "prefill_matrix");
+  EXPECT_EQ(kernel_for(prefill, "nvidia"), "prefill_matrix_tall");
   EXPECT_EQ(kernel_for(prefill, "amd"), "prefill_matrix_shared");
   EXPECT_EQ(kernel_for(prefill, "intel"), "prefill_matrix_shared");
   EXPECT_EQ(kernel_for(prefill, "phone"), "prefill_tiled");
   EXPECT_EQ(kernel_for(decode, "nvidia"), "decode_matrix");
   EXPECT_EQ(kernel_for(decode, "apple"), "decode_tiled");
+}
+
+TEST(Plan, TakesTallTilesOnlyForCallsThatFillThem) {
+  const plan::Choice choice = choose(signature(prefill));
+  const auto role_for = [&](std::int64_t tokens) {
+    Sizes sizes = prefill;
+    sizes.q_length = tokens;
+    return plan::schedule(choice, validated(signature(sizes)), {}).at(0).role;
+  };
+  EXPECT_EQ(role_for(4096), plan::Role::most_rows);
+  EXPECT_EQ(role_for(1024), plan::Role::many_rows);
+
+  // Many entries, each of which would leave half of its tile empty.
+  Sizes crowd = prefill;
+  crowd.batch = 500;
+  crowd.q_length = 32;
+  EXPECT_EQ(kernel_for(crowd, "nvidia"), "prefill_matrix");
+  Sizes wide = prefill;
+  wide.head_dim = 192;
+  EXPECT_EQ(kernel_for(wide, "nvidia"), "prefill_matrix");
+}
+
+TEST(Plan, KeepsAnInvariantBatchToOneOrderOfSums) {
+  Attend attend = signature(prefill);
+  attend.batch_invariant = true;
+  EXPECT_EQ(choose(attend).find(plan::Role::most_rows), nullptr);
+  for (const plan::Pass& pass : schedule(attend)) EXPECT_EQ(pass.counters, 0);
 }
 
 TEST(Plan, KeepsAnF32CacheOffTheMatricesUnlessAsked) {
@@ -150,16 +177,34 @@ TEST(Plan, CompilesNothingNewForAnotherLength) {
 
 TEST(Plan, SplitsKeysOnlyToFillTheDevice) {
   const std::vector<plan::Pass> alone = schedule(signature(decode));
-  ASSERT_EQ(alone.size(), 2);
-  EXPECT_GE(alone[0].grid[0] * alone[0].grid[1], 132);
-  EXPECT_FALSE(alone[0].needs_barrier);
-  EXPECT_TRUE(alone[1].needs_barrier);
+  EXPECT_GE(alone.at(0).grid[0] * alone[0].grid[1], 132);
   EXPECT_LT(schedule(signature(decode), "phone")[0].key_splits, alone[0].key_splits);
 
   Sizes crowd = decode;
   crowd.batch = 256;
   EXPECT_EQ(schedule(signature(crowd)).size(), 1);
   EXPECT_EQ(schedule(signature(prefill)).size(), 1);
+}
+
+TEST(Plan, JoinsInASecondPassUnlessTheLastSplitIsFaster) {
+  const std::vector<plan::Pass> own = schedule(signature(decode));
+  ASSERT_EQ(own.size(), 1);
+  EXPECT_EQ(own[0].counters, decode.kv_heads);
+  EXPECT_NE(parameters_of(own[0]).options.flags & plan::JOINS_OWN_SPLITS, 0);
+
+  // With one KV head, a single workgroup would have to read the results of all others.
+  Sizes one_head = decode;
+  one_head.kv_heads = 1;
+  plan::Capabilities no_counters = plan::profile_named("nvidia");
+  no_counters.has_counters = false;
+  const core::Operation call = validated(signature(decode));
+  for (const std::vector<plan::Pass>& passes :
+       {schedule(signature(one_head)), plan::schedule(plan::choose(call, no_counters), call, {})}) {
+    ASSERT_EQ(passes.size(), 2);
+    EXPECT_EQ(passes[0].counters, 0);
+    EXPECT_FALSE(passes[0].needs_barrier);
+    EXPECT_TRUE(passes[1].needs_barrier);
+  }
 }
 
 TEST(Plan, NeedsLittleScratchForALongPrefill) {
@@ -180,7 +225,7 @@ TEST(Plan, ScratchCoversEverySmallerCall) {
   for (int round = 0; round < 3000; ++round) {
     Sizes sizes{.batch = random.between(1, 40),
                 .kv_heads = random.between(1, 9),
-                .q_length = random.between(1, random.pick({4, 600})),
+                .q_length = random.between(1, random.pick({4, 600, 9000})),
                 .kv_length = random.between(1, random.pick({300, 200000})),
                 .head_dim = random.between(1, 576)};
     sizes.q_heads = sizes.kv_heads * random.between(1, 20);
@@ -212,7 +257,7 @@ TEST(Plan, ScratchCoversEverySmallerRaggedCall) {
   for (int round = 0; round < 6000; ++round) {
     Sizes sizes{.batch = random.between(1, random.pick({4, 300})),
                 .kv_heads = random.between(1, 9),
-                .q_length = random.between(1, random.pick({4, 40, 600})),
+                .q_length = random.between(1, random.pick({4, 40, 600, 9000})),
                 .kv_length = random.between(1, random.pick({300, 200000})),
                 .head_dim = random.between(1, 576)};
     sizes.q_heads = sizes.kv_heads * random.between(1, random.pick({8, 150}));
@@ -262,7 +307,7 @@ TEST(Plan, SlicesALongPrefillByDefault) {
     EXPECT_LE(pass.seconds, 0.1);
     workgroups += std::uint64_t{pass.grid[0]} * pass.grid[1] * pass.grid[2];
   }
-  EXPECT_EQ(workgroups, 32 * 131072 / 128);
+  EXPECT_EQ(workgroups, 32 * 131072 / 256);
   EXPECT_GT(slices(sizes, "nvidia"), 10);
 }
 

@@ -74,6 +74,9 @@ TEST_F(ThreeSteps, BindRefusesWhatWasNotPrepared) {
   EXPECT_TRUE(
       refuses("k having adjacent channels and rows aligned to 16 bytes is false", other, scratch));
   other = call;
+  other.out.offset_bytes += 2;
+  EXPECT_TRUE(refuses("out having adjacent channels and rows aligned", other, scratch));
+  other = call;
   other.sinks = trial_.tensor(check::f32, {1}, check::constant(0));
   EXPECT_TRUE(refuses("sinks is f32, but was prepared as absent", other, scratch));
   other = call;

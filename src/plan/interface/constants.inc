@@ -63,5 +63,13 @@ CONSTANT(43, STRETCH_LENGTH, stretch_length)  // The blocks or indices that are 
 CONSTANT(44, SPAN_KEYS, span_keys)            // So many keys of a tile are sure to be in one block.
 CONSTANT(45, HAS_LIST_PER_ROW, has_list_per_row)  // Or else for each block row, whatever the head.
 
-// prefill_matrix: the values of a tile are added during the next one.
-CONSTANT(46, LAGS_VALUES, lags_values)
+// Matrix kernels: the matrices of rows that a subgroup has, and the blocks of each one's queries that
+// it keeps in registers.
+CONSTANT(46, ROW_BANDS, row_bands)
+CONSTANT(47, HELD_QUERY_BLOCKS, held_query_blocks)
+
+// A short kernel waits for each piece of code that it jumps to, so what a signature rules out is
+// compiled away.
+CONSTANT(48, ABSENT_FLAGS, absent_flags)
+CONSTANT(49, OUT_FORMAT, out_format)
+CONSTANT(50, OUT_VECTORIZED, out_vectorized)

@@ -130,6 +130,11 @@ const uint WRITES_UNSEEN = 262144;  // As -inf.
 const uint FILLS_BUDGET = 524288;
 const uint WRITES_CANDIDATES = 1048576;
 const uint READS_CANDIDATES = 2097152;
+const uint JOINS_OWN_SPLITS = 4194304;
+
+// The splits that a thread fetches at once, in join_splits and in the last split of a tile.
+const uint JOIN_PASS_FETCHES = 4;
+const uint OWN_JOIN_FETCHES = 8;
 
 struct AttendOptions {
   uint flags;
@@ -155,6 +160,7 @@ struct AttendParameters {
   TensorView q;
   TensorView partial_values;      // The channel stride leads to the next split,
   TensorView partial_statistics;  // here too.
+  NumbersView counters;           // With JOINS_OWN_SPLITS: the finished splits of each tile.
   TensorView destination;
   TensorView k_scales;
   TensorView v_scales;

@@ -1,7 +1,7 @@
 // Attention for few rows, on the matrix units, with the keys split over workgroups.
 //
 // Grid: see work.glsl. All teams of subgroups have the same MATRIX_ROWS rows and take turns along
-// the keys; they join their results at the end. K and V never pass through shared memory: each lane
+// the keys; they join their results at the end, and the last split may join the splits. K and V never pass through shared memory: each lane
 // loads whole chunks and deals them to the matrix elements that it holds. That shuffles the
 // channels, which is harmless as the queries are shuffled alike and the output is put back in
 // order. Precision: 16-bit operands; scores, softmax and sums in f32.
@@ -10,6 +10,8 @@
 #include "parts/prelude.glsl"
 
 #include "parts/matrix_attend.glsl"
+
+#include "parts/last_split.glsl"
 
 const uint TEAMS = SUBGROUPS / CHANNEL_SLICES;
 
@@ -23,6 +25,7 @@ const uint VALUE_RUN_CHUNKS = VALUE_RUN_BLOCKS * BLOCK_CHUNKS;
 const uint KEY_RUNS = HEAD_BLOCKS / KEY_RUN_BLOCKS;
 const uint VALUE_RUNS = VALUE_BLOCKS / VALUE_RUN_BLOCKS;
 
+LeftMatrix queries[HEAD_BLOCKS];
 RawChunk fetched_keys[KEY_BLOCKS][RIGHT_LANE_COLUMNS][KEY_RUNS];
 RawChunk fetched_values[KEY_BLOCKS][RIGHT_LANE_ROWS][VALUE_RUNS];
 
@@ -45,12 +48,6 @@ uint extract_bits(uint value, uint mask) {
   uint result = 0;
   UNROLLED(bit, 4) result |= ((value & mask) >> bit & 1u) << bitCount(mask & ((1u << bit) - 1));
   return result;
-}
-
-uint deposit_bits(uint value, uint mask) {
-  uint result = 0;
-  UNROLLED(bit, 4) result |= (value >> bitCount(mask & ((1u << bit) - 1)) & 1u) << bit;
-  return result & mask;
 }
 
 uint first_own_key() { return own_team() * KEY_BLOCKS * MATRIX_COLUMNS; }
@@ -138,11 +135,12 @@ Operand operand_at(uvec4 operands, uint channel) {
   return operand_in(operands[channel / 2], channel % 2);
 }
 
-// Masking by what lanes can contribute shows the compiler when the result is a constant.
-uint left_column_bits(uint element, uint mask) {
-  uint lane_bits = ~element_cell(LEFT_LAYOUT, 7) % MATRIX_COLUMNS;
-  return extract_bits(lane_cell(LEFT_LAYOUT) & lane_bits, mask) |
-         extract_bits(element_cell(LEFT_LAYOUT, element) % MATRIX_COLUMNS, mask);
+// Some bits of the column of an element. Masking by what lanes can contribute shows the compiler
+// when the result is a constant.
+uint column_bits(uint layout_bits, uint element, uint mask) {
+  uint lane_bits = ~element_cell(layout_bits, 7) % MATRIX_COLUMNS;
+  return extract_bits(lane_cell(layout_bits) & lane_bits, mask) +
+         extract_bits(element_cell(layout_bits, element) % MATRIX_COLUMNS, mask);
 }
 
 float load_queries(Row row) {
@@ -156,10 +154,10 @@ float load_queries(Row row) {
   subgroupBarrier();
   UNROLLED(block, HEAD_BLOCKS)
     UNROLLED(element, 8) {
-      uint chunk = chunk_at(block / KEY_RUN_BLOCKS, left_column_bits(element, ~element_row_bits()),
+      uint chunk = chunk_at(block / KEY_RUN_BLOCKS, column_bits(LEFT_LAYOUT, element, ~element_row_bits()),
                             KEY_RUN_CHUNKS, KEY_LOAD_CHUNKS);
       uint channel =
-          block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + left_column_bits(element, element_row_bits());
+          block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + column_bits(LEFT_LAYOUT, element, element_row_bits());
       uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
       uint word = exchange[vector][channel / 2];
       queries[block][element] = channel % 2 == 0 ? operand_in(word, 0) : operand_in(word, 1);
@@ -167,6 +165,8 @@ float load_queries(Row row) {
   subgroupBarrier();
   return unit;
 }
+
+LeftMatrix query_matrix(uint band, uint channel_block) { return queries[channel_block]; }
 
 RightMatrix key_matrix(uint channel_block, uint block) {
   RightMatrix keys;
@@ -194,53 +194,74 @@ void accumulate_values() {
               operand_at(value_operands(fetched_values[key_block][row][block / VALUE_RUN_BLOCKS]),
                          block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
         }
-      weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
+      weighted_values[0][block] =
+ coopMatMulAdd(weights[0][key_block], values, weighted_values[0][block]);
     }
 }
 
-// A chunk of the owned row, back in order, from the run of matrices that a subgroup has written.
-Chunk read_output_chunk(uint subgroup, uint chunk_in_run) {
-  uint column = deposit_bits(chunk_in_run, ~element_column_bits());
-  uint start = region_of(subgroup) + owned_row() * 2 * BLOCK_CHUNKS + column / 4;
-  float values[8];
-  UNROLLED(channel, 8) {
-    uint step = deposit_bits(channel % RIGHT_LANE_COLUMNS, element_column_bits());
-    uint vector = start + channel / RIGHT_LANE_COLUMNS * SUM_BLOCK_VECTORS + step / 4;
-    values[channel] = uintBitsToFloat(exchange[vector][column % 4 + step % 4]);
-  }
-  return in_cached_order(chunk_of(values));
+// Outputs pass through shared memory half their rows at a time. Most calls have only the first.
+const uint HALF_ROWS = MATRIX_ROWS / 2;
+const uint SLICE_CHUNKS = VALUE_BLOCKS * BLOCK_CHUNKS;
+
+// Puts the channels back in order. The first halves of all chunks come before the second halves.
+void publish_output_row(uint row, uint start) {
+  UNROLLED(block, VALUE_BLOCKS)
+    UNROLLED(column, LANE_COLUMNS) {
+      uint element = sum_element(row, column);
+      uint place = column_bits(SUM_LAYOUT, element, ~element_column_bits());
+      uint chunk = chunk_at(block / VALUE_RUN_BLOCKS, place, VALUE_RUN_CHUNKS, VALUE_LOAD_CHUNKS);
+      uint channel = block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS +
+                     column_bits(SUM_LAYOUT, element, element_column_bits());
+      exchange[start + channel / 4 * SLICE_CHUNKS + chunk][channel % 4] =
+          floatBitsToUint(weighted_values[0][block][element]);
+    }
 }
 
-uint same_slice_in(uint team) { return team * CHANNEL_SLICES + own_slice(); }
+void publish_outputs(uint first_row) {
+  UNROLLED(row, LANE_ROWS) {
+    uint in_half = matrix_row(row) - first_row;
+    if (in_half < HALF_ROWS) publish_output_row(row, region_of(gl_SubgroupID) + in_half * VALUE_PITCH);
+  }
+}
 
-void store_rows(Work work, Row row) {
-  publish_statistics();
-  barrier();
-  Statistics joined = NO_KEYS;
-  UNROLLED(team, TEAMS)
-    joined.maximum = max(joined.maximum, owned_statistics(same_slice_in(team)).maximum);
-  float team_factors[TEAMS];
+Chunk published_output(uint team, uint in_half, uint chunk) {
+  uint subgroup = team * CHANNEL_SLICES + (CHANNEL_SLICES > 1 ? chunk / SLICE_CHUNKS : 0);
+  uint start = region_of(subgroup) + in_half * VALUE_PITCH + chunk % SLICE_CHUNKS;
+  return Chunk(uintBitsToFloat(exchange[start]), uintBitsToFloat(exchange[start + SLICE_CHUNKS]));
+}
+
+// A few threads share a row, and add up what the teams have of it.
+void store_half(Work work, uint first_row) {
+  const uint ROW_THREADS = WORKGROUP_THREADS / HALF_ROWS;
+  uint in_half = gl_LocalInvocationIndex / ROW_THREADS;
+  uint first_chunk = gl_LocalInvocationIndex % ROW_THREADS;
+  Statistics parts[TEAMS], joined = NO_KEYS;
   UNROLLED(team, TEAMS) {
-    Statistics part = owned_statistics(same_slice_in(team));
-    team_factors[team] = relative_weight(part.maximum, joined.maximum);
-    joined.sum += part.sum * team_factors[team];
+    parts[team] = published_statistics(team * CHANNEL_SLICES, 0, first_row + in_half);
+    joined.maximum = max(joined.maximum, parts[team].maximum);
   }
-  RowEnding ending = end_row(work, row, joined, gl_SubgroupID == 0 && owned_chunk() == 0);
+  float factors[TEAMS];
+  UNROLLED(team, TEAMS) {
+    factors[team] = relative_weight(parts[team].maximum, joined.maximum);
+    joined.sum += parts[team].sum * factors[team];
+  }
+  RowEnding ending = end_row(work, find_row(work, first_row + in_half), joined, first_chunk == 0);
+  [[dont_unroll]] for (uint chunk = first_chunk; ending.is_stored && chunk < VALUE_CHUNKS;
+                       chunk += ROW_THREADS) {
+    Chunk values = ZERO_CHUNK;
+    UNROLLED(team, TEAMS) values += published_output(team, in_half, chunk) * factors[team];
+    store_chunk_of_row(ending, chunk, in_cached_order(values) * exp2(-WEIGHT_HEADROOM));
+  }
+}
 
-  [[dont_unroll]] for (uint run = 0; run < VALUE_RUNS; ++run) {
-    pop_weighted_values(region_of(gl_SubgroupID), VALUE_RUN_BLOCKS);
+void store_rows(Work work) {
+  publish_statistics();
+  [[dont_unroll]] for (uint first_row = 0; first_row < stored_rows(work); first_row += HALF_ROWS) {
+    // Other subgroups may still be reading this one's products, or its first half.
+    if (CHANNEL_SLICES > 1 || first_row != 0) barrier();
+    publish_outputs(first_row);
     barrier();
-    uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS;
-    [[dont_unroll]] for (uint chunk = own_team() * BLOCK_CHUNKS + owned_chunk();
-                         ending.is_stored && chunk < VALUE_RUN_CHUNKS;
-                         chunk += TEAMS * BLOCK_CHUNKS) {
-      Chunk values = ZERO_CHUNK;
-      UNROLLED(team, TEAMS)
-        values += read_output_chunk(same_slice_in(team), chunk) * team_factors[team];
-      store_values(ending, first_chunk + chunk_at(run, chunk, VALUE_RUN_CHUNKS, VALUE_LOAD_CHUNKS),
-                   values * exp2(-WEIGHT_HEADROOM));
-    }
-    barrier();
+    store_half(work, first_row);
   }
 }
 
@@ -252,10 +273,10 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_values(head, tile);
 }
 
-void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
+void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
   [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
     // Registers are refilled as soon as they are free, so that loads are always in flight.
-    multiply_keys(false);
+    multiply_keys();
     if (is_valid(next_tile(tile))) {
       turn_pages_to(head, next_tile(tile));
       fetch_keys(head, next_tile(tile));
@@ -265,15 +286,13 @@ void walk_stretch(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms t
       publish_products();
       barrier();
     }
-    collect_scores();
-    if (MODIFIES_SCORES != 0) modify_scores(terms, tile, first_own_key());
-    if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, first_own_key());
+    collect_scores(tile, first_own_key());
     // Only an int8 cache waits for arithmetic more than for memory.
     if (IS_INT8) {
-      raise_and_rescale_if_outgrown();
+      mask_and_raise_where_needed(work, tile, first_own_key());
     } else {
-      raise_maxima();
-      rescale_values();
+      if (is_on_boundary(tile)) hide_invisible_keys(work, tile, first_own_key());
+      raise_maxima(false);
     }
     weigh_scores();
     accumulate_values();
@@ -289,14 +308,15 @@ void main() {
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
   if (finish_if_idle(work, walk)) return;
-  ScoreTerms terms = score_terms(row);
 
   start_fetching(head, first_tile(walk));
-  start_softmax(load_queries(row));
+  start_scores(0, row, load_queries(row));
+  start_softmax();
   [[dont_unroll]] for (;;) {
-    walk_stretch(work, row, head, walk, terms);
+    walk_stretch(work, head, walk);
     if (!continue_walk(work, walk)) break;
     start_fetching(head, first_tile(walk));
   }
-  if (!finish_if_misled(work)) store_rows(work, row);
+  if (!finish_if_misled(work)) store_rows(work);
+  join_splits_if_last(work);
 }

@@ -11,56 +11,28 @@
 
 #include "parts/epilogue.glsl"
 
-const uint FETCHES_IN_FLIGHT = 4;
+const uint SPLITS_IN_FLIGHT = JOIN_PASS_FETCHES;
+
+#include "parts/splits.glsl"
 
 // [0]: statistics, [1] and [2]: weighted values, each for every thread.
 shared vec4 exchange[EXCHANGE_VECTORS];
 
-Statistics statistics = NO_KEYS;
-Chunk weighted_values = ZERO_CHUNK;
-
-// A split without keys has left its values unwritten. Choosing, not branching, lets all loads
-// start.
-void absorb_split(Statistics split, Chunk values) {
-  vec2 factors = absorb(statistics, split);
-  bvec4 has_keys = bvec4(split.sum != 0);
-  values = Chunk(mix(vec4(0), values[0], has_keys), mix(vec4(0), values[1], has_keys));
-  weighted_values = weighted_values * factors.x + values * factors.y;
-}
-
-void absorb_own_splits(Row row, uint chunk, uint lane) {
-  uint splits = call.sizes.key_splits.value, lanes = 1u << call.options.join_lane_bits;
-  [[dont_unroll]] for (uint first = lane; first < splits; first += FETCHES_IN_FLIGHT * lanes) {
-    vec2 pairs[FETCHES_IN_FLIGHT];
-    Chunk values[FETCHES_IN_FLIGHT];
-    UNROLLED(i, FETCHES_IN_FLIGHT) {
-      uint split = min(first + i * lanes, splits - 1);
-      pairs[i] = StoredStatistics(partial_address(call.partial_statistics, row, split)).pair;
-      values[i] =
-          load_chunk(partial_address(call.partial_values, row, split), partial_format(), chunk);
-    }
-    UNROLLED(i, FETCHES_IN_FLIGHT) {
-      // Even its maximum would change the rounding, which an invariant batch cannot have.
-      bool exists = first + i * lanes < splits;
-      absorb_split(exists ? Statistics(pairs[i].x, pairs[i].y) : NO_KEYS, values[i]);
-    }
-  }
-}
-
 // A tree over the lanes, whose number is a power of two; lane 0 ends with the whole.
-void absorb_other_lanes(uint lane) {
+void add_other_lanes(uint lane, inout ChunkSums sums) {
   uint thread = gl_LocalInvocationIndex;
-  for (uint distance = 1u << call.options.join_lane_bits >> 1; distance > 0; distance /= 2) {
+  for (uint distance = join_lanes() / 2; distance > 0; distance /= 2) {
     if (lane >= distance && lane < 2 * distance) {
-      exchange[thread] = vec4(statistics.maximum, statistics.sum, 0, 0);
-      UNROLLED(part, 2) exchange[(part + 1) * WORKGROUP_THREADS + thread] = weighted_values[part];
+      exchange[thread] = vec4(sums.statistics.maximum, sums.statistics.sum, 0, 0);
+      UNROLLED(part, 2) exchange[(part + 1) * WORKGROUP_THREADS + thread] = sums.values[part];
     }
     barrier();
     uint other = thread + distance * VALUE_CHUNKS;
     if (lane < distance && other < WORKGROUP_THREADS) {
-      absorb_split(
-          Statistics(exchange[other].x, exchange[other].y),
-          Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]));
+      vec2 factors = absorb(sums.statistics, Statistics(exchange[other].x, exchange[other].y));
+      Chunk values =
+          Chunk(exchange[WORKGROUP_THREADS + other], exchange[2 * WORKGROUP_THREADS + other]);
+      sums.values = sums.values * factors.x + values * factors.y;
     }
   }
 }
@@ -77,12 +49,13 @@ void main() {
        rows = WORKGROUP_THREADS / VALUE_CHUNKS >> lane_bits;
   uint chunk = gl_LocalInvocationIndex % VALUE_CHUNKS,
        slot = gl_LocalInvocationIndex / VALUE_CHUNKS;
-  uint lane = slot & ((1u << lane_bits) - 1), head = position.x * rows + (slot >> lane_bits);
+  uint lane = slot & (join_lanes() - 1), head = position.x * rows + (slot >> lane_bits);
   Row row = find_joined_row(position, head);
   bool has_row = slot >> lane_bits < rows && head < call.sizes.q_heads && row.exists;
 
-  if (has_row) absorb_own_splits(row, chunk, lane);
-  absorb_other_lanes(lane);
+  ChunkSums sums = ChunkSums(NO_KEYS, ZERO_CHUNK);
+  if (has_row) sums = sum_own_splits(row, chunk, lane);
+  add_other_lanes(lane, sums);
   if (has_row && lane == 0)
-    store_values(end_whole_row(row, statistics, chunk == 0), chunk, weighted_values);
+    store_values(end_whole_row(row, sums.statistics, chunk == 0), chunk, sums.values);
 }

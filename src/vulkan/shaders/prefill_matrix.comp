@@ -1,11 +1,12 @@
 // Flash attention for many rows, on the matrix units.
 //
-// Grid: see work.glsl. A team of subgroups owns MATRIX_ROWS rows, and keeps their queries and
-// outputs in matrices. The workgroup stages each tile of K and V in shared memory, and fetches one
+// Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their outputs,
+// and as much of their queries as fits, in registers. The workgroup stages each tile of K and V in shared memory, and fetches one
 // into registers while it multiplies the other.
 // Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
+#define PINS_FETCHES
 #include "parts/prelude.glsl"
 
 #include "parts/matrix_attend.glsl"
@@ -26,6 +27,7 @@ shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
 shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key]
 
+LeftMatrix held_queries[ROW_BANDS][HELD_QUERY_BLOCKS];
 RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
 uint fetched_key_scales[SCALE_FETCHES];
@@ -50,9 +52,9 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return TileChunk(index / row_chunks, index % row_chunks, exists);
 }
 
-// page_tile has the pages of this tile's keys, the next tile's, and those of any values that lag.
+// page_tile has the pages of this tile's keys and of the next tile's.
 uint page_place(KeyTile tile, uint key_in_tile) {
-  return tile.first_place / TILE_KEYS % (2 + LAGS_VALUES) * TILE_KEYS + key_in_tile;
+  return tile.first_place / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
 }
 
 void look_up_pages(CacheHead head, KeyTile tile) {
@@ -122,11 +124,37 @@ void stage_values() {
   }
 }
 
-float load_queries(Row row) {
-  uvec4 chunks[HEAD_BLOCKS];
-  float unit = load_query_chunks(row, chunks);
-  UNROLLED(block, HEAD_BLOCKS) queries[block] = left_matrix_of(chunks[block]);
-  return unit;
+// The queries that registers have no room for stay in the subgroup's region, with bands side by side.
+uint staged_query_block(uint band, uint channel_block) {
+  uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BANDS + band;
+  return region_of(gl_SubgroupID) + block * BLOCK_CHUNKS;
+}
+
+void load_queries(Work work) {
+  uvec4 chunks[ROW_BANDS][HEAD_BLOCKS];
+  UNROLLED(band, ROW_BANDS) {
+    Row row = find_row(work, row_in_tile(band));
+    uvec4 of_band[HEAD_BLOCKS];
+    start_scores(band, row, load_query_chunks(row, of_band));
+    UNROLLED(block, HEAD_BLOCKS) chunks[band][block] = of_band[block];
+  }
+  // The held ones come first, as they pass through the region.
+  UNROLLED(block, HEAD_BLOCKS)
+    UNROLLED(band, ROW_BANDS) {
+      if (block < HELD_QUERY_BLOCKS) {
+        held_queries[band][block] = left_matrix_of(chunks[band][block]);
+      } else {
+        exchange[staged_query_block(band, block) + owned_row() * ROW_PITCH + owned_chunk()] =
+            chunks[band][block];
+      }
+    }
+}
+
+LeftMatrix query_matrix(uint band, uint channel_block) {
+  if (channel_block < HELD_QUERY_BLOCKS) return held_queries[band][channel_block];
+  LeftMatrix queries;
+  coopMatLoad(queries, exchange, staged_query_block(band, channel_block), ROW_PITCH, ROW_MAJOR);
+  return queries;
 }
 
 RightMatrix key_matrix(uint channel_block, uint block) {
@@ -149,30 +177,18 @@ void add_values(uint key_block, uint block) {
   coopMatLoad(values, value_tile,
               slice_start + key_block * MATRIX_COLUMNS * VALUE_PITCH + block * BLOCK_CHUNKS,
               VALUE_PITCH, ROW_MAJOR);
-  weighted_values[block] = coopMatMulAdd(weights[key_block], values, weighted_values[block]);
-}
-
-void accumulate_values() {
-  UNROLLED(key_block, KEY_BLOCKS)
-    UNROLLED(block, VALUE_BLOCKS) add_values(key_block, block);
+  UNROLLED(band, ROW_BANDS)
+    weighted_values[band][block] =
+        coopMatMulAdd(weights[band][key_block], values, weighted_values[band][block]);
 }
 
 // The exponentials of one block of keys run beside the products of the block before.
 void weigh_and_accumulate_values() {
   weigh_block(0);
   UNROLLED(key_block, KEY_BLOCKS) {
-    UNROLLED(block, VALUE_BLOCKS) {
-      if (key_block == 0) rescale_block(block);
-      add_values(key_block, block);
-    }
+    UNROLLED(block, VALUE_BLOCKS) add_values(key_block, block);
     if (key_block + 1 < KEY_BLOCKS) weigh_block(key_block + 1);
   }
-}
-
-void finish_scores(Work work, Row row, KeyTile tile, ScoreTerms terms) {
-  collect_scores();
-  if (MODIFIES_SCORES != 0) modify_scores(terms, tile, 0);
-  if (is_on_boundary(tile)) hide_invisible_keys(work, row, tile, 0);
 }
 
 void start_fetching(CacheHead head, KeyTile tile) {
@@ -183,69 +199,57 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_keys(head, tile);
 }
 
-void walk_in_step(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
-    stage_keys();
-    stage_pages(head, next_tile(tile));
-    barrier();
-    fetch_values(head, tile);
-    multiply_keys(false);
-    finish_scores(work, row, tile, terms);
-    raise_maxima();
-    stage_values();
-    barrier();
-    fetch_keys(head, next_tile(tile));
-    weigh_and_accumulate_values();
-  }
+void turn_to_values(CacheHead head, KeyTile tile) {
+  stage_values();
+  fetch_keys(head, next_tile(tile));
+  barrier();
 }
 
-// One tile's exponentials run beside the next one's products, at the price of registers for both.
-void walk_with_lagging_values(Work work, Row row, CacheHead head, KeyWalk walk, ScoreTerms terms) {
-  KeyTile scored = first_tile(walk);
-  if (!is_valid(scored)) return;
-  UNROLLED(block, KEY_BLOCKS)
-    UNROLLED(i, 8) scores[block][i] = MINUS_INFINITY;
-  [[dont_unroll]] for (KeyTile tile = scored; is_valid(tile); tile = next_tile(tile)) {
-    stage_keys();
-    stage_pages(head, next_tile(tile));
-    barrier();
-    fetch_values(head, scored);
-    multiply_keys(true);
-    publish_products();
-    stage_values();
-    barrier();
-    fetch_keys(head, next_tile(tile));
-    if (tile.first_place != scored.first_place) accumulate_values();
-    finish_scores(work, row, tile, terms);
-    raise_and_rescale_if_outgrown();
-    scored = tile;
+// A team's scores are whole only after the second barrier.
+void score_tile(Work work, CacheHead head, KeyTile tile) {
+  stage_keys();
+  stage_pages(head, next_tile(tile));
+  fetch_values(head, tile);
+  barrier();
+  multiply_keys();
+  publish_products();
+  if (CHANNEL_SLICES > 1) turn_to_values(head, tile);
+  collect_scores(tile, 0);
+  mask_and_raise_where_needed(work, tile, 0);
+}
+
+void add_tile(CacheHead head, KeyTile tile) {
+  if (CHANNEL_SLICES == 1) turn_to_values(head, tile);
+  weigh_and_accumulate_values();
+}
+
+// The loop turns right after the outputs are rescaled. Anywhere else, NVIDIA's compiler keeps copies
+// of them, which take time and registers.
+void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
+  KeyTile tile = first_tile(walk);
+  if (!is_valid(tile)) return;
+  score_tile(work, head, tile);
+  [[dont_unroll]] for (;;) {
+    add_tile(head, tile);
+    tile = next_tile(tile);
+    if (!is_valid(tile)) break;
+    score_tile(work, head, tile);
   }
-  fetch_values(head, scored);
-  weigh_scores();
-  barrier();
-  stage_values();
-  barrier();
-  accumulate_values();
 }
 
 void main() {
   Work work = find_work();
-  Row row = find_row(work, own_team() * MATRIX_ROWS + owned_row());
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
   if (finish_if_idle(work, walk)) return;
-  ScoreTerms terms = score_terms(row);
 
   start_fetching(head, first_tile(walk));
-  start_softmax(load_queries(row));
+  load_queries(work);
+  start_softmax();
   [[dont_unroll]] for (;;) {
-    if (LAGS_VALUES != 0) {
-      walk_with_lagging_values(work, row, head, walk, terms);
-    } else {
-      walk_in_step(work, row, head, walk, terms);
-    }
+    walk_stretch(work, head, walk);
     if (!continue_walk(work, walk)) break;
     start_fetching(head, first_tile(walk));
   }
-  if (!finish_if_misled(work)) store_rows(work, row);
+  if (!finish_if_misled(work)) store_rows(work);
 }

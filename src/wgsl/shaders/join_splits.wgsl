@@ -5,7 +5,7 @@
 // Precision: f32 throughout.
 #include "epilogue.wgsl"
 
-const FETCHES_IN_FLIGHT = 4u;
+const FETCHES_IN_FLIGHT = JOIN_PASS_FETCHES;
 
 // [0]: statistics, [1] and [2]: weighted values, each for every thread.
 var<workgroup> exchange: array<vec4f, EXCHANGE_VECTORS>;

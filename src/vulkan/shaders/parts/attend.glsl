@@ -22,10 +22,9 @@ bool finish_if_misled(Work work) {
 // Much of a ragged grid has no rows, and much of one made for a longer cache has no keys. This does
 // what little such a workgroup has to.
 bool finish_if_idle(Work work, KeyWalk walk) {
-  TokenSpan stored = work.entry.stored;
-  uint stored_rows = (stored.first + stored.count) * call.sizes.group_size.value;
-  if (IS_RAGGED != 0 && (stored.count == 0 || work.first_row >= stored_rows)) return true;
-  if (is_valid(first_tile(walk)) || call.sizes.key_splits.value == 1) return false;
+  if (IS_RAGGED != 0 && stored_rows(work) == 0) return true;
+  bool has_to_finish = call.sizes.key_splits.value == 1 || has(JOINS_OWN_SPLITS);
+  if (is_valid(first_tile(walk)) || has_to_finish) return false;
   store_empty_split(work);
   return true;
 }

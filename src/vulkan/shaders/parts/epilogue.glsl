@@ -1,10 +1,12 @@
 // What becomes of a row's sum of weighted values: the result, with its sink, gate and log-sum-exp,
-// or one split's share of it, which join_splits finishes.
+// or one split's share of it.
 #include "softmax_state.glsl"
 
 const uint VALUE_CHUNKS = (VALUE_DIM + 7) / 8;
 
-layout(buffer_reference, buffer_reference_align = 8) buffer StoredStatistics { vec2 pair; };
+// A row's splits follow each other. Another workgroup of the same pass may read them.
+layout(buffer_reference, buffer_reference_align = 8) coherent buffer PartialStatistics { vec2 at[]; };
+layout(buffer_reference, buffer_reference_align = 16) coherent buffer PartialValues { vec4 at[]; };
 
 struct RowEnding {
   Address destination;
@@ -33,19 +35,18 @@ RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
                    row.is_padding, row.exists);
 }
 
-Address partial_address(TensorView partials, Row row, uint split) {
-  Address splits = row_address(partials, row.entry, row.head, row.partial_token);
-  return advance(splits, split, partials.channel_stride);
+Address partial_row(TensorView partials, Row row) {
+  return row_address(partials, row.entry, row.head, row.partial_token);
 }
 
 // The maximum and the sum are kept apart: beside a huge maximum, a log-sum-exp would lose the sum.
 RowEnding end_partial_row(Row row, uint split, Statistics statistics, bool is_leader) {
   if (is_leader && row.exists) {
-    StoredStatistics(partial_address(call.partial_statistics, row, split)).pair =
+    PartialStatistics(partial_row(call.partial_statistics, row)).at[split] =
         vec2(statistics.maximum, statistics.sum);
   }
-  return RowEnding(partial_address(call.partial_values, row, split), Address(0), 1.0, true, false,
-                   row.exists && statistics.sum != 0);
+  Address values = advance(partial_row(call.partial_values, row), split, uvec2(VALUE_CHUNKS * 32, 0));
+  return RowEnding(values, Address(0), 1.0, true, false, row.exists && statistics.sum != 0);
 }
 
 RowEnding end_row(Work work, Row row, Statistics statistics, bool is_leader) {
@@ -54,14 +55,12 @@ RowEnding end_row(Work work, Row row, Statistics statistics, bool is_leader) {
   return end_whole_row(row, statistics, is_leader);
 }
 
-RowFormat partial_format() { return RowFormat(FORMAT_F32, true, VALUE_CHUNKS * 8, uvec2(4, 0)); }
-
 vec4 sigmoid(vec4 x) { return 1 / (1 + exp2(min(-LOG2_E * x, 126.0))); }
 
 void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
   if (!ending.is_stored || chunk >= VALUE_CHUNKS) return;
   if (ending.is_partial) {
-    store_chunk(ending.destination, partial_format(), chunk, weighted_values);
+    UNROLLED(part, 2) PartialValues(ending.destination).at[2 * chunk + part] = weighted_values[part];
     return;
   }
   Chunk values = weighted_values * ending.factor;
@@ -71,5 +70,6 @@ void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
     Chunk gate = load_chunk(ending.gate, row_format(call.gate, VALUE_DIM), chunk);
     values = Chunk(values[0] * sigmoid(gate[0]), values[1] * sigmoid(gate[1]));
   }
-  store_chunk(ending.destination, row_format(call.destination, VALUE_DIM), chunk, values);
+  RowFormat form = RowFormat(OUT_FORMAT, OUT_VECTORIZED != 0, VALUE_DIM, call.destination.channel_stride);
+  store_chunk(ending.destination, form, chunk, values);
 }

@@ -9,10 +9,14 @@ const uint OPERAND_FORMAT = FORMAT_BF16;
 Operand operand_in(uint word, uint half_index) {
   return uintBitsToBFloat16EXT(unpackUint2x16(word)[half_index]);
 }
+uint operand_pair(float low, float high) {
+  return packUint2x16(bfloat16BitsToUintEXT(bf16vec2(low, high)));
+}
 #else
 #define Operand float16_t
 const uint OPERAND_FORMAT = FORMAT_F16;
 Operand operand_in(uint word, uint half_index) { return unpackFloat2x16(word)[half_index]; }
+uint operand_pair(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
 #endif
 
 #define LeftMatrix coopmat<Operand, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseA>

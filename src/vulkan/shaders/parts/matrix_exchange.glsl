@@ -14,6 +14,7 @@ shared uvec4 exchange[EXCHANGE_VECTORS];
 
 uint own_slice() { return gl_SubgroupID % CHANNEL_SLICES; }
 uint own_team() { return gl_SubgroupID / CHANNEL_SLICES; }
+uint subgroup_major_index() { return gl_SubgroupID * LANES + gl_SubgroupInvocationID; }
 uint owned_row() { return gl_SubgroupInvocationID / BLOCK_CHUNKS; }
 uint owned_chunk() { return gl_SubgroupInvocationID % BLOCK_CHUNKS; }
 uint owner_of(uint row) { return row * BLOCK_CHUNKS; }

@@ -1,21 +1,9 @@
-// Stores a subgroup's rows of the output, from its matrices.
+// Stores the output of a subgroup that has rows of its own.
 
-// The usual output has the format of the operands, and needs nothing but a factor for each row.
-bool stores_operands() {
-  return LANES_KNOWN != 0 && call.sizes.key_splits.value == 1 && !has(HAS_GATE) &&
-         call.destination.vectorized != 0 && call.destination.format == OPERAND_FORMAT;
-}
-
-// Rounded weights can take a mean of the largest f16 past it. Unlike clamp, this keeps a NaN.
-float saturated(float value) {
-  const float LARGEST_F16 = 65504;
-  if (OPERAND_FORMAT != FORMAT_F16) return value;
-  uint limit_bits = floatBitsToUint(LARGEST_F16) | (floatBitsToUint(value) & 0x80000000u);
-  return mix(value, uintBitsToFloat(limit_bits), abs(value) > LARGEST_F16);
-}
+uint row_in_tile(uint band) { return (own_team() * ROW_BANDS + band) * MATRIX_ROWS + owned_row(); }
 
 // Converts in registers, and stores two blocks at a time, which doubles the runs of bytes.
-void store_as_operands(RowEnding owned) {
+void store_as_operands(uint band, RowEnding owned) {
   const uint PAIR_CHUNKS = 2 * BLOCK_CHUNKS;
   float row_factors[LANE_ROWS];
   UNROLLED(row, LANE_ROWS)
@@ -35,9 +23,10 @@ void store_as_operands(RowEnding owned) {
 
   UNROLLED(block, VALUE_BLOCKS) {
     float held[8];
-    UNROLLED(i, 8)
-      held[i] =
-          saturated(weighted_values[block][nibble(SUM_ORDER, i)] * row_factors[i / LANE_COLUMNS]);
+    UNROLLED(i, 8) {
+      float sum = weighted_values[band][block][nibble(SUM_ORDER, i)];
+      held[i] = saturated(sum * row_factors[i / LANE_COLUMNS]);
+    }
     coopMatStore(left_matrix_of_held(held), exchange, private_block() + block % 2 * BLOCK_CHUNKS,
                  PAIR_CHUNKS, ROW_MAJOR);
     if (block % 2 == 0 && block + 1 < VALUE_BLOCKS) continue;
@@ -54,18 +43,30 @@ void store_as_operands(RowEnding owned) {
   }
 }
 
-void store_rows(Work work, Row row) {
-  publish_statistics();
-  barrier();
-  bool is_leader = own_slice() == 0 && owned_chunk() == 0;
-  RowEnding ending = end_row(work, row, owned_statistics(gl_SubgroupID), is_leader);
-  if (stores_operands()) {
-    store_as_operands(ending);
+// Blocks are stored from the front and then moved up, and so are bands. That way the code that
+// stores them can be a loop, while no index into the matrices varies.
+void store_first_band(RowEnding ending) {
+  if (LANES_KNOWN != 0 && call.sizes.key_splits.value == 1 && has_operands_as_output()) {
+    store_as_operands(0, ending);
     return;
   }
   [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {
-    pop_weighted_values(private_block(), 1);
+    write_sums(private_block(), weighted_values[0][0]);
+    UNROLLED(later, VALUE_BLOCKS - 1) weighted_values[0][later] = weighted_values[0][later + 1];
     uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS + owned_chunk();
     store_values(ending, chunk, in_cached_order(read_private_block()) * exp2(-WEIGHT_HEADROOM));
+  }
+}
+
+void store_rows(Work work) {
+  publish_statistics();
+  barrier();
+  bool is_leader = own_slice() == 0 && owned_chunk() == 0;
+  [[dont_unroll]] for (uint band = 0; band < ROW_BANDS; ++band) {
+    Statistics statistics = published_statistics(gl_SubgroupID, band, owned_row());
+    store_first_band(end_row(work, find_row(work, row_in_tile(band)), statistics, is_leader));
+    UNROLLED(later, ROW_BANDS - 1)
+      UNROLLED(block, VALUE_BLOCKS)
+        weighted_values[later][block] = weighted_values[later + 1][block];
   }
 }

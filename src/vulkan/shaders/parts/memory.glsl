@@ -6,16 +6,18 @@ layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint bits; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { uvec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 8) buffer Codes { uvec2 at[]; };
 
-// No kernel reads what it has written, and saying so opens the faster caches.
+// No pass writes its inputs, and saying so opens the faster caches. It also lets a compiler put a
+// load off past a barrier, which a kernel that fetches ahead can forbid with PINS_FETCHES.
+#ifdef PINS_FETCHES
+#define FETCHED
+#else
+#define FETCHED restrict readonly
+#endif
 layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer InputWord {
   uint bits;
 };
-layout(buffer_reference, buffer_reference_align = 16) restrict readonly buffer InputVectors {
-  uvec4 at[];
-};
-layout(buffer_reference, buffer_reference_align = 8) restrict readonly buffer InputCodes {
-  uvec2 at[];
-};
+layout(buffer_reference, buffer_reference_align = 16) FETCHED buffer InputVectors { uvec4 at[]; };
+layout(buffer_reference, buffer_reference_align = 8) FETCHED buffer InputCodes { uvec2 at[]; };
 
 Address head_address(TensorView tensor, uint entry, uint head) {
   return advance(advance(address_from(tensor.address), entry, tensor.entry_stride), head,
@@ -37,7 +39,7 @@ float load_float(Address address, uint format) { return widen_element(load_bits(
 #ifdef HAS_MATRICES
 // Any work on the bits would wait for the load, so nothing could be fetched ahead. On NVIDIA even
 // filling the high half with zeros is such work, and filling it with the sign is not.
-layout(buffer_reference, buffer_reference_align = 2) restrict readonly buffer InputHalf {
+layout(buffer_reference, buffer_reference_align = 2) FETCHED buffer InputHalf {
   int16_t bits;
 };
 uint load_half(Address address) { return uint(int(InputHalf(address).bits)); }

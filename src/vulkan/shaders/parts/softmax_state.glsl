@@ -21,6 +21,24 @@ vec2 absorb(inout Statistics own, Statistics other) {
   return factors;
 }
 
+// One chunk of a row, over some of its keys.
+struct ChunkSums {
+  Statistics statistics;
+  Chunk values;
+};
+
+void raise_to(float maximum, inout ChunkSums sums) {
+  float factor = relative_weight(sums.statistics.maximum, maximum);
+  sums = ChunkSums(Statistics(maximum, sums.statistics.sum * factor), sums.values * factor);
+}
+
+// The maximum of `sums` has to be the larger.
+void add_below(ChunkSums other, inout ChunkSums sums) {
+  float factor = relative_weight(other.statistics.maximum, sums.statistics.maximum);
+  sums.statistics.sum += other.statistics.sum * factor;
+  sums.values += other.values * factor;
+}
+
 float normalizer(Statistics statistics) { return statistics.sum == 0 ? 0 : 1 / statistics.sum; }
 
 float log_sum_exp(Statistics statistics) {

@@ -1,6 +1,6 @@
 // Numbers that only the device can see are never trusted. `call` is the kernel's parameter block.
 
-bool has(uint flag) { return (call.options.flags & flag) != 0; }
+bool has(uint flag) { return (call.options.flags & flag & ~ABSENT_FLAGS) != 0; }
 
 uvec3 grid_position() {
   return gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);

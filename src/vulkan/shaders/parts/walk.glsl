@@ -70,6 +70,9 @@ KeyWalk plan_walk(Work work) {
   if (KEY_WALK == WALK_RANGE) {
     walk.places = share_of(ranges.seen_by_any_row, work.split);
     walk.interior.end = min(walk.interior.end, walk.places.end);
+    // These are common anyway. Saying so lets the compiler keep them once for the whole subgroup.
+    walk.places = KeyRange(in_common(walk.places.begin), in_common(walk.places.end));
+    walk.interior = KeyRange(in_common(walk.interior.begin), in_common(walk.interior.end));
   } else if (real_rows(work) != 0) {
     walk.next_stretch = KEY_WALK == WALK_BLOCKS
                             ? ranges.seen_by_any_row.begin >> call.blocks.size_bits

@@ -96,6 +96,13 @@ uint real_rows(Work work) {
   return min(rows - min(work.first_row, rows), TILE_ROWS);
 }
 
+// Up to the last that this pass stores, which may be padding.
+uint stored_rows(Work work) {
+  TokenSpan stored = work.entry.stored;
+  uint rows = stored.count == 0 ? 0 : (stored.first + stored.count) * call.sizes.group_size.value;
+  return min(rows - min(work.first_row, rows), TILE_ROWS);
+}
+
 int position_of(Work work, uint row_in_tile) {
   return work.entry.query_offset + int(divide(work.first_row + row_in_tile, call.sizes.group_size));
 }

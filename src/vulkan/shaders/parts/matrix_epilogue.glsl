@@ -1,0 +1,24 @@
+// The usual output has the format of the operands, which the hardware converts to in one step.
+
+bool has_operands_as_output() {
+  return OUT_FORMAT == OPERAND_FORMAT && OUT_VECTORIZED != 0 && !has(HAS_GATE);
+}
+
+// Rounded weights can take a mean of the largest f16 past it. Unlike clamp, this keeps a NaN.
+float saturated(float value) {
+  const float LARGEST_F16 = 65504;
+  if (OPERAND_FORMAT != FORMAT_F16) return value;
+  uint limit_bits = floatBitsToUint(LARGEST_F16) | (floatBitsToUint(value) & 0x80000000u);
+  return mix(value, uintBitsToFloat(limit_bits), abs(value) > LARGEST_F16);
+}
+
+void store_chunk_of_row(RowEnding ending, uint chunk, Chunk weighted_values) {
+  if (ending.is_partial || !has_operands_as_output()) {
+    store_values(ending, chunk, weighted_values);
+    return;
+  }
+  float values[8] = elements_of(weighted_values * ending.factor);
+  uvec4 operands;
+  UNROLLED(i, 4) operands[i] = operand_pair(saturated(values[2 * i]), saturated(values[2 * i + 1]));
+  if (ending.is_stored) Vectors(ending.destination).at[chunk] = ending.is_padding ? uvec4(0) : operands;
+}
