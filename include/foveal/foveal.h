@@ -379,8 +379,8 @@ typedef struct foveal_binding foveal_binding;
 typedef struct foveal_recording foveal_recording;
 
 /* Compiles for every call like `signature`: the same dtypes, heads, head sizes and optional
- * tensors; at most its batch, queries and keys; q, k, v and out aligned as well. The tensors need no
- * memory. On WebGPU, kernels also depend on which tensors share a buffer with an output, and on
+ * tensors; at most its batch, queries and keys; q, k, v and out aligned as well. The tensors need
+ * no memory. On WebGPU, kernels also depend on which tensors share a buffer with an output, and on
  * whether they lie within 256 bytes of each other there; if a call differs in that, bind compiles.
  */
 FOVEAL_API foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,

@@ -54,11 +54,13 @@ void add_tall_if_faster(const core::Attend& signature, Choice& choice) {
   const Constants& constants = usual.pipeline.constants;
   const bool is_plain = constants.k_vectorized != 0 && constants.v_vectorized != 0 &&
                         constants.modifies_scores == 0 && constants.cache_format != FORMAT_F32 &&
- constants.key_walk == WALK_RANGE;
-  if (choice.capabilities.vendor != Vendor::nvidia || !is_plain || signature.batch_invariant) return;
+                        constants.key_walk == WALK_RANGE;
+  if (choice.capabilities.vendor != Vendor::nvidia || !is_plain || signature.batch_invariant)
+    return;
   std::optional<Kernel> tall =
       fit_exactly({FOVEAL_KERNEL_PREFILL_MATRIX_TALL, signature.tuning.tunables}, signature,
-                  choice.capabilities).kernel;
+                  choice.capabilities)
+          .kernel;
   if (tall && fills_device_twice(signature, *tall)) choice.kernels.push_back(std::move(*tall));
 }
 
@@ -216,7 +218,9 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
       sizeof(float) * static_cast<std::uint64_t>(
                           partial_rows * (partial_channels(signature) + statistics_floats(choice)) +
                           alignment_floats);
-  Constants constants = with_ending(join_splits_geometry(to_u32(signature.value_dim()), capabilities), signature, capabilities.api);
+  Constants constants =
+      with_ending(join_splits_geometry(to_u32(signature.value_dim()), capabilities), signature,
+                  capabilities.api);
   constants.is_ragged = to_flag(is_ragged(signature));
   choice.kernels.push_back(
       {.role = Role::join_splits,

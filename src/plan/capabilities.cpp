@@ -37,7 +37,8 @@ constexpr MatrixUnit apple_matrices{.rows = 8, .columns = 8, .most_lanes = 32};
 constexpr MatrixUnit nvidia_wgsl_matrices{.rows = 16, .columns = 16, .most_lanes = 32};
 
 constexpr auto profiles = std::to_array<Profile>({
-    {"nvidia", with_counters({Vendor::nvidia, 132, 1024, 49152, 65535, nvidia_matrices, nvidia_matrices})},
+    {"nvidia",
+     with_counters({Vendor::nvidia, 132, 1024, 49152, 65535, nvidia_matrices, nvidia_matrices})},
     {"amd", {Vendor::amd, 96, 1024, 32768, 65535, MatrixUnit{16, 16}}},
     {"intel", {Vendor::intel, 20, 1024, 49152, 65535, MatrixUnit{8, 16}, MatrixUnit{8, 16}}},
     {"apple", {Vendor::apple, 10, 1024, 32768, 65535}},

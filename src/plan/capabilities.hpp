@@ -57,7 +57,7 @@ struct Capabilities {
   Driver driver = Driver::vulkan;
   std::optional<BindingLimits> bindings;
   std::uint32_t min_subgroup_size = 0;  // WebGPU only. 0 without the feature, or if it is unknown.
-  bool has_counters = false;  // The back end can give a pass some, in the device's own memory.
+  bool has_counters = false;   // The back end can give a pass some, in the device's own memory.
   double slice_seconds = 0.1;  // Windows resets a GPU after 2 s, and the estimates are rough.
 };
 

@@ -32,7 +32,7 @@ std::uint32_t subgroups_in(const Tunables& tunables) {
 std::uint32_t sum_block_vectors(const MatrixUnit& unit) { return unit.rows * unit.columns / 4; }
 
 void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& tunables,
- std::uint32_t bands) {
+                  std::uint32_t bands) {
   const LaneLayout through_shared = row_major_layout(unit.rows, unit.columns);
   const LaneLayouts lanes =
       unit.lanes.value_or(LaneLayouts{through_shared, through_shared, through_shared});
@@ -100,8 +100,9 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
   constants.scale_blocks = scale_blocks(constants);
   const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
   constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);
-  const std::uint32_t pages = 2 * constants.tile_keys;
-  constants.page_tile_vectors = word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? pages : 0);
+  const std::uint32_t slot_words = 4 * constants.tile_keys;  // Two for each key of two tiles.
+  constants.page_tile_vectors =
+      word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? slot_words : 0);
   constants.held_query_blocks = held_query_blocks(constants);
   const std::uint32_t staged_blocks = bands * (constants.head_blocks - constants.held_query_blocks);
   constants.row_pitch = odd_pitch(chunks_in(staged_blocks, constants));

@@ -30,7 +30,7 @@ inline constexpr std::uint32_t tall_bands = 2;
 Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
                                   const Tunables& tunables);
 Constants prefill_matrix_tall_geometry(Constants constants, const MatrixUnit& unit,
- const Tunables& tunables);
+                                       const Tunables& tunables);
 Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
                                  const Tunables& tunables);
 

@@ -12,7 +12,8 @@ namespace {
 std::uint32_t row_chunks(const core::Attend& call) { return to_u32(partial_channels(call) / 8); }
 
 // A lane fetches `in_flight` splits at once, so more lanes than this would gain no time.
-std::uint32_t lane_bits_for(std::int64_t splits, std::uint32_t in_flight, std::uint32_t most_lanes) {
+std::uint32_t lane_bits_for(std::int64_t splits, std::uint32_t in_flight,
+                            std::uint32_t most_lanes) {
   const std::uint32_t needed = std::bit_ceil(core::divide_up(to_u32(splits), in_flight));
   return to_u32(std::countr_zero(std::min(needed, std::bit_floor(most_lanes))));
 }
@@ -33,7 +34,8 @@ std::int64_t partial_channels(const core::Attend& attend) {
 }
 
 JoinPass join_pass(const Choice& choice, const core::Attend& call, const Stage& stage) {
-  const std::uint32_t threads = choice.find(Role::join_splits)->pipeline.constants.workgroup_threads;
+  const std::uint32_t threads =
+      choice.find(Role::join_splits)->pipeline.constants.workgroup_threads;
   const std::uint32_t row_slots = threads / row_chunks(call);
   const std::uint32_t lane_bits = lane_bits_for(stage.joined_splits, JOIN_PASS_FETCHES, row_slots);
   const std::uint32_t head_runs = core::divide_up(to_u32(call.q_heads()), row_slots >> lane_bits);
@@ -49,8 +51,8 @@ std::optional<std::uint32_t> own_join_lane_bits(const Choice& choice, const core
   const std::int64_t rows = std::min<std::int64_t>(stage.usual_tokens() * stage.kernel->group_heads,
                                                    pipeline.constants.tile_rows);
   const std::uint32_t chunks = to_u32(rows) * row_chunks(call);
-  const std::uint32_t lane_bits = lane_bits_for(stage.splits, OWN_JOIN_FETCHES,
-                                                std::clamp(threads / chunks, 1U, pipeline.subgroup_size));
+  const std::uint32_t lane_bits = lane_bits_for(
+      stage.splits, OWN_JOIN_FETCHES, std::clamp(threads / chunks, 1U, pipeline.subgroup_size));
   // A second pass costs about as much as this many waits for memory.
   constexpr std::uint32_t most_rounds = 3;
   const std::uint32_t rounds = core::divide_up(chunks, threads) *

@@ -10,7 +10,8 @@ namespace foveal::plan {
 // What a split leaves in scratch for each row, beside a maximum and a sum: f32 in whole chunks.
 std::int64_t partial_channels(const core::Attend& attend);
 
-// In either kind of join, 2^lane_bits threads share a chunk of a row and take turns along its splits.
+// In either kind of join, 2^lane_bits threads share a chunk of a row and take turns along its
+// splits.
 struct JoinPass {
   std::uint32_t lane_bits = 0;
   Grid grid{};
@@ -18,8 +19,8 @@ struct JoinPass {
 
 JoinPass join_pass(const Choice& choice, const core::Attend& call, const Stage& stage);
 
-// For the last split of each tile to join them all. Nothing if it cannot, or if join_splits would be
-// faster, as that spreads the work over the device.
+// For the last split of each tile to join them all. Nothing if it cannot, or if join_splits would
+// be faster, as that spreads the work over the device.
 std::optional<std::uint32_t> own_join_lane_bits(const Choice& choice, const core::Attend& call,
                                                 const Stage& stage);
 

@@ -43,7 +43,14 @@ struct Pipeline {
 };
 
 // A kernel for the most rows takes over from that for many in the largest calls.
-enum class Role : std::uint8_t { few_rows, many_rows, most_rows, join_splits, top_k, whole_operation };
+enum class Role : std::uint8_t {
+  few_rows,
+  many_rows,
+  most_rows,
+  join_splits,
+  top_k,
+  whole_operation
+};
 
 struct Kernel {
   Role role{};

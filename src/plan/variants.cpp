@@ -20,7 +20,8 @@ constexpr auto variant_table = std::to_array<Variant>({
      "many rows, on matrix units, with the scores in registers"},
     {FOVEAL_KERNEL_PREFILL_MATRIX_TALL, "prefill_matrix_tall", Role::most_rows,
      Shader::prefill_matrix, Needs::matrices_and_lanes, prefill_matrix_tall_geometry,
-     "so many rows that tiles of twice the height, which read the keys half as often, fill the device"},
+     "so many rows that tiles of twice the height, which read the keys half as often, fill the "
+     "device"},
     {FOVEAL_KERNEL_PREFILL_MATRIX_SHARED, "prefill_matrix_shared", Role::many_rows,
      Shader::prefill_matrix, Needs::matrices, prefill_matrix_geometry,
      "many rows, on matrix units, with the scores passing through shared memory"},
@@ -103,16 +104,16 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
 
 Constants operation_constants(const core::Attend& attend, Api api) {
   const Constants constants{.head_dim = to_u32(attend.head_dim()),
-          .value_dim = to_u32(attend.value_dim()),
-          .q_format = to_u32(attend.q.dtype),
-          .cache_format = to_u32(attend.cache.k.dtype),
-          .q_vectorized = to_flag(attend.q.is_vectorized()),
-          .k_vectorized = to_flag(attend.cache.k.is_vectorized()),
-          .v_vectorized = to_flag(attend.cache.v.is_vectorized()),
-          .modifies_scores = to_flag(attend.modifies_scores()),
-          .cache_slots = slots_of(attend.cache),
-          .is_ragged = to_flag(is_ragged(attend)),
-          .page_tile_vectors = 1};
+                            .value_dim = to_u32(attend.value_dim()),
+                            .q_format = to_u32(attend.q.dtype),
+                            .cache_format = to_u32(attend.cache.k.dtype),
+                            .q_vectorized = to_flag(attend.q.is_vectorized()),
+                            .k_vectorized = to_flag(attend.cache.k.is_vectorized()),
+                            .v_vectorized = to_flag(attend.cache.v.is_vectorized()),
+                            .modifies_scores = to_flag(attend.modifies_scores()),
+                            .cache_slots = slots_of(attend.cache),
+                            .is_ragged = to_flag(is_ragged(attend)),
+                            .page_tile_vectors = 1};
   return with_ending(constants, attend, api);
 }
 
@@ -202,7 +203,8 @@ std::vector<foveal_kernel> all_kernels() {
 // The rarer tensors are ruled out all together or not at all, which keeps the pipelines few.
 Constants with_ending(Constants constants, const core::Attend& signature, Api api) {
   if (api == Api::webgpu) return constants;
-  const bool has_extras = signature.lse || signature.sinks || signature.gate || signature.alibi_slopes;
+  const bool has_extras =
+      signature.lse || signature.sinks || signature.gate || signature.alibi_slopes;
   constants.absent_flags = flag_if(!has_extras, HAS_LSE | HAS_SINKS | HAS_GATE | HAS_ALIBI);
   constants.out_format = to_u32(signature.out.dtype);
   constants.out_vectorized = to_flag(signature.out.is_vectorized());

@@ -56,7 +56,8 @@ Binding::Binding(std::shared_ptr<Context> context, const PipelinesByRole& pipeli
         is_repeat ? previous->parameters : context_->parameters.store(pass.parameters);
     Slice& slice = pass.starts_slice || slices_.empty() ? slices_.emplace_back() : slices_.back();
     slice.seconds += pass.seconds;
-    slice.dispatches.push_back({std::move(pass), pipeline, std::move(parameters), std::move(counters)});
+    slice.dispatches.push_back(
+        {std::move(pass), pipeline, std::move(parameters), std::move(counters)});
     previous = &slice.dispatches.back();
   }
 }

@@ -55,7 +55,8 @@ std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice&
 
 bool host_can_map_device_memory(const vk::raii::PhysicalDevice& device) {
   using Flag = vk::MemoryPropertyFlagBits;
-  const vk::MemoryPropertyFlags wanted = Flag::eDeviceLocal | Flag::eHostVisible | Flag::eHostCoherent;
+  const vk::MemoryPropertyFlags wanted =
+      Flag::eDeviceLocal | Flag::eHostVisible | Flag::eHostCoherent;
   const vk::PhysicalDeviceMemoryProperties memory = device.getMemoryProperties();
   return std::ranges::any_of(
       std::span(memory.memoryTypes).first(memory.memoryTypeCount),

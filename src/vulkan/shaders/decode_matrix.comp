@@ -1,10 +1,11 @@
 // Attention for few rows, on the matrix units, with the keys split over workgroups.
 //
 // Grid: see work.glsl. All teams of subgroups have the same MATRIX_ROWS rows and take turns along
-// the keys; they join their results at the end, and the last split may join the splits. K and V never pass through shared memory: each lane
-// loads whole chunks and deals them to the matrix elements that it holds. That shuffles the
-// channels, which is harmless as the queries are shuffled alike and the output is put back in
-// order. Precision: 16-bit operands; scores, softmax and sums in f32.
+// the keys; they join their results at the end, and the last split may join the splits. K and V
+// never pass through shared memory: each lane loads whole chunks and deals them to the matrix
+// elements that it holds. That shuffles the channels, which is harmless as the queries are shuffled
+// alike and the output is put back in order. Precision: 16-bit operands; scores, softmax and sums
+// in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"
@@ -154,10 +155,11 @@ float load_queries(Row row) {
   subgroupBarrier();
   UNROLLED(block, HEAD_BLOCKS)
     UNROLLED(element, 8) {
-      uint chunk = chunk_at(block / KEY_RUN_BLOCKS, column_bits(LEFT_LAYOUT, element, ~element_row_bits()),
-                            KEY_RUN_CHUNKS, KEY_LOAD_CHUNKS);
-      uint channel =
-          block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS + column_bits(LEFT_LAYOUT, element, element_row_bits());
+      uint chunk =
+          chunk_at(block / KEY_RUN_BLOCKS, column_bits(LEFT_LAYOUT, element, ~element_row_bits()),
+                   KEY_RUN_CHUNKS, KEY_LOAD_CHUNKS);
+      uint channel = block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS +
+                     column_bits(LEFT_LAYOUT, element, element_row_bits());
       uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
       uint word = exchange[vector][channel / 2];
       queries[block][element] = channel % 2 == 0 ? operand_in(word, 0) : operand_in(word, 1);
@@ -195,7 +197,7 @@ void accumulate_values() {
                          block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
         }
       weighted_values[0][block] =
- coopMatMulAdd(weights[0][key_block], values, weighted_values[0][block]);
+          coopMatMulAdd(weights[0][key_block], values, weighted_values[0][block]);
     }
 }
 
@@ -220,7 +222,8 @@ void publish_output_row(uint row, uint start) {
 void publish_outputs(uint first_row) {
   UNROLLED(row, LANE_ROWS) {
     uint in_half = matrix_row(row) - first_row;
-    if (in_half < HALF_ROWS) publish_output_row(row, region_of(gl_SubgroupID) + in_half * VALUE_PITCH);
+    if (in_half < HALF_ROWS)
+      publish_output_row(row, region_of(gl_SubgroupID) + in_half * VALUE_PITCH);
   }
 }
 
@@ -273,33 +276,45 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_values(head, tile);
 }
 
+void add_tile(Work work, KeyTile tile) {
+  if (CHANNEL_SLICES > 1) {
+    barrier();
+    publish_products();
+    barrier();
+  }
+  collect_scores(tile, first_own_key());
+  // Only an int8 cache waits for arithmetic more than for memory.
+  if (IS_INT8) {
+    mask_and_raise_where_needed(work, tile, first_own_key());
+  } else {
+    if (is_on_boundary(tile)) hide_invisible_keys(work, tile, first_own_key());
+    raise_maxima(false);
+  }
+  weigh_scores();
+  accumulate_values();
+}
+
+// Registers are refilled as soon as they are free, so that loads are always in flight. What is
+// fetched under a condition may be copied at once, which waits for it, so the last tile comes after
+// the loop. With an int8 cache that takes too many registers.
 void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
-  [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
-    // Registers are refilled as soon as they are free, so that loads are always in flight.
+  const bool LOOP_HAS_LAST_TILE = IS_INT8;
+  KeyTile tile = first_tile(walk);
+  if (!LOOP_HAS_LAST_TILE && !is_valid(tile)) return;
+  [[dont_unroll]] for (; is_valid(LOOP_HAS_LAST_TILE ? tile : next_tile(tile));
+                       tile = next_tile(tile)) {
     multiply_keys();
-    if (is_valid(next_tile(tile))) {
+    if (!LOOP_HAS_LAST_TILE || is_valid(next_tile(tile))) {
       turn_pages_to(head, next_tile(tile));
       fetch_keys(head, next_tile(tile));
     }
-    if (CHANNEL_SLICES > 1) {
-      barrier();
-      publish_products();
-      barrier();
-    }
-    collect_scores(tile, first_own_key());
-    // Only an int8 cache waits for arithmetic more than for memory.
-    if (IS_INT8) {
-      mask_and_raise_where_needed(work, tile, first_own_key());
-    } else {
-      if (is_on_boundary(tile)) hide_invisible_keys(work, tile, first_own_key());
-      raise_maxima(false);
-    }
-    weigh_scores();
-    accumulate_values();
-    // Under a condition, the fetched values would be copied at once, which waits for them.
-    if (!is_valid(next_tile(tile))) break;
+    add_tile(work, tile);
+    if (LOOP_HAS_LAST_TILE && !is_valid(next_tile(tile))) break;
     fetch_values(head, next_tile(tile));
   }
+  if (LOOP_HAS_LAST_TILE) return;
+  multiply_keys();
+  add_tile(work, tile);
 }
 
 void main() {

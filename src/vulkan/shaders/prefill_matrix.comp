@@ -1,9 +1,9 @@
 // Flash attention for many rows, on the matrix units.
 //
-// Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their outputs,
-// and as much of their queries as fits, in registers. The workgroup stages each tile of K and V in shared memory, and fetches one
-// into registers while it multiplies the other.
-// Precision: 16-bit operands; scores, softmax and sums in f32.
+// Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their
+// outputs, and as much of their queries as fits, in registers. The workgroup stages each tile of K
+// and V in shared memory, and fetches one into registers while it multiplies the other. Precision:
+// 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #define PINS_FETCHES
@@ -52,8 +52,8 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return TileChunk(index / row_chunks, index % row_chunks, exists);
 }
 
-// page_tile has the pages of this tile's keys and of the next tile's.
-uint page_place(KeyTile tile, uint key_in_tile) {
+// page_tile has the slots of this tile's keys and of the next tile's.
+uint slot_place(KeyTile tile, uint key_in_tile) {
   return tile.first_place / TILE_KEYS % 2 * TILE_KEYS + key_in_tile;
 }
 
@@ -63,21 +63,21 @@ void look_up_pages(CacheHead head, KeyTile tile) {
   }
 }
 
-// Stages the pages of `tile`, and looks up those of the next. A barrier has to follow.
-void stage_pages(CacheHead head, KeyTile tile) {
+// Stages the slots of `tile`, and looks up the pages of the next. A barrier has to follow.
+void stage_slots(CacheHead head, KeyTile tile) {
   if (!IS_PAGED) return;
   UNROLLED(fetch, PAGE_FETCHES) {
     TileChunk place = tile_chunk(fetch, 1);
-    uint page = checked_page(looked_up_pages[fetch]);
-    if (place.exists) page_tile[page_place(tile, place.key)] = page;
+    Slot slot = slot_of(readable_key(tile, place.key), checked_page(looked_up_pages[fetch]));
+    if (place.exists) page_tile[slot_place(tile, place.key)] = uvec2(slot.page, slot.token);
   }
   look_up_pages(head, next_tile(tile));
 }
 
 Slot slot_for(KeyTile tile, TileChunk place) {
   if (!IS_PAGED) return slot_of(readable_key(tile, place.key), 0);
-  uint key_in_tile = place.exists ? place.key : 0;
-  return slot_of(readable_key(tile, key_in_tile), page_tile[page_place(tile, key_in_tile)]);
+  uvec2 staged = page_tile[slot_place(tile, place.exists ? place.key : 0)];
+  return Slot(staged.x, staged.y);
 }
 
 void fetch_keys(CacheHead head, KeyTile tile) {
@@ -124,7 +124,8 @@ void stage_values() {
   }
 }
 
-// The queries that registers have no room for stay in the subgroup's region, with bands side by side.
+// The queries that registers have no room for stay in the subgroup's region, with bands side by
+// side.
 uint staged_query_block(uint band, uint channel_block) {
   uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BANDS + band;
   return region_of(gl_SubgroupID) + block * BLOCK_CHUNKS;
@@ -194,7 +195,7 @@ void weigh_and_accumulate_values() {
 void start_fetching(CacheHead head, KeyTile tile) {
   if (!is_valid(tile)) return;
   look_up_pages(head, tile);
-  stage_pages(head, tile);
+  stage_slots(head, tile);
   if (IS_PAGED) barrier();
   fetch_keys(head, tile);
 }
@@ -208,7 +209,7 @@ void turn_to_values(CacheHead head, KeyTile tile) {
 // A team's scores are whole only after the second barrier.
 void score_tile(Work work, CacheHead head, KeyTile tile) {
   stage_keys();
-  stage_pages(head, next_tile(tile));
+  stage_slots(head, next_tile(tile));
   fetch_values(head, tile);
   barrier();
   multiply_keys();
@@ -223,8 +224,8 @@ void add_tile(CacheHead head, KeyTile tile) {
   weigh_and_accumulate_values();
 }
 
-// The loop turns right after the outputs are rescaled. Anywhere else, NVIDIA's compiler keeps copies
-// of them, which take time and registers.
+// The loop turns right after the outputs are rescaled. Anywhere else, NVIDIA's compiler keeps
+// copies of them, which take time and registers.
 void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
   KeyTile tile = first_tile(walk);
   if (!is_valid(tile)) return;

@@ -20,8 +20,8 @@ CacheHead find_cache_head(Work work) {
                    cache_head_address(call.v_scales, entry, head));
 }
 
-// A kernel may stage pages here. At the end it holds the workgroup's verdict on them.
-shared uint page_tile[4 * PAGE_TILE_VECTORS];
+// A kernel may stage slots here. At the end it holds the workgroup's verdict on their pages.
+shared uvec2 page_tile[2 * PAGE_TILE_VECTORS];
 
 // The first page stands in for a bad one, which keeps a branch out of the loop.
 bool has_met_bad_page = false;
@@ -34,11 +34,11 @@ uint checked_page(uint page) {
 bool any_thread_met_bad_page() {
   if (!IS_PAGED) return false;
   barrier();
-  if (gl_LocalInvocationIndex == 0) page_tile[0] = 0;
+  if (gl_LocalInvocationIndex == 0) page_tile[0].x = 0;
   barrier();
-  if (has_met_bad_page) atomicOr(page_tile[0], 1u);
+  if (has_met_bad_page) atomicOr(page_tile[0].x, 1u);
   barrier();
-  return in_common(page_tile[0]) != 0;
+  return in_common(page_tile[0].x) != 0;
 }
 
 // This waits for the page table. A kernel that cannot afford to looks its pages up earlier.

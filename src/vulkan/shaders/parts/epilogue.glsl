@@ -5,7 +5,9 @@
 const uint VALUE_CHUNKS = (VALUE_DIM + 7) / 8;
 
 // A row's splits follow each other. Another workgroup of the same pass may read them.
-layout(buffer_reference, buffer_reference_align = 8) coherent buffer PartialStatistics { vec2 at[]; };
+layout(buffer_reference, buffer_reference_align = 8) coherent buffer PartialStatistics {
+  vec2 at[];
+};
 layout(buffer_reference, buffer_reference_align = 16) coherent buffer PartialValues { vec4 at[]; };
 
 struct RowEnding {
@@ -45,7 +47,8 @@ RowEnding end_partial_row(Row row, uint split, Statistics statistics, bool is_le
     PartialStatistics(partial_row(call.partial_statistics, row)).at[split] =
         vec2(statistics.maximum, statistics.sum);
   }
-  Address values = advance(partial_row(call.partial_values, row), split, uvec2(VALUE_CHUNKS * 32, 0));
+  Address values =
+      advance(partial_row(call.partial_values, row), split, uvec2(VALUE_CHUNKS * 32, 0));
   return RowEnding(values, Address(0), 1.0, true, false, row.exists && statistics.sum != 0);
 }
 
@@ -60,7 +63,8 @@ vec4 sigmoid(vec4 x) { return 1 / (1 + exp2(min(-LOG2_E * x, 126.0))); }
 void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
   if (!ending.is_stored || chunk >= VALUE_CHUNKS) return;
   if (ending.is_partial) {
-    UNROLLED(part, 2) PartialValues(ending.destination).at[2 * chunk + part] = weighted_values[part];
+    UNROLLED(part, 2)
+      PartialValues(ending.destination).at[2 * chunk + part] = weighted_values[part];
     return;
   }
   Chunk values = weighted_values * ending.factor;
@@ -70,6 +74,7 @@ void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
     Chunk gate = load_chunk(ending.gate, row_format(call.gate, VALUE_DIM), chunk);
     values = Chunk(values[0] * sigmoid(gate[0]), values[1] * sigmoid(gate[1]));
   }
-  RowFormat form = RowFormat(OUT_FORMAT, OUT_VECTORIZED != 0, VALUE_DIM, call.destination.channel_stride);
+  RowFormat form =
+      RowFormat(OUT_FORMAT, OUT_VECTORIZED != 0, VALUE_DIM, call.destination.channel_stride);
   store_chunk(ending.destination, form, chunk, values);
 }

@@ -9,13 +9,15 @@ const uint SPLITS_IN_FLIGHT = OWN_JOIN_FETCHES;
 bool is_last_to_finish() {
   uvec3 position = gl_WorkGroupID;
   uint tile = (position.z * call.sizes.row_tiles + divide(position.y, call.sizes.key_splits)) *
-                  gl_NumWorkGroups.x + position.x;
+                  gl_NumWorkGroups.x +
+              position.x;
   Word counter = Word(advance(address_from(call.counters.address), tile, uvec2(4, 0)));
   const int MEMORY = gl_StorageSemanticsBuffer | gl_StorageSemanticsShared;
   controlBarrier(gl_ScopeWorkgroup, gl_ScopeWorkgroup, MEMORY, gl_SemanticsAcquireRelease);
   if (gl_LocalInvocationIndex == 0) {
     uint finished = atomicAdd(counter.bits, 1u, gl_ScopeDevice, gl_StorageSemanticsBuffer,
-                              gl_SemanticsAcquireRelease) + 1;
+                              gl_SemanticsAcquireRelease) +
+                    1;
     bool is_last = finished == call.sizes.key_splits.value;
     if (is_last) atomicStore(counter.bits, 0u, gl_ScopeDevice, 0, gl_SemanticsRelaxed);
     exchange[0].x = uint(is_last);

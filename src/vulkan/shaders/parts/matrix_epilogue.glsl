@@ -20,5 +20,6 @@ void store_chunk_of_row(RowEnding ending, uint chunk, Chunk weighted_values) {
   float values[8] = elements_of(weighted_values * ending.factor);
   uvec4 operands;
   UNROLLED(i, 4) operands[i] = operand_pair(saturated(values[2 * i]), saturated(values[2 * i + 1]));
-  if (ending.is_stored) Vectors(ending.destination).at[chunk] = ending.is_padding ? uvec4(0) : operands;
+  if (ending.is_stored)
+    Vectors(ending.destination).at[chunk] = ending.is_padding ? uvec4(0) : operands;
 }

@@ -1,11 +1,16 @@
 // Takes a subgroup's products out of their matrices, as scores. A subgroup has ROW_BANDS matrices
-// of rows, and a lane holds LANE_ROWS rows by LANE_COLUMNS keys of each block. Where the lane layout
-// is not known, the matrices go through shared memory, and a lane holds its owned chunk instead.
+// of rows, and a lane holds LANE_ROWS rows by LANE_COLUMNS keys of each block. Where the lane
+// layout is not known, the matrices go through shared memory, and a lane holds its owned chunk
+// instead.
 
 const uint LANE_COLUMNS = 8 / LANE_ROWS;
 
-#define EACH_HELD_ROW(band, row) UNROLLED(band, ROW_BANDS) UNROLLED(row, LANE_ROWS)
-#define EACH_HELD_KEY(block, column) UNROLLED(block, KEY_BLOCKS) UNROLLED(column, LANE_COLUMNS)
+#define EACH_HELD_ROW(band, row) \
+  UNROLLED(band, ROW_BANDS)      \
+    UNROLLED(row, LANE_ROWS)
+#define EACH_HELD_KEY(block, column) \
+  UNROLLED(block, KEY_BLOCKS)        \
+    UNROLLED(column, LANE_COLUMNS)
 #define SCORE(band, block, row, column) scores[band][block][(row) * LANE_COLUMNS + (column)]
 
 // The position of each row during the walk, when registers are scarce, and its statistics after.

@@ -67,7 +67,8 @@ bool is_outgrown(uint band, uint row, float score) {
   return rise * (score_unit(band, row) * LOG2_E) > 3.9;
 }
 
-// Each row decides for itself whether its maximum lags, so its bits do not depend on its neighbours.
+// Each row decides for itself whether its maximum lags, so its bits do not depend on its
+// neighbours.
 void raise_maxima(bool may_lag) {
   UNROLLED(band, ROW_BANDS) {
     float factors[8];
@@ -94,12 +95,24 @@ void raise_maxima(bool may_lag) {
 void mask_and_raise_where_needed(Work work, KeyTile tile, uint first_in_tile) {
   bool needs_mask = is_on_boundary(tile), is_needed = needs_mask;
   EACH_HELD_ROW(band, row)
-    is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
+  is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
   // Unknown lanes rescale across a subgroup barrier, which lavapipe needs all subgroups to reach.
   if (LANES_KNOWN != 0 && subgroupBallot(is_needed).x == 0) return;
   // A second branch would save work here, but costs registers everywhere.
   if (LANES_KNOWN != 0 || needs_mask) hide_invisible_keys(work, tile, first_in_tile);
   raise_maxima(true);
+}
+
+// In pairs, and at once. Left to itself, a compiler adds them late, and holds them until then.
+void add_to_lane_sums(uint band, float held[8]) {
+  precise float sums[8] = held;
+  UNROLLED(level, 3) {
+    uint distance = 1u << level;
+    UNROLLED(i, 8) {
+      if (distance < LANE_COLUMNS && i % (2 * distance) == 0) sums[i] += sums[i | distance];
+    }
+  }
+  UNROLLED(row, LANE_ROWS) lane_sums[band][row] += sums[row * LANE_COLUMNS];
 }
 
 // Turns a block's scores into `weights`.
@@ -109,10 +122,10 @@ void weigh_block(uint block) {
     UNROLLED(row, LANE_ROWS)
       UNROLLED(column, LANE_COLUMNS) {
         precise float below = SCORE(band, block, row, column) - maxima[band][row];
-        float weight = exp2(fma(below, score_unit(band, row) * LOG2_E, WEIGHT_HEADROOM));
-        held[row * LANE_COLUMNS + column] = weight;
-        lane_sums[band][row] += weight;
+        held[row * LANE_COLUMNS + column] =
+            exp2(fma(below, score_unit(band, row) * LOG2_E, WEIGHT_HEADROOM));
       }
+    add_to_lane_sums(band, held);
     weights[band][block] = left_matrix_of_held(held);
   }
 }
@@ -129,7 +142,8 @@ void publish_statistics() {
     float sum = lane_sums[band][row] * exp2(-WEIGHT_HEADROOM);
     float maximum = sum == 0 ? LOWEST_FLOAT : maxima[band][row] * score_unit(band, row);
     if (key_of(0, 0) == 0)
-      row_notes[note_of(gl_SubgroupID, band, matrix_row(row))] = floatBitsToUint(vec2(maximum, sum));
+      row_notes[note_of(gl_SubgroupID, band, matrix_row(row))] =
+          floatBitsToUint(vec2(maximum, sum));
   }
 }
 

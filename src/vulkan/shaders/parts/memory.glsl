@@ -39,9 +39,7 @@ float load_float(Address address, uint format) { return widen_element(load_bits(
 #ifdef HAS_MATRICES
 // Any work on the bits would wait for the load, so nothing could be fetched ahead. On NVIDIA even
 // filling the high half with zeros is such work, and filling it with the sign is not.
-layout(buffer_reference, buffer_reference_align = 2) FETCHED buffer InputHalf {
-  int16_t bits;
-};
+layout(buffer_reference, buffer_reference_align = 2) FETCHED buffer InputHalf { int16_t bits; };
 uint load_half(Address address) { return uint(int(InputHalf(address).bits)); }
 #else
 uint load_half(Address address) { return load_bits(address); }

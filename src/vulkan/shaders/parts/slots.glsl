@@ -2,6 +2,8 @@
 
 const bool IS_PAGED = CACHE_SLOTS == SLOTS_IN_PAGES;
 
+layout(buffer_reference, buffer_reference_align = 4) FETCHED buffer PageNumber { uint bits; };
+
 struct Slot {
   uint page;  // 0 without pages.
   uint token;
@@ -11,9 +13,10 @@ struct Slot {
 uint look_up_page(uint entry, uint position) {
   if (!IS_PAGED) return 0;
   NumbersView table = call.slots.page_table;
-  Address pages = advance(address_from(table.address), entry, table.entry_stride);
-  return InputWord(advance(pages, position >> call.slots.page_bits, call.slots.page_table_stride))
-      .bits;
+  // In this order, no address has to stay in registers from one tile to the next.
+  Address column = advance(address_from(table.address), position >> call.slots.page_bits,
+                           call.slots.page_table_stride);
+  return PageNumber(advance(column, entry, table.entry_stride)).bits;
 }
 
 bool is_in_pool(uint page) { return !IS_PAGED || page < call.slots.pages; }
