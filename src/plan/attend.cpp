@@ -49,19 +49,19 @@ void add_fastest(Role role, const core::Attend& signature, std::span<const Tuned
 
 // Tall tiles take every register of an NVIDIA core, and are slower where anything more needs one.
 // Their keys come in other steps, so an invariant call could not change over to them.
-void add_tall_if_faster(const core::Attend& signature, Choice& choice) {
-  const Kernel& usual = choice.kernels.back();
-  const Constants& constants = usual.pipeline.constants;
-  const bool is_plain = constants.k_vectorized != 0 && constants.v_vectorized != 0 &&
-                        constants.modifies_scores == 0 && constants.cache_format != FORMAT_F32 &&
-                        constants.key_walk == WALK_RANGE;
+void add_tall_if_faster(const core::Attend& signature, std::span<const TunedRow> tuned,
+                        Choice& choice) {
+  const Constants& usual = choice.kernels.back().pipeline.constants;
+  const bool is_plain = usual.k_vectorized != 0 && usual.v_vectorized != 0 &&
+                        usual.modifies_scores == 0 && usual.cache_format != FORMAT_F32 &&
+                        usual.key_walk == WALK_RANGE;
   if (choice.capabilities.vendor != Vendor::nvidia || !is_plain || signature.batch_invariant)
     return;
-  std::optional<Kernel> tall =
-      fit_exactly({FOVEAL_KERNEL_PREFILL_MATRIX_TALL, signature.tuning.tunables}, signature,
-                  choice.capabilities)
-          .kernel;
-  if (tall && fills_device_twice(signature, *tall)) choice.kernels.push_back(std::move(*tall));
+  constexpr foveal_kernel tall = FOVEAL_KERNEL_PREFILL_MATRIX_TALL;
+  Fit result = fit_exactly({tall, signature.tuning.tunables}, signature, choice.capabilities);
+  if (!result.kernel || !fills_device_twice(signature, *result.kernel)) return;
+  choice.kernels.push_back(
+      tuned_or(std::move(*result.kernel), find_row(tuned, tall, signature), signature, choice));
 }
 
 void add_forced(const core::Attend& signature, Choice& choice) {
@@ -207,7 +207,7 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
     add_fastest(Role::few_rows, signature, tuned, choice);
     if (signature.batch.tokens > short_entry_tokens(signature, choice.kernels.front())) {
       add_fastest(Role::many_rows, signature, tuned, choice);
-      add_tall_if_faster(signature, choice);
+      add_tall_if_faster(signature, tuned, choice);
     }
   }
 

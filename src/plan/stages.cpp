@@ -109,14 +109,25 @@ std::int64_t busy_tiles(const Stage& stage) {
   return stage.entries * tiles_for(stage.usual_tokens(), *stage.kernel);
 }
 
+// A kernel that waits for memory loses nothing by a few splits fewer, and their join fetches them
+// sixteen at a time.
+std::int64_t without_stragglers(std::int64_t splits, const Pipeline& pipeline) {
+  constexpr std::int64_t round = 16;
+  const bool waits_for_memory =
+      pipeline.shader == Shader::decode_matrix && pipeline.constants.cache_format != FORMAT_I8;
+  const std::int64_t stragglers = splits % round;
+  return waits_for_memory && stragglers <= splits / round ? splits - stragglers : splits;
+}
+
 void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool is_busy) {
   if (attend.tuning.key_splits != 0) {
     stage.splits = stage.joined_splits = attend.tuning.key_splits;
   } else if (attend.batch_invariant) {
     split_invariantly(stage, keys);
   } else if (is_busy) {
-    stage.splits = stage.joined_splits =
-        std::min(filling_splits(stage, busy_tiles(stage)), worthwhile_splits(stage, keys));
+    const std::int64_t filling =
+        without_stragglers(filling_splits(stage, busy_tiles(stage)), stage.kernel->pipeline);
+    stage.splits = stage.joined_splits = std::min(filling, worthwhile_splits(stage, keys));
   }
   // Splits that are there anyway, in a grid made for a longer cache, are better used than idle.
   if (!attend.batch_invariant) stage.min_split_keys = 1;

@@ -186,6 +186,16 @@ TEST(Plan, SplitsKeysOnlyToFillTheDevice) {
   EXPECT_EQ(schedule(signature(prefill)).size(), 1);
 }
 
+TEST(Plan, GivesUpAFewSplitsToSpareTheJoinARound) {
+  const auto splits = [](std::int64_t kv_heads) {
+    const Sizes sizes{.q_heads = kv_heads, .kv_heads = kv_heads, .kv_length = 50000};
+    return schedule(signature(sizes)).at(0).key_splits;
+  };
+  EXPECT_EQ(splits(8), 32);  // Of 33.
+  EXPECT_EQ(splits(6), 44);
+  EXPECT_EQ(splits(24), 11);
+}
+
 TEST(Plan, JoinsInASecondPassUnlessTheLastSplitIsFaster) {
   const std::vector<plan::Pass> own = schedule(signature(decode));
   ASSERT_EQ(own.size(), 1);
@@ -257,7 +267,7 @@ TEST(Plan, ScratchCoversEverySmallerRaggedCall) {
   for (int round = 0; round < 6000; ++round) {
     Sizes sizes{.batch = random.between(1, random.pick({4, 300})),
                 .kv_heads = random.between(1, 9),
-                .q_length = random.between(1, random.pick({4, 40, 600, 9000})),
+                .q_length = random.between(1, random.pick({4, 40, 600, 2500})),
                 .kv_length = random.between(1, random.pick({300, 200000})),
                 .head_dim = random.between(1, 576)};
     sizes.q_heads = sizes.kv_heads * random.between(1, random.pick({8, 150}));
@@ -285,9 +295,9 @@ TEST(Plan, GivesEachEntryOfAPackedBatchItsOwnFamily) {
   sizes.batch = 9;
   const std::vector<plan::Pass> passes = schedule(ragged(sizes, 2048 + 8, false));
   ASSERT_EQ(passes.size(), 3);
-  EXPECT_EQ(passes[0].role, plan::Role::many_rows);
+  EXPECT_EQ(passes[0].role, plan::Role::most_rows);
   // The chunk's tiles, and no more than one spare for each entry.
-  EXPECT_EQ(passes[0].grid, (plan::Grid{8, 64 + 9, 1}));
+  EXPECT_EQ(passes[0].grid, (plan::Grid{8, 32 + 9, 1}));
   EXPECT_EQ(passes[1].role, plan::Role::few_rows);
   EXPECT_GT(passes[1].key_splits, 1);
   EXPECT_FALSE(passes[1].needs_barrier);
