@@ -119,12 +119,12 @@ std::int64_t without_stragglers(std::int64_t splits, const Pipeline& pipeline) {
   return waits_for_memory && stragglers <= splits / round ? splits - stragglers : splits;
 }
 
-void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool is_busy) {
+void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool may_split) {
   if (attend.tuning.key_splits != 0) {
     stage.splits = stage.joined_splits = attend.tuning.key_splits;
   } else if (attend.batch_invariant) {
     split_invariantly(stage, keys);
-  } else if (is_busy) {
+  } else if (may_split) {
     const std::int64_t filling =
         without_stragglers(filling_splits(stage, busy_tiles(stage)), stage.kernel->pipeline);
     stage.splits = stage.joined_splits = std::min(filling, worthwhile_splits(stage, keys));
@@ -177,7 +177,10 @@ std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call) {
     const bool is_idle =
         (stage.flags & SKIPS_SHORT_ENTRIES) != 0 &&
         call.batch.tokens - call.batch.size < short_entry_tokens(call, *stages.back().kernel);
-    split_keys(stage, call, keys, !is_idle);
+    // They were picked for filling the device, and the scratch has no room for their splits.
+    const bool has_tall_tiles =
+        stage.kernel->role == Role::most_rows && call.tuning.kernel == FOVEAL_KERNEL_AUTO;
+    split_keys(stage, call, keys, !is_idle && !has_tall_tiles);
   }
   return stages;
 }

@@ -56,7 +56,7 @@ def test_plan_says_which_kernel_and_why():
 
 def test_check_counts_its_skips_and_says_why():
     report = json_of("check", *VULKAN, "--filter", "causal-corner", "--without", "matrices")
-    assert (report["passed"], report["failed"], report["skipped"]) == (3, 0, 3)
+    assert (report["passed"], report["failed"], report["skipped"]) == (3, 0, 4)
     assert all(
         "matrices" in row["reason"] for row in report["results"] if row["verdict"] == "skipped"
     )
