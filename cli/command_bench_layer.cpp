@@ -7,8 +7,10 @@
 namespace foveal::cli {
 namespace {
 
-Json measure(const Device& device, std::int64_t q_length, std::int64_t kv_length, Method method) {
-  const LayerData data(device, q_length, kv_length, method.rotation_bytes(q_length));
+Json measure(const Device& device, std::int64_t q_length, std::int64_t kv_length,
+             const Method& usual) {
+  const LayerData data(device, q_length, kv_length, usual.rotation_bytes(q_length));
+  Method method = usual;
   Json times;
   const auto time = [&](const char* name, auto step) {
     const auto call_on = [&](std::size_t copy) { return (data.*step)(copy); };
@@ -25,6 +27,7 @@ Json measure(const Device& device, std::int64_t q_length, std::int64_t kv_length
   time("pool", &LayerData::pool);
   time("select", &LayerData::select);
   time("attend", &LayerData::attend);
+  method = usual;  // The device may idle while this one's kernel is compiled.
   time("dense", &LayerData::dense);
   Json row{
       {"q_length", q_length}, {"kv_length", kv_length}, {"microseconds", times}, {"passed", true}};
