@@ -10,8 +10,7 @@ namespace foveal::plan {
 // What a split leaves in scratch for each row, beside a maximum and a sum: f32 in whole chunks.
 std::int64_t partial_channels(const core::Attend& attend);
 
-// In either kind of join, 2^lane_bits threads share a chunk of a row and take turns along its
-// splits.
+// In either kind of join, 2^lane_bits threads share a row's chunk, and take its splits in turn.
 struct JoinPass {
   std::uint32_t lane_bits = 0;
   Grid grid{};

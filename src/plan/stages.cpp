@@ -177,7 +177,7 @@ std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call) {
     const bool is_idle =
         (stage.flags & SKIPS_SHORT_ENTRIES) != 0 &&
         call.batch.tokens - call.batch.size < short_entry_tokens(call, *stages.back().kernel);
-    // They were picked for filling the device, and the scratch has no room for their splits.
+    // Tall tiles were picked for filling the device, and the scratch has no room for their splits.
     const bool has_tall_tiles =
         stage.kernel->role == Role::most_rows && call.tuning.kernel == FOVEAL_KERNEL_AUTO;
     split_keys(stage, call, keys, !is_idle && !has_tall_tiles);

@@ -63,8 +63,7 @@ CONSTANT(43, STRETCH_LENGTH, stretch_length)  // The blocks or indices that are 
 CONSTANT(44, SPAN_KEYS, span_keys)            // So many keys of a tile are sure to be in one block.
 CONSTANT(45, HAS_LIST_PER_ROW, has_list_per_row)  // Or else for each block row, whatever the head.
 
-// Matrix kernels: the matrices of rows that a subgroup has, and the blocks of each one's queries that
-// it keeps in registers.
+// Matrix kernels: a subgroup's matrices of rows, and how many blocks of queries of each it holds.
 CONSTANT(46, ROW_BANDS, row_bands)
 CONSTANT(47, HELD_QUERY_BLOCKS, held_query_blocks)
 

@@ -2,8 +2,8 @@
 //
 // Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their
 // outputs, and as much of their queries as fits, in registers. The workgroup stages each tile of K
-// and V in shared memory, and fetches one into registers while it multiplies the other. Precision:
-// 16-bit operands; scores, softmax and sums in f32.
+// and V in shared memory, and fetches one into registers while it multiplies the other.
+// Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #define PINS_FETCHES
@@ -124,8 +124,7 @@ void stage_values() {
   }
 }
 
-// The queries that registers have no room for stay in the subgroup's region, with bands side by
-// side.
+// Queries that find no room in registers stay in the subgroup's region, with bands side by side.
 uint staged_query_block(uint band, uint channel_block) {
   uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BANDS + band;
   return region_of(gl_SubgroupID) + block * BLOCK_CHUNKS;

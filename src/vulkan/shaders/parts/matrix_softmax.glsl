@@ -67,8 +67,7 @@ bool is_outgrown(uint band, uint row, float score) {
   return rise * (score_unit(band, row) * LOG2_E) > 3.9;
 }
 
-// Each row decides for itself whether its maximum lags, so its bits do not depend on its
-// neighbours.
+// Each row decides for itself whether its maximum lags, so its bits do not depend on the others.
 void raise_maxima(bool may_lag) {
   UNROLLED(band, ROW_BANDS) {
     float factors[8];

@@ -27,8 +27,7 @@ ChunkSums sum_own_splits(Row row, uint chunk, uint lane) {
     }
     raise_to(maximum, sums);
     UNROLLED(i, SPLITS_IN_FLIGHT) {
-      // A split without keys has left its values unwritten. Choosing, not branching, lets all loads
-      // start.
+      // A split without keys left its values unwritten. Unlike a branch, this lets all loads start.
       bvec4 has_keys = bvec4(statistics[i].y != 0);
       UNROLLED(part, 2) values[i][part] = mix(vec4(0), values[i][part], has_keys);
       add_below(ChunkSums(Statistics(statistics[i].x, statistics[i].y), values[i]), sums);
