@@ -7,6 +7,7 @@ import type { Tensor } from "./tensor.js";
 export type Kernel =
   | "auto"
   | "prefill_matrix"
+  | "prefill_matrix_tall"
   | "prefill_matrix_shared"
   | "prefill_tiled"
   | "decode_matrix"
