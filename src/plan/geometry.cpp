@@ -12,6 +12,8 @@ using core::divide_up;
 using core::round_up;
 
 constexpr std::uint32_t tiled_threads = 128;
+// The matrices of rows that a subgroup of prefill_matrix_tall has.
+constexpr std::uint32_t tall_bands = 2;
 
 // The blocks in a subgroup's slice of a head, in whole runs.
 std::uint32_t slice_blocks(std::uint32_t channels, std::uint32_t run_blocks,

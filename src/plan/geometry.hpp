@@ -23,9 +23,6 @@ constexpr std::uint32_t word_vectors(std::uint32_t words) {
 // prefill_tiled has this many rows for each row of a thread.
 inline constexpr std::uint32_t tiled_threads_down = 16;
 
-// The matrices of rows that a subgroup of prefill_matrix_tall has.
-inline constexpr std::uint32_t tall_bands = 2;
-
 // The first uses the unit's lane layouts if it has them; the others need them.
 Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
                                   const Tunables& tunables);

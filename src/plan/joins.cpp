@@ -33,6 +33,14 @@ std::int64_t partial_channels(const core::Attend& attend) {
   return core::round_up<std::int64_t>(attend.value_dim(), 8);
 }
 
+std::int64_t without_stragglers(std::int64_t splits, const Pipeline& pipeline) {
+  constexpr std::int64_t round = 2 * std::int64_t{OWN_JOIN_FETCHES};  // Of a chunk's two lanes.
+  const bool waits_for_memory =
+      pipeline.shader == Shader::decode_matrix && pipeline.constants.cache_format != FORMAT_I8;
+  const std::int64_t stragglers = splits % round;
+  return waits_for_memory && stragglers <= splits / round ? splits - stragglers : splits;
+}
+
 JoinPass join_pass(const Choice& choice, const core::Attend& call, const Stage& stage) {
   const std::uint32_t threads =
       choice.find(Role::join_splits)->pipeline.constants.workgroup_threads;

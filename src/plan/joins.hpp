@@ -10,6 +10,10 @@ namespace foveal::plan {
 // What a split leaves in scratch for each row, beside a maximum and a sum: f32 in whole chunks.
 std::int64_t partial_channels(const core::Attend& attend);
 
+// Drops the few splits that would cost the join another round of fetches, where a kernel waits for
+// memory and so loses nothing by it.
+std::int64_t without_stragglers(std::int64_t splits, const Pipeline& pipeline);
+
 // In either kind of join, 2^lane_bits threads share a row's chunk, and take its splits in turn.
 struct JoinPass {
   std::uint32_t lane_bits = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/arithmetic.hpp"
+#include "plan/joins.hpp"
 #include "plan/walks.hpp"
 
 namespace foveal::plan {
@@ -107,16 +108,6 @@ void split_invariantly(Stage& stage, std::int64_t keys) {
 // Of the tiles in the grid, those that a call with no empty entry usually keeps busy.
 std::int64_t busy_tiles(const Stage& stage) {
   return stage.entries * tiles_for(stage.usual_tokens(), *stage.kernel);
-}
-
-// A kernel that waits for memory loses nothing by a few splits fewer, and their join fetches them
-// sixteen at a time.
-std::int64_t without_stragglers(std::int64_t splits, const Pipeline& pipeline) {
-  constexpr std::int64_t round = 16;
-  const bool waits_for_memory =
-      pipeline.shader == Shader::decode_matrix && pipeline.constants.cache_format != FORMAT_I8;
-  const std::int64_t stragglers = splits % round;
-  return waits_for_memory && stragglers <= splits / round ? splits - stragglers : splits;
 }
 
 void split_keys(Stage& stage, const core::Attend& attend, std::int64_t keys, bool may_split) {

@@ -5,7 +5,6 @@
 // Precision: f32 throughout.
 #include "epilogue.wgsl"
 
-const FETCHES_IN_FLIGHT = JOIN_PASS_FETCHES;
 
 // [0]: statistics, [1] and [2]: weighted values, each for every thread.
 var<workgroup> exchange: array<vec4f, EXCHANGE_VECTORS>;
@@ -40,10 +39,10 @@ fn fetch_partial(row: Row, chunk: u32, wanted: u32) -> Partial {
 fn join_own_splits(row: Row, chunk: u32, lane: u32) -> Partial {
   let lanes = 1u << call.options.join_lane_bits;
   var whole = Partial(NO_KEYS, Chunk());
-  for (var first = lane; first < key_splits(); first += FETCHES_IN_FLIGHT * lanes) {
-    var fetched: array<Partial, FETCHES_IN_FLIGHT>;
-    UNROLLED(i, FETCHES_IN_FLIGHT) { fetched[i] = fetch_partial(row, chunk, first + i * lanes); }
-    UNROLLED(i, FETCHES_IN_FLIGHT) { whole = joined(whole, fetched[i]); }
+  for (var first = lane; first < key_splits(); first += JOIN_PASS_FETCHES * lanes) {
+    var fetched: array<Partial, JOIN_PASS_FETCHES>;
+    UNROLLED(i, JOIN_PASS_FETCHES) { fetched[i] = fetch_partial(row, chunk, first + i * lanes); }
+    UNROLLED(i, JOIN_PASS_FETCHES) { whole = joined(whole, fetched[i]); }
   }
   return whole;
 }
