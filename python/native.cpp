@@ -334,9 +334,12 @@ void bind_attend(nb::module_& module) {
              attend.query_offset = offset;
              attend.query_offsets = offsets;
            })
-      .def("force", [](Attend& attend, foveal_kernel kernel, std::uint32_t key_splits) {
-        attend.tuning = {kernel, key_splits};
-      });
+      .def(
+          "force",
+          [](Attend& attend, foveal_kernel kernel, std::uint32_t key_splits, const char* tunables) {
+            attend.tuning = {kernel, key_splits, tunables};
+          },
+          nb::keep_alive<1, 4>());
 }
 
 void bind_device(nb::module_& module) {

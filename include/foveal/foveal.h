@@ -214,6 +214,10 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_INDEX = 256,
 } foveal_fault;
 
+/* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
+ * until this thread calls foveal_describe_faults again. */
+FOVEAL_API foveal_status foveal_describe_faults(uint32_t faults, const char** text);
+
 /* Channels of an int8 row that share a scale. */
 #define FOVEAL_SCALE_GROUP 64
 

@@ -316,6 +316,13 @@ class KVCache {
   std::shared_ptr<foveal_kv_cache> handle_;
 };
 
+// What the bits of a status word mean. Empty for zero.
+inline std::string describe_faults(std::uint32_t faults) {
+  const char* text = nullptr;
+  detail::check(foveal_describe_faults(faults, &text));
+  return text;
+}
+
 // Best first.
 inline std::vector<DeviceInfo> devices() {
   std::uint32_t count = 0;

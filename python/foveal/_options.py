@@ -17,6 +17,7 @@ class Tuning:
 
     kernel: _native.Kernel = _native.Kernel.AUTO
     key_splits: int = 0
+    tunables: str = ""  # "name=value,...", with names that may change between releases.
 
 
 @dataclass
@@ -95,4 +96,6 @@ def _force(attend: _native.Attend, tuning: Tuning) -> None:
     if not isinstance(tuning, Tuning):
         raise ValueError(f"tuning is {tuning!r}, but must be a foveal.Tuning")
     key_splits = _scalars.integer("tuning.key_splits", tuning.key_splits, 0, 2**32 - 1)
-    attend.force(_native.Kernel(tuning.kernel), key_splits)
+    if not isinstance(tuning.tunables, str) or not tuning.tunables.isprintable():
+        raise ValueError(f"tuning.tunables is {tuning.tunables!r}, but must be like 'teams=4'")
+    attend.force(_native.Kernel(tuning.kernel), key_splits, tuning.tunables)

@@ -1,8 +1,10 @@
 #include <array>
 #include <cstdio>
 #include <new>
+#include <string>
 
 #include "api/boundary.hpp"
+#include "core/faults.hpp"
 
 namespace foveal::api {
 namespace {
@@ -35,5 +37,13 @@ foveal_status report_exception(const char* subject) noexcept {
 }  // namespace foveal::api
 
 const char* foveal_last_error() { return foveal::api::last_error.data(); }
+
+foveal_status foveal_describe_faults(std::uint32_t faults, const char** text) {
+  return foveal::api::guarded("describe_faults", [&] {
+    thread_local std::string latest;
+    latest = foveal::core::describe_faults(faults);
+    foveal::api::given(text, "text") = latest.c_str();
+  });
+}
 
 const char* foveal_version() { return FOVEAL_VERSION; }

@@ -28,7 +28,9 @@ std::string describe_faults(std::uint32_t faults) {
   std::vector<const char*> found;
   for (const auto& [fault, meaning] : meanings) {
     if ((faults & fault) != 0) found.push_back(meaning);
+    faults &= ~fault;
   }
+  if (faults != 0) found.push_back("the status word has bits that no kernel sets: clear it first");
   return join(found, "; ");
 }
 

@@ -115,7 +115,19 @@ TEST(Validation, SurvivesNullPointers) {
   EXPECT_EQ(foveal_run(device().handle(), nullptr), FOVEAL_ERROR_INVALID_ARGUMENT);
   EXPECT_EQ(foveal_open_device(nullptr, nullptr), FOVEAL_ERROR_INVALID_ARGUMENT);
   EXPECT_EQ(foveal_record(nullptr, nullptr), FOVEAL_ERROR_INVALID_ARGUMENT);
+  EXPECT_EQ(foveal_describe_faults(0, nullptr), FOVEAL_ERROR_INVALID_ARGUMENT);
   EXPECT_TRUE(fails_with("q has neither a buffer nor host memory", [&] { device().run(attend); }));
+}
+
+TEST(Validation, PutsEachBitOfAStatusWordIntoWords) {
+  EXPECT_EQ(describe_faults(0), "");
+  EXPECT_EQ(describe_faults(FOVEAL_FAULT_PAGE | FOVEAL_FAULT_INDEX),
+            "page_table lists a page that is not in the pool; "
+            "indices holds a negative number other than -1");
+  for (std::uint32_t bit = 1; bit != 0; bit <<= 1U) {
+    EXPECT_NE(describe_faults(bit), "");
+    EXPECT_EQ(describe_faults(bit).starts_with("the status word"), bit > FOVEAL_FAULT_INDEX);
+  }
 }
 
 TEST(Validation, NeverFallsBackToAnotherDevice) {

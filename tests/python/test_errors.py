@@ -37,6 +37,8 @@ Q, K, V = random_qkv()
         ({"out": np.broadcast_to(Q, Q.shape)}, "out must be writable"),
         ({"out": Q.tolist()}, "out is a list"),
         ({"tuning": foveal.Tuning(key_splits=5000)}, "tuning.key_splits is 5000"),
+        ({"tuning": foveal.Tuning(tunables={"teams": 4})}, "tuning.tunables is {'teams': 4}"),
+        ({"tuning": foveal.Tuning(tunables="teams=4\0")}, "tuning.tunables is 'teams=4"),
     ],
 )
 def test_a_bad_argument_is_named_and_nothing_is_written(device, change, words):
@@ -73,6 +75,13 @@ def test_devices_and_kernels_never_fall_back():
     plain = foveal.Device("vulkan", without=[foveal.Feature.MATRICES])
     with pytest.raises(foveal.UnsupportedError, match="no usable f16 matrices"):
         foveal.attention(Q, K, V, tuning=foveal.Tuning(foveal.Kernel.PREFILL_MATRIX), device=plain)
+
+
+def test_tunables_reach_the_planner():
+    with pytest.raises(ValueError, match="there is no tunable 'speed'"):
+        foveal.attention(Q, K, V, tuning=foveal.Tuning(tunables="speed=11"), device="vulkan")
+    out = foveal.attention(Q, K, V, tuning=foveal.Tuning(tunables="teams=2"), device="vulkan")
+    assert_attention(out, Q, K, V)
 
 
 def test_too_much_memory_is_refused(device):
