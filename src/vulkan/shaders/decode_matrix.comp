@@ -146,7 +146,8 @@ uint column_bits(uint layout_bits, uint element, uint mask) {
 
 float load_queries(Row row) {
   uvec4 chunks[HEAD_BLOCKS];
-  float unit = load_query_chunks(row, chunks);
+  fetch_queries(0, row);
+  float unit = take_query_chunks(0, row, chunks);
   uint region = region_of(gl_SubgroupID);
   UNROLLED(block, HEAD_BLOCKS) {
     exchange[region + owned_row() * ROW_PITCH + block * BLOCK_CHUNKS + owned_chunk()] =

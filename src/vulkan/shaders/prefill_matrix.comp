@@ -130,12 +130,12 @@ uint staged_query_block(uint band, uint channel_block) {
   return region_of(gl_SubgroupID) + block * BLOCK_CHUNKS;
 }
 
-void load_queries(Work work) {
+void place_queries(Work work) {
   uvec4 chunks[ROW_BANDS][HEAD_BLOCKS];
   UNROLLED(band, ROW_BANDS) {
     Row row = find_row(work, row_in_tile(band));
     uvec4 of_band[HEAD_BLOCKS];
-    start_scores(band, row, load_query_chunks(row, of_band));
+    start_scores(band, row, take_query_chunks(band, row, of_band));
     UNROLLED(block, HEAD_BLOCKS) chunks[band][block] = of_band[block];
   }
   // The held ones come first, as they pass through the region.
@@ -239,12 +239,15 @@ void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
 
 void main() {
   Work work = find_work();
+  if (is_spare(work)) return;
+  // They arrive while a sparse walk is listed.
+  UNROLLED(band, ROW_BANDS) fetch_queries(band, find_row(work, row_in_tile(band)));
   CacheHead head = find_cache_head(work);
   KeyWalk walk = plan_walk(work);
   if (finish_if_idle(work, walk)) return;
 
   start_fetching(head, first_tile(walk));
-  load_queries(work);
+  place_queries(work);
   start_softmax();
   [[dont_unroll]] for (;;) {
     walk_stretch(work, head, walk);

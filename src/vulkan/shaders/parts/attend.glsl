@@ -19,10 +19,13 @@ bool finish_if_misled(Work work) {
   return true;
 }
 
-// Much of a ragged grid has no rows, and much of one made for a longer cache has no keys. This does
-// what little such a workgroup has to.
+// Much of a ragged grid has no rows.
+bool is_spare(Work work) { return IS_RAGGED != 0 && stored_rows(work) == 0; }
+
+// Much of a grid made for a longer cache has no keys. This does what little an idle workgroup has
+// to.
 bool finish_if_idle(Work work, KeyWalk walk) {
-  if (IS_RAGGED != 0 && stored_rows(work) == 0) return true;
+  if (is_spare(work)) return true;
   bool has_to_finish = call.sizes.key_splits.value == 1 || has(JOINS_OWN_SPLITS);
   if (is_valid(first_tile(walk)) || has_to_finish) return false;
   store_empty_split(work);

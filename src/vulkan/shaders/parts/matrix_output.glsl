@@ -2,44 +2,54 @@
 
 uint row_in_tile(uint band) { return (own_team() * ROW_BANDS + band) * MATRIX_ROWS + owned_row(); }
 
-// Converts in registers, and stores two blocks at a time, which doubles the runs of bytes.
-void store_as_operands(uint band, RowEnding owned) {
-  const uint PAIR_CHUNKS = 2 * BLOCK_CHUNKS;
+// Blocks are stored in runs, as long as the subgroup's region has room for. An odd pitch spares
+// the longer ones conflicts between banks.
+const bool HAS_LONG_RUNS = REGION_VECTORS >= MATRIX_ROWS * (4 * BLOCK_CHUNKS + 1);
+const uint RUN_BLOCKS = HAS_LONG_RUNS ? 4 : 2;
+const uint RUN_CHUNKS = RUN_BLOCKS * BLOCK_CHUNKS;
+const uint RUN_PITCH = HAS_LONG_RUNS ? RUN_CHUNKS + 1 : RUN_CHUNKS;
+
+// Converts in registers. Of each run, a lane stores one chunk in each of RUN_BLOCKS rows.
+void store_first_band_as_operands(RowEnding owned) {
   float row_factors[LANE_ROWS];
   UNROLLED(row, LANE_ROWS)
     row_factors[row] =
         subgroupShuffle(owned.factor, owner_of(matrix_row(row))) * exp2(-WEIGHT_HEADROOM);
-  // A lane stores one chunk of a pair, in a row of each half.
-  uint chunk_in_pair = gl_SubgroupInvocationID % PAIR_CHUNKS;
-  uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS + chunk_in_pair;
-  Address destinations[2];
-  bool is_stored[2], is_padding[2];
-  UNROLLED(part, 2) {
-    uint owner = owner_of((part * LANES + gl_SubgroupInvocationID) / PAIR_CHUNKS);
-    destinations[part] = address_from(subgroupShuffle(unpackUint2x32(owned.destination), owner));
-    is_stored[part] = subgroupShuffle(owned.is_stored, owner);
-    is_padding[part] = subgroupShuffle(owned.is_padding, owner);
+  uint chunk_in_run = gl_SubgroupInvocationID % RUN_CHUNKS;
+  uint first_chunk = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS + chunk_in_run;
+  uint region = region_of(gl_SubgroupID), staged_at[RUN_BLOCKS];
+  Address destinations[RUN_BLOCKS];
+  bool is_stored[RUN_BLOCKS], is_padding[RUN_BLOCKS];
+  UNROLLED(part, RUN_BLOCKS) {
+    uint row = part * (LANES / RUN_CHUNKS) + gl_SubgroupInvocationID / RUN_CHUNKS;
+    staged_at[part] = region + row * RUN_PITCH + chunk_in_run;
+    Address start = address_from(subgroupShuffle(unpackUint2x32(owned.destination), owner_of(row)));
+    destinations[part] = advance(start, first_chunk, uvec2(16, 0));
+    is_stored[part] = subgroupShuffle(owned.is_stored, owner_of(row));
+    is_padding[part] = subgroupShuffle(owned.is_padding, owner_of(row));
   }
 
   UNROLLED(block, VALUE_BLOCKS) {
     float held[8];
     UNROLLED(i, 8) {
-      float sum = weighted_values[band][block][nibble(SUM_ORDER, i)];
+      float sum = weighted_values[0][block][nibble(SUM_ORDER, i)];
       held[i] = saturated(sum * row_factors[i / LANE_COLUMNS]);
     }
-    coopMatStore(left_matrix_of_held(held), exchange, private_block() + block % 2 * BLOCK_CHUNKS,
-                 PAIR_CHUNKS, ROW_MAJOR);
-    if (block % 2 == 0 && block + 1 < VALUE_BLOCKS) continue;
+    uint in_run = block % RUN_BLOCKS, run_start = (block - in_run) * BLOCK_CHUNKS;
+    coopMatStore(left_matrix_of_held(held), exchange, region + in_run * BLOCK_CHUNKS, RUN_PITCH,
+                 ROW_MAJOR);
+    if (in_run + 1 < RUN_BLOCKS && block + 1 < VALUE_BLOCKS) continue;
     subgroupBarrier();
-    uint chunk = first_chunk + block / 2 * PAIR_CHUNKS;
-    bool exists = chunk < VALUE_CHUNKS && (block % 2 == 1 || chunk_in_pair < BLOCK_CHUNKS);
-    UNROLLED(part, 2) {
-      uvec4 operands = exchange[private_block() + part * LANES + gl_SubgroupInvocationID];
+    uvec4 operands[RUN_BLOCKS];
+    UNROLLED(part, RUN_BLOCKS) operands[part] = exchange[staged_at[part]];
+    subgroupBarrier();
+    bool exists =
+        first_chunk + run_start < VALUE_CHUNKS && chunk_in_run < (in_run + 1) * BLOCK_CHUNKS;
+    UNROLLED(part, RUN_BLOCKS) {
       if (exists && is_stored[part])
-        Vectors(destinations[part]).at[chunk] =
-            is_padding[part] ? uvec4(0) : in_cached_order(operands);
+        Vectors(destinations[part]).at[run_start] =
+            is_padding[part] ? uvec4(0) : in_cached_order(operands[part]);
     }
-    subgroupBarrier();
   }
 }
 
@@ -47,7 +57,7 @@ void store_as_operands(uint band, RowEnding owned) {
 // stores them can be a loop, while no index into the matrices varies.
 void store_first_band(RowEnding ending) {
   if (LANES_KNOWN != 0 && call.sizes.key_splits.value == 1 && has_operands_as_output()) {
-    store_as_operands(0, ending);
+    store_first_band_as_operands(ending);
     return;
   }
   [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {

@@ -20,15 +20,22 @@ float query_unit(Address query) {
   return unit_for(magnitude);
 }
 
+RawChunk fetched_queries[ROW_BANDS][HEAD_BLOCKS];
+
+void fetch_queries(uint band, Row row) {
+  Address query = row_address(call.q, row);
+  UNROLLED(block, HEAD_BLOCKS)
+    fetched_queries[band][block] = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
+}
+
 // Gives the lane's chunks of its subgroup's slice, and returns the positive number that turns a
 // product into a score. A negative scale goes into the queries, so that maxima stay maxima.
-float load_query_chunks(Row row, out uvec4 chunks[HEAD_BLOCKS]) {
-  Address query = row_address(call.q, row);
-  float unit = RESCALES_QUERIES ? query_unit(query) : 1.0;
+float take_query_chunks(uint band, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
+  float unit = RESCALES_QUERIES ? query_unit(row_address(call.q, row)) : 1.0;
   float inverse_unit = inverse_of_unit(unit);
   uint sign_bits = call.options.scale < 0 ? 0x80008000u : 0u;
   UNROLLED(block, HEAD_BLOCKS) {
-    RawChunk raw = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
+    RawChunk raw = fetched_queries[band][block];
     if (RESCALES_QUERIES) raw = narrow(widen(raw, Q_FORMAT) * inverse_unit, Q_FORMAT);
     chunks[block] = in_cached_order(to_operands(raw, Q_FORMAT)) ^ sign_bits;
   }

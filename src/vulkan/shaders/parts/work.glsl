@@ -90,17 +90,19 @@ Work find_work() {
               remainder(position.y, call.sizes.key_splits));
 }
 
-// Those of the tile that are queries, which come first.
-uint real_rows(Work work) {
-  uint rows = work.entry.q_length * call.sizes.group_size.value;
+// How many of the tile's rows belong to the entry's first `tokens` tokens.
+uint rows_before(Work work, uint tokens) {
+  uint rows = tokens * call.sizes.group_size.value;
   return min(rows - min(work.first_row, rows), TILE_ROWS);
 }
+
+// Those of the tile that are queries, which come first.
+uint real_rows(Work work) { return rows_before(work, work.entry.q_length); }
 
 // Up to the last that this pass stores, which may be padding.
 uint stored_rows(Work work) {
   TokenSpan stored = work.entry.stored;
-  uint rows = stored.count == 0 ? 0 : (stored.first + stored.count) * call.sizes.group_size.value;
-  return min(rows - min(work.first_row, rows), TILE_ROWS);
+  return rows_before(work, stored.count == 0 ? 0 : stored.first + stored.count);
 }
 
 int position_of(Work work, uint row_in_tile) {
