@@ -58,6 +58,7 @@ BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rota
                                 static_cast<std::int32_t>(workload.kv_length))));
     share(&Attend::kv_lengths);
   }
+  if (workload.has_dense_mask) share_mask(workload);
   q_buffer_ = share(&Attend::q);
   out_buffer_ = share(&Attend::out);
   if (layout_) share_layout(layout_->blocks());
@@ -102,6 +103,17 @@ void BenchData::draw_lists(const Workload& workload, std::uint64_t rotation_byte
     const Tensor indices = uploaded(on_host_.indices);
     for (const Attend& call : copies) calls_.emplace_back(call).indices = indices;
   }
+}
+
+void BenchData::share_mask(const Workload& workload) {
+  std::vector<std::byte> mask(bytes_of(on_host_.mask));
+  for (std::int64_t query = 0; query < workload.q_length; ++query) {
+    const KeyRange keys = visible_keys(workload, workload.kv_length - workload.q_length + query);
+    const auto row = mask.begin() + query * workload.kv_length;
+    std::fill(row + keys.begin, row + keys.end, std::byte{1});
+  }
+  keep(&Attend::mask, std::move(mask));
+  share(&Attend::mask);
 }
 
 void BenchData::deal_pages(const Workload& workload) {

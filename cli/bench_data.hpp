@@ -40,6 +40,7 @@ class BenchData {
   void keep(Member member, std::vector<std::byte> bytes);
   void draw(Member member, const std::function<double()>& number);
   void draw_lists(const Workload& workload, std::uint64_t rotation_bytes);
+  void share_mask(const Workload& workload);
   void deal_pages(const Workload& workload);
   Tensor uploaded(Tensor tensor);
   void share_layout(const Blocks& blocks);

@@ -34,6 +34,7 @@ Json to_json(const Workload& workload) {
           {"dtype", numpy_name_of(workload.dtype)},
           {"page_size", workload.page_size},
           {"capacity", workload.capacity},
+          {"dense_mask", workload.has_dense_mask},
           {"blocks", to_json(workload.blocks)},
           {"picked_blocks", workload.picked_blocks}};
 }

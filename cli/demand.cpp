@@ -10,9 +10,9 @@ namespace {
 // The keys from `begin` up to `end` that a query sees.
 double visible_among(const Workload& workload, std::int64_t position, std::int64_t begin,
                      std::int64_t end) {
-  if (workload.window != 0) begin = std::max(begin, position + 1 - workload.window);
-  end = std::min(end, workload.causal ? position + 1 : workload.kv_length);
-  return static_cast<double>(std::max<std::int64_t>(end - begin, 0));
+  const KeyRange keys = visible_keys(workload, position);
+  return static_cast<double>(
+      std::max<std::int64_t>(std::min(end, keys.end) - std::max(begin, keys.begin), 0));
 }
 
 Demand block_demand(const Workload& workload, const core::Attend& call) {
@@ -37,6 +37,12 @@ Demand block_demand(const Workload& workload, const core::Attend& call) {
 }
 
 }  // namespace
+
+KeyRange visible_keys(const Workload& workload, std::int64_t position) {
+  const std::int64_t end =
+      workload.causal ? std::max<std::int64_t>(position + 1, 0) : workload.kv_length;
+  return {workload.window != 0 ? std::max<std::int64_t>(end - workload.window, 0) : 0, end};
+}
 
 Demand demand_of(const Workload& workload, const core::Attend& call) {
   if (call.blocks) return block_demand(workload, call);

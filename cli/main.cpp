@@ -122,6 +122,10 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
       .add_option("--capacity", variation.capacity,
                   "Record for this many keys, with the real length on the device")
       ->check(lengths);
+  command
+      .add_flag("--dense-mask", variation.has_dense_mask,
+                "Give causality and the window as a boolean mask")
+      ->excludes("--page-size", "--capacity");
   return shape;
 }
 
@@ -261,7 +265,7 @@ int parse_and_run(int count, char** words) {
   CLI::Option* layer = bench_command.add_flag("--qwen-layer", bench.qwen_layer,
                                               "Time Qwen's sparse layer instead, step by step");
   for (const char* other : {"--workload", "--tunables", "--kernel", "--key-splits", "--dtype",
-                            "--page-size", "--capacity"})
+                            "--page-size", "--capacity", "--dense-mask"})
     layer->excludes(other);
   for (CLI::Option* option : shape_options->get_options()) layer->excludes(option);
   bench_command

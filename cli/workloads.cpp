@@ -51,6 +51,7 @@ Workload varied(Workload workload, const Variation& variation) {
   workload.dtype = variation.dtype.value_or(workload.dtype);
   workload.page_size = variation.page_size;
   workload.capacity = variation.capacity;
+  workload.has_dense_mask = variation.has_dense_mask;
   core::require(workload.capacity == 0 || workload.capacity >= workload.kv_length,
                 "the capacity is {}, less than the {} keys", workload.capacity, workload.kv_length);
   return workload;
@@ -74,6 +75,13 @@ Attend signature_of(const Workload& workload) {
                 .out = rows(value_dim),
                 .causal = workload.causal,
                 .window = workload.window};
+  if (workload.has_dense_mask) {
+    core::require(workload.window == 0 || (workload.causal && workload.window > 0),
+                  "a window has to be positive, and needs causal");
+    attend.causal = false;
+    attend.window = 0;
+    attend.mask = tensor(FOVEAL_DTYPE_BOOL, {workload.q_length, workload.kv_length});
+  }
   if (workload.picked_blocks != 0) {
     attend.indices = tensor(FOVEAL_DTYPE_I32, {workload.batch, 1, workload.q_length,
                                                workload.picked_blocks * picked_block_tokens});

@@ -30,6 +30,7 @@ struct Workload {
   std::int64_t page_size = 0;             // 0 is not paged.
   // If not 0, the call is made for this many keys, and reads its length.
   std::int64_t capacity = 0;
+  bool has_dense_mask = false;  // Which then does the work of `causal` and `window`.
 };
 
 // What can be changed about any workload.
@@ -37,6 +38,7 @@ struct Variation {
   std::optional<foveal_dtype> dtype;
   std::int64_t page_size = 0;
   std::int64_t capacity = 0;
+  bool has_dense_mask = false;
 };
 
 Workload varied(Workload workload, const Variation& variation);

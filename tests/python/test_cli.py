@@ -77,6 +77,15 @@ def test_bench_applies_a_dtype_to_a_named_workload():
     assert (row["name"], row["dtype"]) == ("decode-speech", "bfloat16")
 
 
+def test_a_dense_mask_gives_a_workload_the_same_work(device):
+    arguments = ("bench", "--small", "--device", device.info.name, "--workload", "prefill-window")
+    (plain,), (masked,) = (
+        json_of(*arguments, *flag)["workloads"] for flag in ([], ["--dense-mask"])
+    )
+    assert (plain["dense_mask"], masked["dense_mask"], masked["passed"]) == (False, True, True)
+    assert masked["error"] == pytest.approx(plain["error"], rel=0.2)
+
+
 def rows_of_the_script(folder, *arguments):
     command = [sys.executable, "-m", "bench", "--small", "--output", folder / "bench.json"]
     subprocess.run([*command, *arguments], cwd=ROOT, check=True)
@@ -105,6 +114,8 @@ def test_the_cpu_benchmark_checks_its_peers_and_varies_the_threads(tmp_path):
     [
         (("plan", "--head-dim", 600), "head size of 600"),
         (("bench", "--workload", "decode-1k", "--batch", 2), "excludes"),
+        (("bench", "--dense-mask", "--page-size", 16), "excludes"),
+        (("plan", "--dense-mask", "--window", 8), "needs causal"),
         (("plan", "--kernel", "fastest"), "fastest not in"),
         (("bench", "--kv-heads", 5), "does not divide"),
         (("bench", "--kv-length", 0), "nothing to compute"),
