@@ -1,5 +1,6 @@
 #include <cfloat>
 #include <limits>
+#include <set>
 
 #include "check/cases.hpp"
 #include "core/text.hpp"
@@ -79,6 +80,31 @@ void additive_masks(Trial& trial) {
       return trial.random().pick({minus_infinity, lowest.second, trial.random().normal(), 0.0});
     });
     trial.run(attend);
+  }
+}
+
+// Kernels skip the tiles that a mask hides, so a lone key in one must still be found.
+void masks_that_hide_tiles(Trial& trial) {
+  using core::channel_axis, core::head_axis, core::token_axis;
+  constexpr std::int64_t keys = 4300;  // Over a stretch of the longest tiles.
+  for (const std::int64_t queries : {1, 37}) {
+    Attend attend = trial.random_attend({.q_heads = 3, .q_length = queries, .kv_length = keys});
+    for (const Shape& shape :
+         {Shape{1, 3, queries, keys}, {1, 1, queries, keys}, {1, 3, 1, keys}, {1, 1, 1, keys}}) {
+      std::set<Index> lone;
+      while (lone.size() < 6) {
+        Index index{};
+        for (const std::size_t axis : {head_axis, token_axis, channel_axis})
+          index[axis] = trial.random().between(0, shape[axis] - 1);
+        lone.insert(index);
+      }
+      const std::int64_t band_start = trial.random().between(0, keys);
+      attend.mask = trial.tensor(FOVEAL_DTYPE_BOOL, shape, [&](const Index& index) {
+        const std::int64_t in_band = index[channel_axis] - index[token_axis] - band_start;
+        return lone.contains(index) || (in_band >= 0 && in_band < 20);
+      });
+      trial.run(attend);
+    }
   }
 }
 
@@ -251,6 +277,7 @@ std::vector<Case> option_cases() {
       {"option/softcaps-f32", [](Trial& trial) { softcaps(trial, f32); }},
       {"option/boolean-masks", boolean_masks},
       {"option/additive-masks", additive_masks},
+      {"option/masks-that-hide-tiles", masks_that_hide_tiles},
       {"option/alibi", alibi},
       {"option/sinks-gate-and-lengths", sinks_gate_and_lengths},
       {"option/key-splits", key_splits},

@@ -74,9 +74,11 @@ void add_any_score_terms(Trial& trial, Random& signature, const Sizes& sizes, At
   for (std::int64_t& size : shape) size = random.one_in(3) ? 1 : size;
   const foveal_dtype dtype = signature.pick({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_BOOL, f32, f16, bf16});
   const double hidden = dtype == FOVEAL_DTYPE_BOOL ? 0 : minus_infinity;
-  attend.mask = trial.tensor(
-      dtype, shape, [&](const Index&) { return random.one_in(4) ? hidden : random.normal(); },
-      any_layout(signature, random));
+  const bool hides_most = random.one_in(3);  // So that whole tiles are skipped.
+  const auto value = [&](const Index&) {
+    return (hides_most ? !random.one_in(500) : random.one_in(4)) ? hidden : random.normal();
+  };
+  attend.mask = trial.tensor(dtype, shape, value, any_layout(signature, random));
 }
 
 // For queries up to `length`.

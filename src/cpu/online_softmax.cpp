@@ -58,6 +58,7 @@ void OnlineSoftmax::fetch(const Walk& walk, KeyRange& places, KeyTile& tile) con
   tile.list.count = 0;
   while (tile.list.count == 0 && places.size() > 0) {
     walk.list(places, tile.list);
+    if (call_.mask && tile.list.count != 0 && mask_hides_all(tile.list)) tile.list.count = 0;
     locate(call_.cache, rows_.entry->index, rows_.kv_head, crew_, tile);
   }
 }
@@ -117,6 +118,23 @@ void OnlineSoftmax::modify_scores(const KeyList& list, std::int64_t token) const
     terms.slope = slopes_[row];
     crew_.simd().modify_scores(scores_[row], std::span(list.keys).first(list.count), terms);
   }
+}
+
+bool OnlineSoftmax::mask_hides_all(const KeyList& list) const {
+  const core::Tensor& mask = call_.mask;
+  const float lowest = lowest_finite(mask.dtype);
+  const auto hides = [&](float value) {
+    return mask.dtype == FOVEAL_DTYPE_BOOL ? value == 0 : value <= lowest;
+  };
+  // Rows that a broadcast makes alike are read only once.
+  const std::int64_t tokens = mask.strides[core::token_axis] != 0 ? rows_.tokens : 1;
+  const std::int64_t heads = mask.strides[core::head_axis] != 0 ? rows_.heads : 1;
+  std::array<float, tile_keys> values;
+  for (std::int64_t row = 0; row < tokens * heads; ++row) {
+    load_mask(rows_.index_of(row / heads, row % heads), list, values.data());
+    if (!std::ranges::all_of(std::span(values).first(list.count), hides)) return false;
+  }
+  return true;
 }
 
 void OnlineSoftmax::load_mask(const core::Axes& row, const KeyList& list, float* values) const {

@@ -32,6 +32,7 @@ class OnlineSoftmax {
   [[nodiscard]] bool sees_all(std::int64_t token, const KeyList& list) const;
   [[nodiscard]] TokenSpan tokens_that_see(const KeyList& list) const;
   void modify_scores(const KeyList& list, std::int64_t token) const;
+  [[nodiscard]] bool mask_hides_all(const KeyList& list) const;
   void load_mask(const core::Axes& row, const KeyList& list, float* values) const;
 
   const core::Attend& call_;

@@ -114,7 +114,9 @@ Constants operation_constants(const core::Attend& attend, Api api) {
                             .cache_slots = slots_of(attend.cache),
                             .is_ragged = to_flag(is_ragged(attend)),
                             .page_tile_vectors = 1};
-  return with_ending(constants, attend, api);
+  Constants ended = with_ending(constants, attend, api);
+  ended.absent_flags |= flag_if(!attend.mask, HAS_MASK);
+  return ended;
 }
 
 bool is_decode_without_matrices(Shader shader) {

@@ -86,23 +86,47 @@ void take_products(uint band, uint block) {
   }
 }
 
-// Here and below, the subgroup's keys start at `first_in_tile`.
+ScoreTerms held_terms(uint band, uint row) {
+  uint owner = owner_of(matrix_row(row));
+  ScoreTerms owned = owned_terms[band];
+  return ScoreTerms(address_from(subgroupShuffle(unpackUint2x32(owned.mask_row), owner)),
+                    subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner));
+}
+
+// Here and below, the subgroup's keys start at `first_in_tile`. This is modify_score with its
+// branches outside the loops, so that the loads of the mask all wait at once.
+void modify_scores(KeyTile tile, uint first_in_tile) {
+  uint keys[KEY_BLOCKS][LANE_COLUMNS];
+  EACH_HELD_KEY(block, column)
+    keys[block][column] = readable_key(tile, first_in_tile + key_of(block, column));
+  EACH_HELD_ROW(band, row)
+    EACH_HELD_KEY(block, column) SCORE(band, block, row, column) *= product_units[band][row];
+  if (call.options.softcap != 0) {
+    EACH_HELD_ROW(band, row)
+      EACH_HELD_KEY(block, column)
+        SCORE(band, block, row, column) = capped(SCORE(band, block, row, column));
+  }
+  if (has(HAS_ALIBI)) {
+    EACH_HELD_ROW(band, row) {
+      ScoreTerms terms = held_terms(band, row);
+      EACH_HELD_KEY(block, column)
+        SCORE(band, block, row, column) =
+            sloped(SCORE(band, block, row, column), terms, keys[block][column]);
+    }
+  }
+  if (!has(HAS_MASK)) return;
+  EACH_HELD_ROW(band, row) {
+    Address mask_row = held_terms(band, row).mask_row;
+    EACH_HELD_KEY(block, column)
+      SCORE(band, block, row, column) =
+          masked(SCORE(band, block, row, column), load_mask(mask_row, keys[block][column]));
+  }
+}
+
 void collect_scores(KeyTile tile, uint first_in_tile) {
   UNROLLED(band, ROW_BANDS)
     UNROLLED(block, KEY_BLOCKS) take_products(band, block);
-  if (MODIFIES_SCORES == 0) return;
-  EACH_HELD_ROW(band, row) {
-    uint owner = owner_of(matrix_row(row));
-    ScoreTerms owned = owned_terms[band];
-    ScoreTerms terms =
-        ScoreTerms(address_from(subgroupShuffle(unpackUint2x32(owned.mask_row), owner)),
-                   subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner));
-    EACH_HELD_KEY(block, column) {
-      uint key = readable_key(tile, first_in_tile + key_of(block, column));
-      SCORE(band, block, row, column) =
-          modify_score(SCORE(band, block, row, column) * product_units[band][row], terms, key);
-    }
-  }
+  if (MODIFIES_SCORES != 0) modify_scores(tile, first_in_tile);
 }
 
 void hide_invisible_keys(Work work, KeyTile tile, uint first_in_tile) {

@@ -94,7 +94,7 @@ void raise_maxima(bool may_lag) {
 void mask_and_raise_where_needed(Work work, KeyTile tile, uint first_in_tile) {
   bool needs_mask = is_on_boundary(tile), is_needed = needs_mask;
   EACH_HELD_ROW(band, row)
-  is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
+    is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
   // Unknown lanes rescale across a subgroup barrier, which lavapipe needs all subgroups to reach.
   if (LANES_KNOWN != 0 && subgroupBallot(is_needed).x == 0) return;
   // A second branch would save work here, but costs registers everywhere.

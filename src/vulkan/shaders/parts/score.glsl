@@ -22,22 +22,23 @@ float accurate_tanh(float x) {
   return square < 0.0625 ? x + x * square * series : sign(x) * (1 - decay) / (1 + decay);
 }
 
-float apply_mask(float score, Address mask_row, uint key) {
-  uint bits = load_bits(advance(mask_row, key, call.mask.channel_stride));
-  uint format = call.mask.format;
-  if (format == FORMAT_BOOL) return (bits & 0xffu) != 0 ? score : MINUS_INFINITY;
-  float lowest = format == FORMAT_F32   ? LOWEST_FLOAT
-                 : format == FORMAT_F16 ? -65504.0
-                                        : uintBitsToFloat(0xff7f0000u);
-  float addend = widen_element(bits, format);
-  return addend <= lowest ? MINUS_INFINITY : score + addend;
+float capped(float score) {
+  return call.options.softcap * accurate_tanh(score / call.options.softcap);
+}
+
+float sloped(float score, ScoreTerms terms, uint key) {
+  return score - terms.slope * float(abs(terms.nearest_key - int(key)));
+}
+
+float masked(float score, uint mask_bits) {
+  float addend = mix(widen_element(mask_bits, call.mask.format), 0.0, has_boolean_mask());
+  return mix(score + addend, MINUS_INFINITY, hides(mask_bits));
 }
 
 float modify_score(float score, ScoreTerms terms, uint key) {
-  float cap = call.options.softcap;
-  if (cap != 0) score = cap * accurate_tanh(score / cap);
-  score -= terms.slope * float(abs(terms.nearest_key - int(key)));
-  return has(HAS_MASK) ? apply_mask(score, terms.mask_row, key) : score;
+  if (call.options.softcap != 0) score = capped(score);
+  score = sloped(score, terms, key);
+  return has(HAS_MASK) ? masked(score, load_mask(terms.mask_row, key)) : score;
 }
 
 // For kernels that scale each product. `precise` keeps the scale out of a later multiply-add, where

@@ -2,7 +2,8 @@
 //
 // A walk runs over numbered places, each with a key. In dense attention the place is the key. A
 // sparse walk lists its places in shared memory, a stretch at a time, and numbers each stretch from
-// zero. Key splits share out a range, an index list, or each stretch of blocks.
+// zero. Under a dense mask a range is walked in runs of the tiles that show anything. Key splits
+// share out a range, an index list, or each stretch of blocks.
 #include "walk_range.glsl"
 
 shared uint walk_tile[4 * WALK_TILE_VECTORS];
@@ -11,6 +12,7 @@ const uint NO_STRETCH = 0xffffffffu;
 
 #include "walk_blocks.glsl"
 #include "walk_indices.glsl"
+#include "walk_mask.glsl"
 
 struct KeyWalk {
   TileRanges ranges;
@@ -18,7 +20,8 @@ struct KeyWalk {
   KeyRange interior;  // Places that every row sees. Blocks are marked one by one instead.
   uint stretch;       // Where the listed one starts.
   uint next_stretch;
-  uint stand_in;  // For what an index list hides.
+  uint stand_in;    // For what an index list hides.
+  uint tiles_left;  // Of a masked stretch, as bits.
 };
 
 // Less than a tile, so that a short walk reaches more of the splits.
@@ -40,7 +43,28 @@ KeyRange own_indices(Work work) {
   return KeyRange(begin, is_last ? indices : min(begin + share, indices));
 }
 
+void take_shown_run(Work work, inout KeyWalk walk) {
+  uint end = share_of(walk.ranges.seen_by_any_row, work.split).end;
+  barrier();
+  if (walk.tiles_left == 0) {
+    walk.stretch = walk.next_stretch;
+    walk.next_stretch += MASK_STRETCH_KEYS;
+    walk.tiles_left = shown_tiles(work, KeyRange(walk.stretch, min(walk.next_stretch, end)));
+  }
+  // Adding the lowest bit carries through the first run of ones.
+  uint carried = walk.tiles_left + (walk.tiles_left & (~walk.tiles_left + 1));
+  uint run = walk.tiles_left & ~carried;
+  uint begin = walk.stretch + max(findLSB(run), 0) * TILE_KEYS;
+  walk.places = KeyRange(in_common(begin), in_common(min(begin + bitCount(run) * TILE_KEYS, end)));
+  walk.tiles_left &= carried;
+  if (walk.tiles_left == 0 && walk.next_stretch >= end) walk.next_stretch = NO_STRETCH;
+}
+
 void list_stretch(Work work, inout KeyWalk walk) {
+  if (KEY_WALK == WALK_RANGE) {
+    take_shown_run(work, walk);
+    return;
+  }
   walk.stretch = walk.next_stretch;
   if (KEY_WALK == WALK_BLOCKS) {
     uint places = list_blocks(work, walk.ranges, walk.stretch, walk.next_stretch);
@@ -57,7 +81,7 @@ void list_stretch(Work work, inout KeyWalk walk) {
 
 // Moves on to the next stretch that has places for this workgroup, if there is one.
 bool continue_walk(Work work, inout KeyWalk walk) {
-  if (KEY_WALK == WALK_RANGE) return false;
+  if (KEY_WALK == WALK_RANGE && !has(HAS_MASK)) return false;
   walk.places = KeyRange(0, 0);
   [[dont_unroll]] while (walk.places.begin == walk.places.end && walk.next_stretch != NO_STRETCH)
     list_stretch(work, walk);
@@ -66,19 +90,20 @@ bool continue_walk(Work work, inout KeyWalk walk) {
 
 KeyWalk plan_walk(Work work) {
   TileRanges ranges = find_ranges(work);
-  KeyWalk walk = KeyWalk(ranges, KeyRange(0, 0), ranges.seen_by_all_rows, 0, NO_STRETCH, 0);
+  KeyWalk walk = KeyWalk(ranges, KeyRange(0, 0), ranges.seen_by_all_rows, 0, NO_STRETCH, 0, 0);
   if (KEY_WALK == WALK_RANGE) {
     walk.places = share_of(ranges.seen_by_any_row, work.split);
     walk.interior.end = min(walk.interior.end, walk.places.end);
     // These are common anyway. Saying so lets the compiler keep them once for the whole subgroup.
     walk.places = KeyRange(in_common(walk.places.begin), in_common(walk.places.end));
     walk.interior = KeyRange(in_common(walk.interior.begin), in_common(walk.interior.end));
+    if (walk.places.begin != walk.places.end) walk.next_stretch = walk.places.begin;
   } else if (real_rows(work) != 0) {
     walk.next_stretch = KEY_WALK == WALK_BLOCKS
                             ? ranges.seen_by_any_row.begin >> call.blocks.size_bits
                             : own_indices(work).begin;
-    continue_walk(work, walk);
   }
+  continue_walk(work, walk);
   return walk;
 }
 

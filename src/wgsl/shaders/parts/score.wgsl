@@ -1,6 +1,6 @@
 // What happens to a scaled product before the softmax: softcap, ALiBi and the mask.
 #include "softmax_state.wgsl"
-#include "work.wgsl"
+#include "walk_mask.wgsl"
 
 // ALiBi counts from the nearest key, or a query far past the keys would drown their scores. The
 // epilogue adds the rest of the distance, which is the same for all.
@@ -23,13 +23,9 @@ fn accurate_tanh(x: f32) -> f32 {
 }
 
 fn apply_mask(score: f32, mask_row: u32, key: u32) -> f32 {
-  let bits = load_bits(MASK, mask_row + key * call.mask.channel_stride.x);
-  if MASK.format == FORMAT_BOOL { return select(HIDDEN_SCORE, score, (bits & 0xffu) != 0); }
-  // The lowest finite value hides a key, and so does -inf, whose bits are the next.
-  let lowest = select(select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16), 0xff7fffffu,
-                      MASK.format == FORMAT_F32);
-  let hides = select(bits & 0xffffu, bits, MASK.format == FORMAT_F32) - lowest < 2;
-  return select(score + widen_element(bits, MASK.format), HIDDEN_SCORE, hides);
+  let bits = load_mask(mask_row, key);
+  if MASK.format == FORMAT_BOOL { return select(score, HIDDEN_SCORE, hides(bits)); }
+  return select(score + widen_element(bits, MASK.format), HIDDEN_SCORE, hides(bits));
 }
 
 fn modify_score(scaled_product: f32, terms: ScoreTerms, key: u32) -> f32 {

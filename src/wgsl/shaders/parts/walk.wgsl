@@ -2,10 +2,12 @@
 //
 // A walk runs over numbered places, each with a key. In dense attention the place is the key. A
 // sparse walk lists its places in workgroup memory, a stretch at a time, and numbers each stretch
-// from zero. Key splits share out a range, an index list, or each stretch of blocks.
+// from zero. Under a dense mask a range is walked in runs of the tiles that show anything. Key
+// splits share out a range, an index list, or each stretch of blocks.
 #include "common.wgsl"
 #include "walk_blocks.wgsl"
 #include "walk_indices.wgsl"
+#include "walk_mask.wgsl"
 
 const NO_STRETCH = 0xffffffffu;
 
@@ -20,6 +22,7 @@ struct KeyWalk {
   stretch: u32,        // Where the listed one starts.
   next_stretch: u32,
   stand_in: u32,       // For what an index list hides.
+  tiles_left: u32,     // Of a masked stretch, as bits.
 }
 
 // Less than a tile, so that a short walk reaches more of the splits.
@@ -42,44 +45,68 @@ fn own_indices(work: Work) -> KeyRange {
                   select(min(begin + share, indices), indices, work.split + 1 == key_splits()));
 }
 
-fn list_stretch(work: Work, ranges: TileRanges, first: u32) -> KeyWalk {
+fn with_shown_run(work: Work, ended: KeyWalk) -> KeyWalk {
+  var walk = ended;
+  let end = share_of(walk.ranges.seen_by_any_row, work.split).end;
+  workgroupBarrier();
+  if walk.tiles_left == 0 {
+    walk.stretch = walk.next_stretch;
+    walk.next_stretch += MASK_STRETCH_KEYS;
+    walk.tiles_left = shown_tiles(work, KeyRange(walk.stretch, min(walk.next_stretch, end)));
+  }
+  // Adding the lowest bit carries through the first run of ones.
+  let carried = walk.tiles_left + (walk.tiles_left & (~walk.tiles_left + 1));
+  let run = walk.tiles_left & ~carried;
+  let begin = walk.stretch + select(firstTrailingBit(run), 0, run == 0) * TILE_KEYS;
+  walk.places = KeyRange(begin, min(begin + countOneBits(run) * TILE_KEYS, end));
+  walk.tiles_left &= carried;
+  if walk.tiles_left == 0 && walk.next_stretch >= end { walk.next_stretch = NO_STRETCH; }
+  return walk;
+}
+
+fn list_stretch(work: Work, ended: KeyWalk) -> KeyWalk {
+  if KEY_WALK == WALK_RANGE { return with_shown_run(work, ended); }
+  let ranges = ended.ranges;
+  let first = ended.next_stretch;
   if KEY_WALK == WALK_BLOCKS {
     let listing = list_blocks(work, ranges, first);
     let places = share_of(KeyRange(0, listing.places), work.split);
-    return KeyWalk(ranges, places, KeyRange(), first, listing.next_stretch, 0);
+    return KeyWalk(ranges, places, KeyRange(), first, listing.next_stretch, 0, 0);
   }
   let list_end = own_indices(work).end;
   let end = min(first + STRETCH_LENGTH, list_end);
   let listing = list_indices(work, ranges.seen_by_any_row, KeyRange(first, end));
   return KeyWalk(ranges, KeyRange(0, listing.places),
                  KeyRange(0, select(listing.places, 0, listing.has_gaps)),
-                 first, select(NO_STRETCH, end, end < list_end), listing.lowest_key);
+                 first, select(NO_STRETCH, end, end < list_end), listing.lowest_key, 0);
 }
 
+fn has_stretches() -> bool { return KEY_WALK != WALK_RANGE || is_given(MASK); }
 fn has_places(walk: KeyWalk) -> bool { return walk.places.begin != walk.places.end; }
 
 // The next stretch that has places for this workgroup. If there is none, the result has none.
 fn continued(work: Work, ended: KeyWalk) -> KeyWalk {
   var walk = ended;
   walk.places = KeyRange();
-  while KEY_WALK != WALK_RANGE && !has_places(walk) && walk.next_stretch != NO_STRETCH {
-    walk = list_stretch(work, walk.ranges, walk.next_stretch);
+  while has_stretches() && !has_places(walk) && walk.next_stretch != NO_STRETCH {
+    walk = list_stretch(work, walk);
   }
   return walk;
 }
 
 fn plan_walk(work: Work) -> KeyWalk {
   let ranges = find_ranges(work);
-  var walk = KeyWalk(ranges, KeyRange(), ranges.seen_by_all_rows, 0, NO_STRETCH, 0);
+  var walk = KeyWalk(ranges, KeyRange(), ranges.seen_by_all_rows, 0, NO_STRETCH, 0, 0);
   if KEY_WALK == WALK_RANGE {
     walk.places = share_of(ranges.seen_by_any_row, work.split);
     walk.interior.end = min(walk.interior.end, walk.places.end);
-    return walk;
+    if !has_stretches() { return walk; }
+    if has_places(walk) { walk.next_stretch = walk.places.begin; }
+  } else if real_rows(work) != 0 {
+    walk.next_stretch = select(own_indices(work).begin,
+                               ranges.seen_by_any_row.begin >> call.blocks.size_bits,
+                               KEY_WALK == WALK_BLOCKS);
   }
-  if real_rows(work) == 0 { return walk; }
-  walk.next_stretch = select(own_indices(work).begin,
-                             ranges.seen_by_any_row.begin >> call.blocks.size_bits,
-                             KEY_WALK == WALK_BLOCKS);
   return continued(work, walk);
 }
 
