@@ -190,12 +190,12 @@ void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const fove
     call.q_lengths = host_view(last_counts_);
     batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
   }
+  // Before any of its numbers is used, and while q is still the caller's.
+  static_cast<void>(core::validate(&call.operation));
   for (std::size_t entry = 0; is_ring() && entry < lengths_.size(); ++entry) {
     const std::int64_t queries = batch.lengths_of(static_cast<std::int64_t>(entry)).q_length;
     if (queries > 0) check_window_is_intact(entry, lengths_[entry] - queries, call.window);
   }
-  // Before any work, and while q is still the caller's.
-  static_cast<void>(core::validate(&call.operation));
 
   foveal_buffer turned;
   if (is_given(norm.weight) || is_given(rotary.cos) || is_given(rotary.sin)) {
