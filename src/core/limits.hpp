@@ -18,5 +18,7 @@ inline constexpr std::int64_t max_pooled_tokens = 1024;
 inline constexpr std::uint32_t max_merge_parts = 128;
 inline constexpr std::uint32_t max_key_splits = 1024;
 inline constexpr std::uint32_t max_cpu_threads = 1024;
+// Of one operation on a GPU. Its plan takes memory for each, even if its tensors have none.
+inline constexpr std::uint32_t max_dispatches = 65536;
 
 }  // namespace foveal::core

@@ -4,6 +4,9 @@
 #include <bit>
 #include <cstring>
 
+#include "core/error.hpp"
+#include "core/limits.hpp"
+
 namespace foveal::plan {
 
 // Granlund and Montgomery's: n / value is (n + the high word of n * multiplier) >> shift.
@@ -31,6 +34,10 @@ void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& pass
   for (std::uint32_t z = 0; z < depth; z += most[2]) {
     for (std::uint32_t y = 0; y < height; y += most[1]) {
       for (std::uint32_t x = 0; x < width; x += most[0]) {
+        core::require(
+            passes.size() < core::max_dispatches,
+            "the call needs more than the limit of {} dispatches; cut it into smaller ones",
+            core::max_dispatches);
         Pass& pass = passes.emplace_back(whole);
         pass.grid = {std::min(most[0], width - x), std::min(most[1], height - y),
                      std::min(most[2], depth - z)};

@@ -1,4 +1,5 @@
 // The table of docs/limits.md. No tensor here has memory, so no refusal can come after any work.
+#include "plan/plan.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {
@@ -123,6 +124,28 @@ TEST(Limits, OfSelectionAndMerging) {
                  .lses = lses.data(),
                  .out = outputs.front()};
   });
+}
+
+TEST(Limits, OfDispatches) {
+  Attend call =
+      signature({.q_heads = 4, .q_length = longest, .kv_length = longest, .head_dim = 576});
+  const core::Operation years_long = core::validate(detail::header(call));
+  for (const char* profile : {"nvidia", "phone"}) {
+    EXPECT_TRUE(fails_with("the limit of 65536 dispatches", [&] {
+      plan::schedule(plan::choose(years_long, plan::profile_named(profile)), years_long, {});
+    })) << profile;
+  }
+}
+
+TEST(Limits, ARingChecksAWindowBeforeItLooksBack) {
+  KVCache ring(device(), {.batch = 1, .kv_heads = 1, .capacity = 4, .head_dim = 1, .window = 2});
+  float value = 1;
+  const Tensor row = tensor(&value, {1, 1, 1, 1});
+  ring.append({.k = row, .v = row});
+  for (const std::int64_t window : {std::int64_t{-1}, INT64_MIN}) {
+    EXPECT_TRUE(fails_with("but must be at least 1",
+                           [&] { ring.attend({.q = row, .out = row, .window = window}); }));
+  }
 }
 
 TEST(Limits, OfOneBuffer) {

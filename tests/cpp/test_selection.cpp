@@ -65,6 +65,15 @@ TEST(SelectPlan, ATileWaitsForTheLastOnesScoresToBeRead) {
     EXPECT_TRUE(passes[index].needs_barrier);
 }
 
+TEST(SelectPlan, TooManyTilesAreRefused) {
+  const auto schedule = [](std::int64_t tokens) {
+    const core::Operation call = selecting({1, tokens, core::max_scored_blocks, 2048});
+    return plan::schedule(plan::choose(call, plan::profile_named("nvidia")), call, {});
+  };
+  EXPECT_LE(schedule(1000).size(), core::max_dispatches);
+  EXPECT_TRUE(fails_with("the limit of 65536 dispatches", [&] { schedule(1 << 24); }));
+}
+
 TEST(QwenSparse, PagesAndARingOfRawKeysGiveTheBitsOfWholeCaches) {
   constexpr std::int64_t capacity = 48;
   constexpr std::int64_t chunk = 6;

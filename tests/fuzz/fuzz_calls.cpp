@@ -1,5 +1,3 @@
-#include <limits>
-
 #include "core/error.hpp"
 #include "layers/kinds.hpp"
 #include "operations.hpp"
@@ -57,9 +55,7 @@ void plan_step(const core::Operation& step, const plan::Capabilities& device, bo
 bool fuzz_plan(Input input) {
   static const std::vector<std::string> profiles = plan::profile_names();
   Choices choices(input);
-  plan::Capabilities device = plan::profile_named(profiles[choices.byte() % profiles.size()]);
-  // A call that takes years would have millions of slices.
-  device.slice_seconds = std::numeric_limits<double>::infinity();
+  const plan::Capabilities device = plan::profile_named(profiles[choices.byte() % profiles.size()]);
   const bool binds = choices.one_in(8);
   const AnyOperation operation(choices, Memory::none);
   const char* text = nullptr;
