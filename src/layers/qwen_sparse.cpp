@@ -1,5 +1,7 @@
 #include "layers/qwen_sparse.hpp"
 
+#include <algorithm>
+
 #include "core/error.hpp"
 
 namespace foveal::layers {
@@ -91,6 +93,8 @@ void QwenSparse::read_indexer(const foveal_qwen_sparse& given) {
   indices_ = Argument("indices", given.indices, forms::rows, Access::write)
                  .of_i32()
                  .of_shape({batch_.size, 1, batch_.tokens, list_length});
+  // A budget past the capacity would only add padding to lists that nobody sees.
+  if (!indices_) budget_ = std::min(budget_, (blocks + 1) * block_size_);
 }
 
 std::vector<Tensor*> QwenSparse::tensors() {

@@ -85,6 +85,15 @@ def test_entries_of_different_lengths(device):
     )
 
 
+def test_a_budget_past_the_capacity_takes_every_key_and_no_more_memory(device):
+    inputs = random_inputs(CAPACITY, 7)
+    expected, indices = new_layer(device, budget=100).step(**inputs, return_indices=True)
+    assert sorted(indices[0, 0, -1])[-CAPACITY:] == list(range(CAPACITY))
+    # Lists of this length would take 140 GiB.
+    found = new_layer(device, budget=2**28 - 4).step(**inputs)
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
 def test_a_step_without_tokens_pools_nothing(device):
     inputs = random_inputs(29, 6)
     weight = foveal.Tensor(NORMS["index_k_norm"].weight.astype(np.float32), device)

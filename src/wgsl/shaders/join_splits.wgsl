@@ -5,7 +5,6 @@
 // Precision: f32 throughout.
 #include "epilogue.wgsl"
 
-
 // [0]: statistics, [1] and [2]: weighted values, each for every thread.
 var<workgroup> exchange: array<vec4f, EXCHANGE_VECTORS>;
 
