@@ -76,7 +76,8 @@ void add_any_score_terms(Trial& trial, Random& signature, const Sizes& sizes, At
   const double hidden = dtype == FOVEAL_DTYPE_BOOL ? 0 : minus_infinity;
   const bool hides_most = random.one_in(3);  // So that whole tiles are skipped.
   const auto value = [&](const Index&) {
-    return (hides_most ? !random.one_in(500) : random.one_in(4)) ? hidden : random.normal();
+    const bool hides = hides_most ? !random.one_in(500) : random.one_in(4);
+    return hides ? hidden : random.normal();
   };
   attend.mask = trial.tensor(dtype, shape, value, any_layout(signature, random));
 }
