@@ -15,8 +15,8 @@ function(foveal_example source expected_output)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE foveal::foveal)
   foveal_warnings(${name})
-  add_test(NAME example.${name} COMMAND ${name})
-  set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected_output}")
+  add_test(NAME example.${name} COMMAND ${CMAKE_COMMAND}
+    -DPROGRAM=$<TARGET_FILE:${name}> "-DEXPECTED=${expected_output}" -P ${CMAKE_CURRENT_SOURCE_DIR}/Expect.cmake)
 endfunction()
 
 foveal_example(first.cpp "1.000 2.000 2.340 3.340")

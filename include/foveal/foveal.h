@@ -6,7 +6,8 @@
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
  * between threads, except recordings and caches. vulkan.h and webgpu.h run Foveal on an engine's
- * own device.
+ * own device. A forked child may release its parent's handles, which does nothing; using one is an
+ * error.
  */
 #ifndef FOVEAL_FOVEAL_H
 #define FOVEAL_FOVEAL_H
@@ -42,6 +43,7 @@ typedef FOVEAL_ENUM(foveal_status) {
   FOVEAL_ERROR_OUT_OF_MEMORY = 4,
   FOVEAL_ERROR_DEVICE_LOST = 5, /* Release the device and open it again. */
   FOVEAL_ERROR_INTERNAL = 6,
+  FOVEAL_ERROR_INTERRUPTED = 7, /* foveal_device_options.should_stop ended the call. */
 } foveal_status;
 
 /* The message of this thread's last failed call. It lasts until the thread's next failure. */
@@ -70,6 +72,7 @@ typedef FOVEAL_ENUM(foveal_feature) {
 } foveal_feature;
 
 typedef void (*foveal_warning_function)(void* user_data, const char* message);
+typedef bool (*foveal_stop_function)(void* user_data);
 
 typedef struct foveal_device_options {
   uint32_t struct_size; /* sizeof(foveal_device_options) */
@@ -91,6 +94,11 @@ typedef struct foveal_device_options {
    * device. NULL prints to stderr. */
   foveal_warning_function warn;
   void* warn_user_data;
+  /* A call that waits for the device asks this between its slices, on the calling thread. If it
+   * returns true, the call fails with FOVEAL_ERROR_INTERRUPTED, and its outputs are undefined. It
+   * must not use the recording or the cache whose call is asking. */
+  foveal_stop_function should_stop;
+  void* should_stop_user_data;
 } foveal_device_options;
 
 /* Devices are listed best first: GPUs, the CPU, and then software drivers. */
@@ -130,6 +138,7 @@ typedef FOVEAL_ENUM(foveal_dtype) {
   FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
   FOVEAL_DTYPE_I8 = 6,   /* The codes of a cache. */
   FOVEAL_DTYPE_I64 = 7,  /* Only where an ONNX operator has it. */
+  FOVEAL_DTYPE_F64 = 8,  /* Only rotary tables in host memory; foveal_run rounds them to f32. */
 } foveal_dtype;
 
 typedef FOVEAL_ENUM(foveal_tensor_flag) {
@@ -212,6 +221,7 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_BLOCK_ROW = 64,
   FOVEAL_FAULT_BLOCK_COLUMN = 128,
   FOVEAL_FAULT_INDEX = 256,
+  FOVEAL_FAULT_SCORE = 512, /* An indexer's score, on its way to a selection, is not finite. */
 } foveal_fault;
 
 /* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
@@ -267,6 +277,8 @@ typedef struct foveal_attend {
   bool round_cache_to_f16;     /* Lets an f32 cache use the matrix units, at f16 accuracy. */
   bool batch_invariant;        /* An entry's bits depend on no other entry, and on no padding. */
   foveal_tuning tuning;
+  /* Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
+  bool adds_lowest_mask_value;
 } foveal_attend;
 #define FOVEAL_ATTEND {FOVEAL_OPERATION_ATTEND, sizeof(foveal_attend)}
 
@@ -367,8 +379,8 @@ FOVEAL_API void foveal_release_block_layout(foveal_block_layout* layout);
 /* ---- One call ---- */
 
 /* Runs an operation and waits for it. Tensors may be in host memory or in buffers, in any mix.
- * The CPU works on host memory where it lies. After a failure, outputs in host memory are
- * untouched. */
+ * The CPU works on host memory where it lies. After a failure other than
+ * FOVEAL_ERROR_INTERRUPTED, outputs in host memory are untouched. */
 FOVEAL_API foveal_status foveal_run(foveal_device* device, const foveal_operation* operation);
 
 /* Says, for a person, which kernels would run and why. The first line is a summary. The tensors
@@ -435,7 +447,8 @@ FOVEAL_API foveal_status foveal_create_kv_cache(foveal_device* device,
 /* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths,
  * q_starts and rotary positions have to be in host memory. */
 FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step);
-/* Likewise. q_lengths default to the last append's. norm and rotary, for q, may be NULL. */
+/* Likewise. The queries of the step just appended get its q_lengths by default; see docs/caches.md.
+ * norm and rotary, for q, may be NULL. */
 FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
                                                 const foveal_rms_norm* norm,
                                                 const foveal_rotary* rotary);

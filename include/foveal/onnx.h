@@ -39,7 +39,7 @@ typedef struct foveal_onnx_sparse_attention {
 typedef struct foveal_onnx_group_query_attention {
   foveal_operation operation; /* FOVEAL_ONNX_GROUP_QUERY_ATTENTION */
   foveal_tensor query;
-  foveal_tensor key;
+  foveal_tensor key; /* May have no tokens, if the past holds the queries' own keys already. */
   foveal_tensor value;
   foveal_tensor past_key; /* Optional if present_key is given. */
   foveal_tensor past_value;

@@ -30,8 +30,9 @@ typedef struct foveal_webgpu_host {
   uint32_t struct_size;            /* sizeof(foveal_webgpu_host) */
   struct WGPUAdapterImpl* adapter; /* The device's own, for the vendor's name. */
   struct WGPUDeviceImpl* device;
-  /* Gives the engine's function of a name such as "wgpuDeviceCreateBuffer". NULL takes those of the
-   * shared library wgpu_native, which is right if the engine links to that. */
+  /* Gives the engine's function of a name such as "wgpuDeviceCreateBuffer", or NULL if it has none.
+   * With "wgpuGetVersion", another version of wgpu-native is refused. If this member is NULL, they
+   * are those of the shared library wgpu_native, which is right if the engine links to that. */
   foveal_webgpu_function (*find_function)(void* user_data, const char* name);
   void* user_data;
 } foveal_webgpu_host;

@@ -1,5 +1,7 @@
 // The plugin's two entry points, and the factory that they hand out.
 #include <algorithm>
+#include <array>
+#include <cstdio>
 #include <span>
 
 #include "memory.hpp"
@@ -78,8 +80,13 @@ FOVEAL_ENTRY_POINT OrtStatus* CreateEpFactories(const char* /*registered_name*/,
                                                 const OrtApiBase* base, const OrtLogger* logger,
                                                 OrtEpFactory** factories, std::size_t room,
                                                 std::size_t* count) noexcept {
-  if (!foveal::ort::connect(*base, logger))
-    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Foveal needs ONNX Runtime 1.24 or later");
+  if (!foveal::ort::connect(*base, logger)) {
+    std::array<char, 128> message{};
+    static_cast<void>(std::snprintf(message.data(), message.size(),
+                                    "Foveal needs ONNX Runtime 1.24 or later, and this is %s",
+                                    base->GetVersionString()));
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, message.data());
+  }
   *count = std::min<std::size_t>(room, 1);
   std::fill_n(factories, *count, &foveal::ort::factory);
   return nullptr;

@@ -76,9 +76,6 @@ void check_grouped(const Node& node, const Device& device) {
   check_decoder(node, device);
   const std::int64_t window = node.integer("local_window_size");
   if (window < 1 && window != -1) decline("that value of local_window_size");
-  // A layer that reads another layer's cache.
-  const Shape key = node.input_shape(key_input);
-  if (key.size() == 3 && key[1] == 0) decline("a key without tokens");
 }
 
 }  // namespace

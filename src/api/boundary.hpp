@@ -6,25 +6,29 @@
 #include <memory>
 #include <optional>
 
-#include "core/arguments.hpp"
 #include "core/backend.hpp"
 #include "core/error.hpp"
+#include "core/sized_struct.hpp"
 #include "runtime/prepared.hpp"
 
 struct foveal_device {
   std::shared_ptr<foveal::core::Device> object;
+  foveal::core::Process process;
 };
 
 struct foveal_prepared {
   foveal::runtime::Prepared object;
+  foveal::core::Process process;
 };
 
 struct foveal_binding {
   std::shared_ptr<const foveal::core::Binding> object;
+  foveal::core::Process process;
 };
 
 struct foveal_recording {
   std::unique_ptr<foveal::core::Recording> object;
+  foveal::core::Process process;
 };
 
 namespace foveal::api {
@@ -45,7 +49,17 @@ foveal_status guarded(const char* subject, Body body) noexcept {
 template <class Value>
 Value& given(Value* pointer, const char* name) {
   core::require(pointer != nullptr, "{} is null", name);
+  if constexpr (requires { pointer->process; }) {
+    core::require(pointer->process.is_current(),
+                  "the {} belongs to the process that this one was forked from", name);
+  }
   return *pointer;
+}
+
+// A forked child leaves its parent's objects as they are.
+template <class Handle>
+void release(Handle* handle) noexcept {
+  if (handle != nullptr && handle->process.is_current()) delete handle;
 }
 
 inline foveal_device_options options_or_defaults(const foveal_device_options* options) {

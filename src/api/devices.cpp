@@ -1,5 +1,7 @@
 #include "runtime/devices.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "api/boundary.hpp"
@@ -13,16 +15,17 @@ void copy_text(const std::string& text, std::span<char> field) {
   text.copy(field.data(), field.size() - 1);
 }
 
+// The caller's struct may be from an earlier release, and shorter, or from a later one.
 void fill(const core::DeviceInfo& source, foveal_device_info& destination) {
-  core::require(destination.struct_size >= sizeof destination,
-                "struct_size is {}, but must be the size of the struct, {}",
-                destination.struct_size, sizeof destination);
-  destination = {.struct_size = destination.struct_size,
-                 .is_software = source.is_software,
-                 .memory_bytes = source.memory_bytes};
-  copy_text(source.name, destination.name);
-  copy_text(source.description, destination.description);
-  copy_text(source.driver, destination.driver);
+  const std::uint32_t size = destination.struct_size;
+  core::check_struct_size<foveal_device_info>(size);
+  foveal_device_info info{
+      .struct_size = size, .is_software = source.is_software, .memory_bytes = source.memory_bytes};
+  copy_text(source.name, info.name);
+  copy_text(source.description, info.description);
+  copy_text(source.driver, info.driver);
+  std::memset(&destination, 0, size);
+  std::memcpy(&destination, &info, std::min<std::size_t>(size, sizeof info));
 }
 
 void check_range(const core::Buffer& buffer, std::uint64_t offset_bytes, const void* host,
@@ -61,7 +64,7 @@ foveal_status foveal_describe_device(const foveal_device* device, foveal_device_
                       [&] { fill(given(device, "device").object->info(), given(info, "info")); });
 }
 
-void foveal_release_device(foveal_device* device) { delete device; }
+void foveal_release_device(foveal_device* device) { api::release(device); }
 
 foveal_status foveal_create_buffer(foveal_device* device, uint64_t size_bytes,
                                    foveal_buffer** buffer) {
@@ -100,4 +103,4 @@ foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_by
   });
 }
 
-void foveal_release_buffer(foveal_buffer* buffer) { delete buffer; }
+void foveal_release_buffer(foveal_buffer* buffer) { api::release(buffer); }

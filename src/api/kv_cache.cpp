@@ -9,6 +9,7 @@ using api::given;
 
 struct foveal_kv_cache {
   runtime::KVCache object;
+  core::Process process;
 };
 
 namespace {
@@ -85,4 +86,4 @@ foveal_status foveal_kv_cache_read(const foveal_kv_cache* cache, const foveal_te
                       [&] { given(cache, "cache").object.read(given(k, "k"), given(v, "v")); });
 }
 
-void foveal_release_kv_cache(foveal_kv_cache* cache) { delete cache; }
+void foveal_release_kv_cache(foveal_kv_cache* cache) { api::release(cache); }

@@ -37,7 +37,7 @@ uint64_t foveal_scratch_bytes(const foveal_prepared* prepared) {
   return prepared != nullptr ? prepared->object.scratch_bytes() : 0;
 }
 
-void foveal_release_prepared(foveal_prepared* prepared) { delete prepared; }
+void foveal_release_prepared(foveal_prepared* prepared) { api::release(prepared); }
 
 foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call,
                           foveal_buffer* scratch, uint64_t scratch_offset_bytes,
@@ -53,7 +53,7 @@ uint32_t foveal_slice_count(const foveal_binding* binding) {
   return binding != nullptr ? binding->object->slice_count() : 0;
 }
 
-void foveal_release_binding(foveal_binding* binding) { delete binding; }
+void foveal_release_binding(foveal_binding* binding) { api::release(binding); }
 
 foveal_status foveal_create_recording(foveal_device* device, foveal_recording** recording) {
   return api::create("recording", recording,
@@ -77,4 +77,4 @@ foveal_status foveal_reset_recording(foveal_recording* recording) {
   return api::guarded("recording", [&] { (*given(recording, "recording").object).reset(); });
 }
 
-void foveal_release_recording(foveal_recording* recording) { delete recording; }
+void foveal_release_recording(foveal_recording* recording) { api::release(recording); }

@@ -5,6 +5,8 @@
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
 using api::given;
 
+FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_vulkan_host, user_data);
+
 struct foveal_vulkan_wishes {
   std::shared_ptr<const void> memory;
 };

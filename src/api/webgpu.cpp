@@ -5,6 +5,8 @@
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
 using api::given;
 
+FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_webgpu_host, user_data);
+
 foveal_status foveal_webgpu_adopt_device(const foveal_webgpu_host* host,
                                          const foveal_device_options* options,
                                          foveal_device** device) {

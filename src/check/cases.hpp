@@ -17,6 +17,8 @@ inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 std::vector<Case> fault_cases();
 // Each option, dtype, layout and edge of a size.
 std::vector<Case> option_cases();
+// NaN and infinities in each input.
+std::vector<Case> non_finite_cases();
 std::vector<Case> merge_cases();
 std::vector<Case> append_cases();
 // int8, rings and pages.

@@ -200,6 +200,20 @@ void trusted_numbers(Trial& trial) {
   trial.run(append);
 }
 
+// What belongs to padding alone may be anything, and is no fault.
+void padding_is_not_checked(Trial& trial) {
+  Append append =
+      random_append(trial, {.batch = 2, .q_length = 4, .kv_length = 8}, f16, {.page_size = 8});
+  append.kv_lengths = trial.integers({3, 0});
+  append.q_lengths = trial.integers({3, 0});
+  append.rotary = rotary_tables(trial, 8, 4);
+  append.rotary.positions = trial.tensor(FOVEAL_DTYPE_I32, {2, 4}, listed(1, {0, 1, 2, -1}));
+  append.status = trial.integers({0});
+  trial.arena().fill(append.page_table, listed(entry_axis, {0, -1}));
+  trial.run(append);
+  trial.expect_values(append.status, constant(0));
+}
+
 // A ring takes no more rows than the call has, nor than it has slots.
 void too_many_rows_for_a_ring(Trial& trial) {
   for (const std::int64_t tokens : {2, 12}) {
@@ -220,6 +234,7 @@ void too_many_rows_for_a_ring(Trial& trial) {
 std::vector<Case> append_cases() {
   return {
       {"fault/rotary-at-a-far-position", rotary_at_a_far_position, false},
+      {"fault/padding-is-not-checked", padding_is_not_checked, false},
       {"append/hard-conversions", hard_conversions, false},
       {"append/hard-codes", hard_codes, false},
       {"append/packed-qkv", append_packed_qkv, false},

@@ -83,6 +83,25 @@ void additive_masks(Trial& trial) {
   }
 }
 
+// With a query of zeros, as what the lowest value leaves of a score depends on the precision.
+void lowest_mask_value_added(Trial& trial) {
+  Attend attend = trial.random_attend(usual);
+  trial.arena().fill(attend.q, constant(0));
+  attend.adds_lowest_mask_value = true;
+  for (const auto& lowest :
+       {std::pair(f32, -double{FLT_MAX}), {f16, -65504}, {bf16, -0x1.fep127}}) {
+    attend.mask = trial.tensor(lowest.first, {2, 1, 70, 150}, [&](const Index& index) {
+      const std::int64_t kind = index[core::token_axis] % 4;
+      if (kind == 0 || trial.random().one_in(3)) return minus_infinity;
+      return kind == 1 && index[core::channel_axis] >= 140 ? 0 : lowest.second;
+    });
+    for (const std::uint32_t key_splits : {1U, 2U}) {
+      attend.tuning.key_splits = key_splits;
+      trial.run(attend);
+    }
+  }
+}
+
 // Kernels skip the tiles that a mask hides, so a lone key in one must still be found.
 void masks_that_hide_tiles(Trial& trial) {
   using core::channel_axis, core::head_axis, core::token_axis;
@@ -277,6 +296,7 @@ std::vector<Case> option_cases() {
       {"option/softcaps-f32", [](Trial& trial) { softcaps(trial, f32); }},
       {"option/boolean-masks", boolean_masks},
       {"option/additive-masks", additive_masks},
+      {"option/lowest-mask-value-added", lowest_mask_value_added},
       {"option/masks-that-hide-tiles", masks_that_hide_tiles},
       {"option/alibi", alibi},
       {"option/sinks-gate-and-lengths", sinks_gate_and_lengths},

@@ -19,15 +19,17 @@ template <class Operation>
 RowError measure(const Operation& operation, core::Axes index, const reference::Row& expected,
                  double value_scale) {
   RowError error;
-  if (operation.lse && operation.lse.host_element(index) != expected.lse) {
-    error.lse = relative(std::abs(operation.lse.host_element(index) - expected.lse),
-                         std::max(1.0, std::abs(expected.lse)));
+  const double lse = operation.lse ? operation.lse.host_element(index) : expected.lse;
+  if (lse != expected.lse && !(std::isnan(lse) && std::isnan(expected.lse))) {
+    error.lse = relative(std::abs(lse - expected.lse), std::max(1.0, std::abs(expected.lse)));
   }
   double squares = 0;
   for (const double value : expected.values) {
     // Rounded to f32's range: under a large sink the right value can be too small for any output.
     const double storable = std::abs(value) < std::numeric_limits<float>::denorm_min() ? 0 : value;
-    squares += std::pow(operation.out.host_element(index) - storable, 2);
+    const double found = operation.out.host_element(index);
+    // Whether an infinity stays one or becomes NaN depends on the order of the sums.
+    if (std::isfinite(value) || std::isfinite(found)) squares += std::pow(found - storable, 2);
     ++index[core::channel_axis];
   }
   error.values =

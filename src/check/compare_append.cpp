@@ -5,7 +5,7 @@
 #include <cstring>
 #include <span>
 
-#include "check/trial.hpp"
+#include "check/cases.hpp"
 #include "core/text.hpp"
 #include "reference/reference.hpp"
 
@@ -17,8 +17,9 @@ using core::channel_axis;
 
 double as_stored(double value, foveal_dtype dtype) {
   std::array<std::byte, 4> bytes{};
-  core::store_element(bytes.data(), dtype,
-                      dtype == f16 ? std::clamp(value, -65504.0, 65504.0) : value);
+  core::store_element(
+      bytes.data(), dtype,
+      dtype == f16 && std::isfinite(value) ? std::clamp(value, -65504.0, 65504.0) : value);
   return core::load_element(bytes.data(), dtype);
 }
 
@@ -39,6 +40,12 @@ void expect_codes(const core::Tensor& codes, const core::Tensor& scales, Axes in
   const auto clamped = [](double value) { return std::clamp(value, -65024.0, 65024.0); };
   Axes scale_index = index;
   scale_index[channel_axis] /= core::scale_group_channels;
+  if (!std::ranges::all_of(group, [](double x) { return std::isfinite(x); })) {
+    expect_rounded(scales, scale_index, not_a_number, 0);
+    for (std::size_t channel = 0; channel < group.size(); ++channel, ++index[channel_axis])
+      expect_rounded(codes, index, 0, 0);
+    return;
+  }
   const double largest =
       std::abs(std::ranges::max(group, {}, [](double x) { return std::abs(x); }));
   // The quotient is rounded to f32 on its way to f16.
@@ -61,7 +68,8 @@ void expect_row(const core::Tensor& rows, const core::Tensor& scales, Axes index
   constexpr double f32_tolerance = 2e-6;
   double slack = 0;
   for (const double value : values)
-    slack = is_computed ? std::max(slack, f32_tolerance * std::abs(value)) : 0;
+    if (is_computed && std::isfinite(value))
+      slack = std::max(slack, f32_tolerance * std::abs(value));
   const std::size_t step = scales ? std::size_t{core::scale_group_channels} : 1;
   for (std::size_t first = 0; first < values.size(); first += step) {
     index[channel_axis] = static_cast<std::int64_t>(first);

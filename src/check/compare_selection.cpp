@@ -16,9 +16,11 @@ void compare_scores(const std::vector<double>& found, const reference::Scores& e
   for (std::size_t block = 0; block < found.size(); ++block) {
     const bool is_seen = block < expected.values.size();
     const double wanted = is_seen ? expected.values[block] : -HUGE_VAL;
-    if (found[block] == wanted ||
-        (is_seen && std::abs(found[block] - wanted) <= expected.errors[block]))
-      continue;
+    const auto is_near = [&] {
+      return std::isfinite(wanted) ? std::abs(found[block] - wanted) <= expected.errors[block]
+                                   : !std::isfinite(found[block]);
+    };
+    if (is_seen ? is_near() : found[block] == wanted) continue;
     throw Failure(
         core::format("{} scores block {} as {}, not {}", query, block, found[block], wanted));
   }
@@ -52,12 +54,16 @@ void compare_pool(const core::Pool& before, const core::Pool& after) {
                     core::format("block {} of entry {} is not new, but was written", block, entry));
       return;
     }
-    const std::vector<double> expected = reference::pooled_row(after, entry, block);
-    std::ranges::transform(found, expected, found.begin(), std::minus{});
-    const double error =
-        std::sqrt(reference::dot(found, found) / reference::dot(expected, expected));
-    Trial::expect(error <= reference::tolerance_of(after.out.dtype),
-                  core::format("block {} of entry {} is off by {:.3g}", block, entry, error));
+    std::vector<double> expected = reference::pooled_row(after, entry, block);
+    for (std::size_t at = 0; at < found.size(); ++at) {
+      if (!std::isfinite(found[at]) && !std::isfinite(expected[at])) found[at] = expected[at] = 0;
+      found[at] -= expected[at];
+    }
+    const double error = std::sqrt(reference::dot(found, found));
+    const double norm = std::sqrt(reference::dot(expected, expected));
+    Trial::expect(
+        std::isfinite(norm) && error <= reference::tolerance_of(after.out.dtype) * norm,
+        core::format("block {} of entry {} is off by {:.3g}", block, entry, error / norm));
   });
 }
 

@@ -13,6 +13,7 @@ struct Outcome {
   Verdict verdict = passed;
   std::string reason;
   double error = 0;  // As a share of the tolerance.
+  bool has_attended = false;
 };
 
 // The fixed cases, then `random_count` random ones with seeds from `first_seed` on.

@@ -82,7 +82,10 @@ Attend Trial::tuned(Attend attend) const {
   return attend;
 }
 
-Recording Trial::record(Attend attend) { return record_operation(tuned(attend)); }
+Recording Trial::record(Attend attend) {
+  has_attended_ = true;
+  return record_operation(tuned(attend));
+}
 
 void Trial::execute(Recording& recording, const foveal_operation* operation) {
   const core::Operation mirrored = arena_.mirrored(operation);

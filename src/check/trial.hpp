@@ -58,6 +58,7 @@ class Trial {
   [[nodiscard]] Random& random() { return random_; }
   // Of all runs so far, as a share of their tolerance.
   [[nodiscard]] double worst_error() const { return worst_error_; }
+  [[nodiscard]] bool has_attended() const { return has_attended_; }
 
   Values normal(double deviation = 1);
   Tensor tensor(foveal_dtype dtype, const Shape& shape, const Values& values,
@@ -110,12 +111,13 @@ class Trial {
   std::vector<core::ByteRange> scratch_;
   double tolerance_ = 0;  // Of the last run.
   double worst_error_ = 0;
+  bool has_attended_ = false;
 };
 
 struct Case {
   std::string name;
   std::function<void(Trial&)> body;
-  bool uses_attend = true;  // If not, the choice of kernel means nothing to it.
+  bool depends_on_kernel = true;  // If not, forcing one would only repeat it.
 };
 
 Values constant(double value);

@@ -106,28 +106,6 @@ void read_queries(const foveal_append& given, Append& append) {
 
 std::int64_t Append::most_keys() const { return k ? cache.most_keys() : max_length; }
 
-void drop_unused_table_rows(Append& append) {
-  Rotary& rotary = append.rotary;
-  if (rotary.cos.host == nullptr || rotary.sin.host == nullptr || !append.batch.is_on_host() ||
-      (rotary.positions && rotary.positions.host == nullptr))
-    return;
-  std::int64_t begin = rotary.table_length();
-  std::int64_t end = 0;
-  for (std::int64_t entry = 0; entry < append.batch.size; ++entry) {
-    const EntryLengths lengths = append.batch.lengths_of(entry);
-    for (std::int64_t token = 0; token < lengths.q_length; ++token) {
-      const std::int64_t position =
-          rotary.positions ? rotary.positions.host_integer(append.batch.row_index(entry, 0, token))
-                           : lengths.past() + token;
-      begin = std::min(begin, position);
-      end = std::max(end, position + 1);
-    }
-  }
-  if (begin >= end) return;
-  rotary.first_position = begin;
-  for (Tensor* table : {&rotary.cos, &rotary.sin}) *table = table->sliced(token_axis, begin, end);
-}
-
 Append validate(const foveal_append& given) {
   Append append;
   read_keys_and_values(given, append);

@@ -52,9 +52,6 @@ struct Append {
   [[nodiscard]] Traits traits() const;
 };
 
-// Cuts tables in host memory down to the rows that the call reads, where the host can tell.
-void drop_unused_table_rows(Append& append);
-
 Append validate(const foveal_append& given);
 Append validate(const foveal_norm_rotary& given);
 

@@ -182,20 +182,4 @@ void check_row_limits(const Tensor& tensor) {
           tensor.name, batch, heads, length, max_rows);
 }
 
-void copy_sized_struct(const void* source, std::size_t source_bytes, void* destination,
-                       std::size_t destination_bytes, std::size_t least_bytes) {
-  constexpr std::size_t most_bytes = 65536;
-  require(source_bytes >= least_bytes && source_bytes <= most_bytes,
-          "struct_size is {}, but must be the size of the struct, {}", source_bytes,
-          destination_bytes);
-  const std::size_t common_bytes = std::min(source_bytes, destination_bytes);
-  const auto unknown =
-      std::span(static_cast<const std::byte*>(source), source_bytes).subspan(common_bytes);
-  if (!std::ranges::all_of(unknown, [](std::byte byte) { return byte == std::byte{0}; })) {
-    fail(FOVEAL_ERROR_UNSUPPORTED, "the struct sets a member from a later release of Foveal");
-  }
-  std::memset(destination, 0, destination_bytes);
-  std::memcpy(destination, source, common_bytes);
-}
-
 }  // namespace foveal::core

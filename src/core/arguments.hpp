@@ -72,17 +72,4 @@ void check_range(const char* name, std::int64_t value, std::int64_t least, std::
 // For the shape of a query or an output.
 void check_row_limits(const Tensor& tensor);
 
-// A struct from any release: members that the caller's lacks are zero, and members that this one
-// lacks must be.
-void copy_sized_struct(const void* source, std::size_t source_bytes, void* destination,
-                       std::size_t destination_bytes, std::size_t least_bytes);
-
-// When a struct grows, its size in the first release stays the least that is accepted.
-template <class Struct>
-Struct read_sized_struct(const void* source, std::size_t source_bytes) {
-  Struct copy;
-  copy_sized_struct(source, source_bytes, &copy, sizeof copy, sizeof copy);
-  return copy;
-}
-
 }  // namespace foveal::core

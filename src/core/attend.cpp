@@ -28,6 +28,8 @@ void read_mask_and_keys(const foveal_attend& given, Attend& attend) {
   Argument mask("mask", given.mask, trailing_axes(whole, given.mask.rank));
   attend.mask =
       mask.of_dtype({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16});
+  attend.adds_lowest_mask_value =
+      given.adds_lowest_mask_value && attend.mask && attend.mask.dtype != FOVEAL_DTYPE_BOOL;
   // A mask goes by position, and a ring's positions have no end but the mask's.
   const std::int64_t mask_keys = attend.mask ? attend.mask.shape[channel_axis] : 1;
   attend.kv_length = attend.cache.is_ring && mask_keys != 1 ? mask_keys : attend.cache.most_keys();
@@ -113,7 +115,8 @@ void check_has_block_row(const Blocks& blocks, std::int64_t entry, std::int64_t 
 void check_entries(const Attend& attend) {
   if (!attend.cache.is_ring && !attend.cache.page_table && !attend.blocks) return;
   if (!attend.batch.is_on_host() || (attend.query_offsets && attend.query_offsets.host == nullptr))
-    return;
+    return check_layout(attend.blocks, attend.kv_length, std::nullopt);
+  std::vector<Positions> queries;
   const bool differ = attend.cache.page_table.host != nullptr || attend.query_offsets;
   const std::int64_t entries = differ ? attend.batch.size : attend.batch.distinct_entries();
   for (std::int64_t entry = 0; entry < entries; ++entry) {
@@ -124,11 +127,15 @@ void check_entries(const Attend& attend) {
     const std::int64_t first = attend.query_offsets
                                    ? attend.query_offsets.host_integer({entry, 0, 0, 0})
                                    : attend.query_offset.value_or(keys - lengths.q_length);
-    if (attend.blocks) check_has_block_row(attend.blocks, entry, first + lengths.q_length - 1);
+    if (attend.blocks) {
+      check_has_block_row(attend.blocks, entry, first + lengths.q_length - 1);
+      queries.push_back({first, first + lengths.q_length});
+    }
     check_pages(attend.cache, entry,
                 attend.window != 0 ? std::max<std::int64_t>(first + 1 - attend.window, 0) : 0,
                 attend.causal ? std::min(first + lengths.q_length, keys) : keys);
   }
+  check_layout(attend.blocks, attend.kv_length, queries);
 }
 
 }  // namespace
@@ -140,7 +147,7 @@ Attend validate(const foveal_attend& given) {
   read_other_tensors(given, attend);
   read_score_options(given, attend);
   read_positions(given, attend);
-  attend.blocks = read_blocks(given.blocks, attend.kv_length);
+  attend.blocks = read_blocks(given.blocks);
   attend.indices = read_indices(given, attend);
   attend.batch_invariant = given.batch_invariant;
   attend.tuning = read_tuning(given.tuning);

@@ -27,6 +27,7 @@ struct Attend {
   bool causal = false;
   std::int64_t window = 0;
   std::optional<std::int64_t> query_offset;
+  bool adds_lowest_mask_value = false;  // Only for an additive mask.
   bool round_cache_to_f16 = false;
   bool batch_invariant = false;
   Tuning tuning;

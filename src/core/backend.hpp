@@ -11,6 +11,7 @@
 
 #include "core/buffer.hpp"
 #include "core/explanation.hpp"
+#include "core/interrupt.hpp"
 #include "core/operation.hpp"
 
 namespace foveal::core {
@@ -74,7 +75,9 @@ enum class Detail : std::uint8_t { plan, compiled };
 
 class Device {
  public:
+  explicit Device(const foveal_device_options& options = {}) : interrupt_(options) {}
   virtual ~Device() = default;
+  [[nodiscard]] const Interrupt& interrupt() const { return interrupt_; }
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   [[nodiscard]] virtual std::shared_ptr<Buffer> create_buffer(std::uint64_t size_bytes) = 0;
   // A buffer that is the host's own memory, or null if the device cannot work there.
@@ -87,6 +90,9 @@ class Device {
   [[nodiscard]] virtual std::unique_ptr<Prepared> prepare(const Operation& signature,
                                                           Coverage coverage) = 0;
   [[nodiscard]] virtual Explanation explain(const Operation& call, Detail detail) = 0;
+
+ private:
+  Interrupt interrupt_;
 };
 
 }  // namespace foveal::core

@@ -4,6 +4,8 @@
 #include <foveal/foveal.h>
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "core/tensor.hpp"
@@ -11,6 +13,12 @@
 namespace foveal::core {
 
 // The tensors' axes are [head, channel], with a layout for a head.
+// Of queries in their sequence.
+struct Positions {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
 struct Blocks {
   Tensor row_offsets, columns;
   std::int64_t size = 0;
@@ -21,6 +29,8 @@ struct Blocks {
   [[nodiscard]] std::int64_t most_listed() const { return columns.shape[channel_axis]; }
   // A layout is square, unless there are more keys than that.
   [[nodiscard]] std::int64_t column_count(std::int64_t keys) const;
+  // That hold any of these queries, ascending.
+  [[nodiscard]] std::vector<std::int64_t> rows_of(std::span<const Positions> queries) const;
   // For a layout in host memory.
   [[nodiscard]] std::vector<std::int64_t> listed(std::int64_t layout, std::int64_t row) const;
 };
@@ -31,8 +41,11 @@ struct BlockNames {
   const char* block_size = "blocks.block_size";
 };
 
-// Checks all that the host can see.
-Blocks read_blocks(const foveal_blocks& given, std::int64_t keys, const BlockNames& names = {});
+Blocks read_blocks(const foveal_blocks& given, const BlockNames& names = {});
+// Checks what the host can see of a layout. Of a large one that is only the rows of the queries, if
+// those are known, as a decode step would otherwise take time for the whole context.
+void check_layout(const Blocks& blocks, std::int64_t keys,
+                  std::optional<std::span<const Positions>> queries);
 
 void check_block_size(const char* name, std::int64_t size);
 void check_covered_tokens(const char* name, std::int64_t rows, std::int64_t block_size);

@@ -5,6 +5,8 @@
 #include <memory>
 #include <span>
 
+#include "core/process.hpp"
+
 namespace foveal::core {
 
 // Memory on a device. Its start is aligned to at least 16 bytes, unless it is borrowed for one
@@ -24,4 +26,5 @@ class Buffer {
 
 struct foveal_buffer {  // NOLINT(readability-identifier-naming): the C ABI's name.
   std::shared_ptr<foveal::core::Buffer> object;
+  foveal::core::Process process;
 };

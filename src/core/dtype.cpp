@@ -14,14 +14,15 @@ struct DtypeFacts {
 };
 
 // By enum value.
-constexpr std::array<DtypeFacts, 8> facts{{{"none", 0},
+constexpr std::array<DtypeFacts, 9> facts{{{"none", 0},
                                            {"f32", 4},
                                            {"f16", 2},
                                            {"bf16", 2},
                                            {"i32", 4},
                                            {"bool", 1},
                                            {"i8", 1},
-                                           {"i64", 8}}};
+                                           {"i64", 8},
+                                           {"f64", 8}}};
 
 float widen_f16(std::uint32_t bits) {
   const std::uint32_t magnitude = bits & 0x7fffU;
@@ -64,6 +65,7 @@ inline double loaded(const std::byte* address, foveal_dtype dtype) {
     // Far past every limit, it is clamped so that it can become an integer again.
     case FOVEAL_DTYPE_I64:
       return std::clamp(static_cast<double>(read_at<std::int64_t>(address)), -0x1p62, 0x1p62);
+    case FOVEAL_DTYPE_F64: return read_at<double>(address);
     case FOVEAL_DTYPE_NONE: break;
   }
   return 0;
@@ -95,6 +97,7 @@ void store_element(std::byte* address, foveal_dtype dtype, double value) {
     case FOVEAL_DTYPE_BOOL: write_at(address, static_cast<std::uint8_t>(value != 0)); break;
     case FOVEAL_DTYPE_I8: write_at(address, static_cast<std::int8_t>(value)); break;
     case FOVEAL_DTYPE_I64: write_at(address, static_cast<std::int64_t>(value)); break;
+    case FOVEAL_DTYPE_F64: write_at(address, value); break;
     case FOVEAL_DTYPE_NONE: break;
   }
 }

@@ -24,6 +24,8 @@ std::string describe_faults(std::uint32_t faults) {
        "the block layout has no row for a query, or row offsets that fall or pass its columns"},
       {FOVEAL_FAULT_BLOCK_COLUMN, "the block layout lists a column that is negative or too large"},
       {FOVEAL_FAULT_INDEX, "indices holds a negative number other than -1"},
+      {FOVEAL_FAULT_SCORE,
+       "a score is not finite: look for NaN or infinity in index_q, index_k and their weights"},
   });
   std::vector<const char*> found;
   for (const auto& [fault, meaning] : meanings) {

@@ -22,17 +22,21 @@ RmsNorm read_norm(const char* name, const foveal_rms_norm& given, const Tensor& 
           given.eps != 0 ? given.eps : default_eps};
 }
 
+Argument read_rotary_table(const char* name, const foveal_tensor& given) {
+  Argument table(name, given, forms::rotary_table);
+  return given.dtype == FOVEAL_DTYPE_F64 && given.host != nullptr ? table : table.of_floats();
+}
+
 Rotary read_rotary(const foveal_rotary& given, const Tensor& rows, const Batch& batch) {
   constexpr Form padded{2, {entry_axis, token_axis}, "[batch, length]"};
   constexpr Form packed{1, {token_axis}, "[tokens]"};
   const Form& whole = batch.is_packed() ? packed : padded;
   require(std::ranges::max(given.reserved) == 0, "rotary sets a reserved member");
   Rotary rotary;
-  rotary.cos = Argument("rotary.cos", given.cos, forms::rotary_table).of_floats();
+  rotary.cos = read_rotary_table("rotary.cos", given.cos);
   require(static_cast<bool>(rotary.cos) == (given.sin.dtype != FOVEAL_DTYPE_NONE),
           "rotary needs both cos and sin");
-  rotary.sin =
-      Argument("rotary.sin", given.sin, forms::rotary_table).of_floats().of_shape(rotary.cos.shape);
+  rotary.sin = read_rotary_table("rotary.sin", given.sin).of_shape(rotary.cos.shape);
   rotary.positions =
       Argument("rotary.positions", given.positions, trailing_axes(whole, given.positions.rank))
           .of_i32()

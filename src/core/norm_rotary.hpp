@@ -25,6 +25,7 @@ struct Rotary {
 };
 
 RmsNorm read_norm(const char* name, const foveal_rms_norm& given, const Tensor& rows);
+Argument read_rotary_table(const char* name, const foveal_tensor& given);
 Rotary read_rotary(const foveal_rotary& given, const Tensor& rows, const Batch& batch);
 
 }  // namespace foveal::core

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "core/arguments.hpp"
 #include "core/error.hpp"
 #include "core/overlap.hpp"
+#include "core/sized_struct.hpp"
 
 namespace foveal::core {
 namespace {

@@ -9,15 +9,19 @@
 
 namespace foveal::core {
 
-void* open_library(std::initializer_list<const char*> file_names) {
+Library open_library(std::initializer_list<const char*> file_names) {
+  std::string failure;
   for (const char* name : file_names) {
 #ifdef _WIN32
-    if (void* library = LoadLibraryA(name)) return library;
+    if (void* handle = LoadLibraryA(name)) return {handle};
+    const char* cause = nullptr;
 #else
-    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+    if (void* handle = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return {handle};
+    const char* cause = dlerror();
 #endif
+    if (failure.empty()) failure = cause != nullptr ? cause : "no file was found";
   }
-  return nullptr;
+  return {.failure = failure};
 }
 
 AnyFunction find_function(void* library, const char* name) {

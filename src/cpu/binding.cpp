@@ -63,10 +63,10 @@ std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& n
   return both;
 }
 
-void Binding::run() const {
+void Binding::run(Crew& crew) const {
   for (const std::shared_ptr<Bound>& bound : calls_) {
-    bound->step->run(*crew_);
-    crew_->report_faults(core::status_of(bound->call));
+    bound->step->run(crew);
+    crew.report_faults(core::status_of(bound->call));
   }
 }
 
@@ -77,10 +77,14 @@ void Recording::record(std::shared_ptr<const core::Binding> binding) {
 }
 
 double Recording::run() {
-  const std::unique_lock reservation = crew_->reserve();
+  // A call from within should_stop cannot wait for the threads, which wait for it.
+  const std::shared_ptr<Crew> crew =
+      crew_->is_reserved_by_this_thread() ? std::make_shared<Crew>(crew_->simd(), 1) : crew_;
+  const Crew::Reservation reservation(*crew);
   const DefaultFloatEnvironment environment;
   const auto start = std::chrono::steady_clock::now();
-  for (const auto& binding : bindings_) binding->run();
+  crew->poller().enable(start);
+  for (const auto& binding : bindings_) binding->run(*crew);
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 

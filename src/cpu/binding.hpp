@@ -21,7 +21,7 @@ class Binding final : public core::Binding {
 
   [[nodiscard]] const Crew& crew() const { return *crew_; }
   // The caller has reserved the crew.
-  void run() const;
+  void run(Crew& crew) const;
 
  private:
   struct Bound {

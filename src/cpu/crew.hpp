@@ -5,9 +5,11 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "core/tensor.hpp"
+#include "cpu/interrupt_poller.hpp"
 #include "cpu/thread_pool.hpp"
 #include "cpu/workspace.hpp"
 
@@ -16,25 +18,46 @@ namespace foveal::cpu {
 // What runs a device's steps: its vector loops, its threads and their memory.
 class Crew {
  public:
-  Crew(const Simd& simd, std::size_t threads);
+  Crew(const Simd& simd, std::size_t threads, const foveal_device_options& options = {});
 
   [[nodiscard]] const Simd& simd() const { return simd_; }
   [[nodiscard]] std::size_t threads() const { return workspaces_.size(); }
-  // Whoever runs steps holds this.
-  [[nodiscard]] std::unique_lock<std::mutex> reserve() { return std::unique_lock(mutex_); }
+  [[nodiscard]] InterruptPoller& poller() { return poller_; }
+
+  // Whoever runs steps holds one. The wait for it can be interrupted.
+  class Reservation {
+   public:
+    explicit Reservation(Crew& crew);
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation();
+
+   private:
+    Crew& crew_;
+  };
+  [[nodiscard]] bool is_reserved_by_this_thread() const {
+    return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+  }
 
   // Calls `task(number, workspace)` for each number below `count`. `cost` is that of them all,
   // roughly, in multiply-adds. Which thread gets a task must make no difference to its result.
+  // After an interrupt the remaining tasks are skipped, and this throws.
   template <class Task>
   void for_each(std::int64_t count, double cost, const Task& task) {
     constexpr double worth_waking_threads = 200'000;
-    if (count > 1 && cost >= worth_waking_threads) {
-      pool_.run(count, [&](std::int64_t number, std::size_t thread) {
-        task(number, *workspaces_[thread]);
-      });
-      return;
+    constexpr double long_task_cost = 1e9;
+    const auto run = [&](std::int64_t number, std::size_t thread) {
+      if (!poller_.is_interrupted(thread)) task(number, *workspaces_[thread]);
+    };
+    if (count <= 1 || cost < worth_waking_threads) {
+      for (std::int64_t number = 0; number < count; ++number) run(number, 0);
+    } else if (poller_.is_enabled() && cost >= long_task_cost * static_cast<double>(count)) {
+      const std::function<void()> poll = [&] { poller_.is_interrupted(0); };
+      pool_.run(count, run, &poll);
+    } else {
+      pool_.run(count, run);
     }
-    for (std::int64_t number = 0; number < count; ++number) task(number, *workspaces_.front());
+    if (poller_.is_interrupted(0)) core::Interrupt::raise();
   }
 
   // Returns `condition`, and notes a fault if it is false.
@@ -47,7 +70,9 @@ class Crew {
 
  private:
   Simd simd_;
-  std::mutex mutex_;
+  InterruptPoller poller_;
+  std::timed_mutex mutex_;
+  std::atomic<std::thread::id> holder_;
   std::atomic<std::int32_t> faults_ = 0;
   std::vector<std::unique_ptr<Workspace>> workspaces_;
   ThreadPool pool_;

@@ -35,8 +35,8 @@ class Prepared final : public core::Prepared {
 
 class Device final : public core::Device {
  public:
-  Device(std::shared_ptr<Crew> crew, core::DeviceInfo info)
-      : crew_(std::move(crew)), info_(std::move(info)) {}
+  Device(std::shared_ptr<Crew> crew, core::DeviceInfo info, const foveal_device_options& options)
+      : core::Device(options), crew_(std::move(crew)), info_(std::move(info)) {}
 
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
 
@@ -116,8 +116,9 @@ std::shared_ptr<core::Device> open_device(const std::string& name,
                core::join(device_names(), ", "));
   }
   const std::size_t threads = options.cpu_threads != 0 ? options.cpu_threads : default_threads();
-  return std::make_shared<Device>(std::make_shared<Crew>(*simd, threads),
-                                  describe(simd == sets.begin() ? "cpu" : name, *simd, threads));
+  return std::make_shared<Device>(std::make_shared<Crew>(*simd, threads, options),
+                                  describe(simd == sets.begin() ? "cpu" : name, *simd, threads),
+                                  options);
 }
 
 }  // namespace foveal::cpu

@@ -15,10 +15,7 @@ void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
   }
   const float share = call.sinks ? statistics.absorb({float_at(call.sinks, index), 1}).own : 1;
   if (call.lse) write_at(call.lse.host_address(index), statistics.log_sum_exp());
-  if (!has_keys) {
-    store_row(simd, zero_row.data(), call.out, index);
-    return;
-  }
+  if (!has_keys) std::ranges::fill(row.weighted_values, 0.0F);
   simd.scale(row.weighted_values, share * statistics.normalizer());
   if (call.gate) {
     FloatRow gate;

@@ -12,11 +12,10 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 #include <memory>
 #include <thread>
 
-#include "core/arithmetic.hpp"
+#include "cpu/cgroup.hpp"
 
 namespace foveal::cpu {
 
@@ -32,11 +31,7 @@ std::size_t usable_processors() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
     count = static_cast<std::size_t>(CPU_COUNT(&allowed));
-  // Without a quota, the file starts with a word.
-  std::size_t quota = 0;
-  std::size_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period != 0)
-    count = std::min(count, core::divide_up(quota, period));
+  count = std::min<std::uint64_t>(count, cgroup_processors());
 #endif
   return std::max<std::size_t>(count, 1);
 }
@@ -47,17 +42,10 @@ std::uint64_t memory_bytes() {
   GlobalMemoryStatusEx(&status);
   return status.ullTotalPhys;
 #else
-  static const auto bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
-                            static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  static const auto bytes = std::min(static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) *
+                                         static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE)),
+                                     cgroup_memory_bytes());
   return bytes;
-#endif
-}
-
-std::int64_t process_id() {
-#ifdef _WIN32
-  return GetCurrentProcessId();
-#else
-  return getpid();
 #endif
 }
 

@@ -10,12 +10,11 @@ namespace foveal::cpu {
 
 std::string processor_name();
 
-// Those that this process may use, within its container's quota.
+// Those that this process may use, within its cgroups' quotas.
 std::size_t usable_processors();
 
+// The machine's, or the limit of the process's cgroups.
 std::uint64_t memory_bytes();
-
-std::int64_t process_id();
 
 // For memory that is streamed through, where small pages would each cost a translation.
 void advise_large_pages(std::span<std::byte> memory);

@@ -18,7 +18,8 @@ void merge_row(const Simd& simd, const core::Merge& call, const core::Axes& inde
   for (const core::Merge::Part& part : call.parts) {
     const float lse = float_at(part.lse, index);
     if (lse == Statistics{}.log_sum_exp()) continue;  // Its values may be anything.
-    total.absorb(simd, {lse, 1}, load_row(simd, part.values, index, values.data()).data());
+    total.absorb(simd, {lse, nan_unless_finite(lse, 1)},
+                 load_row(simd, part.values, index, values.data()).data());
   }
   const bool has_keys = total.statistics.sum != 0;
   if (has_keys) simd.scale(total.weighted_values, total.statistics.normalizer());

@@ -9,7 +9,10 @@
 namespace foveal::cpu {
 namespace {
 
-float lowest_finite(foveal_dtype dtype) {
+// The highest value of an additive mask that hides a key.
+float hiding_value(const core::Attend& call) {
+  if (call.adds_lowest_mask_value) return -std::numeric_limits<float>::infinity();
+  const foveal_dtype dtype = call.mask.dtype;
   if (dtype == FOVEAL_DTYPE_F16) return -65504;
   return dtype == FOVEAL_DTYPE_BF16 ? -0x1.fep127F : std::numeric_limits<float>::lowest();
 }
@@ -25,13 +28,15 @@ OnlineSoftmax::OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew
     : call_(call),
       rows_(rows),
       crew_(crew),
+      thread_(workspace.thread),
       products_(crew.simd(), workspace, family_for(rows.rows(), call.tuning)),
       queries_(workspace.queries.with_columns(to_size(call.head_dim()))),
       scores_(workspace.scores.unpadded()),
       values_(workspace.sums.with_columns(to_size(call.value_dim()))) {
   rows.for_each_row([&](std::size_t row, std::int64_t /*token*/, const core::Axes& index) {
     crew.simd().scale(load_row(crew.simd(), call.q, index, queries_[row]), call.scale);
-    slopes_[row] = call.alibi_slopes ? float_at(call.alibi_slopes, index) : 0;
+    const float slope = call.alibi_slopes ? float_at(call.alibi_slopes, index) : 0;
+    slopes_[row] = nan_unless_finite(slope, slope);
   });
 }
 
@@ -45,6 +50,7 @@ void OnlineSoftmax::run(const Walk& walk, KeyRange places) {
   KeyTile* tile = &tiles.front();
   KeyTile* next = &tiles.back();
   for (fetch(walk, places, *tile); tile->list.count != 0; std::swap(tile, next)) {
+    if (crew_.poller().is_interrupted(thread_)) return;
     fetch(walk, places, *next);
     const KeyTile& upcoming = next->list.count != 0 ? *next : *tile;
     tile->k.upcoming = &upcoming.k;
@@ -109,7 +115,7 @@ void OnlineSoftmax::modify_scores(const KeyList& list, std::int64_t token) const
       .softcap = call_.softcap,
       .nearest_key = static_cast<std::int32_t>(nearest_key(*rows_.entry, rows_.position_of(token))),
       .mask = call_.mask ? mask.data() : nullptr,
-      .hiding_value = lowest_finite(call_.mask.dtype),
+      .hiding_value = hiding_value(call_),
       .adds_mask = call_.mask.dtype != FOVEAL_DTYPE_BOOL};
   for (std::int64_t head = 0; head < rows_.heads; ++head) {
     const std::size_t row = to_size(token * rows_.heads + head);
@@ -122,9 +128,9 @@ void OnlineSoftmax::modify_scores(const KeyList& list, std::int64_t token) const
 
 bool OnlineSoftmax::mask_hides_all(const KeyList& list) const {
   const core::Tensor& mask = call_.mask;
-  const float lowest = lowest_finite(mask.dtype);
+  const float hiding = hiding_value(call_);
   const auto hides = [&](float value) {
-    return mask.dtype == FOVEAL_DTYPE_BOOL ? value == 0 : value <= lowest;
+    return mask.dtype == FOVEAL_DTYPE_BOOL ? value == 0 : value <= hiding;
   };
   // Rows that a broadcast makes alike are read only once.
   const std::int64_t tokens = mask.strides[core::token_axis] != 0 ? rows_.tokens : 1;

@@ -19,7 +19,7 @@ class OnlineSoftmax {
   // Loads the queries.
   OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew& crew, Workspace& workspace);
 
-  // Starts afresh.
+  // Starts afresh. An interrupt ends it early.
   void run(const Walk& walk, KeyRange places);
 
   [[nodiscard]] Statistics statistics(std::size_t row) const { return {maxima_[row], sums_[row]}; }
@@ -38,6 +38,7 @@ class OnlineSoftmax {
   const core::Attend& call_;
   const RowTile& rows_;
   Crew& crew_;
+  std::size_t thread_;
   Products products_;
   Matrix queries_, scores_, values_;
   std::array<float, most_tile_rows> maxima_, sums_, keeps_, slopes_;

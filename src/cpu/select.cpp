@@ -1,6 +1,7 @@
 // `score`, `top_k` and `select`. The last goes through its queries in rounds whose scores fit in
 // the scratch.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "cpu/products.hpp"
@@ -70,14 +71,14 @@ class SelectStep final : public Step {
                              std::min(step, round.tokens.count - first)};
       const Matrix run = score_run(crew.simd(), own, call_, queries, tokens, first_block);
       for (std::int64_t token = 0; token < tokens.count; ++token) {
-        store_scores(crew.simd(), run[to_size(token)], {entry, 0, first + token, first_block},
+        store_scores(crew, run[to_size(token)], {entry, 0, first + token, first_block},
                      queries.seen_tokens(tokens.first + token) / call_.block_size);
       }
     });
   }
 
   // Only the output of `score` needs the blocks that are not seen.
-  void store_scores(const Simd& simd, float* run, const core::Axes& index,
+  void store_scores(Crew& crew, float* run, const core::Axes& index,
                     std::int64_t seen_blocks) const {
     const std::int64_t room = std::min(call_.blocks - index.back(), run_blocks);
     const std::int64_t seen = std::clamp<std::int64_t>(seen_blocks - index.back(), 0, room);
@@ -85,7 +86,11 @@ class SelectStep final : public Step {
     format.channels = to_size(call_.indices ? seen : room);
     if (format.channels == 0) return;
     std::fill(run + seen, run + format.channels, -std::numeric_limits<float>::infinity());
-    simd.narrow(run, format, scores_.host_address(index));
+    // A list of indices could not show it. Unlike a search, a count is vectorised.
+    const auto is_finite = [](float score) { return std::isfinite(score); };
+    if (call_.indices)
+      crew.holds(std::count_if(run, run + seen, is_finite) == seen, FOVEAL_FAULT_SCORE);
+    crew.simd().narrow(run, format, scores_.host_address(index));
   }
 
   void choose(Crew& crew, const Round& round) const {

@@ -10,6 +10,9 @@
 
 namespace foveal::cpu {
 
+// `value`, or NaN if `input` is not finite.
+inline float nan_unless_finite(float input, float value) { return input * 0 + value; }
+
 struct Statistics {
   float maximum = std::numeric_limits<float>::lowest();
   float sum = 0;  // Of exp(score - maximum). It is zero only without keys.

@@ -2,10 +2,8 @@
 
 #include <cfenv>
 #include <chrono>
-#include <memory>
 
 #include "core/error.hpp"
-#include "cpu/machine.hpp"
 
 namespace foveal::cpu {
 namespace {
@@ -21,7 +19,7 @@ void wait_for_change(const std::atomic<std::uint32_t>& word, std::uint32_t seen)
 
 }  // namespace
 
-ThreadPool::ThreadPool(std::size_t threads) : process_(process_id()) {
+ThreadPool::ThreadPool(std::size_t threads) {
   helpers_.reserve(threads - 1);
   try {
     for (std::size_t thread = 1; thread < threads; ++thread)
@@ -34,11 +32,6 @@ ThreadPool::ThreadPool(std::size_t threads) : process_(process_id()) {
 }
 
 void ThreadPool::stop() {
-  if (process_id() != process_) {
-    // A forked child has none of the threads, and could neither join nor detach them.
-    for (std::thread& helper : helpers_) std::construct_at(&helper);
-    return;
-  }
   is_stopping_ = true;
   ++announcements_;
   announcements_.notify_all();
@@ -52,7 +45,14 @@ void ThreadPool::run(const Job& job) {
   announcements_.notify_all();
   take_tasks(job, 0);
   job_ = nullptr;
-  while (const std::uint32_t inside = threads_inside_) wait_for_change(threads_inside_, inside);
+  while (const std::uint32_t inside = threads_inside_) {
+    if (job.while_waiting == nullptr) {
+      wait_for_change(threads_inside_, inside);
+      continue;
+    }
+    (*job.while_waiting)();
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
 }
 
 void ThreadPool::take_tasks(const Job& job, std::size_t thread) {

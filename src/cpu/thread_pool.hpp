@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -19,9 +20,12 @@ class ThreadPool {
 
   // Calls `task(number, thread)` for each number below `count`, and returns when all are done. The
   // caller is thread 0. Tasks do not throw, and only one thread calls this at a time.
+  // When only others still work, it sleeps, or else calls `while_waiting` again and again.
   template <class Task>
-  void run(std::int64_t count, const Task& task) {
-    run({count, &task, [](const void* erased, std::int64_t number, std::size_t thread) {
+  void run(std::int64_t count, const Task& task,
+           const std::function<void()>* while_waiting = nullptr) {
+    run({count, while_waiting, &task,
+         [](const void* erased, std::int64_t number, std::size_t thread) {
            (*static_cast<const Task*>(erased))(number, thread);
          }});
   }
@@ -29,6 +33,7 @@ class ThreadPool {
  private:
   struct Job {
     std::int64_t count;
+    const std::function<void()>* while_waiting;
     const void* task;
     void (*call)(const void* task, std::int64_t number, std::size_t thread);
   };
@@ -46,7 +51,6 @@ class ThreadPool {
   std::atomic<bool> is_stopping_ = false;
   alignas(64) std::atomic<std::int64_t> next_number_ = 0;
   std::vector<std::thread> helpers_;
-  std::int64_t process_;
 };
 
 }  // namespace foveal::cpu

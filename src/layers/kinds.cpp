@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/arguments.hpp"
+#include "core/sized_struct.hpp"
 #include "layers/onnx_attention.hpp"
 #include "layers/onnx_decoder.hpp"
 #include "layers/qwen_sparse.hpp"

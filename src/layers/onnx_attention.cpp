@@ -185,7 +185,8 @@ runtime::Steps OnnxAttention::steps() const {
                              .query_offsets = list.per_entry(offsets),
                              .mask = list.view(mask_),
                              .kv_lengths = list.per_entry(kv_lengths),
-                             .status = list.view(status_, forms::single)};
+                             .status = list.view(status_, forms::single),
+                             .adds_lowest_mask_value = true};
   list.add(attend.operation);
   return list.finish();
 }

@@ -21,9 +21,28 @@ std::string OnnxDecoder::describe(std::uint32_t faults) const {
   return describe_onnx_faults(faults, lengths_);
 }
 
-void OnnxDecoder::trim() {
-  if (position_ids_ || cos_.shape[core::token_axis] <= total_) return;
-  for (Tensor* table : {&cos_, &sin_}) *table = table->sliced(core::token_axis, 0, total_);
+void OnnxDecoder::trim(runtime::TableRows& rows) {
+  if (!position_ids_ && cos_.shape[core::token_axis] > total_) {
+    for (Tensor* table : {&cos_, &sin_}) *table = table->sliced(core::token_axis, 0, total_);
+  }
+  const std::int64_t entries = is_prompt() ? 1 : batch();
+  const Tensor& given = position_ids_ ? position_ids_ : lengths_;
+  if (query_.is_empty() || !runtime::TableRows::can_trim(cos_, sin_, !given.buffer) ||
+      cos_.shape[core::token_axis] <= entries * tokens() + runtime::TableRows::few_rows)
+    return;
+  const Tensor numbers = rows.on_host(given);
+  std::vector<std::int64_t> positions;
+  for (std::int64_t entry = 0; entry < entries; ++entry) {
+    for (std::int64_t token = 0; token < tokens(); ++token) {
+      const std::int64_t number = numbers.host_integer({entry, 0, token, 0});
+      const std::int64_t position = position_ids_ ? number + (is_prompt() ? token : 0)
+                                                  : number + length_addend_ - tokens() + token;
+      if (position < 0 || position >= cos_.shape[core::token_axis]) return;
+      positions.push_back(position);
+    }
+  }
+  // A prompt counts up from its first id.
+  position_ids_ = rows.gather(cos_, sin_, {entries, 1, is_prompt() ? 1 : tokens(), 1}, positions);
 }
 
 void OnnxDecoder::widen() {
@@ -49,7 +68,7 @@ OnnxDecoder::Numbers OnnxDecoder::add_recount(StepList& list) const {
   Numbers numbers{.kv_lengths = from_lengths(0, total_),
                   .q_lengths = from_lengths(0, tokens()),
                   .sinks = head_sink_};
-  if (past_key_) numbers.past_lengths = from_lengths(-tokens(), total_);
+  if (past_key_) numbers.past_lengths = from_lengths(-new_keys(), total_);
   if (position_ids_) {
     Tensor ids = position_ids_;
     ids.shape = {batch(), 1, tokens(), 1};
@@ -79,6 +98,22 @@ Tensor OnnxDecoder::add_append(StepList& list, const Numbers& numbers) const {
   };
   const Tensor queries = heads.sliced(head_axis, 0, q_heads_);
   const Tensor turned = cos_ ? list.temporary(queries.dtype, queries.shape) : Tensor{};
+  const foveal_rotary rotary{.cos = list.view(cos_, forms::rotary_table),
+                             .sin = list.view(sin_, forms::rotary_table),
+                             .positions = list.view(numbers.positions, per_token),
+                             .interleaved = interleaved_};
+  if (new_keys() != tokens()) {
+    if (!turned) return queries;
+    const foveal_norm_rotary turn{.operation = FOVEAL_NORM_ROTARY,
+                                  .x = list.view(queries),
+                                  .out = list.view(turned),
+                                  .rotary = rotary,
+                                  .kv_lengths = list.per_entry(numbers.kv_lengths),
+                                  .q_lengths = list.per_entry(numbers.q_lengths),
+                                  .status = list.view(status_, forms::single)};
+    list.add(turn.operation);
+    return turned;
+  }
   const foveal_append append{.operation = FOVEAL_APPEND,
                              .k = list.view(new_rows(key_, q_heads_)),
                              .v = list.view(new_rows(value_, q_heads_ + kv_heads_)),
@@ -86,10 +121,7 @@ Tensor OnnxDecoder::add_append(StepList& list, const Numbers& numbers) const {
                              .v_cache = list.view(value_cache_),
                              .kv_lengths = list.per_entry(numbers.kv_lengths),
                              .q_lengths = list.per_entry(numbers.q_lengths),
-                             .rotary = {.cos = list.view(cos_, forms::rotary_table),
-                                        .sin = list.view(sin_, forms::rotary_table),
-                                        .positions = list.view(numbers.positions, per_token),
-                                        .interleaved = interleaved_},
+                             .rotary = rotary,
                              .q = list.view(turned ? queries : Tensor{}),
                              .q_out = list.view(turned),
                              .status = list.view(status_, forms::single)};
@@ -129,7 +161,8 @@ runtime::Steps OnnxDecoder::steps() const {
                                         .block_size = static_cast<std::uint32_t>(blocks_.size)},
                              .kv_lengths = list.per_entry(numbers.kv_lengths),
                              .q_lengths = list.per_entry(numbers.q_lengths),
-                             .status = list.view(status_, forms::single)};
+                             .status = list.view(status_, forms::single),
+                             .adds_lowest_mask_value = true};
   list.add(attend.operation);
   return list.finish();
 }

@@ -17,7 +17,7 @@ class OnnxDecoder final : public runtime::Call {
   [[nodiscard]] core::Tensor* status() override { return &status_; }
   [[nodiscard]] runtime::Steps steps() const override;
   [[nodiscard]] std::string describe(std::uint32_t faults) const override;
-  void trim() override;
+  void trim(runtime::TableRows& rows) override;
   void widen() override;
 
  private:
@@ -26,7 +26,7 @@ class OnnxDecoder final : public runtime::Call {
   };
 
   template <class Given>
-  void read_common(const Given& given);
+  void read_common(const Given& given, bool may_lack_new_keys);
   template <class Given>
   void read_tables(const Given& given);
   [[nodiscard]] core::Tensor read_cache(const char* name, const foveal_tensor& given,
@@ -41,6 +41,10 @@ class OnnxDecoder final : public runtime::Call {
 
   [[nodiscard]] std::int64_t batch() const { return query_.shape[core::entry_axis]; }
   [[nodiscard]] std::int64_t tokens() const { return query_.shape[core::token_axis]; }
+  // 0 for a layer that reads another layer's cache.
+  [[nodiscard]] std::int64_t new_keys() const {
+    return key_ ? key_.shape[core::token_axis] : tokens();
+  }
   [[nodiscard]] bool is_prompt() const { return total_ == tokens(); }
   // As the caller's tensor holds them.
   [[nodiscard]] core::Recount::Range valid_lengths() const {

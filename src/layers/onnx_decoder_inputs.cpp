@@ -30,7 +30,7 @@ Argument read_lengths(const char* name, const foveal_tensor& given, std::int64_t
 }  // namespace
 
 template <class Given>
-void OnnxDecoder::read_common(const Given& given) {
+void OnnxDecoder::read_common(const Given& given, bool may_lack_new_keys) {
   q_heads_ = given.num_heads;
   kv_heads_ = given.kv_num_heads;
   core::check_range("num_heads", q_heads_, 1, core::max_heads);
@@ -43,7 +43,8 @@ void OnnxDecoder::read_common(const Given& given) {
   head_dim_ = given.key.dtype != FOVEAL_DTYPE_NONE
                   ? head_dim_of(query_, q_heads_, "num_heads")
                   : head_dim_of(query_, q_heads_ + 2 * kv_heads_, "num_heads + 2 * kv_num_heads");
-  key_ = key.of_floats().of_shape({batch(), 1, tokens(), kv_heads_ * head_dim_});
+  const std::int64_t keys = may_lack_new_keys && given.key.shape[1] == 0 ? 0 : tokens();
+  key_ = key.of_floats().of_shape({batch(), 1, keys, kv_heads_ * head_dim_});
   value_ = value.of_floats().of_shape(key_.shape);
   output_ = Argument("output", given.output, hidden_form, Access::write)
                 .required()
@@ -58,10 +59,9 @@ void OnnxDecoder::read_common(const Given& given) {
 
 template <class Given>
 void OnnxDecoder::read_tables(const Given& given) {
-  const core::Form& table = core::forms::rotary_table;
-  cos_ = Argument("cos_cache", given.cos_cache, table).of_floats();
+  cos_ = core::read_rotary_table("cos_cache", given.cos_cache);
   require(static_cast<bool>(cos_), "do_rotary is set, but cos_cache is missing");
-  sin_ = Argument("sin_cache", given.sin_cache, table).required().of_floats().of_shape(cos_.shape);
+  sin_ = core::read_rotary_table("sin_cache", given.sin_cache).required().of_shape(cos_.shape);
   core::check_range("the last axis of cos_cache", cos_.shape[channel_axis], 1, head_dim_ / 2);
   interleaved_ = given.rotary_interleaved;
 }
@@ -104,11 +104,11 @@ void OnnxDecoder::read_past_and_present(const foveal_onnx_group_query_attention&
   const std::int64_t slots = past_key.shape[token_axis];
   require(past_value.shape[token_axis] == slots, "past_key has {} slots, and past_value {}", slots,
           past_value.shape[token_axis]);
-  require(slots + tokens() >= total_,
+  require(slots + new_keys() >= total_,
           "total_sequence_length is {}, but past_key has {} slots and there are {} new tokens",
-          total_, slots, tokens());
-  past_key_ = past_key.sliced(token_axis, 0, total_ - tokens());
-  past_value_ = past_value.sliced(token_axis, 0, total_ - tokens());
+          total_, slots, new_keys());
+  past_key_ = past_key.sliced(token_axis, 0, total_ - new_keys());
+  past_value_ = past_value.sliced(token_axis, 0, total_ - new_keys());
 }
 
 void OnnxDecoder::read_position_ids(const foveal_tensor& given) {
@@ -166,7 +166,7 @@ void OnnxDecoder::check_positions() const {
 }
 
 OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
-  read_common(given);
+  read_common(given, false);
   const std::int64_t multiple = cos_ ? 16 : 8;
   require(head_dim_ % multiple == 0, "the head size is {}, but must be a multiple of {}{}",
           head_dim_, multiple, cos_ ? " with do_rotary" : "");
@@ -177,10 +177,9 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
   lengths_ = read_lengths("key_total_sequence_lengths", given.key_total_sequence_lengths, batch());
 
   core::check_block_size("sparse_block_size", given.sparse_block_size);
-  // No keys are named, so that a column has to be inside the square.
   blocks_ = core::read_blocks({given.block_row_indices, given.block_col_indices,
                                static_cast<std::uint32_t>(given.sparse_block_size)},
-                              0, {"block_row_indices", "block_col_indices", "sparse_block_size"});
+                              {"block_row_indices", "block_col_indices", "sparse_block_size"});
   require(q_heads_ % blocks_.layouts() == 0,
           "block_row_indices has {} layouts, which does not divide the {} of num_heads",
           blocks_.layouts(), q_heads_);
@@ -192,6 +191,14 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
           total_, blocks_.rows(), blocks_.size);
   most_total_ = std::min(most_total_, blocks_.rows() * blocks_.size);
   check_lengths();
+  std::optional<std::vector<core::Positions>> queries;
+  if (lengths_.host != nullptr) queries.emplace();
+  for (std::int64_t entry = 0; queries && entry < batch(); ++entry) {
+    const std::int64_t length = lengths_.host_integer({entry, 0, 0, 0});
+    queries->push_back({length - tokens(), length});
+  }
+  // No keys are named, so that a column has to be inside the square.
+  core::check_layout(blocks_, 0, queries);
   check_positions();
 }
 
@@ -199,7 +206,7 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
     : length_addend_(1),
       window_(std::max<std::int64_t>(given.local_window_size, 0)),
       softcap_(given.softcap) {
-  read_common(given);
+  read_common(given, true);
   read_past_and_present(given);
   lengths_ = read_lengths("seqlens_k", given.seqlens_k, batch());
   if (cos_) read_position_ids(given.position_ids);

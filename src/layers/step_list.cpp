@@ -1,30 +1,11 @@
 #include "layers/step_list.hpp"
 
 #include "core/arithmetic.hpp"
-#include "core/error.hpp"
-#include "core/limits.hpp"
+#include "core/scratch_stand_in.hpp"
 
 namespace foveal::layers {
-namespace {
 
-class StandIn final : public core::Buffer {
- public:
-  [[nodiscard]] std::uint64_t size_bytes() const override { return core::max_span_bytes; }
-  [[nodiscard]] bool stands_for_scratch() const override { return true; }
-  void write(std::uint64_t /*offset_bytes*/, std::span<const std::byte> /*source*/) override {
-    refuse();
-  }
-  void read(std::uint64_t /*offset_bytes*/, std::span<std::byte> /*destination*/) const override {
-    refuse();
-  }
-
- private:
-  static void refuse() { core::fail(FOVEAL_ERROR_INTERNAL, "a temporary was used before binding"); }
-};
-
-}  // namespace
-
-StepList::StepList() : steps_{.temporaries = std::make_shared<StandIn>()} {}
+StepList::StepList() : steps_{.temporaries = std::make_shared<core::ScratchStandIn>()} {}
 
 foveal_tensor StepList::view(const core::Tensor& tensor, const core::Form& form) {
   if (!tensor) return {};

@@ -110,7 +110,8 @@ std::uint32_t flags_of(const core::Attend& call) {
   return flag_if(call.causal, IS_CAUSAL) | flag_if(call.query_offset, HAS_QUERY_OFFSET) |
          flag_if(call.query_offsets, HAS_QUERY_OFFSETS) | flag_if(call.lse, HAS_LSE) |
          flag_if(call.sinks, HAS_SINKS) | flag_if(call.gate, HAS_GATE) |
-         flag_if(call.mask, HAS_MASK) | flag_if(call.alibi_slopes, HAS_ALIBI);
+         flag_if(call.mask, HAS_MASK) | flag_if(call.alibi_slopes, HAS_ALIBI) |
+         flag_if(call.adds_lowest_mask_value, ADDS_LOWEST_MASK_VALUE);
 }
 
 // A stage's kernel and its join get the same block, so that the second finds it in the caches.

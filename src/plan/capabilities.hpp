@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/interrupt.hpp"
 #include "plan/lane_layout.hpp"
 
 namespace foveal::plan {
@@ -57,8 +58,8 @@ struct Capabilities {
   Driver driver = Driver::vulkan;
   std::optional<BindingLimits> bindings;
   std::uint32_t min_subgroup_size = 0;  // WebGPU only. 0 without the feature, or if it is unknown.
-  bool has_counters = false;   // The back end can give a pass some, in the device's own memory.
-  double slice_seconds = 0.1;  // Windows resets a GPU after 2 s, and the estimates are rough.
+  bool has_counters = false;  // The back end can give a pass some, in the device's own memory.
+  double slice_seconds = core::default_slice_seconds;
 };
 
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options);

@@ -21,6 +21,8 @@ class Prepared : public core::Prepared {
 
 class Device : public core::Device {
  public:
+  using core::Device::Device;
+
   [[nodiscard]] virtual const Capabilities& capabilities() const = 0;
   // Only before the device is handed out, as threads share it after that.
   void use_tuned_rows(std::vector<TunedRow> rows) { tuned_rows_ = std::move(rows); }

@@ -33,7 +33,8 @@ static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
               FAULT_Q_START == FOVEAL_FAULT_Q_START && FAULT_PAGE == FOVEAL_FAULT_PAGE &&
               FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION &&
               FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW &&
-              FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN && FAULT_INDEX == FOVEAL_FAULT_INDEX);
+              FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN &&
+              FAULT_INDEX == FOVEAL_FAULT_INDEX && FAULT_SCORE == FOVEAL_FAULT_SCORE);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&
               SCALE_GROUP == core::scale_group_channels && MAX_COUNTS == core::max_counts);
 

@@ -1,8 +1,9 @@
 #include "plan/plan.hpp"
 
 #include <algorithm>
-#include <set>
 
+#include "core/overlap.hpp"
+#include "core/scratch_stand_in.hpp"
 #include "plan/append.hpp"
 #include "plan/attend.hpp"
 #include "plan/merge.hpp"
@@ -14,18 +15,30 @@
 namespace foveal::plan {
 namespace {
 
-// Two passes write the same bytes only if another has read them in between.
+bool is_same_use(const core::Tensor& a, const core::Tensor& b) {
+  return a.access == b.access && core::is_same_view(a, b);
+}
+
+// Passes that write one view have each their own part of it, unless another has read it in between.
+bool is_hazard(const core::Tensor& earlier, const core::Tensor& later) {
+  const bool both_read = earlier.access == core::Access::read && later.access == core::Access::read;
+  return !both_read && !is_same_use(earlier, later) && core::overlap(earlier, later);
+}
+
+// By the bytes that they reach, as different tensors take turns in the scratch.
 void place_barriers(std::vector<Pass>& passes) {
-  std::set<std::pair<std::string, core::Access>> unfinished;
+  std::vector<const core::Tensor*> unfinished;
+  const auto is_related = [&](const TensorUse& use, auto relation) {
+    return std::ranges::any_of(
+        unfinished, [&](const core::Tensor* earlier) { return relation(*earlier, use.tensor); });
+  };
   for (Pass& pass : passes) {
-    pass.needs_barrier = std::ranges::any_of(pass.tensors, [&](const TensorUse& use) {
-      const core::Access access = use.tensor.access;
-      const auto opposite = access == core::Access::read ? core::Access::write : core::Access::read;
-      return access != core::Access::update && unfinished.contains({use.tensor.name, opposite});
-    });
+    pass.needs_barrier = std::ranges::any_of(
+        pass.tensors, [&](const TensorUse& use) { return is_related(use, is_hazard); });
     if (pass.needs_barrier) unfinished.clear();
-    for (const TensorUse& use : pass.tensors)
-      unfinished.emplace(use.tensor.name, use.tensor.access);
+    for (const TensorUse& use : pass.tensors) {
+      if (use.tensor.buffer && !is_related(use, is_same_use)) unfinished.push_back(&use.tensor);
+    }
   }
 }
 
@@ -62,8 +75,10 @@ Choice choose(const core::Operation& signature, const Capabilities& capabilities
 
 std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
                            const core::Scratch& scratch) {
+  core::Scratch placed = scratch;
+  if (!placed.buffer) placed.buffer = std::make_shared<core::ScratchStandIn>();
   std::vector<Pass> passes =
-      std::visit([&](const auto& typed) { return schedule_for(choice, typed, scratch); }, call);
+      std::visit([&](const auto& typed) { return schedule_for(choice, typed, placed); }, call);
   place_barriers(passes);
   SliceCutter cutter(choice.capabilities.slice_seconds);
   for (Pass& pass : passes) pass.starts_slice = cutter.cuts_before(pass.seconds);

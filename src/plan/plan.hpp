@@ -90,7 +90,7 @@ struct Pass {
   Grid whole_grid{};  // That this one was cut from.
   std::vector<std::byte> parameters;
   std::vector<TensorUse> tensors;
-  bool needs_barrier = false;  // It reads what an earlier pass wrote, or the other way round.
+  bool needs_barrier = false;  // It shares bytes with an earlier pass, and one of them writes.
   bool starts_slice = false;
   double seconds = 0;  // A rough estimate, for cutting slices.
   std::uint32_t key_splits = 0;

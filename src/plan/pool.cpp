@@ -18,7 +18,9 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Pool& call,
       .flags = flag_if(batch.kv_lengths, HAS_KV_LENGTHS) | flag_if(batch.q_lengths, HAS_Q_LENGTHS) |
                flag_if(call.status, HAS_STATUS) | flag_if(call.rotary.interleaved, IS_INTERLEAVED),
       .most_keys = to_u32(call.most_keys()),
-      .table_rows = to_u32(call.rotary.table_length())};
+      .first_table_position = to_u32(call.rotary.first_position),
+      // With those that were cut off before it.
+      .table_rows = to_u32(call.rotary.first_position + call.rotary.table_length())};
   builder->block_size = divisor_of(to_u32(call.block_size));
   builder->slots = divisor_of(std::max(to_u32(call.capacity()), 1U));
   builder->new_tokens = to_u32(batch.tokens);

@@ -30,11 +30,12 @@ double lowest_finite(foveal_dtype dtype) {
   return dtype == FOVEAL_DTYPE_BF16 ? -0x1.fep127 : std::numeric_limits<float>::lowest();
 }
 
-double mask_addend(const Tensor& mask, const Axes& index) {
+double mask_addend(const core::Attend& attend, const Axes& index) {
+  const Tensor& mask = attend.mask;
   if (!mask) return 0;
   const double value = mask.host_element(index);
   if (mask.dtype == FOVEAL_DTYPE_BOOL) return value != 0 ? 0 : hidden;
-  return value <= lowest_finite(mask.dtype) ? hidden : value;
+  return value == lowest_finite(mask.dtype) && !attend.adds_lowest_mask_value ? hidden : value;
 }
 
 // Whether a sparse call lets a query see a key.
@@ -63,12 +64,14 @@ template <class ValuesOf>
 Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
           ValuesOf values_of) {
   Row row{.values = std::vector<double>(static_cast<std::size_t>(channels)), .lse = hidden};
-  const double largest = std::accumulate(scores.begin(), scores.end(), sink,
-                                         [](double a, double b) { return std::max(a, b); });
+  const double largest =
+      std::accumulate(scores.begin(), scores.end(), sink,
+                      [](double a, double b) { return a < b || std::isnan(b) ? b : a; });
   if (largest == hidden) return row;
   double denominator = std::exp(sink - largest);
   for (const double score : scores) denominator += std::exp(score - largest);
   row.lse = largest + std::log(denominator);
+  if (std::isnan(denominator)) std::ranges::fill(row.values, denominator);
 
   double squared_weights = 0;
   for (std::size_t index = 0; index < scores.size(); ++index) {
@@ -80,7 +83,8 @@ Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
       row.values[channel] += weight * values[channel];
   }
   const auto effective_channels = static_cast<double>(std::max<std::int64_t>(channels, 32));
-  row.norm = std::sqrt(dot(row.values, row.values));
+  for (const double value : row.values) row.norm += std::isfinite(value) ? value * value : 0;
+  row.norm = std::sqrt(row.norm);
   row.noise_norm = std::sqrt(effective_channels * squared_weights);
   return row;
 }
@@ -92,6 +96,10 @@ std::vector<double> row_of(const Tensor& tensor, const Axes& row) {
   core::load_elements(tensor.host_address(row), tensor.stride_bytes(core::channel_axis),
                       tensor.dtype, values);
   return values;
+}
+
+double nan_unless_finite(double value) {
+  return std::isfinite(value) ? value : std::numeric_limits<double>::quiet_NaN();
 }
 
 double dot(const std::vector<double>& a, const std::vector<double>& b) {
@@ -120,13 +128,14 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   std::vector<double> scores(static_cast<std::size_t>(is_padding ? 0 : kv_length - first_key),
                              hidden);
   for (std::int64_t key = first_key; key < first_key + std::ssize(scores); ++key) {
-    const double addend = mask_addend(attend.mask, {row[0], row[1], row[2], key});
+    const double addend = mask_addend(attend, {row[0], row[1], row[2], key});
     if (addend == hidden || (attend.causal && key > position) || !is_listed(key)) continue;
-    double score = attend.scale * dot(query, cached_row(cache.k, cache.k_scales, index_of(key)));
+    double score = attend.scale * nan_unless_finite(dot(
+                                      query, cached_row(cache.k, cache.k_scales, index_of(key))));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
     if (attend.alibi_slopes)
-      score -=
-          attend.alibi_slopes.host_element(row) * static_cast<double>(std::abs(position - key));
+      score -= nan_unless_finite(attend.alibi_slopes.host_element(row)) *
+               static_cast<double>(std::abs(position - key));
     scores[static_cast<std::size_t>(key - first_key)] = score + addend;
   }
 
@@ -136,8 +145,9 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
                       index_of(first_key + static_cast<std::int64_t>(place)));
   });
   if (!is_padding && attend.gate) {
-    std::ranges::transform(result.values, row_of(attend.gate, row), result.values.begin(),
-                           [](double value, double gate) { return value / (1 + std::exp(-gate)); });
+    std::ranges::transform(
+        result.values, row_of(attend.gate, row), result.values.begin(),
+        [](double value, double gate) { return value / (1 + std::exp(-nan_unless_finite(gate))); });
   }
   return result;
 }

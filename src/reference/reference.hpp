@@ -17,6 +17,8 @@ struct Row {
 };
 
 std::vector<double> row_of(const core::Tensor& tensor, const core::Axes& row);
+// What becomes of an input, or a product of inputs, on its way into exp, tanh or max.
+double nan_unless_finite(double value);
 double dot(const std::vector<double>& a, const std::vector<double>& b);
 
 // `token` is one of the entry's own, in a packed batch too.

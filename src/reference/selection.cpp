@@ -37,7 +37,7 @@ Scores scores_of(const core::Select& select, std::int64_t entry, std::int64_t to
     for (std::size_t block = 0; block < blocks; ++block) {
       const std::vector<double> key =
           row_of(select.index_k, {entry, 0, static_cast<std::int64_t>(block), 0});
-      scores.values[block] += weight * std::max(dot(query, key), 0.0);
+      scores.values[block] += weight * std::max(nan_unless_finite(dot(query, key)), 0.0);
       scores.errors[block] +=
           tolerance * std::abs(weight) * std::sqrt(query_squares * dot(key, key));
     }

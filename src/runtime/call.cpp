@@ -10,9 +10,15 @@ std::vector<core::Tensor*> SingleCall::tensors() { return core::tensors_of(opera
 
 core::Tensor* SingleCall::status() { return core::status_of(operation_); }
 
+bool SingleCall::selects() const {
+  const auto* select = std::get_if<core::Select>(&operation_);
+  return select != nullptr && select->index_q && select->indices;
+}
+
 // A decode step would otherwise copy the rotary tables of the whole context.
-void SingleCall::trim() {
-  if (auto* append = std::get_if<core::Append>(&operation_)) core::drop_unused_table_rows(*append);
+void SingleCall::trim(TableRows& rows) {
+  if (auto* append = std::get_if<core::Append>(&operation_)) rows.trim(*append);
+  if (auto* pool = std::get_if<core::Pool>(&operation_)) rows.trim(*pool);
 }
 
 }  // namespace foveal::runtime

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/operation.hpp"
+#include "runtime/table_rows.hpp"
 
 namespace foveal::runtime {
 
@@ -25,11 +26,13 @@ class Call {
   [[nodiscard]] virtual std::vector<core::Tensor*> tensors() = 0;
   // Null for a call that reads no untrusted numbers.
   [[nodiscard]] virtual core::Tensor* status() = 0;
+  // Whether it selects by scores of its own, which are a fault if they are not finite.
+  [[nodiscard]] virtual bool selects() const { return false; }
   [[nodiscard]] virtual Steps steps() const = 0;
   // A status word in words, with the names of the caller's tensors.
   [[nodiscard]] virtual std::string describe(std::uint32_t faults) const;
   // Cuts tensors in host memory down to what is read, before they are copied.
-  virtual void trim() {}
+  virtual void trim(TableRows& /*rows*/) {}
   // Makes a signature cover the later calls that its tensors have room for.
   virtual void widen() {}
 };
@@ -40,8 +43,9 @@ class SingleCall final : public Call {
 
   [[nodiscard]] std::vector<core::Tensor*> tensors() override;
   [[nodiscard]] core::Tensor* status() override;
+  [[nodiscard]] bool selects() const override;
   [[nodiscard]] Steps steps() const override { return {.operations = {operation_}}; }
-  void trim() override;
+  void trim(TableRows& rows) override;
 
  private:
   core::Operation operation_;

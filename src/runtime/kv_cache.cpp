@@ -45,6 +45,12 @@ void check_left_to_the_cache(std::initializer_list<const foveal_tensor*> tensors
       "the cache's tensors, kv_lengths and ring are the cache's to fill in");
 }
 
+// Otherwise a query's result does not depend on how many others there are.
+bool places_queries(const foveal_attend& call, const foveal_rotary& rotary) {
+  return call.causal || is_given(call.alibi_slopes) || is_given(call.blocks.row_offsets) ||
+         is_given(rotary.cos);
+}
+
 template <class Value>
 std::vector<Value> picked(const std::vector<Value>& values, std::span<const std::int32_t> indices) {
   std::vector<Value> result(values.empty() ? 0 : indices.size());
@@ -136,14 +142,23 @@ void KVCache::append(foveal_append step) {
   step.v_scales = v_scales_.view(options_.capacity);
   step.kv_lengths = host_view(totals);
   step.ring = is_ring();
-  run(*device_, core::validate(&step.operation));
-  for (std::size_t entry = 0; entry < totals.size(); ++entry) {
-    oldest_[entry] =
-        std::max(oldest_[entry], totals[entry] - static_cast<std::int32_t>(options_.capacity));
+  const auto drop_overwritten_keys = [&] {
+    for (std::size_t entry = 0; entry < totals.size(); ++entry) {
+      oldest_[entry] =
+          std::max(oldest_[entry], totals[entry] - static_cast<std::int32_t>(options_.capacity));
+    }
+  };
+  try {
+    run(*device_, core::validate(&step.operation));
+  } catch (const core::Error& error) {
+    if (error.status() == FOVEAL_ERROR_INTERRUPTED) drop_overwritten_keys();
+    throw;
   }
+  drop_overwritten_keys();
   lengths_ = std::move(totals);
   if (!batch.is_packed() && std::ranges::min(counts) == batch.tokens) counts.clear();
   last_counts_ = std::move(counts);
+  last_tokens_ = batch.tokens;
 }
 
 // No more than are filled, which plans the splits best, unless a mask was made for more.
@@ -183,7 +198,8 @@ void KVCache::check_window_is_intact(std::size_t entry, std::int64_t first_query
 void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary) {
   describe_to(call);
   core::Batch batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
-  if (!batch.q_lengths && !batch.is_packed() && !last_counts_.empty()) {
+  const bool may_be_last_step = !last_counts_.empty() && batch.tokens <= last_tokens_;
+  if (!batch.q_lengths && !batch.is_packed() && may_be_last_step && places_queries(call, rotary)) {
     require(std::ranges::max(last_counts_) <= batch.tokens,
             "q has {} tokens, but the last append gave an entry {}; pass q_lengths", batch.tokens,
             std::ranges::max(last_counts_));
@@ -227,6 +243,7 @@ void KVCache::truncate(std::span<const std::int32_t> lengths) {
     if (is_ring() && lengths[entry] > 0 && options_.window > 1)
       check_window_is_intact(entry, lengths[entry], options_.window);
   }
+  if (!std::ranges::equal(lengths, lengths_)) last_counts_.clear();
   for (std::size_t entry = 0; entry < lengths.size(); ++entry) {
     lengths_[entry] = lengths[entry];
     oldest_[entry] = std::min(oldest_[entry], lengths[entry]);

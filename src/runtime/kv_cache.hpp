@@ -40,8 +40,10 @@ class KVCache {
   foveal_kv_cache_options options_;
   Store k_, v_, k_scales_, v_scales_;
   std::vector<std::int32_t> lengths_;
-  std::vector<std::int32_t> oldest_;       // The first position that a ring still holds.
-  std::vector<std::int32_t> last_counts_;  // Of the last append's rows; empty if it had no padding.
+  std::vector<std::int32_t> oldest_;  // The first position that a ring still holds.
+  // The last append's real rows, and its tokens. Empty if it had no padding, or was rolled back.
+  std::vector<std::int32_t> last_counts_;
+  std::int64_t last_tokens_ = 0;
 };
 
 }  // namespace foveal::runtime

@@ -10,6 +10,10 @@ namespace foveal::runtime {
 Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage coverage)
     : signature_(signature.steps()) {
   for (core::Operation& step : signature_.operations) {
+    for (const core::Tensor* tensor : core::tensors_of(step)) {
+      core::require(tensor->dtype != FOVEAL_DTYPE_F64, "{} is f64, which only foveal_run takes",
+                    tensor->name);
+    }
     compiled_.push_back(device.prepare(step, coverage));
     // A signature must not keep its example's memory alive.
     for (core::Tensor* tensor : core::tensors_of(step)) tensor->buffer = nullptr;

@@ -37,12 +37,12 @@ class Staged {
     if (original_.access != core::Access::read) result_.resize(size_bytes());
     if (original_.access == core::Access::write) return;
     if (original_.strides == twin_.strides) {
-      twin_.buffer->write(0, {original_.host_address({}), size_bytes()});
+      upload(device, {original_.host_address({}), size_bytes()});
       return;
     }
     std::vector<std::byte> gathered(size_bytes());
     core::copy_elements(original_, stored_part(gathered));
-    twin_.buffer->write(0, gathered);
+    upload(device, gathered);
   }
 
   void download() {
@@ -56,6 +56,15 @@ class Staged {
   }
 
  private:
+  void upload(const core::Device& device, std::span<const std::byte> bytes) const {
+    constexpr std::size_t slice_bytes = std::size_t{32} << 20U;
+    for (std::size_t done = 0; done < bytes.size(); done += slice_bytes) {
+      const std::size_t size = std::min(slice_bytes, bytes.size() - done);
+      twin_.buffer->write(done, bytes.subspan(done, size));
+      if (size == slice_bytes) device.interrupt().throw_if_requested();
+    }
+  }
+
   [[nodiscard]] std::size_t size_bytes() const {
     return static_cast<std::size_t>(twin_.span().end);
   }
@@ -91,15 +100,24 @@ bool lend(core::Device& device, Tensor& tensor) {
   return true;
 }
 
-// If a fault may still show while the call runs, the outputs have to wait for the verdict.
+bool has_unchecked_numbers(Call& call) {
+  return std::ranges::any_of(call.tensors(), [](const Tensor* tensor) {
+    return (tensor->dtype == FOVEAL_DTYPE_I32 || tensor->dtype == FOVEAL_DTYPE_I64) &&
+           tensor->buffer;
+  });
+}
+
+// If a fault may still show while the call runs, the outputs have to wait for the verdict. A cache
+// does not wait for its scores alone: with sound lengths, only its new rows can change.
 std::vector<Staged> move_to_device(core::Device& device, Call& call, bool may_fault) {
   const std::vector<Tensor*> tensors = call.tensors();
+  const bool protects_caches = may_fault && has_unchecked_numbers(call);
   std::vector<std::pair<Tensor*, bool>> needs_copy;
   for (Tensor* tensor : tensors) {
     if (tensor->host == nullptr || tensor->is_empty()) continue;
-    needs_copy.emplace_back(tensor, tensor->access == core::Access::read
-                                        ? is_overwritten(*tensor, tensors)
-                                        : may_fault);
+    const bool waits = tensor->access == core::Access::update ? protects_caches : may_fault;
+    needs_copy.emplace_back(
+        tensor, tensor->access == core::Access::read ? is_overwritten(*tensor, tensors) : waits);
   }
   std::vector<Staged> staged;
   for (const auto& [tensor, is_copied] : needs_copy) {
@@ -108,17 +126,11 @@ std::vector<Staged> move_to_device(core::Device& device, Call& call, bool may_fa
   return staged;
 }
 
-bool has_unchecked_numbers(Call& call) {
-  return std::ranges::any_of(call.tensors(), [](const Tensor* tensor) {
-    return (tensor->dtype == FOVEAL_DTYPE_I32 || tensor->dtype == FOVEAL_DTYPE_I64) &&
-           tensor->buffer;
-  });
-}
-
 // For a caller who gave no status word: one of Foveal's own, whose faults become errors.
 std::shared_ptr<core::Buffer> add_status(core::Device& device, Call& call) {
   Tensor* status = call.status();
-  if (status == nullptr || *status || !has_unchecked_numbers(call)) return nullptr;
+  if (status == nullptr || *status || !(has_unchecked_numbers(call) || call.selects()))
+    return nullptr;
   constexpr std::array<std::byte, 4> no_faults{};
   *status = {.name = "status",
              .access = core::Access::update,
@@ -143,7 +155,11 @@ void run(core::Device& device, Call& call) {
         !*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
         "{} has neither a buffer nor host memory", tensor->name);
   }
-  call.trim();
+  TableRows table_rows;
+  call.trim(table_rows);
+  for (Tensor* tensor : call.tensors()) {
+    if (tensor->dtype == FOVEAL_DTYPE_F64) table_rows.round_to_f32(*tensor);
+  }
   const std::shared_ptr<core::Buffer> status = add_status(device, call);
   std::vector<Staged> staged = move_to_device(device, call, status != nullptr);
 
@@ -161,6 +177,7 @@ void run(core::Device& device, Call& call) {
 
 core::Explanation explain(core::Device& device, Call& call, core::Detail detail) {
   for (Tensor* tensor : call.tensors()) {
+    if (tensor->dtype == FOVEAL_DTYPE_F64) tensor->dtype = FOVEAL_DTYPE_F32;
     if (tensor->host != nullptr) *tensor = device_layout(*tensor);
   }
   const Steps steps = call.steps();

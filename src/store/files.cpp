@@ -1,10 +1,8 @@
 #include "store/files.hpp"
 
-#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
-#include <random>
 #include <thread>
 #include <utility>
 
@@ -32,8 +30,6 @@ Path named_folder(const foveal_device_options& options) {
   return {};
 }
 
-std::error_code last_error() { return {errno != 0 ? errno : EIO, std::generic_category()}; }
-
 void check_written(const Path& path, const std::error_code& error) {
   core::require(!error, "{}: it cannot be written: {}", path.string(), error.message());
 }
@@ -45,7 +41,7 @@ void make_folder_for(const Path& path) {
   for (const Path& part : path.parent_path()) {
     folder /= part;
     if (fs::is_directory(folder, error)) continue;
-    if (fs::create_directory(folder, error)) {
+    if (fs::create_directory(link_target(folder), error)) {
       std::error_code ignored;  // Some file systems have no permissions.
       fs::permissions(folder, fs::perms::owner_all, ignored);
     }
@@ -68,35 +64,26 @@ std::optional<std::string> read_file(const Path& path, std::size_t most_bytes) {
   if (!fs::exists(path, error)) return {};
   core::require(fs::is_regular_file(path, error), "it is not a plain file");
   std::ifstream stream(path, std::ios::binary | std::ios::ate);
-  core::require(stream.is_open(), "it cannot be read: {}", last_error().message());
+  core::require(stream.is_open(), "it cannot be read: {}", system_error_text());
   const std::streamoff size = stream.tellg();
   core::require(std::cmp_less_equal(size, most_bytes) && size >= 0,
                 "it has {} bytes, and the limit is {}", size, most_bytes);
   std::string bytes(static_cast<std::size_t>(size), '\0');
   stream.seekg(0).read(bytes.data(), size);
-  core::require(stream.good(), "it cannot be read: {}", last_error().message());
+  core::require(stream.good(), "it cannot be read: {}", system_error_text());
   return bytes;
-}
-
-Path unique_name(Path path, std::string_view ending) {
-  return path += core::format(".{:08x}.{}", std::random_device{}(), ending);
 }
 
 void replace_file(const Path& path, std::string_view bytes) {
   make_folder_for(path);
-  const Path draft = unique_name(path, "partial");
-  std::ofstream stream(draft, std::ios::binary);
-  stream << bytes;
-  stream.close();
-  std::error_code error = stream.good() ? std::error_code() : last_error();
-  if (!error) fs::rename(draft, path, error);
-  std::error_code ignored;
-  fs::remove(draft, ignored);
-  check_written(path, error);
+  OutputFile file(path);
+  file.write(bytes);
+  file.commit();
 }
 
-FileLock::FileLock(Path path) : lock_(std::move(path)) {
-  make_folder_for(lock_);
+// Beside the file itself, to which several cache folders may link.
+FileLock::FileLock(const Path& path) : lock_(link_target(path)) {
+  make_folder_for(path);
   lock_ += ".lock";
   // A turn takes milliseconds, so after this long its holder has probably died.
   constexpr int most_waits = 500;

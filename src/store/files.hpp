@@ -4,14 +4,13 @@
 #include <foveal/foveal.h>
 
 #include <cstddef>
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
 
-namespace foveal::store {
+#include "store/output_file.hpp"
 
-using Path = std::filesystem::path;
+namespace foveal::store {
 
 // Empty if nothing is to be kept.
 Path cache_folder(const foveal_device_options& options);
@@ -19,17 +18,14 @@ Path cache_folder(const foveal_device_options& options);
 // Nothing if there is no such file. Throws if there is one that cannot be read, or is too large.
 std::optional<std::string> read_file(const Path& path, std::size_t most_bytes);
 
-// Makes the folders too. A reader sees the old file or the new one, and never a part.
+// Through an OutputFile. It makes the folders too.
 void replace_file(const Path& path, std::string_view bytes);
-
-// Beside `path`, and taken by no other process.
-Path unique_name(Path path, std::string_view ending);
 
 // Makes processes take turns at changing a file. A folder is the one lock that every file system
 // has. Throws if its turn does not come.
 class FileLock {
  public:
-  explicit FileLock(Path path);
+  explicit FileLock(const Path& path);
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();

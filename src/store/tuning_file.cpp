@@ -91,10 +91,14 @@ void TuningFile::store(const plan::TunedKey& key, const plan::Setting* setting) 
   try {
     text = with_row(read_file(path_, most_tuning_bytes).value_or(empty), device_, key, setting);
   } catch (const core::Error& error) {
-    const Path aside = unique_name(path_, "old");
-    std::filesystem::rename(path_, aside);
-    warn_(
-        core::format("{} is now {}: {}", path_.string(), aside.filename().string(), error.what()));
+    // A copy, so that the file keeps its links and its mode.
+    const Path copy = unique_name(path_, "old");
+    std::error_code failure;
+    std::filesystem::copy_file(path_, copy, failure);
+    core::require(!failure, "{}: {}, and no copy of it can be kept: {}", path_.string(),
+                  error.what(), failure.message());
+    warn_(core::format("{} is kept as {}: {}", path_.string(), copy.filename().string(),
+                       error.what()));
   }
   replace_file(path_, text);
 }

@@ -21,8 +21,8 @@ class TuningFile {
   [[nodiscard]] const Path& path() const { return path_; }
   // The rows that the device can use. What is wrong with the file is only ever a warning.
   [[nodiscard]] std::vector<plan::TunedRow> load() const;
-  // Sets a row, or removes it if `setting` is null. A file that cannot be understood is renamed,
-  // not overwritten. Throws if the folder cannot be written.
+  // Sets a row, or removes it if `setting` is null. Of a file that cannot be understood, a
+  // copy is kept. Throws if the folder cannot be written.
   void store(const plan::TunedKey& key, const plan::Setting* setting) const;
 
  private:

@@ -52,7 +52,7 @@ void record_copy(const vk::raii::CommandBuffer& commands, const core::Copy& copy
 
 Device::Device(std::shared_ptr<Context> context, core::DeviceInfo info,
                const foveal_device_options& options)
-    : context_(std::move(context)), info_(std::move(info)) {
+    : plan::Device(options), context_(std::move(context)), info_(std::move(info)) {
   plan::Capabilities whole = read_capabilities(context_->physical_device, context_->features);
   measure_lanes(context_, whole);
   capabilities_ = plan::lowered(whole, options);
@@ -74,7 +74,7 @@ void Device::copy(std::span<const core::Copy> copies) {
 
 std::unique_ptr<core::Recording> Device::create_recording() {
   return translating_errors("create a recording", [&] {
-    return std::make_unique<Recording>(context_, capabilities_.slice_seconds);
+    return std::make_unique<Recording>(context_, capabilities_.slice_seconds, interrupt());
   });
 }
 

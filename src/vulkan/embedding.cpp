@@ -25,8 +25,15 @@ HostGpu borrow_gpu(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance 
   require(physical_device != VK_NULL_HANDLE, "physical_device is null");
   auto instance = std::make_unique<Instance>(get_instance_proc_addr, borrowed);
   vk::raii::PhysicalDevice device(instance->handle(), physical_device);
-  if (device.getDispatcher()->vkGetPhysicalDeviceFeatures2 == nullptr || !is_usable(device))
-    core::fail(FOVEAL_ERROR_UNSUPPORTED, "Vulkan 1.2 with bufferDeviceAddress is needed");
+  const bool is_first_version = device.getDispatcher()->vkGetPhysicalDeviceFeatures2 == nullptr;
+  if (is_first_version || !is_usable(device)) {
+    const std::uint32_t version =
+        is_first_version ? vk::ApiVersion10 : device.getProperties().apiVersion;
+    core::fail(FOVEAL_ERROR_UNSUPPORTED,
+               "Vulkan 1.2 with bufferDeviceAddress is needed, and this is {}.{}{}",
+               vk::apiVersionMajor(version), vk::apiVersionMinor(version),
+               version >= vk::ApiVersion12 ? " without it" : "");
+  }
   return {std::move(instance), std::move(device)};
 }
 

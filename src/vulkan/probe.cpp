@@ -29,7 +29,7 @@ void measure(const std::shared_ptr<Context>& context, foveal_dtype operands,
 
   constexpr plan::Role role = plan::Role::whole_operation;
   const double slice_seconds = plan::Capabilities{}.slice_seconds;
-  Recording recording(context, slice_seconds);
+  Recording recording(context, slice_seconds, core::Interrupt());
   recording.record(
       std::make_shared<Binding>(context, PipelinesByRole{{role, context->pipelines.get(pipeline)}},
                                 std::vector{builder.pass(role, {1, 1, 1})}, slice_seconds));

@@ -13,8 +13,9 @@ Recording::Part::Part(Context& context)
           {.queryType = vk::QueryType::eTimestamp, .queryCount = 2})),
       submission(context.queue) {}
 
-Recording::Recording(std::shared_ptr<Context> context, double slice_seconds)
-    : context_(std::move(context)), slice_seconds_(slice_seconds) {}
+Recording::Recording(std::shared_ptr<Context> context, double slice_seconds,
+                     core::Interrupt interrupt)
+    : context_(std::move(context)), slice_seconds_(slice_seconds), interrupt_(interrupt) {}
 
 void Recording::record(std::shared_ptr<const core::Binding> binding) {
   auto own = std::dynamic_pointer_cast<const Binding>(std::move(binding));
@@ -69,7 +70,10 @@ double Recording::run() {
     if (!is_written_) write_parts();
     double seconds = 0;
     // Waiting for each part lets other programs, such as the desktop, have the GPU in between.
-    for (Part& part : parts_) seconds += run_part(part);
+    for (Part& part : parts_) {
+      if (&part != &parts_.front()) interrupt_.throw_if_requested();
+      seconds += run_part(part);
+    }
     context_->instance->check_validation();
     return seconds;
   });

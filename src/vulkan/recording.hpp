@@ -12,7 +12,7 @@ namespace foveal::vulkan {
 
 class Recording final : public core::Recording {
  public:
-  Recording(std::shared_ptr<Context> context, double slice_seconds);
+  Recording(std::shared_ptr<Context> context, double slice_seconds, core::Interrupt interrupt);
 
   void record(std::shared_ptr<const core::Binding> binding) override;
   void reset() override;
@@ -35,6 +35,7 @@ class Recording final : public core::Recording {
 
   std::shared_ptr<Context> context_;
   double slice_seconds_;
+  core::Interrupt interrupt_;
   std::vector<std::shared_ptr<const Binding>> bindings_;
   std::deque<Part> parts_;
   bool is_written_ = false;

@@ -3,13 +3,38 @@
 #include "core/error.hpp"
 
 namespace foveal::webgpu {
+namespace {
 
-Api api_from(const std::function<core::AnyFunction(const char* name)>& find) {
+constexpr std::uint32_t needed_version = 27;
+
+// Major versions share their functions' names but not their structs, so a call into another one
+// ends the process. An engine's find_function need not know the two names here.
+void check_wgpu_version(const FindFunction& find) {
+  const auto ask = reinterpret_cast<decltype(&wgpuGetVersion)>(find("wgpuGetVersion"));
+  const std::uint32_t version = ask != nullptr ? ask() : 0;
+  const auto part = [&](std::uint32_t index) { return version >> (24 - 8 * index) & 0xffU; };
+  if (version != 0 && part(0) != needed_version) {
+    core::fail(FOVEAL_ERROR_NO_DEVICE, "wgpu-native is version {}.{}.{}.{}, but {} is needed",
+               part(0), part(1), part(2), part(3), needed_version);
+  }
+  // A build from source says 0. Later versions have this function in place of push constants.
+  if (version == 0 && find("wgpuComputePassEncoderSetImmediates") != nullptr) {
+    core::fail(
+        FOVEAL_ERROR_NO_DEVICE,
+        "wgpu-native states no version, and has the functions of 28 or later, but {} is needed",
+        needed_version);
+  }
+}
+
+}  // namespace
+
+Api api_from(const FindFunction& find) {
+  check_wgpu_version(find);
   const auto required = [&](const char* name) {
     const core::AnyFunction function = find(name);
     if (function == nullptr)
-      core::fail(FOVEAL_ERROR_NO_DEVICE, "the WebGPU library has no {}; wgpu-native 27 is needed",
-                 name);
+      core::fail(FOVEAL_ERROR_NO_DEVICE, "the WebGPU library has no {}; wgpu-native {} is needed",
+                 name, needed_version);
     return function;
   };
   Api api;
@@ -20,11 +45,14 @@ Api api_from(const std::function<core::AnyFunction(const char* name)>& find) {
 }
 
 const Api& load_api() {
-  static void* const library =
+  static const core::Library library =
       core::open_library({"libwgpu_native.so", "libwgpu_native.dylib", "wgpu_native.dll"});
-  if (library == nullptr) core::fail(FOVEAL_ERROR_NO_DEVICE, "wgpu-native is not installed");
+  if (library.handle == nullptr) {
+    core::fail(FOVEAL_ERROR_NO_DEVICE, "wgpu-native is not installed, or it does not load: {}",
+               library.failure);
+  }
   static const Api api =
-      api_from([](const char* name) { return core::find_function(library, name); });
+      api_from([](const char* name) { return core::find_function(library.handle, name); });
   return api;
 }
 

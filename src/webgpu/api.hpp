@@ -19,8 +19,10 @@ struct Api {
   // NOLINTEND(readability-identifier-naming,*-macro-parentheses)
 };
 
-// Throws FOVEAL_ERROR_NO_DEVICE if one is missing.
-Api api_from(const std::function<core::AnyFunction(const char* name)>& find);
+using FindFunction = std::function<core::AnyFunction(const char* name)>;
+
+// Throws FOVEAL_ERROR_NO_DEVICE if one is missing, or if they are of another major version.
+Api api_from(const FindFunction& find);
 // Those of the shared library. Throws the same where there is none.
 const Api& load_api();
 

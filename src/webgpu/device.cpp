@@ -27,7 +27,8 @@ class Prepared final : public plan::Prepared {
 
 Device::Device(const std::shared_ptr<Context>& context, std::string name, AdapterReport adapter,
                const foveal_device_options& options)
-    : info_(std::move(adapter.info)),
+    : plan::Device(options),
+      info_(std::move(adapter.info)),
       pipelines_(std::make_shared<Pipelines>(
           context,
           plan::lowered(wgsl::capabilities_of(with_limits(adapter.facts, context->limits())),
@@ -53,7 +54,7 @@ std::shared_ptr<core::Buffer> Device::adopt(WGPUBuffer handle) {
 void Device::copy(std::span<const core::Copy> copies) { copy_regions(context(), copies); }
 
 std::unique_ptr<core::Recording> Device::create_recording() {
-  return std::make_unique<Recording>(context(), capabilities().slice_seconds);
+  return std::make_unique<Recording>(context(), capabilities().slice_seconds, interrupt());
 }
 
 std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,

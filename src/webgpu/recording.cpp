@@ -9,8 +9,9 @@
 
 namespace foveal::webgpu {
 
-Recording::Recording(std::shared_ptr<Context> context, double slice_seconds)
-    : context_(std::move(context)), slice_seconds_(slice_seconds) {}
+Recording::Recording(std::shared_ptr<Context> context, double slice_seconds,
+                     core::Interrupt interrupt)
+    : context_(std::move(context)), slice_seconds_(slice_seconds), interrupt_(interrupt) {}
 
 void Recording::record(std::shared_ptr<const core::Binding> binding) {
   auto own = std::dynamic_pointer_cast<const Binding>(std::move(binding));
@@ -50,9 +51,17 @@ double Recording::timed_on_device(std::span<const plan::SliceOf<Binding>> slices
   return ticks[1] > ticks[0] ? 1e-9 * nanoseconds * static_cast<double>(ticks[1] - ticks[0]) : 0;
 }
 
+template <class Run>
+void Recording::for_each_submission(const Run& run) const {
+  const auto submissions = plan::submissions_of(bindings_, slice_seconds_);
+  for (const auto& slices : submissions) {
+    if (&slices != &submissions.front()) interrupt_.throw_if_requested();
+    run(slices);
+  }
+}
+
 void Recording::run_untimed() {
-  for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_))
-    submit(slices, nullptr);
+  for_each_submission([&](const auto& slices) { submit(slices, nullptr); });
 }
 
 double Recording::run() {
@@ -62,8 +71,7 @@ double Recording::run() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
   double seconds = 0;
-  for (const auto& slices : plan::submissions_of(bindings_, slice_seconds_))
-    seconds += timed_on_device(slices);
+  for_each_submission([&](const auto& slices) { seconds += timed_on_device(slices); });
   return seconds;
 }
 

@@ -11,7 +11,7 @@ namespace foveal::webgpu {
 // WebGPU submits a command buffer only once, so each run encodes the bindings again.
 class Recording final : public core::Recording {
  public:
-  Recording(std::shared_ptr<Context> context, double slice_seconds);
+  Recording(std::shared_ptr<Context> context, double slice_seconds, core::Interrupt interrupt);
 
   void record(std::shared_ptr<const core::Binding> binding) override;
   void reset() override { bindings_.clear(); }
@@ -19,12 +19,15 @@ class Recording final : public core::Recording {
   void run_untimed() override;
 
  private:
+  template <class Run>
+  void for_each_submission(const Run& run) const;
   void submit(std::span<const plan::SliceOf<Binding>> slices,
               const WGPUComputePassTimestampWrites* stamps);
   double timed_on_device(std::span<const plan::SliceOf<Binding>> slices);
 
   std::shared_ptr<Context> context_;
   double slice_seconds_;
+  core::Interrupt interrupt_;
   std::vector<std::shared_ptr<const Binding>> bindings_;
 };
 

@@ -4,7 +4,9 @@ add_library(test_objects OBJECT)
 foveal_sources(test_objects . ../fuzz)
 target_link_libraries(test_objects PUBLIC foveal_files GTest::gtest_main)
 target_include_directories(test_objects PUBLIC . ../fuzz)
-target_compile_definitions(test_objects PRIVATE FOVEAL_FUZZ_REGRESSIONS="${PROJECT_SOURCE_DIR}/tests/fuzz/regressions")
+target_compile_definitions(test_objects PRIVATE
+  FOVEAL_FUZZ_REGRESSIONS="${PROJECT_SOURCE_DIR}/tests/fuzz/regressions"
+  FOVEAL_RELEASES="${PROJECT_SOURCE_DIR}/tests/releases")
 if(NOT MSVC)
   target_compile_options(test_objects PUBLIC -O0)
 endif()
@@ -29,9 +31,16 @@ foreach(sanitizer address thread)
   add_dependencies(sanitized_tests ${sanitizer}_tests)
 endforeach()
 
+set(take_share ${PROJECT_SOURCE_DIR}/tests/take-share)
+
 function(foveal_unit_test name program device filter)
-  cmake_parse_arguments(PARSE_ARGV 4 TEST "" "LABEL" "")
-  add_test(NAME ${name} COMMAND ${program} --gtest_filter=${filter} --gtest_fail_if_no_test_selected)
+  cmake_parse_arguments(PARSE_ARGV 4 TEST "" "LABEL;SHARES" "")
+  if(TEST_SHARES)
+    foveal_unit_test(${name}.whole ${program} ${device} ${filter} LABEL exhaustive)
+    set(wrapper ${take_share} ${TEST_SHARES})
+  endif()
+  add_test(NAME ${name} COMMAND ${wrapper} $<TARGET_FILE:${program}> --gtest_filter=${filter}
+    --gtest_fail_if_no_test_selected)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT FOVEAL_TEST_DEVICE=${device} LABELS "${TEST_LABEL}")
 endfunction()
 
@@ -45,12 +54,11 @@ set_tests_properties(webgpu.translation PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP
 # lavapipe compiles WGSL's kernels in half the time for its narrowest vectors.
 set_property(TEST webgpu APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
 foveal_unit_test(cpu foveal_tests cpu "${on_any_device}:${on_the_heap}:*/cpu_on_auto")
-# SSE4 has the vectors of SSE2, so CI runs the list on it only once.
-foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*_tiled:*_sse4_on_auto-*_sse4_*_tiled" LABEL wide)
-foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*:*_on_auto-*_sse4_*" LABEL wide)
-foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide)
-foveal_unit_test(cpu.address.whole address_tests cpu "CpuCases.*" LABEL exhaustive)
-set_tests_properties(cpu.address cpu.thread PROPERTIES COST 20)  # The long ones start early.
+foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*-*/cpu_on_auto" LABEL wide SHARES 4)
+foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*" LABEL wide)
+foveal_unit_test(cpu.address.cases address_tests cpu "CpuCases.*" LABEL wide SHARES 12)
+foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide SHARES 2)
+set_tests_properties(cpu.address.cases cpu.thread PROPERTIES COST 20)  # The long ones start early.
 
 # A slice of the sweep and of the decode steps is in CI.
 add_test(NAME cpu.sweep COMMAND foveal_cli check --device cpu --kernel auto --sweep 16000 --seed 0)
@@ -63,3 +71,14 @@ endforeach()
 set_property(TEST webgpu.steps webgpu.sweep.whole APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
 
 include(CaseList.cmake)
+
+# Preloaded, each is what dlopen finds under that name.
+function(foveal_mock_library name soname)
+  add_library(mock_${name} MODULE other_versions/${name}.c)
+  target_include_directories(mock_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_options(mock_${name} PRIVATE LINKER:-soname,${soname})
+  set_target_properties(mock_${name} PROPERTIES UNITY_BUILD OFF)
+  foveal_warnings(mock_${name})
+endfunction()
+foveal_mock_library(wgpu libwgpu_native.so)
+foveal_mock_library(vulkan libvulkan.so.1)

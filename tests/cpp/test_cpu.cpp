@@ -109,9 +109,8 @@ TEST(Cpu, EveryInstructionSetWidensAndNarrowsEvery16BitValue) {
       for (std::size_t bits = 0; bits < count; ++bits) {
         const double value = core::load_element(&bytes[2 * bits], dtype);
         const double again = core::load_element(&narrow[2 * bits], dtype);
-        const double saturated = dtype == check::f16 ? std::clamp(value, -65504.0, 65504.0) : value;
         ASSERT_TRUE(std::isnan(value) ? std::isnan(wide[bits]) && std::isnan(again)
-                                      : wide[bits] == value && again == saturated)
+                                      : wide[bits] == value && again == value)
             << simd.name << ' ' << core::name_of(dtype) << ' ' << bits;
       }
       EXPECT_TRUE(narrow == narrowed_by_the_best.try_emplace(dtype, narrow).first->second)

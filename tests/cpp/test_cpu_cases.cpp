@@ -67,7 +67,7 @@ TEST_P(CpuCases, Pass) {
   };
   check::Arena arena(alone);
   for (const check::Case& next : check::all_cases(24, 0)) {
-    if (!next.uses_attend && kernel != FOVEAL_KERNEL_AUTO) continue;
+    if (!next.depends_on_kernel && kernel != FOVEAL_KERNEL_AUTO) continue;
     const check::Outcome outcome = check::run_case(next, alone, arena, kernel, witness);
     EXPECT_NE(outcome.verdict, check::Outcome::failed) << next.name << ": " << outcome.reason;
     if (outcome.verdict == check::Outcome::skipped)

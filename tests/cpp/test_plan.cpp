@@ -37,7 +37,7 @@ std::int64_t scratch_used(const std::vector<plan::Pass>& passes) {
   std::int64_t end = 0;
   for (const plan::Pass& pass : passes) {
     for (const auto& [unused, tensor] : pass.tensors) {
-      if (!tensor.name.starts_with("partial")) continue;
+      if (!tensor.buffer) continue;  // Only the scratch has one.
       end = std::max(end, tensor.span().end - 4 + tensor.stride_bytes(core::channel_axis));
     }
   }

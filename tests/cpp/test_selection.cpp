@@ -27,8 +27,7 @@ std::int64_t selection_scratch_used(const std::vector<plan::Pass>& passes) {
   std::int64_t end = 0;
   for (const plan::Pass& pass : passes) {
     for (const auto& [unused, tensor] : pass.tensors) {
-      if (tensor.name == "scores" || tensor.name.starts_with("candidate"))
-        end = std::max(end, tensor.span().end);
+      if (tensor.buffer) end = std::max(end, tensor.span().end);  // Only the scratch has one.
     }
   }
   return end;

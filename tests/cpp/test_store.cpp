@@ -54,6 +54,26 @@ TEST_F(Store, ReadsTheFirstFormat) {
   EXPECT_EQ(parsed.rows[0].setting.tunables, "workgroups_per_core=8");
 }
 
+TEST_F(Store, UsesEveryRowThatTheFirstReleaseWrote) {
+  std::filesystem::create_directories(folder_);
+  std::filesystem::copy(FOVEAL_RELEASES "/0.1/tuning", folder_ / "tuning");
+  std::vector<std::string> rows;
+  for (const char* profile : {"nvidia", "webgpu-nvidia"}) {
+    const store::TuningFile file(folder_, "Some GPU", plan::profile_named(profile),
+                                 [](const std::string& warning) { ADD_FAILURE() << warning; });
+    for (const auto& [key, setting] : file.load()) {
+      rows.push_back(core::format("{}: {} {}", to_text(key), plan::name_of(setting.kernel),
+                                  setting.tunables));
+    }
+  }
+  const std::vector<std::string> expected{"decode_matrix, f16, head size 576, group 128: decode_matrix workgroups_per_core=1",
+"decode_matrix, i8, head size 64, group 8: decode_tiled thread_rows=4,min_split_keys=256",
+"prefill_matrix, bf16, head size 128: prefill_matrix_shared teams=2,channel_slices=2,key_blocks=1",
+"prefill_matrix, f16, head size 128: prefill_matrix teams=4,key_blocks=2",
+"prefill_tiled, f32, head size 64: prefill_tiled workgroup_threads=128,staged_steps=2,unrolled_vectors=4"};
+  EXPECT_EQ(rows, expected);
+}
+
 TEST_F(Store, IgnoresABadFileWithAWarning) {
   const std::vector<std::array<std::string, 2>> files{
       {"", "not JSON"},
@@ -119,6 +139,32 @@ TEST_F(Store, SetsANewerFileAside) {
     copies += store::read_file(entry.path(), 1000) == newer ? 1 : 0;
   EXPECT_EQ(copies, 1);
   EXPECT_TRUE(warned_of(".old: it is from a newer Foveal"));
+}
+
+TEST_F(Store, KeepsTheLinkToAFileAndItsMode) {
+  namespace fs = std::filesystem;
+  const store::Path link = tuning_file().path();
+  const store::Path target = folder_ / "mine.json";
+  fs::create_directories(link.parent_path());
+  fs::create_symlink("../mine.json", link);
+  const plan::Setting setting{stored_key.kernel, "min_split_keys=32"};
+  tuning_file().store(stored_key, &setting);
+  constexpr fs::perms mode = fs::perms::owner_all | fs::perms::group_read;
+  fs::permissions(target, mode);
+  for (const std::string& text : {file_with(""), std::string("corrupt")}) {
+    store::replace_file(target, text);
+    tuning_file().store(stored_key, &setting);
+    EXPECT_TRUE(fs::is_symlink(link));
+    EXPECT_EQ(status(target).permissions(), mode);
+    EXPECT_EQ(tuning_file().load().size(), 1);
+  }
+}
+
+TEST_F(Store, MakesTheFolderThatALinkNames) {
+  std::filesystem::create_directories(folder_);
+  std::filesystem::create_symlink("elsewhere", folder_ / "pipelines");
+  store::Blobs(folder_ / "pipelines").save(1, "machine code");
+  EXPECT_EQ(store::Blobs(folder_ / "elsewhere").load(1), "machine code");
 }
 
 TEST_F(Store, LosesNoRowBetweenWritersAtOnce) {

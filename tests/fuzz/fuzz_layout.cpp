@@ -15,7 +15,8 @@ using Keeps = std::function<bool(std::int64_t layout, std::int64_t row, std::int
 void expect_layout(foveal_block_layout* built, std::int64_t columns, const Keeps& keeps) {
   const std::shared_ptr<foveal_block_layout> owner(built, foveal_release_block_layout);
   const Blocks& given = *foveal_block_layout_blocks(built);
-  const core::Blocks blocks = core::read_blocks(given, columns * given.block_size);
+  const core::Blocks blocks = core::read_blocks(given);
+  core::check_layout(blocks, columns * given.block_size, {});
   for (std::int64_t layout = 0; layout < blocks.layouts(); ++layout) {
     for (std::int64_t row = 0; row < blocks.rows(); ++row) {
       std::vector<std::int64_t> kept;

@@ -29,8 +29,9 @@ HWY_INLINE hn::Vec<hn::Rebind<Element, Floats>> narrowed(Vector values) {
   } else if constexpr (hwy::IsInteger<Element>()) {
     return hn::DemoteTo(elements, hn::NearestInt(values));
   } else if constexpr (hwy::IsSame<Element, hwy::float16_t>()) {
-    const Vector magnitudes =
-        hn::IfThenElse(hn::IsNaN(values), not_a_number, hn::Min(hn::Abs(values), all(largest_f16)));
+    const Vector saturated = hn::IfThenElse(hn::IsInf(values), all(infinity),
+                                            hn::Min(hn::Abs(values), all(largest_f16)));
+    const Vector magnitudes = hn::IfThenElse(hn::IsNaN(values), not_a_number, saturated);
     const auto halves = hn::DemoteTo(elements, hn::CopySignToAbs(magnitudes, values));
     if constexpr (!emulates_f16) return halves;
     // The emulation sets every bit of a NaN, and a cache must have the same bits on every device.

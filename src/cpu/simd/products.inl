@@ -1,5 +1,6 @@
 // Matrix products, in blocks of sums that stay in registers. The order in which a sum is added up
-// does not depend on the block that it is in.
+// does not depend on the block that it is in. An infinite product of a query and a key becomes NaN,
+// as -inf would pass for a hidden key.
 
 // Each step loads `Vectors` vectors and `Rows` weights, for Rows x Vectors multiply-adds. A tile's
 // sum starts from zero and then joins the running one, which keeps a long sum accurate.
@@ -27,6 +28,9 @@ HWY_NOINLINE void combine_block(const Combination& combination, std::size_t firs
         sums[row][part] = hn::MulAdd(all(keeps[first_row + row]), load(results[row] + part * lanes),
                                      sums[row][part]);
       }
+  } else {
+    UNROLLED(row, Rows)
+      UNROLLED(part, Vectors) sums[row][part] = nan_unless_finite(sums[row][part], sums[row][part]);
   }
   UNROLLED(row, Rows)
     UNROLLED(part, Vectors) store(sums[row][part], results[row] + part * lanes);
@@ -75,7 +79,11 @@ HWY_INLINE void dot_block(Matrix queries, StoredSource<Element> keys, std::size_
       }
     }
   }
-  const auto totals = sums_of_lanes(sums);
+  auto totals = sums_of_lanes(sums);
+  UNROLLED(part, totals.size() / lanes) {
+    const Vector total = load(&totals[part * lanes]);
+    store(nan_unless_finite(total, total), &totals[part * lanes]);
+  }
   UNROLLED(row, Rows)
     std::memcpy(products[row] + first_key, &totals[row * block_keys], block_keys * sizeof(float));
 }

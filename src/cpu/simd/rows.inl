@@ -20,7 +20,9 @@ void blend(std::span<float> row, float keep, const float* other, float weight) {
 
 void add_rectified(std::span<float> row, const float* other, float weight) {
   change_each(row, [&](Vector values, std::size_t first) HWY_ATTR {
-    return hn::MulAdd(hn::ZeroIfNegative(load(other + first)), all(weight), values);
+    // A NaN may have its sign set.
+    const Vector products = load(other + first);
+    return hn::MulAdd(hn::IfThenZeroElse(hn::Lt(products, all(0)), products), all(weight), values);
   });
 }
 
@@ -28,7 +30,7 @@ void apply_gate(std::span<float> row, const float* gate) {
   change_each(row, [&](Vector values, std::size_t first) HWY_ATTR {
     const Vector logits = load(gate + first);
     const Vector decay = exp_of_nonpositive(hn::Neg(hn::Abs(logits)));
-    return hn::Mul(values,
+    return hn::Mul(nan_unless_finite(logits, values),
                    hn::Div(hn::IfNegativeThenElse(logits, decay, all(1)), hn::Add(decay, all(1))));
   });
 }
@@ -65,20 +67,25 @@ void rotate(float* row, std::span<const float> cosines, const float* sines, bool
   }
 }
 
+// A group with a value that is not finite gets codes of zero, and NaN as its scale.
 void quantize(std::span<float> row, float* scales) {
   constexpr float largest_code = 127;
   constexpr float largest_value = 65024;  // 127 times a scale, and still an f16.
   for (std::size_t first = 0; first < row.size(); first += scale_group) {
     const std::span group = row.subspan(first, std::min(scale_group, row.size() - first));
     Vector largest = hn::Zero(floats);
+    bool is_finite = true;
     change_each(group, [&](Vector values, std::size_t) HWY_ATTR {
+      is_finite &= hn::AllTrue(floats, hn::IsFinite(values));
       const Vector clamped = hn::Clamp(values, all(-largest_value), all(largest_value));
       largest = hn::Max(largest, hn::Abs(clamped));
       return clamped;
     });
+    if (!is_finite) largest = hn::Zero(floats);
     const Vector divisor = widened<hwy::float16_t>(
         narrowed<hwy::float16_t>(hn::Div(hn::MaxOfLanes(floats, largest), all(largest_code))));
-    scales[first / scale_group] = hn::GetLane(divisor);
+    scales[first / scale_group] =
+        is_finite ? hn::GetLane(divisor) : std::numeric_limits<float>::quiet_NaN();
     change_each(group, [&](Vector values, std::size_t) HWY_ATTR {
       const Vector codes =
           hn::Clamp(hn::Div(values, divisor), all(-largest_code), all(largest_code));

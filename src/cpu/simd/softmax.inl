@@ -29,7 +29,8 @@ void modify_scores(float* scores, std::span<const std::int32_t> keys, const Scor
     const auto key = hn::LoadU(integers, &keys[first]);
     Vector score = load(scores + first);
     if (terms.softcap != 0) {
-      score = hn::Mul(all(terms.softcap), hn::Tanh(floats, hn::Div(score, all(terms.softcap))));
+      const Vector capped = hn::Tanh(floats, hn::Div(score, all(terms.softcap)));
+      score = nan_unless_finite(score, hn::Mul(all(terms.softcap), capped));
     }
     if (terms.slope != 0) {
       const auto distance = hn::Abs(hn::Sub(key, hn::Set(integers, terms.nearest_key)));

@@ -24,6 +24,11 @@ HWY_INLINE Vector all(float value) { return hn::Set(floats, value); }
 HWY_INLINE Vector load(const float* address) { return hn::LoadU(floats, address); }
 HWY_INLINE void store(Vector values, float* address) { hn::StoreU(values, floats, address); }
 
+// `values`, with NaN where `inputs` is not finite. exp, tanh and max would make an infinity finite.
+HWY_INLINE Vector nan_unless_finite(Vector inputs, Vector values) {
+  return hn::MulAdd(inputs, hn::Zero(floats), values);
+}
+
 // Covers `count` things with groups of these sizes, the largest first. `visit` gets the size as a
 // template argument, and the group's start.
 template <std::size_t Size, std::size_t... Smaller, class Visit>

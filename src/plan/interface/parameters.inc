@@ -30,6 +30,7 @@ const uint FAULT_ROTARY_POSITION = 32;
 const uint FAULT_BLOCK_ROW = 64;
 const uint FAULT_BLOCK_COLUMN = 128;
 const uint FAULT_INDEX = 256;
+const uint FAULT_SCORE = 512;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -57,7 +58,7 @@ struct GridOrigin {
   uint x;
   uint y;
   uint z;
-  uint unused;
+  uint zero;  // One that no compiler can fold away.
 };
 
 // For dividing numbers below 2^31 with a multiplication, which takes a tenth of the time.
@@ -131,6 +132,7 @@ const uint FILLS_BUDGET = 524288;
 const uint WRITES_CANDIDATES = 1048576;
 const uint READS_CANDIDATES = 2097152;
 const uint JOINS_OWN_SPLITS = 4194304;
+const uint ADDS_LOWEST_MASK_VALUE = 8388608;
 
 // The splits that a thread fetches at once, in join_splits and in the last split of a tile.
 const uint JOIN_PASS_FETCHES = 4;

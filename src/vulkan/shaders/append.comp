@@ -53,17 +53,23 @@ Address cached_row(TensorView cached, NewRow row) {
   return slot_address(cached, cache_head_address(cached, row.entry, row.head), row.slot);
 }
 
+// A group with a value that is not finite gets codes of zero, and NaN as its scale.
 void quantize_and_store(Chunk values, RowStream stream, NewRow row) {
   const float LARGEST = 65024;  // 127 times a scale, and still an f16.
+  const float NOT_FINITE = 2 * LARGEST;
   const uint GROUP_CHUNKS = SCALE_GROUP / 8;
+  float own_largest = 0;
+  UNROLLED(i, 8) {
+    float value = values[i / 4][i % 4];
+    own_largest = max(own_largest, is_finite(value) ? min(abs(value), LARGEST) : NOT_FINITE);
+  }
   UNROLLED(part, 2) values[part] = clamp(values[part], -LARGEST, LARGEST);
-  vec4 magnitudes = max(abs(values[0]), abs(values[1]));
   uint group = own_chunk / GROUP_CHUNKS, first_chunk = group * GROUP_CHUNKS;
-  float largest = reduce(max(max(magnitudes.x, magnitudes.y), max(magnitudes.z, magnitudes.w)),
-                         first_chunk, min(GROUP_CHUNKS, row_chunks - first_chunk), true);
+  float largest =
+      reduce(own_largest, first_chunk, min(GROUP_CHUNKS, row_chunks - first_chunk), true);
   if (!row.is_real) return;
-  uint scale_bits = f16_bits(divided(vec4(largest), 127)).x;
-  float scale = widen_element(scale_bits, FORMAT_F16);
+  uint scale_bits = largest == NOT_FINITE ? 0x7e00u : f16_bits(divided(vec4(largest), 127)).x;
+  float scale = largest == NOT_FINITE ? 0 : widen_element(scale_bits, FORMAT_F16);
   store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
               uvec2(four_codes(values[0], scale), four_codes(values[1], scale)));
   if (own_chunk == first_chunk) {

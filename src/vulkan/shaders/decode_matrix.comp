@@ -288,6 +288,7 @@ void add_tile(Work work, KeyTile tile) {
   if (IS_INT8) {
     mask_and_raise_where_needed(work, tile, first_own_key());
   } else {
+    if (MODIFIES_SCORES == 0) make_infinite_products_nan();
     if (is_on_boundary(tile)) hide_invisible_keys(work, tile, first_own_key());
     raise_maxima(false);
   }

@@ -47,7 +47,8 @@ void main() {
   bool is_real = row_in_run < rows && block < blocks.y;
 
   Chunk values = is_real ? mean_from(position.z, first_position) : ZERO_CHUNK;
-  values = transformed(values, call.stream, is_real, first_position);
+  values =
+      transformed(values, call.stream, is_real, first_position - call.options.first_table_position);
   if (is_real) {
     store_chunk(row_address(call.stream.destination, position.z, 0, block),
                 row_format(call.stream.destination, call.stream.channels), own_chunk, values);

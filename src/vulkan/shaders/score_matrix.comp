@@ -23,7 +23,7 @@ const uint PART_VECTORS = MATRIX_COLUMNS * ROW_PITCH;
 
 // Both have two sides, one being staged and one being multiplied.
 shared uvec4 row_tile[ROW_TILE_VECTORS];       // [side][part][token]
-shared float factors[4 * STATISTICS_VECTORS];  // [side][token]: its weight times its unit.
+shared float factors[4 * STATISTICS_VECTORS];  // [side][token]: half its weight, times its unit.
 
 LeftMatrix keys[KEY_BLOCKS][KEY_PARTS][HEAD_BLOCKS];
 float key_units[KEY_BLOCKS];
@@ -32,10 +32,12 @@ float fetched_weight;
 SumMatrix scores[KEY_BLOCKS];
 
 // Takes what f16 can hold out of `rest`. It rounds on the bits, because NVIDIA's compiler takes a
-// conversion there and back for no change at all.
-uvec4 take_part(inout Chunk rest) {
-  Chunk part;
-  UNROLLED(i, 2) part[i] = uintBitsToFloat((floatBitsToUint(rest[i]) + 0x1000u) & 0xffffe000u);
+// conversion there and back for no change at all. That may turn a NaN into zero, so the last part
+// is only converted.
+uvec4 take_part(inout Chunk rest, bool is_last) {
+  Chunk part = rest;
+  UNROLLED(i, is_last ? 0 : 2)
+    part[i] = uintBitsToFloat((floatBitsToUint(rest[i]) + 0x1000u) & 0xffffe000u);
   rest -= part;
   return uvec4(packHalf2x16(part[0].xy), packHalf2x16(part[0].zw), packHalf2x16(part[1].xy),
                packHalf2x16(part[1].zw));
@@ -60,7 +62,8 @@ void load_keys(ScoringWork work) {
     key_units[key_block] = unit_for(magnitude);
     UNROLLED(block, HEAD_BLOCKS) {
       Chunk rest = chunks[block] * inverse_of_unit(key_units[key_block]);
-      UNROLLED(part, KEY_PARTS) keys[key_block][part][block] = left_matrix_of(take_part(rest));
+      UNROLLED(part, KEY_PARTS)
+        keys[key_block][part][block] = left_matrix_of(take_part(rest, part + 1 == KEY_PARTS));
     }
   }
 }
@@ -76,7 +79,7 @@ void fetch_queries(ScoringWork work, uint head, uint first_token) {
         fetch_padded_chunk(query, index_query_format(), QUERY_FETCHES * ROW_THREADS * 8,
                            staged_chunk(0), fetch * ROW_THREADS);
   }
-  fetched_weight = weight_of(work, head, first_token + staged_token());
+  fetched_weight = half_weight(work, head, first_token + staged_token());
 }
 
 uint part_start(uint side, uint part) { return (side * QUERY_PARTS + part) * PART_VECTORS; }
@@ -94,7 +97,7 @@ void stage_queries(uint side) {
   UNROLLED(fetch, QUERY_FETCHES) {
     Chunk rest = widen(fetched_queries[fetch], Q_FORMAT) * inverse_of_unit(unit);
     UNROLLED(part, QUERY_PARTS) {
-      uvec4 operands = take_part(rest);
+      uvec4 operands = take_part(rest, part + 1 == QUERY_PARTS);
       if (staged_chunk(fetch) < PADDED_DIM / 8)
         row_tile[part_start(side, part) + staged_token() * ROW_PITCH + staged_chunk(fetch)] =
             operands;
@@ -123,7 +126,7 @@ void add_head(uint side) {
   UNROLLED(key_block, KEY_BLOCKS)
     UNROLLED(i, 8)
       scores[key_block][i] =
-          fma(max(products[key_block][i], 0), token_factors[i], scores[key_block][i]);
+          fma(twice_rectified(products[key_block][i]), token_factors[i], scores[key_block][i]);
 }
 
 void store_scores(ScoringWork work, uint first_token) {

@@ -79,8 +79,8 @@ void add_heads(ScoringWork work, uint first_head) {
   UNROLLED(row, STAGED_ROWS) {
     uint head = first_head + row % SCORED_HEADS, token = row / SCORED_HEADS;
     if (head >= call.options.heads) continue;
-    float weight = weight_of(work, head, work.first_token + token);
-    UNROLLED(key, THREAD_KEYS) scores[key][token] += weight * max(products[key][row], 0);
+    float weight = half_weight(work, head, work.first_token + token);
+    UNROLLED(key, THREAD_KEYS) scores[key][token] += weight * twice_rectified(products[key][row]);
   }
 }
 

@@ -41,17 +41,21 @@ fn store_codes(row: StoredRow, all_codes: vec2u) {
   }
 }
 
+// A group with a value that is not finite gets codes of zero, and NaN as its scale.
 fn quantize_and_store(given: Chunk, stream: RowStream, row: NewRow, destination: StoredRow) {
   const LARGEST = vec4f(65024);  // 127 times a scale, and still an f16.
+  const NOT_FINITE = 2 * LARGEST.x;
   const GROUP_CHUNKS = SCALE_GROUP / 8;
+  var all_finite = true;
+  UNROLLED(i, 8) { all_finite &= is_finite(given[i / 4][i % 4]); }
   let values = Chunk(clamp(given[0], -LARGEST, LARGEST), clamp(given[1], -LARGEST, LARGEST));
   let group = own_chunk / GROUP_CHUNKS;
   let first_chunk = group * GROUP_CHUNKS;
-  let largest = reduce(largest_magnitude(values), first_chunk,
+  let largest = reduce(select(NOT_FINITE, largest_magnitude(values), all_finite), first_chunk,
                        min(GROUP_CHUNKS, row_chunks - first_chunk), true);
   if !row.is_real { return; }
-  let scale_bits = f16_bits(divided(vec4f(largest), 127)).x;
-  let scale = widen_element(scale_bits, FORMAT_F16);
+  let scale_bits = select(f16_bits(divided(vec4f(largest), 127)).x, 0x7e00u, largest == NOT_FINITE);
+  let scale = select(widen_element(scale_bits, FORMAT_F16), 0, largest == NOT_FINITE);
   store_codes(destination, vec2u(four_codes(values[0], scale), four_codes(values[1], scale)));
   if own_chunk == first_chunk {
     let scales = cached_address(stream.scales, row.head, row.location);

@@ -30,7 +30,9 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
     let lse_bits = load_u32(seat_of(part.lse), row_address(part.lse, entry, head, token));
     // The values of a part without keys may be anything.
     if lse_bits == MINUS_INFINITY_BITS { continue; }
-    let factors = absorb(&statistics, Statistics(max(bitcast<f32>(lse_bits), LEAST_MAXIMUM), 1));
+    let lse = bitcast<f32>(lse_bits);
+    let factors =
+        absorb(&statistics, Statistics(max(lse, LEAST_MAXIMUM), nan_unless_finite(lse, 1)));
     let values = load_chunk(values_of(part.values, entry, head, token), chunk);
     weighted_values = add_weighted(weighted_values * factors.x, values, factors.y);
   }

@@ -11,8 +11,8 @@
 fn completed_blocks(entry: u32) -> vec2u {
   let keys = load_number_or(KV_LENGTHS, call.kv_lengths, entry, call.keys);
   let tokens = load_number_or(Q_LENGTHS, call.q_lengths, entry, call.new_tokens);
-  if !holds(keys <= call.options.most_keys, FAULT_KV_LENGTH) ||
-     !holds(tokens <= call.new_tokens && (tokens <= keys || !is_given(Q_LENGTHS)), FAULT_Q_LENGTH) {
+  if !holds(keys <= call.options.most_keys, FAULT_KV_LENGTH) { return vec2u(); }
+  if !holds(tokens <= call.new_tokens && (tokens <= keys || !is_given(Q_LENGTHS)), FAULT_Q_LENGTH) {
     return vec2u();
   }
   let blocks = vec2u(keys - min(tokens, keys), keys) / call.block_size.value;
@@ -42,7 +42,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
 
   var values = Chunk();
   if is_real { values = mean_from(position.z, first_position); }
-  values = transformed(values, call.stream, is_real, first_position);
+  values = transformed(values, call.stream, is_real,
+                       first_position - call.options.first_table_position);
   if is_real {
     let pooled = call.stream.destination;
     store_chunk(stream_row(call.stream, pooled, row_address(pooled, position.z, 0, block)),

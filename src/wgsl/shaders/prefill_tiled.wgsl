@@ -114,6 +114,11 @@ fn score_tile(fetched: ptr<function, FetchedStep>, work: Work, tile: KeyTile) ->
       UNROLLED(i, UNROLLED_VECTORS) { add_products(&scores, first + i); }
     }
   }
+  UNROLLED(key, THREAD_KEYS) {
+    UNROLLED(quad, ROW_QUADS) {
+      scores[key][quad] = nans_unless_finite(scores[key][quad], scores[key][quad]);
+    }
+  }
   return scores;
 }
 

@@ -119,6 +119,8 @@ fn store_score(work: ScoringWork, token: u32, block: u32, score: f32) {
   let is_seen = (block + 1) * block_size() <= seen_tokens(work.queries, token);
   store_u32(scores_seat(), element_address(call.scores, work.entry, 0, token, block),
             select(MINUS_INFINITY_BITS, bitcast<u32>(score), is_seen));
+  // A list of indices could not show it.
+  if !has(WRITES_UNSEEN) && is_seen && !is_finite(score) { report(FAULT_SCORE); }
 }
 
 @compute @workgroup_size(WORKGROUP_THREADS)
@@ -138,7 +140,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
       if first_head + head < call.options.heads {
         let weight = weight_of(work, first_head + head, token);
         UNROLLED(key, THREAD_KEYS) {
-          scores[key][token] += weight * max(products[key][token][head], 0);
+          let product = products[key][token][head];
+          scores[key][token] += weight * nan_unless_finite(product, max(product, 0));
         }
       }
     }

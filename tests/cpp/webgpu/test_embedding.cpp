@@ -39,7 +39,7 @@ foveal_webgpu_function find_watched(void* /*user_data*/, const char* wanted) {
 #include "webgpu/functions.inc"
 #undef FUNCTION
   };
-  return functions.at(wanted);
+  return functions.contains(wanted) ? functions.at(wanted) : nullptr;
 }
 
 foveal_webgpu_host start_webgpu_engine() {

@@ -58,7 +58,11 @@ RowEnding end_row(Work work, Row row, Statistics statistics, bool is_leader) {
   return end_whole_row(row, statistics, is_leader);
 }
 
-vec4 sigmoid(vec4 x) { return 1 / (1 + exp2(min(-LOG2_E * x, 126.0))); }
+vec4 sigmoid(vec4 x) {
+  vec4 result = 1 / (1 + exp2(min(-LOG2_E * x, 126.0)));
+  UNROLLED(i, 4) result[i] = nan_unless_finite(x[i], result[i]);
+  return result;
+}
 
 void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
   if (!ending.is_stored || chunk >= VALUE_CHUNKS) return;

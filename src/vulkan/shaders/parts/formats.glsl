@@ -38,7 +38,7 @@ Chunk widen_codes(uvec2 words) {
   return Chunk(widen_four_codes(words.x), widen_four_codes(words.y));
 }
 
-// Rounds to nearest even and saturates. packHalf2x16 would leave both to the driver.
+// Rounds to nearest even, and saturates finite values. packHalf2x16 would leave both to the driver.
 uvec4 f16_bits(vec4 values) {
   const uint LARGEST_F16 = 0x477fe000u, SMALLEST_NORMAL_F16 = 0x38800000u;
   uvec4 bits = floatBitsToUint(values) & 0x7fffffffu;
@@ -47,6 +47,7 @@ uvec4 f16_bits(vec4 values) {
   // The last bit of a float near 0.5 weighs as much as that of a subnormal f16.
   uvec4 subnormal = floatBitsToUint(uintBitsToFloat(magnitude) + 0.5) - floatBitsToUint(0.5);
   uvec4 rounded = mix(normal, subnormal, lessThan(magnitude, uvec4(SMALLEST_NORMAL_F16)));
+  rounded = mix(rounded, uvec4(0x7c00u), equal(bits, uvec4(0x7f800000u)));
   rounded = mix(rounded, uvec4(0x7e00u), greaterThan(bits, uvec4(0x7f800000u)));
   return rounded | ((floatBitsToUint(values) >> 16) & 0x8000u);
 }

@@ -4,12 +4,12 @@ bool has_operands_as_output() {
   return OUT_FORMAT == OPERAND_FORMAT && OUT_VECTORIZED != 0 && !has(HAS_GATE);
 }
 
-// Rounded weights can take a mean of the largest f16 past it. Unlike clamp, this keeps a NaN.
+// Rounded weights can take a mean of the largest f16 past it. The product is too small to show,
+// unless the value is NaN or infinite.
 float saturated(float value) {
   const float LARGEST_F16 = 65504;
   if (OPERAND_FORMAT != FORMAT_F16) return value;
-  uint limit_bits = floatBitsToUint(LARGEST_F16) | (floatBitsToUint(value) & 0x80000000u);
-  return mix(value, uintBitsToFloat(limit_bits), abs(value) > LARGEST_F16);
+  return fma(value, SMALLEST_NORMAL, clamp(value, -LARGEST_F16, LARGEST_F16));
 }
 
 void store_chunk_of_row(RowEnding ending, uint chunk, Chunk weighted_values) {

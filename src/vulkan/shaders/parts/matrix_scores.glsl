@@ -123,10 +123,35 @@ void modify_scores(KeyTile tile, uint first_in_tile) {
   }
 }
 
+// A product of -inf would pass for a hidden key, so this comes before any key is hidden.
+void make_infinite_products_nan() {
+  EACH_HELD_ROW(band, row)
+    EACH_HELD_KEY(block, column)
+      SCORE(band, block, row, column) = nan_unless_finite(SCORE(band, block, row, column));
+}
+
+// An infinity in a key spoils a whole column of products, and one in a query a whole row. So one
+// of each tells.
+bool may_have_infinite_products() {
+  float sum = 0;
+  EACH_HELD_ROW(band, row) {
+    if (band + row != 0) sum += SCORE(band, 0, row, 0);
+  }
+  UNROLLED(block, KEY_BLOCKS) {
+    float in_block = SCORE(0, block, 0, 0);
+    UNROLLED(column, LANE_COLUMNS - 1) in_block += SCORE(0, block, 0, column + 1);
+    sum += in_block;
+  }
+  return !is_finite(sum);
+}
+
+// Plain products may still be infinite after this.
 void collect_scores(KeyTile tile, uint first_in_tile) {
   UNROLLED(band, ROW_BANDS)
     UNROLLED(block, KEY_BLOCKS) take_products(band, block);
-  if (MODIFIES_SCORES != 0) modify_scores(tile, first_in_tile);
+  if (MODIFIES_SCORES == 0) return;
+  make_infinite_products_nan();
+  modify_scores(tile, first_in_tile);
 }
 
 void hide_invisible_keys(Work work, KeyTile tile, uint first_in_tile) {

@@ -36,7 +36,11 @@ void start_softmax() {
 
 // In the elements of a lane, row by row.
 LeftMatrix left_matrix_of_held(float held[8]) {
-  if (LANES_KNOWN == 0) return left_matrix_of(narrow(chunk_of(held), OPERAND_FORMAT).first);
+  if (LANES_KNOWN == 0) {
+    uvec4 operands;
+    UNROLLED(i, 4) operands[i] = operand_pair(held[2 * i], held[2 * i + 1]);
+    return left_matrix_of(operands);
+  }
   LeftMatrix matrix;
   UNROLLED(i, 8) matrix[nibble(LEFT_ORDER, i)] = Operand(held[i]);
   return matrix;
@@ -90,13 +94,18 @@ void raise_maxima(bool may_lag) {
   }
 }
 
-// Most tiles need neither a mask nor new maxima, and one branch spares them both.
+// Most tiles need no mask, no new maxima and no care for infinities. One branch spares them all.
 void mask_and_raise_where_needed(Work work, KeyTile tile, uint first_in_tile) {
+  // With one matrix of scores, looking for infinities costs as much as handling them.
+  bool defers_infinities = MODIFIES_SCORES == 0 && ROW_BANDS * KEY_BLOCKS > 1;
+  if (MODIFIES_SCORES == 0 && !defers_infinities) make_infinite_products_nan();
   bool needs_mask = is_on_boundary(tile), is_needed = needs_mask;
   EACH_HELD_ROW(band, row)
     is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
+  if (defers_infinities) is_needed = any(bvec2(is_needed, may_have_infinite_products()));
   // Unknown lanes rescale across a subgroup barrier, which lavapipe needs all subgroups to reach.
   if (LANES_KNOWN != 0 && subgroupBallot(is_needed).x == 0) return;
+  if (defers_infinities) make_infinite_products_nan();
   // A second branch would save work here, but costs registers everywhere.
   if (LANES_KNOWN != 0 || needs_mask) hide_invisible_keys(work, tile, first_in_tile);
   raise_maxima(true);

@@ -33,6 +33,9 @@ const float LOWEST_FLOAT = -3.40282347e38;
 const float SMALLEST_NORMAL = 1.17549435e-38;
 #define MINUS_INFINITY uintBitsToFloat(0xff800000u)
 
+// On the bits, as a driver may assume that floats are finite.
+bool is_finite(float value) { return (floatBitsToUint(value) & 0x7f800000u) != 0x7f800000u; }
+
 float add_dot(float sum, vec4 a, vec4 b) {
   return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
 }

@@ -44,6 +44,6 @@ float modify_score(float score, ScoreTerms terms, uint key) {
 // For kernels that scale each product. `precise` keeps the scale out of a later multiply-add, where
 // the largest score would no longer equal the maximum that it is compared with.
 float scaled_score(float product, ScoreTerms terms, KeyTile tile, uint key_in_tile) {
-  precise float score = product * call.options.scale;
+  precise float score = nan_unless_finite(product) * call.options.scale;
   return MODIFIES_SCORES != 0 ? modify_score(score, terms, readable_key(tile, key_in_tile)) : score;
 }

@@ -43,14 +43,20 @@ RowFormat index_key_format() {
   return RowFormat(CACHE_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
 }
 
-float weight_of(ScoringWork work, uint head, uint token) {
-  if (call.weights.format == FORMAT_NONE) return 1;
-  return load_float(row_address(call.weights, work.entry, head, min(token, work.end_token - 1)),
-                    call.weights.format);
+// Twice max(product, 0), but NaN for NaN and -inf, which max would make zero.
+float twice_rectified(float product) { return product + abs(product); }
+
+float half_weight(ScoringWork work, uint head, uint token) {
+  if (call.weights.format == FORMAT_NONE) return 0.5;
+  Address weight = row_address(call.weights, work.entry, head, min(token, work.end_token - 1));
+  return 0.5 * load_float(weight, call.weights.format);
 }
 
 void store_score(ScoringWork work, uint token, uint block, float score) {
   if (token >= work.end_token || block >= call.sizes.blocks) return;
+  bool is_seen = block < seen_blocks(work.queries, token);
   Word(element_address(call.scores, work.entry, token, block)).bits =
-      floatBitsToUint(block < seen_blocks(work.queries, token) ? score : MINUS_INFINITY);
+      floatBitsToUint(is_seen ? score : MINUS_INFINITY);
+  // A list of indices could not show it.
+  if (all(bvec3(!has(WRITES_UNSEEN), is_seen, !is_finite(score)))) report(FAULT_SCORE);
 }

@@ -6,6 +6,13 @@ uvec3 grid_position() {
   return gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);
 }
 
+// `value`, or NaN if `input_value` is not finite. exp, tanh and max would make an infinity finite.
+float nan_unless_finite(float input_value, float value) {
+  return fma(input_value, uintBitsToFloat(call.origin.zero), value);
+}
+
+float nan_unless_finite(float value) { return nan_unless_finite(value, value); }
+
 void report(uint fault) {
   if (has(HAS_STATUS)) atomicOr(Word(address_from(call.status.address)).bits, fault);
 }

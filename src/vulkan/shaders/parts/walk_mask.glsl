@@ -16,7 +16,8 @@ bool hides(uint mask_bits) {
   uint element = has_boolean_mask() ? 0xffu : is_f32 ? ~0u : 0xffffu;
   uint lowest_half = call.mask.format == FORMAT_F16 ? 0xfbffu : 0xff7fu;
   uint lowest = has_boolean_mask() ? ~0u : is_f32 ? 0xff7fffffu : lowest_half;
-  return (mask_bits & element) - lowest < 2;
+  uint spared = uint(has(ADDS_LOWEST_MASK_VALUE));
+  return (mask_bits & element) - (lowest + spared) < 2 - spared;
 }
 
 // Whether the row sees one of eight keys, `spacing` apart. The last stands in for those past it.

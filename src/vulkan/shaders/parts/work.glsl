@@ -148,8 +148,9 @@ Address row_address(TensorView tensor, Row row) {
 }
 
 float alibi_slope(Row row) {
-  return has(HAS_ALIBI) ? load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format)
-                        : 0;
+  if (!has(HAS_ALIBI)) return 0;
+  return nan_unless_finite(
+      load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format));
 }
 
 RowFormat query_format() {

@@ -81,7 +81,7 @@ fn multiply_keys(keys: ptr<function, FetchedKeys>) -> RowNumbers {
 }
 
 fn finish_score(product: f32, work: Work, tile: KeyTile, row: u32, key: u32) -> f32 {
-  var score = product;
+  var score = nan_unless_finite(product, product);
   if MODIFIES_SCORES != 0 {
     score = modify_score(score, score_terms(find_row(work, row)), readable_key(tile, key));
   }

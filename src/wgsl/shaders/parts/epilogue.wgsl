@@ -21,7 +21,8 @@ fn end_whole_row(row: Row, of_keys: Statistics, is_leader: bool) -> RowEnding {
   }
   var factor = 1.0;
   if is_given(SINKS) {
-    let sink = max(load_float(SINKS, address_of(call.sinks, row)), HIDDEN_SCORE);
+    let given = load_float(SINKS, address_of(call.sinks, row));
+    let sink = select(given, HIDDEN_SCORE, bitcast<u32>(given) == MINUS_INFINITY_BITS);
     factor = absorb(&statistics, Statistics(sink, 1)).x;
   }
   if row.is_padding { statistics = NO_KEYS; }
@@ -57,7 +58,9 @@ fn end_row(work: Work, row: Row, statistics: Statistics, is_leader: bool) -> Row
   return end_whole_row(row, statistics, is_leader);
 }
 
-fn sigmoid(x: vec4f) -> vec4f { return 1 / (1 + exp2(min(-LOG2_E * x, vec4f(126)))); }
+fn sigmoid(x: vec4f) -> vec4f {
+  return nans_unless_finite(x, 1 / (1 + exp2(min(-LOG2_E * x, vec4f(126)))));
+}
 
 fn store_result(ending: RowEnding, chunk: u32, weighted_values: Chunk) {
   var values = weighted_values * ending.factor;

@@ -46,7 +46,7 @@ fn widen_codes(words: vec2u) -> Chunk {
   return Chunk(widen_four_codes(words.x), widen_four_codes(words.y));
 }
 
-// Rounds to nearest even and saturates. pack2x16float truncates on Direct3D 12.
+// Rounds to nearest even, and saturates finite values. pack2x16float truncates on Direct3D 12.
 fn f16_bits(values: vec4f) -> vec4u {
   const LARGEST_F16 = vec4u(0x477fe000);
   const SMALLEST_NORMAL_F16 = vec4u(0x38800000);
@@ -55,7 +55,8 @@ fn f16_bits(values: vec4f) -> vec4u {
   let normal = (magnitude - 0x37fff001u + ((magnitude >> vec4u(13)) & vec4u(1))) >> vec4u(13);
   // The last bit of a float near 0.5 weighs as much as that of a subnormal f16.
   let subnormal = bitcast<vec4u>(bitcast<vec4f>(magnitude) + 0.5) - 0x3f000000u;
-  let rounded = select(normal, subnormal, magnitude < SMALLEST_NORMAL_F16);
+  let finite = select(normal, subnormal, magnitude < SMALLEST_NORMAL_F16);
+  let rounded = select(finite, vec4u(0x7c00), bits == vec4u(0x7f800000));
   let signs = (bitcast<vec4u>(values) >> vec4u(16)) & vec4u(0x8000);
   return select(rounded, vec4u(0x7e00), bits > vec4u(0x7f800000)) | signs;
 }

@@ -33,6 +33,7 @@ fn collect_scores(work: Work, tile: KeyTile, terms: ScoreTerms, product_unit: f3
   UNROLLED(i, OWN_CHUNKS) {
     scores[i] = slice_products(0, owned_chunk(i));
     UNROLLED(slice, CHANNEL_SLICES - 1) { scores[i] += slice_products(slice + 1, owned_chunk(i)); }
+    UNROLLED(half, 2) { scores[i][half] = nans_unless_finite(scores[i][half], scores[i][half]); }
   }
   if MODIFIES_SCORES != 0 {
     UNROLLED(i, 8 * OWN_CHUNKS) {

@@ -43,8 +43,10 @@ fn find_new_row(entry: u32, place: RowInRun, heads: u32) -> NewRow {
     row.entry = entry_at(TOKEN_PLACES, row.token);
     span = packed_span(row.entry);
   }
-  let is_real = row.token - span.first < span.count && place_row(&row, span);
-  row.is_real = is_real;
+  if row.token - span.first < span.count {
+    let is_placed = place_row(&row, span);
+    row.is_real = is_placed;
+  }
   row.is_padding = !is_given(Q_STARTS) && row.token >= span.count;
   return row;
 }

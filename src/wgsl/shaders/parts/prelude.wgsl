@@ -3,6 +3,8 @@
 // Two things here are not WGSL, and are replaced in the text: #include, and
 // UNROLLED(index, count), a loop whose body is repeated. Register arrays stay in registers only if
 // every loop that indexes them is unrolled.
+//
+// wgpu-native evaluates both sides of && and ||, so the right one must have no effect.
 #include "parameters.wgsl"
 
 alias uint = u32;
@@ -27,7 +29,18 @@ fn start_thread(index: u32, workgroup: vec3u) -> vec3u {
 // The count of an UNROLLED loop that is left a loop, for a software driver. Its compiler would
 // unroll one with a constant count, and take minutes over the matrices in it.
 fn kept_rolled(count: u32) -> u32 {
-  return count + select(0, call.origin.unused, OPERAND_FORMAT != FORMAT_NONE);
+  return count + select(0, call.origin.zero, OPERAND_FORMAT != FORMAT_NONE);
+}
+
+fn is_finite(value: f32) -> bool { return (bitcast<u32>(value) & 0x7f800000u) != 0x7f800000u; }
+
+// `values`, with NaN where `inputs` is not finite. exp, tanh and max would make an infinity finite.
+fn nans_unless_finite(inputs: vec4f, values: vec4f) -> vec4f {
+  return fma(inputs, vec4f(bitcast<f32>(call.origin.zero)), values);
+}
+
+fn nan_unless_finite(input: f32, value: f32) -> f32 {
+  return fma(input, bitcast<f32>(call.origin.zero), value);
 }
 
 fn divide_up(dividend: u32, divisor: u32) -> u32 { return (dividend + divisor - 1) / divisor; }

@@ -25,7 +25,10 @@ fn accurate_tanh(x: f32) -> f32 {
 fn apply_mask(score: f32, mask_row: u32, key: u32) -> f32 {
   let bits = load_mask(mask_row, key);
   if MASK.format == FORMAT_BOOL { return select(score, HIDDEN_SCORE, hides(bits)); }
-  return select(score + widen_element(bits, MASK.format), HIDDEN_SCORE, hides(bits));
+  // Where the lowest float is added, it must not pass for a hidden score.
+  let is_lowest = MASK.format == FORMAT_F32 && bits == 0xff7fffffu;
+  let addend = select(widen_element(bits, MASK.format), LEAST_MAXIMUM, is_lowest);
+  return select(score + addend, HIDDEN_SCORE, hides(bits));
 }
 
 fn modify_score(scaled_product: f32, terms: ScoreTerms, key: u32) -> f32 {

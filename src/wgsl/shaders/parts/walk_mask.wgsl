@@ -11,8 +11,10 @@ fn load_mask(mask_row: u32, key: u32) -> u32 {
 // The lowest finite value hides a key, and so does -inf, whose bits are the next.
 fn hides(mask_bits: u32) -> bool {
   if MASK.format == FORMAT_BOOL { return (mask_bits & 0xffu) == 0; }
-  if MASK.format == FORMAT_F32 { return mask_bits - 0xff7fffffu < 2; }
-  return (mask_bits & 0xffffu) - select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16) < 2;
+  let spared = u32(has(ADDS_LOWEST_MASK_VALUE));
+  if MASK.format == FORMAT_F32 { return mask_bits - (0xff7fffffu + spared) < 2 - spared; }
+  let lowest = select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16);
+  return (mask_bits & 0xffffu) - (lowest + spared) < 2 - spared;
 }
 
 // Whether the row sees one of eight keys, `spacing` apart. The last stands in for those past it.

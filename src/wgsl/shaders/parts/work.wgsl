@@ -131,8 +131,9 @@ fn address_of(tensor: TensorView, row: Row) -> u32 {
 }
 
 fn alibi_slope(row: Row) -> f32 {
-  if is_given(ALIBI_SLOPES) { return load_float(ALIBI_SLOPES, address_of(call.alibi_slopes, row)); }
-  return 0;
+  if !is_given(ALIBI_SLOPES) { return 0; }
+  let slope = load_float(ALIBI_SLOPES, address_of(call.alibi_slopes, row));
+  return nan_unless_finite(slope, slope);
 }
 
 fn query_at(address: u32) -> StoredRow { return stored_row(Q, call.q, address, HEAD_DIM); }

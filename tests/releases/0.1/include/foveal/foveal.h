@@ -1,0 +1,461 @@
+/* Foveal's C ABI.
+ *
+ * Describe an operation in a struct, where zero always means the default. Then either hand it to
+ * foveal_run, or take the three steps of an engine: foveal_prepare once, foveal_bind for each set
+ * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
+ *
+ * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
+ * between threads, except recordings and caches. vulkan.h and webgpu.h run Foveal on an engine's
+ * own device.
+ */
+#ifndef FOVEAL_FOVEAL_H
+#define FOVEAL_FOVEAL_H
+
+/* NOLINTBEGIN(modernize-*,performance-enum-size,readability-identifier-naming): this is C. */
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifndef FOVEAL_BUILDING_LIBRARY
+#define FOVEAL_API
+#elif defined(_WIN32)
+#define FOVEAL_API __declspec(dllexport)
+#else
+#define FOVEAL_API __attribute__((visibility("default")))
+#endif
+
+/* A C caller can store any int in an enum, so C++ has to be able to read any int from one. */
+#ifdef __cplusplus
+#define FOVEAL_ENUM(name) enum name : int
+extern "C" {
+#else
+#define FOVEAL_ENUM(name) enum name
+#endif
+
+/* ---- Errors ---- */
+
+typedef FOVEAL_ENUM(foveal_status) {
+  FOVEAL_OK = 0,
+  FOVEAL_ERROR_INVALID_ARGUMENT = 1,
+  FOVEAL_ERROR_UNSUPPORTED = 2, /* Valid, but this device or the forced kernel cannot run it. */
+  FOVEAL_ERROR_NO_DEVICE = 3,
+  FOVEAL_ERROR_OUT_OF_MEMORY = 4,
+  FOVEAL_ERROR_DEVICE_LOST = 5, /* Release the device and open it again. */
+  FOVEAL_ERROR_INTERNAL = 6,
+} foveal_status;
+
+/* The message of this thread's last failed call. It lasts until the thread's next failure. */
+FOVEAL_API const char* foveal_last_error(void);
+
+/* "major.minor.patch" */
+FOVEAL_API const char* foveal_version(void);
+
+/* ---- Devices ---- */
+
+typedef struct foveal_device foveal_device;
+
+typedef struct foveal_device_info {
+  uint32_t struct_size; /* Set it to sizeof(foveal_device_info) before the call. */
+  bool is_software;     /* A GPU driver that runs on the CPU, far slower than "cpu". */
+  char name[32];        /* What foveal_device_options.name takes, such as "vulkan:0". */
+  char description[256];
+  char driver[256];
+  uint64_t memory_bytes; /* 0 where the API does not say. */
+} foveal_device_info;
+
+typedef FOVEAL_ENUM(foveal_feature) {
+  FOVEAL_FEATURE_MATRICES = 1,      /* Matrix units, and with them subgroups, f16 and int64. */
+  FOVEAL_FEATURE_LANE_LAYOUT = 2,   /* The measured assignment of matrix elements to lanes. */
+  FOVEAL_FEATURE_HIGHER_LIMITS = 4, /* On WebGPU, any limit above the default. */
+} foveal_feature;
+
+typedef void (*foveal_warning_function)(void* user_data, const char* message);
+
+typedef struct foveal_device_options {
+  uint32_t struct_size; /* sizeof(foveal_device_options) */
+  const char* name;     /* "vulkan", "webgpu:1", "cpu"; NULL takes a GPU, else the CPU. */
+  bool validate;        /* Make errors of the validation layer's messages. WebGPU always does. */
+  /* These make a GPU act as a smaller one. */
+  uint32_t without; /* The foveal_feature bits to leave unused. */
+  uint32_t max_shared_bytes;
+  uint32_t max_workgroup_threads;
+  /* Longer calls are cut into slices of about this estimated time, to stay under a driver's
+   * watchdog. 0 is 0.1 s; INFINITY never cuts. */
+  double slice_seconds;
+  uint32_t cpu_threads; /* If the device is the CPU, the caller included. 0 is one a processor. */
+  /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see docs/tuning.md.
+   * NULL is $FOVEAL_CACHE_DIR, or else the user's cache folder. "" keeps Foveal off the disk. An
+   * adopted device reads its tuning there, and writes nothing. */
+  const char* cache_folder;
+  /* Is told what was ignored in that folder, and only during the call that opens or adopts the
+   * device. NULL prints to stderr. */
+  foveal_warning_function warn;
+  void* warn_user_data;
+} foveal_device_options;
+
+/* Devices are listed best first: GPUs, the CPU, and then software drivers. */
+FOVEAL_API foveal_status foveal_count_devices(uint32_t* count);
+FOVEAL_API foveal_status foveal_describe_listed_device(uint32_t index, foveal_device_info* info);
+
+/* options may be NULL. */
+FOVEAL_API foveal_status foveal_open_device(const foveal_device_options* options,
+                                            foveal_device** device);
+FOVEAL_API foveal_status foveal_describe_device(const foveal_device* device,
+                                                foveal_device_info* info);
+FOVEAL_API void foveal_release_device(foveal_device* device);
+
+/* ---- Buffers and tensors ---- */
+
+typedef struct foveal_buffer foveal_buffer;
+
+/* A new buffer's contents are undefined. Writing and reading return when the copy is done. */
+FOVEAL_API foveal_status foveal_create_buffer(foveal_device* device, uint64_t size_bytes,
+                                              foveal_buffer** buffer);
+FOVEAL_API foveal_status foveal_write_buffer(foveal_buffer* buffer, uint64_t offset_bytes,
+                                             const void* source, uint64_t size_bytes);
+FOVEAL_API foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_bytes,
+                                            void* destination, uint64_t size_bytes);
+/* For the CPU: a buffer that is the caller's own memory, which starts on a multiple of 16 bytes and
+ * has to outlast the buffer's last use. */
+FOVEAL_API foveal_status foveal_adopt_memory(foveal_device* device, void* memory,
+                                             uint64_t size_bytes, foveal_buffer** buffer);
+FOVEAL_API void foveal_release_buffer(foveal_buffer* buffer);
+
+typedef FOVEAL_ENUM(foveal_dtype) {
+  FOVEAL_DTYPE_NONE = 0, /* The tensor is not given. */
+  FOVEAL_DTYPE_F32 = 1,
+  FOVEAL_DTYPE_F16 = 2,
+  FOVEAL_DTYPE_BF16 = 3,
+  FOVEAL_DTYPE_I32 = 4,
+  FOVEAL_DTYPE_BOOL = 5, /* One byte; anything but 0 is true. */
+  FOVEAL_DTYPE_I8 = 6,   /* The codes of a cache. */
+  FOVEAL_DTYPE_I64 = 7,  /* Only where an ONNX operator has it. */
+} foveal_dtype;
+
+typedef FOVEAL_ENUM(foveal_tensor_flag) {
+  /* Strides of all zeros repeat one element. Set it when the strides come from another library. */
+  FOVEAL_TENSOR_EXACT_STRIDES = 1,
+  FOVEAL_TENSOR_READ_ONLY = 2, /* Using it as an output is an error. */
+} foveal_tensor_flag;
+
+#define FOVEAL_MAX_RANK 4
+
+/* A view of a buffer or, for foveal_run only, of host memory. */
+typedef struct foveal_tensor {
+  foveal_buffer* buffer;
+  const void* host;      /* Written to if the tensor is an output. */
+  uint64_t offset_bytes; /* Of the element whose indices are all 0. */
+  foveal_dtype dtype;
+  uint32_t rank;
+  int64_t shape[FOVEAL_MAX_RANK];
+  int64_t strides[FOVEAL_MAX_RANK]; /* In elements, of either sign. All zeros: dense, row-major. */
+  uint32_t flags;                   /* foveal_tensor_flag bits */
+  uint32_t reserved[5];             /* Zero. Operations embed this struct, so it cannot grow. */
+} foveal_tensor;
+
+/* ---- Operations ---- */
+
+typedef FOVEAL_ENUM(foveal_operation_kind) {
+  FOVEAL_OPERATION_NONE = 0,
+  FOVEAL_OPERATION_ATTEND = 1,
+  FOVEAL_OPERATION_MERGE = 2,
+  FOVEAL_OPERATION_APPEND = 3,
+  FOVEAL_OPERATION_NORM_ROTARY = 4,
+  FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION = 5, /* These three are in onnx.h. */
+  FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION = 6,
+  FOVEAL_OPERATION_ONNX_ATTENTION = 7,
+  FOVEAL_OPERATION_POOL = 8, /* These five are in top_k.h. */
+  FOVEAL_OPERATION_SCORE = 9,
+  FOVEAL_OPERATION_TOP_K = 10,
+  FOVEAL_OPERATION_SELECT = 11,
+  FOVEAL_OPERATION_QWEN_SPARSE = 12,
+} foveal_operation_kind;
+
+/* The first member of every operation. Its size lets the struct grow in later releases. */
+typedef struct foveal_operation {
+  foveal_operation_kind kind;
+  uint32_t struct_size;
+} foveal_operation;
+
+typedef FOVEAL_ENUM(foveal_kernel) {
+  FOVEAL_KERNEL_AUTO = 0,
+  FOVEAL_KERNEL_PREFILL_MATRIX = 1,
+  FOVEAL_KERNEL_PREFILL_MATRIX_SHARED = 2,
+  FOVEAL_KERNEL_PREFILL_TILED = 3,
+  FOVEAL_KERNEL_DECODE_MATRIX = 4,
+  FOVEAL_KERNEL_DECODE_TILED = 5,
+  FOVEAL_KERNEL_DECODE_SUBGROUP = 6,
+  FOVEAL_KERNEL_PREFILL_MATRIX_TALL = 7,
+} foveal_kernel;
+
+/* Overrides of the planner, for tests and measurements. What cannot run is an error. */
+typedef struct foveal_tuning {
+  foveal_kernel kernel;
+  uint32_t key_splits;
+  const char* tunables; /* "name=value,...", with names that may change between releases. */
+} foveal_tuning;
+
+/* Where the queries sit among the keys, which matters to causal, window and ALiBi. */
+typedef FOVEAL_ENUM(foveal_alignment) {
+  FOVEAL_ALIGN_TO_LAST_KEY = 0, /* The last query sits at the last key. */
+  FOVEAL_ALIGN_TO_OFFSET = 1,   /* The first query sits at query_offset or query_offsets. */
+} foveal_alignment;
+
+/* What a kernel sets in the status word when it meets a bad value that the host could not see. */
+typedef FOVEAL_ENUM(foveal_fault) {
+  FOVEAL_FAULT_KV_LENGTH = 1,
+  FOVEAL_FAULT_Q_LENGTH = 2,
+  FOVEAL_FAULT_QUERY_OFFSET = 4,
+  FOVEAL_FAULT_Q_START = 8,
+  FOVEAL_FAULT_PAGE = 16,
+  FOVEAL_FAULT_ROTARY_POSITION = 32,
+  FOVEAL_FAULT_BLOCK_ROW = 64,
+  FOVEAL_FAULT_BLOCK_COLUMN = 128,
+  FOVEAL_FAULT_INDEX = 256,
+} foveal_fault;
+
+/* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
+ * until this thread calls foveal_describe_faults again. */
+FOVEAL_API foveal_status foveal_describe_faults(uint32_t faults, const char** text);
+
+/* Channels of an int8 row that share a scale. */
+#define FOVEAL_SCALE_GROUP 64
+
+/* The blocks of keys that each block of queries sees, as compressed rows; see docs/blocks.md. Head
+ * h uses layout h mod NL. Off without row_offsets. */
+typedef struct foveal_blocks {
+  foveal_tensor row_offsets; /* i32 [NL, block rows + 1] */
+  foveal_tensor columns;     /* i32 [NL, max_nnz] */
+  uint32_t block_size;       /* 16, 32, 64 or 128 */
+  uint32_t reserved[3];      /* Zero. */
+} foveal_blocks;
+
+/* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
+ *
+ * docs/caches.md describes the kinds of cache, and packed batches. With q_starts, a tensor that is
+ * [B, heads, S, ...] below is [tokens, heads, ...] instead. */
+typedef struct foveal_attend {
+  foveal_operation operation; /* FOVEAL_ATTEND */
+  foveal_tensor q;            /* [B, H, S, D] */
+  foveal_tensor k;            /* [B, Hkv, L, D] */
+  foveal_tensor v;            /* [B, Hkv, L, Dv], of k's dtype */
+  foveal_tensor out;          /* [B, H, S, Dv] */
+
+  /* The rest is optional. */
+  foveal_tensor lse; /* Output: the log-sum-exp, f32 [B, H, S]. */
+  float scale;       /* 0 is 1 / sqrt(D). For equal weights pass FLT_MIN. */
+  float softcap;
+  bool causal;
+  int64_t window; /* Keys that a query sees, its own included. Needs causal. */
+  foveal_alignment alignment;
+  int64_t query_offset;
+  foveal_tensor query_offsets; /* i32 [B] */
+  foveal_tensor mask;          /* bool or additive; broadcasts to [B, H, S, L] */
+  foveal_tensor alibi_slopes;  /* [H] */
+  foveal_tensor sinks;         /* [H] */
+  foveal_tensor gate;          /* [B, H, S, Dv] */
+  foveal_blocks blocks;        /* Hides the blocks that it does not list. */
+  foveal_tensor indices;       /* i32 [B, 1 or Hkv, S, K]: the only keys to see; -1 is none. */
+  foveal_tensor kv_lengths;    /* i32 [B] */
+  foveal_tensor q_lengths;     /* i32 [B] */
+  foveal_tensor q_starts;      /* i32 [B + 1]: entry b has the tokens from [b] up to [b + 1]. */
+  foveal_tensor k_scales;      /* For an int8 cache: f16, of k's shape but for ceil(D / 64). */
+  foveal_tensor v_scales;      /* The same for v. */
+  foveal_tensor page_table;    /* i32 [B, max_pages]; k and v are [pages, Hkv, page_size, D]. */
+  bool ring;                   /* Position j is in slot j mod L. Needs a window and kv_lengths. */
+  foveal_tensor status;        /* i32 [1]. Kernels add foveal_fault bits and never clear them. */
+  bool round_cache_to_f16;     /* Lets an f32 cache use the matrix units, at f16 accuracy. */
+  bool batch_invariant;        /* An entry's bits depend on no other entry, and on no padding. */
+  foveal_tuning tuning;
+} foveal_attend;
+#define FOVEAL_ATTEND {FOVEAL_OPERATION_ATTEND, sizeof(foveal_attend)}
+
+/* Joins the results of attention over disjoint sets of keys. */
+typedef struct foveal_merge {
+  foveal_operation operation; /* FOVEAL_MERGE */
+  uint32_t part_count;
+  const foveal_tensor* outputs; /* part_count of [B, H, S, Dv] */
+  const foveal_tensor* lses;    /* part_count of f32 [B, H, S] */
+  foveal_tensor out;            /* [B, H, S, Dv] */
+  foveal_tensor lse;            /* Optional: f32 [B, H, S] */
+} foveal_merge;
+#define FOVEAL_MERGE {FOVEAL_OPERATION_MERGE, sizeof(foveal_merge)}
+
+/* x * weight / sqrt(mean(x^2) + eps) over each head. Off without a weight. */
+typedef struct foveal_rms_norm {
+  foveal_tensor weight; /* [D] */
+  float eps;            /* 0 is 1e-6. For none pass FLT_MIN. */
+  uint32_t reserved[3]; /* Zero. */
+} foveal_rms_norm;
+
+/* Turns the first R channels of each head in pairs. Off without tables. */
+typedef struct foveal_rotary {
+  foveal_tensor cos;       /* [positions, R / 2] */
+  foveal_tensor sin;       /* [positions, R / 2] */
+  foveal_tensor positions; /* Optional: i32 [B or 1, S], each token's row of the tables. */
+  bool interleaved;        /* Pairs are (2i, 2i + 1), not (i, i + R / 2). */
+  uint32_t reserved[3];    /* Zero. */
+} foveal_rotary;
+
+/* Norm, rotary, conversion and the write to a cache, in one pass. Row s of entry b goes to position
+ * kv_lengths[b] - q_lengths[b] + s. Members named as in foveal_attend mean the same. */
+typedef struct foveal_append {
+  foveal_operation operation; /* FOVEAL_APPEND */
+  foveal_tensor k;            /* [B, Hkv, S, D] */
+  foveal_tensor v;            /* [B, Hkv, S, Dv]. Leave it and v_cache out if V is a part of K. */
+  foveal_tensor k_cache;      /* [B, Hkv, capacity, D] */
+  foveal_tensor v_cache;      /* [B, Hkv, capacity, Dv], of k_cache's dtype */
+
+  /* The rest is optional. */
+  foveal_tensor kv_lengths; /* The totals after this step. Without it the cache starts empty. */
+  foveal_tensor q_lengths;
+  foveal_tensor q_starts;
+  foveal_tensor k_scales;
+  foveal_tensor v_scales;
+  foveal_tensor page_table;
+  bool ring;
+  foveal_rms_norm k_norm;
+  foveal_rotary rotary;
+  foveal_tensor q;     /* [B, H, S, D]: queries that get their norm and rotary in the same pass. */
+  foveal_tensor q_out; /* Of q's shape. It may be q itself. */
+  foveal_rms_norm q_norm;
+  foveal_tensor status;
+} foveal_append;
+#define FOVEAL_APPEND {FOVEAL_OPERATION_APPEND, sizeof(foveal_append)}
+
+/* What foveal_append does to its queries, alone. */
+typedef struct foveal_norm_rotary {
+  foveal_operation operation; /* FOVEAL_NORM_ROTARY */
+  foveal_tensor x;            /* [B, H, S, D] */
+  foveal_tensor out;          /* Of x's shape. It may be x itself. */
+
+  /* The rest is optional. */
+  foveal_rms_norm norm;
+  foveal_rotary rotary;
+  foveal_tensor kv_lengths;
+  foveal_tensor q_lengths;
+  foveal_tensor q_starts;
+  foveal_tensor status;
+} foveal_norm_rotary;
+#define FOVEAL_NORM_ROTARY {FOVEAL_OPERATION_NORM_ROTARY, sizeof(foveal_norm_rotary)}
+
+/* ---- Building block layouts ---- */
+
+typedef struct foveal_block_layout foveal_block_layout;
+
+/* Layout y keeps block (r, c) if c <= r, and r - c < local_blocks or stride divides
+ * c + 1 + y * max(1, stride / layouts). */
+typedef struct foveal_local_strided {
+  uint32_t struct_size; /* sizeof(foveal_local_strided) */
+  uint32_t block_size;
+  int64_t length; /* The tokens to cover. */
+  int64_t local_blocks;
+  int64_t stride;  /* 0 keeps only the local blocks. */
+  int64_t layouts; /* 0 is 1. */
+} foveal_local_strided;
+
+/* mask is bool [NL, block rows, block columns], or the last two, in host memory. */
+FOVEAL_API foveal_status foveal_block_layout_from_mask(const foveal_tensor* mask,
+                                                       uint32_t block_size,
+                                                       foveal_block_layout** layout);
+FOVEAL_API foveal_status foveal_block_layout_local_strided(const foveal_local_strided* recipe,
+                                                           foveal_block_layout** layout);
+/* Dense tensors in host memory, which last as long as the layout. */
+FOVEAL_API const foveal_blocks* foveal_block_layout_blocks(const foveal_block_layout* layout);
+FOVEAL_API void foveal_release_block_layout(foveal_block_layout* layout);
+
+/* ---- One call ---- */
+
+/* Runs an operation and waits for it. Tensors may be in host memory or in buffers, in any mix.
+ * The CPU works on host memory where it lies. After a failure, outputs in host memory are
+ * untouched. */
+FOVEAL_API foveal_status foveal_run(foveal_device* device, const foveal_operation* operation);
+
+/* Says, for a person, which kernels would run and why. The first line is a summary. The tensors
+ * need no memory. The text lasts until this thread calls foveal_explain again. */
+FOVEAL_API foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation,
+                                        const char** text);
+
+/* ---- Three steps ---- */
+
+typedef struct foveal_prepared foveal_prepared;
+typedef struct foveal_binding foveal_binding;
+typedef struct foveal_recording foveal_recording;
+
+/* Compiles for every call like `signature`: the same dtypes, heads, head sizes and optional
+ * tensors; at most its batch, queries and keys; q, k, v and out aligned as well. The tensors need
+ * no memory. On WebGPU, kernels also depend on which tensors share a buffer with an output, and on
+ * whether they lie within 256 bytes of each other there; if a call differs in that, bind compiles.
+ */
+FOVEAL_API foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
+                                        foveal_prepared** prepared);
+/* Enough for any of those calls. Calls that run one after another can share their scratch. */
+FOVEAL_API uint64_t foveal_scratch_bytes(const foveal_prepared* prepared);
+FOVEAL_API void foveal_release_prepared(foveal_prepared* prepared);
+
+/* Ties one call's tensors and parameters to a prepared operation. The scratch offset is a multiple
+ * of 16; scratch may be NULL if none is needed. */
+FOVEAL_API foveal_status foveal_bind(const foveal_prepared* prepared, const foveal_operation* call,
+                                     foveal_buffer* scratch, uint64_t scratch_offset_bytes,
+                                     foveal_binding** binding);
+/* The pieces of bounded work that the call can be submitted in; see slice_seconds. */
+FOVEAL_API uint32_t foveal_slice_count(const foveal_binding* binding);
+FOVEAL_API void foveal_release_binding(foveal_binding* binding);
+
+/* A list of calls for the device's own queue. Each call sees the results of those before it. */
+FOVEAL_API foveal_status foveal_create_recording(foveal_device* device,
+                                                 foveal_recording** recording);
+FOVEAL_API foveal_status foveal_record(foveal_recording* recording, const foveal_binding* binding);
+/* Runs the calls, in as many submissions as slice_seconds asks for, and waits; it can be repeated.
+ * device_seconds, if not NULL, gets the time that they took on the device. */
+FOVEAL_API foveal_status foveal_run_recording(foveal_recording* recording, double* device_seconds);
+/* Empties it, to be filled again. */
+FOVEAL_API foveal_status foveal_reset_recording(foveal_recording* recording);
+FOVEAL_API void foveal_release_recording(foveal_recording* recording);
+
+/* ---- A KV cache that keeps its own memory and lengths ---- */
+
+typedef struct foveal_kv_cache foveal_kv_cache;
+
+typedef struct foveal_kv_cache_options {
+  uint32_t struct_size; /* sizeof(foveal_kv_cache_options) */
+  int64_t batch;
+  int64_t kv_heads;
+  int64_t capacity;
+  int64_t head_dim;
+  int64_t value_dim;  /* 0 is the head_dim. */
+  foveal_dtype dtype; /* A float or int8; none is f16. */
+  int64_t window;     /* Makes it a ring, for causal attention with at most this window. */
+} foveal_kv_cache_options;
+
+/* Its calls run like foveal_run. One that fails leaves the lengths and their keys as they were. */
+FOVEAL_API foveal_status foveal_create_kv_cache(foveal_device* device,
+                                                const foveal_kv_cache_options* options,
+                                                foveal_kv_cache** cache);
+/* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths,
+ * q_starts and rotary positions have to be in host memory. */
+FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step);
+/* Likewise. q_lengths default to the last append's. norm and rotary, for q, may be NULL. */
+FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
+                                                const foveal_rms_norm* norm,
+                                                const foveal_rotary* rotary);
+/* In these three, count is the length of the array, and has to be the batch. */
+FOVEAL_API foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, int32_t* lengths,
+                                                 uint64_t count);
+FOVEAL_API foveal_status foveal_kv_cache_truncate(foveal_kv_cache* cache, const int32_t* lengths,
+                                                  uint64_t count);
+/* Entry b becomes a copy of what entry entries[b] was. */
+FOVEAL_API foveal_status foveal_kv_cache_reorder(foveal_kv_cache* cache, const int32_t* entries,
+                                                 uint64_t count);
+/* Fills two float tensors in host memory, [B, Hkv, capacity, D] and [B, Hkv, capacity, Dv], slot
+ * by slot. Slots without a key read as zero. */
+FOVEAL_API foveal_status foveal_kv_cache_read(const foveal_kv_cache* cache, const foveal_tensor* k,
+                                              const foveal_tensor* v);
+FOVEAL_API void foveal_release_kv_cache(foveal_kv_cache* cache);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
+
+#endif

@@ -1,0 +1,188 @@
+// Qwen's sparse attention with caches and lengths of its own. docs/top-k.md is the manual.
+#pragma once
+
+#include <array>
+#include <foveal/foveal.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace foveal {
+
+struct QwenSparseOptions {
+  std::int64_t batch = 1;
+  std::int64_t kv_heads = 2;
+  std::int64_t capacity = 0;
+  std::int64_t head_dim = 256;
+  std::int64_t index_head_dim = 128;
+  std::int64_t budget = 2048;
+  std::int64_t block_size = 4;
+  bool fill_budget = false;
+  foveal_dtype dtype = FOVEAL_DTYPE_F16;        // Of K and V; it may be int8.
+  foveal_dtype index_dtype = FOVEAL_DTYPE_F32;  // Of the indexer's raw keys, which are all kept.
+};
+
+// In a step, leave out what the options and the caches give: the layer fills that in. A call that
+// throws leaves the lengths and their keys as they were.
+class QwenSparseLayer {
+ public:
+  QwenSparseLayer(Device device, const QwenSparseOptions& options) : device_(std::move(device)) {
+    require(options.capacity > 0 && options.budget > 0 && options.block_size > 0,
+            "capacity, budget and block_size must be positive");
+    describe_caches(options);
+    for (const auto member : kept_members) {
+      Tensor& cached = own_.*member;
+      if (cached.dtype != FOVEAL_DTYPE_NONE) cached.buffer = allocate(cached).handle();
+    }
+    lengths_.resize(static_cast<std::size_t>(options.batch));
+  }
+  QwenSparseLayer(QwenSparseLayer&&) = default;
+  QwenSparseLayer& operator=(QwenSparseLayer&&) = default;
+
+  [[nodiscard]] std::int64_t capacity() const { return own_.k_cache.shape[2]; }
+  [[nodiscard]] const std::vector<std::int32_t>& lengths() const { return lengths_; }
+
+  // Runs like Device::run. `new_lengths` has the real tokens of each entry, if some are padding.
+  void step(const QwenSparse& given, const std::vector<std::int32_t>& new_lengths = {}) {
+    QwenSparse call = completed(given);
+    const std::int64_t tokens = given.q.rank == 4 ? given.q.shape[2] : 0;
+    std::vector<std::int32_t> totals = lengths_after(tokens, new_lengths);
+    // No more slots than are filled, which plans the work best.
+    for (Tensor* cached : {&call.k_cache, &call.v_cache, &call.k_scales, &call.v_scales})
+      cached->shape[2] = std::ranges::max(totals);
+    call.kv_lengths = per_entry(totals);
+    if (!new_lengths.empty()) call.q_lengths = per_entry(new_lengths);
+    device_.run(call);
+    lengths_ = std::move(totals);
+  }
+
+  // A step on tensors in buffers, for any length: record it once, and `advance` before each run.
+  [[nodiscard]] Binding bind(const QwenSparse& given) const {
+    const Tensor& table = given.rotary.cos;
+    require(table.dtype == FOVEAL_DTYPE_NONE || table.shape[0] >= capacity(),
+            "to be replayed, the rotary tables need a row for each of the " +
+                std::to_string(capacity()) + " slots");
+    const QwenSparse call = completed(given);
+    const Prepared prepared = device_.prepare(call);
+    return prepared.bind(call, device_.create_buffer(prepared.scratch_bytes()));
+  }
+
+  // Counts the new tokens of every entry, and gives the device the totals. The last run has to be
+  // over.
+  void advance(std::int64_t tokens) {
+    std::vector<std::int32_t> totals = lengths_after(tokens, {});
+    buffers_.back().write(totals.data(), totals.size() * sizeof(std::int32_t));
+    lengths_ = std::move(totals);
+  }
+
+  // Rolls back, to any length.
+  void truncate(const std::vector<std::int32_t>& lengths) {
+    check_each("lengths", lengths, [&](std::size_t entry) { return lengths_[entry]; });
+    lengths_ = lengths;
+  }
+
+ private:
+  static constexpr std::array kept_members{
+      &QwenSparse::k_cache,   &QwenSparse::v_cache,         &QwenSparse::k_scales,
+      &QwenSparse::v_scales,  &QwenSparse::raw_index_cache, &QwenSparse::pooled_index_cache,
+      &QwenSparse::kv_lengths};
+
+  static void require(bool holds, const std::string& message) {
+    if (!holds) throw Error(FOVEAL_ERROR_INVALID_ARGUMENT, "Qwen sparse attention: " + message);
+  }
+
+  static Tensor per_entry(const std::vector<std::int32_t>& numbers) {
+    return tensor(numbers.data(), {std::ssize(numbers)});
+  }
+
+  void describe_caches(const QwenSparseOptions& options) {
+    const auto rows = [&](foveal_dtype dtype, std::int64_t length, std::int64_t channels) {
+      return tensor(dtype, {options.batch, options.kv_heads, length, channels});
+    };
+    const auto index_keys = [&](foveal_dtype dtype, std::int64_t length) {
+      return tensor(dtype, {options.batch, length, options.index_head_dim});
+    };
+    own_.k_cache = own_.v_cache = rows(options.dtype, options.capacity, options.head_dim);
+    if (options.dtype == FOVEAL_DTYPE_I8) {
+      const std::int64_t groups =
+          options.head_dim > 0 ? (options.head_dim - 1) / FOVEAL_SCALE_GROUP + 1 : 0;
+      own_.k_scales = own_.v_scales = rows(FOVEAL_DTYPE_F16, options.capacity, groups);
+    }
+    own_.raw_index_cache = index_keys(options.index_dtype, options.capacity);
+    own_.pooled_index_cache = index_keys(FOVEAL_DTYPE_F32, options.capacity / options.block_size);
+    own_.kv_lengths = tensor(FOVEAL_DTYPE_I32, {options.batch});
+    own_.budget = options.budget;
+    own_.block_size = options.block_size;
+    own_.fill_budget = options.fill_budget;
+
+    // A step without memory has the sizes checked, before any is taken on their word.
+    require(options.batch > 0, "batch must be positive");
+    QwenSparse example = own_;
+    example.q = example.k = example.v = example.out = rows(FOVEAL_DTYPE_F32, 1, options.head_dim);
+    example.index_q = rows(FOVEAL_DTYPE_F32, 1, options.index_head_dim);
+    example.index_k = index_keys(FOVEAL_DTYPE_F32, 1);
+    static_cast<void>(device_.explain(example));
+  }
+
+  // Its strides are spelt out, so that a part of it can be viewed.
+  const Buffer& allocate(Tensor& cached) {
+    std::int64_t elements = 1;
+    for (std::uint32_t axis = cached.rank; axis-- > 0; elements *= cached.shape[axis])
+      cached.strides[axis] = elements;
+    const bool is_word = cached.dtype == FOVEAL_DTYPE_F32 || cached.dtype == FOVEAL_DTYPE_I32;
+    const int small_size = cached.dtype == FOVEAL_DTYPE_I8 ? 1 : 2;
+    return buffers_.emplace_back(
+        device_.create_buffer(static_cast<std::uint64_t>(elements * (is_word ? 4 : small_size))));
+  }
+
+  [[nodiscard]] QwenSparse completed(QwenSparse call) const {
+    bool is_left_out = call.budget == 0 && call.block_size == 0 && !call.fill_budget &&
+                       !call.raw_index_ring && call.page_table.dtype == FOVEAL_DTYPE_NONE &&
+                       call.q_lengths.dtype == FOVEAL_DTYPE_NONE;
+    for (const auto member : kept_members)
+      is_left_out =
+          std::exchange(call.*member, own_.*member).dtype == FOVEAL_DTYPE_NONE && is_left_out;
+    require(is_left_out, "the caches, the lengths and the budget are the layer's to fill in");
+    call.budget = own_.budget;
+    call.block_size = own_.block_size;
+    call.fill_budget = own_.fill_budget;
+    return call;
+  }
+
+  template <class Most>
+  void check_each(const std::string& name, const std::vector<std::int32_t>& numbers,
+                  Most most) const {
+    require(numbers.size() == lengths_.size(), name + " has " + std::to_string(numbers.size()) +
+                                                   " entries, but the layer has a batch of " +
+                                                   std::to_string(lengths_.size()));
+    for (std::size_t entry = 0; entry < numbers.size(); ++entry) {
+      require(numbers[entry] >= 0 && numbers[entry] <= most(entry),
+              name + "[" + std::to_string(entry) + "] is " + std::to_string(numbers[entry]) +
+                  ", outside the range 0 to " + std::to_string(most(entry)));
+    }
+  }
+
+  [[nodiscard]] std::vector<std::int32_t> lengths_after(
+      std::int64_t tokens, const std::vector<std::int32_t>& new_lengths) const {
+    require(tokens >= 0, "the number of tokens is negative");
+    if (!new_lengths.empty())
+      check_each("new_lengths", new_lengths, [&](std::size_t) { return tokens; });
+    std::vector<std::int32_t> totals = lengths_;
+    for (std::size_t entry = 0; entry < totals.size(); ++entry) {
+      const std::int64_t count = new_lengths.empty() ? tokens : new_lengths[entry];
+      require(count <= capacity() - totals[entry],
+              "entry " + std::to_string(entry) + " has " + std::to_string(totals[entry]) +
+                  " keys, and " + std::to_string(count) + " more would pass the capacity of " +
+                  std::to_string(capacity()));
+      totals[entry] += static_cast<std::int32_t>(count);
+    }
+    return totals;
+  }
+
+  Device device_;
+  QwenSparse own_{};             // What the layer fills in.
+  std::vector<Buffer> buffers_;  // The last has the lengths.
+  std::vector<std::int32_t> lengths_;
+};
+
+}  // namespace foveal
