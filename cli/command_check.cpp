@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <array>
+#include <chrono>
 
 #include "check/cases.hpp"
+#include "check/crashes.hpp"
 #include "check/runner.hpp"
 #include "commands.hpp"
 #include "core/error.hpp"
@@ -15,14 +17,29 @@ using check::Outcome;
 
 constexpr std::array verdict_names{"passed", "failed", "skipped"};
 
+struct KernelTally {
+  bool has_run = false;
+  bool has_attended = false;
+  bool has_skipped = false;
+
+  // The indexer's cases take a scoring kernel of the same kind, which may fit where it does not.
+  [[nodiscard]] bool is_proven() const { return has_attended || (has_run && !has_skipped); }
+};
+
 struct Tally {
   std::array<std::int64_t, verdict_names.size()> counts{};
   std::map<std::string, std::int64_t> skip_reasons;
+  std::map<foveal_kernel, KernelTally> by_kernel;
   Json results = Json::array();
 
-  void count(const Outcome& outcome) {
+  void count(foveal_kernel kernel, const Outcome& outcome) {
     ++counts[outcome.verdict];
-    if (outcome.verdict == Outcome::skipped) ++skip_reasons[outcome.reason];
+    const bool is_skipped = outcome.verdict == Outcome::skipped;
+    if (is_skipped) ++skip_reasons[outcome.reason];
+    KernelTally& own = by_kernel[kernel];
+    own.has_run |= !is_skipped;
+    own.has_attended |= outcome.has_attended || outcome.verdict == Outcome::failed;
+    own.has_skipped |= is_skipped && kernel != FOVEAL_KERNEL_AUTO;
   }
   [[nodiscard]] std::string totals() const {
     const auto [passed, failed, skipped] = counts;
@@ -68,6 +85,12 @@ std::vector<check::Case> listed_cases(const CheckArguments& arguments) {
   });
   core::require(!cases.empty(), "no case has {:?} in its name, or all are skipped",
                 core::join(arguments.filters, " or "));
+  const std::vector<foveal_kernel>& kernels = arguments.kernels;
+  if (!kernels.empty() && std::ranges::count(kernels, FOVEAL_KERNEL_AUTO) == 0) {
+    std::erase_if(cases, [](const check::Case& one) { return !one.depends_on_kernel; });
+    core::require(!cases.empty(),
+                  "none of those cases runs an attention kernel; add --kernel auto");
+  }
   keep_share(arguments.share.first, arguments.share.second, cases);
   return cases;
 }
@@ -81,17 +104,19 @@ Tally run_list(const std::vector<check::Case>& cases, const std::vector<foveal_k
     progress("[{:>3}/{}] {:<40}", index + 1, cases.size(), current.name);
     std::string failures;
     double worst = 0;
-    for (const foveal_kernel kernel :
-         std::span(kernels).first(current.uses_attend ? kernels.size() : 1)) {
+    const auto start = std::chrono::steady_clock::now();
+    for (const foveal_kernel kernel : kernels) {
+      if (!current.depends_on_kernel && kernel != FOVEAL_KERNEL_AUTO) continue;
       const Outcome outcome = check::run_case(current, device, arena, kernel);
-      tally.count(outcome);
+      tally.count(kernel, outcome);
       tally.list(current, plan::name_of(kernel), outcome);
       progress("{}", ".F-"[outcome.verdict]);
       worst = std::max(worst, outcome.error);
       if (outcome.verdict == Outcome::failed)
         failures += core::format("    FAILED on {}: {}\n", plan::name_of(kernel), outcome.reason);
     }
-    progress("  {:.0f}% of the tolerance\n{}", 100 * worst, failures);
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    progress("  {:.0f}% of the tolerance, {:.1f} s\n{}", 100 * worst, taken.count(), failures);
   }
   return tally;
 }
@@ -113,7 +138,7 @@ Tally run_sweep(const CheckArguments& arguments, const std::vector<foveal_kernel
     const check::Case current = check::sweep_case(seed);
     for (const foveal_kernel kernel : kernels) {
       const Outcome outcome = check::run_case(current, device, arena, kernel);
-      tally.count(outcome);
+      tally.count(kernel, outcome);
       worst = std::max(worst, outcome.error);
       if (outcome.verdict != Outcome::failed || tally.results.size() == most_listed) continue;
       tally.list(current, plan::name_of(kernel), outcome);
@@ -132,12 +157,20 @@ int check_device(const Common& common, const CheckArguments& arguments) {
   const bool sweeps = arguments.sweep_cases != 0;
   const std::vector<check::Case> cases =
       sweeps ? std::vector<check::Case>{} : listed_cases(arguments);
+  check::report_crashes();
   const Device device(common.device_options());
   const std::vector<foveal_kernel> kernels =
       arguments.kernels.empty() ? every_kernel(device.info()) : arguments.kernels;
   progress("{}\n", to_text(device.info()));
-  const Tally tally =
-      sweeps ? run_sweep(arguments, kernels, device) : run_list(cases, kernels, device);
+  Tally tally = sweeps ? run_sweep(arguments, kernels, device) : run_list(cases, kernels, device);
+
+  for (const foveal_kernel kernel : arguments.kernels) {
+    if (tally.by_kernel[kernel].is_proven()) continue;
+    const Outcome outcome{Outcome::failed, "it was asked for, but ran no case"};
+    tally.count(kernel, outcome);
+    tally.list({}, plan::name_of(kernel), outcome);
+    progress("FAILED on {}: {}\n", plan::name_of(kernel), outcome.reason);
+  }
 
   const auto [passed, failed, skipped] = tally.counts;
   if (common.json) {

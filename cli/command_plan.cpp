@@ -48,9 +48,9 @@ class GivenLayout {
 
 void draw_layout(const core::Attend& call, const std::string& path) {
   core::require(static_cast<bool>(call.blocks), "--svg draws a block layout, but there is none");
-  core::require(path.ends_with(".svg"), "--svg is {:?}, but must end in .svg", path);
-  files::OutputFile file(path);
-  file.write_text(picture_of(call));
+  core::require(files::has_ending(path, ".svg"), "--svg is {:?}, but must end in .svg", path);
+  store::OutputFile file(path);
+  file.write(picture_of(call));
   file.commit();
 }
 

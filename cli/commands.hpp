@@ -30,6 +30,7 @@ int list_devices(const Common& common);
 struct RunArguments {
   std::string input;
   std::map<std::string, std::string> sources;  // By the name of the tensor.
+  std::vector<std::string> ignored;            // Tensors of the input.
   std::string output;
   std::string lse;
   std::string layout = "bhsd";

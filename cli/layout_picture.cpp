@@ -51,6 +51,7 @@ std::string panel_of(const core::Attend& call, std::int64_t layout) {
 }  // namespace
 
 double density_of(const core::Attend& call, std::int64_t first, std::int64_t end) {
+  core::check_layout(call.blocks, call.kv_length, std::nullopt);  // Also the rows without queries.
   std::int64_t listed = 0;
   std::int64_t dense = 0;
   for (std::int64_t layout = first; layout < end; ++layout) {

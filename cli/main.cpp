@@ -1,40 +1,16 @@
 // The command line's grammar. The exit status is 0, 1 for a failed check, or 2 for an error.
-#include <CLI/CLI.hpp>
 #include <cstdio>
-#include <functional>
+#include <sstream>
 
 #include "commands.hpp"
+#include "options.hpp"
 #include "plan/variants.hpp"
+#include "report.hpp"
 
 namespace foveal::cli {
 namespace {
 
 constexpr int error_status = 2;
-
-template <class Value>
-using Names = std::map<std::string, Value>;
-
-// Takes only the names, where CLI11's own transformers would take the numbers behind them too.
-template <class Value>
-CLI::Option* add_choice(CLI::App& app, const std::string& flag, const Names<Value>& names,
-                        const std::function<void(const Value&)>& take, const std::string& help) {
-  const auto take_all = [names, take](const std::vector<std::string>& words) {
-    for (const std::string& word : words) take(names.at(word));
-  };
-  return app.add_option_function<std::vector<std::string>>(flag, take_all, help)
-      ->check(CLI::IsMember(names))
-      ->allow_extra_args(false);
-}
-
-template <class Value>
-std::function<void(const Value&)> into(auto& destination) {
-  return [&destination](const Value& value) { destination = value; };
-}
-
-template <class Value>
-std::function<void(const Value&)> onto(std::vector<Value>& list) {
-  return [&list](const Value& value) { list.push_back(value); };
-}
 
 Names<foveal_dtype> float_names() {
   return {{"f32", FOVEAL_DTYPE_F32}, {"f16", FOVEAL_DTYPE_F16}, {"bf16", FOVEAL_DTYPE_BF16}};
@@ -60,12 +36,12 @@ Names<Workload> workload_names() {
 
 void add_common(CLI::App& command, Common& common) {
   command.add_flag("--json", common.json, "Print the result as JSON");
-  command.add_option("--device", common.device, "Such as vulkan:1 or cpu; the best one by default");
-  command.add_option("--cpu-threads", common.options.cpu_threads,
-                     "One for each processor by default");
+  add_text(command, "--device", common.device, "Such as vulkan:1 or cpu; the best one by default");
+  add_whole(command, "--cpu-threads", common.options.cpu_threads,
+            "One for each processor by default", 0, core::max_cpu_threads);
   command.add_flag("--validate", common.options.validate, "Run under the validation layer");
   CLI::App& lower = *command.add_option_group("Act as a smaller GPU");
-  add_choice<foveal_feature>(
+  add_choices<foveal_feature>(
       lower, "--without",
       {{"matrices", FOVEAL_FEATURE_MATRICES},
        {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT},
@@ -74,54 +50,59 @@ void add_common(CLI::App& command, Common& common) {
         common.options.without |= static_cast<std::uint32_t>(feature);
       },
       "A feature to leave unused");
-  lower.add_option("--max-shared-bytes", common.options.max_shared_bytes);
-  lower.add_option("--max-workgroup-threads", common.options.max_workgroup_threads);
+  add_whole(lower, "--max-shared-bytes", common.options.max_shared_bytes);
+  add_whole(lower, "--max-workgroup-threads", common.options.max_workgroup_threads);
 }
 
 void add_forcing(CLI::App& command, foveal_tuning& tuning) {
-  add_choice(command, "--kernel", kernel_names(), into<foveal_kernel>(tuning.kernel),
-             "Force a kernel");
-  command.add_option("--key-splits", tuning.key_splits, "Force the number of splits");
+  add_choice(command, "--kernel", kernel_names(), tuning.kernel, "Force a kernel");
+  add_whole(command, "--key-splits", tuning.key_splits, "Force the number of splits", 0,
+            core::max_key_splits);
+}
+
+CLI::Option* add_block_size(CLI::App& command, std::uint32_t& size, const std::string& help) {
+  const auto take = [&size](const std::string& word) {
+    const auto given = parse_whole<std::int64_t>(word, 16, 128);
+    core::check_block_size(core::format("{:?}", word).c_str(), given);
+    size = static_cast<std::uint32_t>(given);
+  };
+  return add_parsed(command, "--block-size", help, take)->type_name("INT:{16,32,64,128}");
 }
 
 CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation) {
+  using core::max_length;
   CLI::App* shape = command.add_option_group("A shape of your own");
-  shape->add_option("--batch", workload.batch)->capture_default_str();
-  shape->add_option("--q-heads", workload.q_heads)->capture_default_str();
-  shape->add_option("--kv-heads", workload.kv_heads)->capture_default_str();
-  shape->add_option("--q-length", workload.q_length)->capture_default_str();
-  shape->add_option("--kv-length", workload.kv_length)->capture_default_str();
-  shape->add_option("--head-dim", workload.head_dim)->capture_default_str();
-  shape->add_option("--value-dim", workload.value_dim, "The head size of V, if it differs");
+  add_whole(*shape, "--batch", workload.batch, "", 0, max_length);
+  add_whole(*shape, "--q-heads", workload.q_heads, "", 1, core::max_heads);
+  add_whole(*shape, "--kv-heads", workload.kv_heads, "", 1, core::max_heads);
+  add_whole(*shape, "--q-length", workload.q_length, "", 0, max_length);
+  add_whole(*shape, "--kv-length", workload.kv_length, "", 0, max_length);
+  add_whole(*shape, "--head-dim", workload.head_dim, "", 1);
+  add_whole(*shape, "--value-dim", workload.value_dim, "The head size of V, if it differs");
   shape->add_flag("--causal", workload.causal);
-  shape->add_option("--window", workload.window);
-  CLI::Option* block_size =
-      shape->add_option("--block-size", workload.blocks.block_size, "Use a block layout")
-          ->check(CLI::IsMember({16, 32, 64, 128}));
-  shape
-      ->add_option("--local-blocks", workload.blocks.local_blocks,
-                   "The last blocks that a row keeps")
+  add_whole(*shape, "--window", workload.window, "", 0, max_length);
+  LocalStrided& blocks = workload.blocks;
+  CLI::Option* block_size = add_block_size(*shape, blocks.block_size, "Use a block layout");
+  add_whole(*shape, "--local-blocks", blocks.local_blocks, "The last blocks that a row keeps", 0,
+            max_length)
       ->needs(block_size);
-  shape->add_option("--stride", workload.blocks.stride, "Of the other blocks that it keeps")
+  add_whole(*shape, "--stride", blocks.stride, "Of the other blocks that it keeps", 0, max_length)
       ->needs(block_size);
-  shape->add_option("--layouts", workload.blocks.layouts, "Heads take turns at this many")
+  add_whole(*shape, "--layouts", blocks.layouts, "Heads take turns at this many", 0,
+            core::max_heads)
       ->needs(block_size);
-  shape
-      ->add_option("--picked-blocks", workload.picked_blocks,
-                   "Give each query an index list, of so many random blocks of 4")
-      ->check(CLI::Range(std::int64_t{1}, core::max_length / picked_block_tokens))
+  add_whole(*shape, "--picked-blocks", workload.picked_blocks,
+            "Give each query an index list, of so many random blocks of 4", 1,
+            max_length / picked_block_tokens)
       ->excludes(block_size);
   for (CLI::Option* option : shape->get_options())
     option->excludes(command.get_option("--workload"));
-  add_choice(command, "--dtype", cache_names(), into<foveal_dtype>(variation.dtype),
+  add_choice(command, "--dtype", cache_names(), variation.dtype,
              "Of all tensors; i8 is the cache's alone");
-  const CLI::Range lengths(std::int64_t{1}, core::max_length);
-  command.add_option("--page-size", variation.page_size, "Keep the cache in shuffled pages")
-      ->check(lengths);
-  command
-      .add_option("--capacity", variation.capacity,
-                  "Record for this many keys, with the real length on the device")
-      ->check(lengths);
+  add_whole(command, "--page-size", variation.page_size, "Keep the cache in shuffled pages", 1,
+            max_length);
+  add_whole(command, "--capacity", variation.capacity,
+            "Record for this many keys, with the real length on the device", 1, max_length);
   command
       .add_flag("--dense-mask", variation.has_dense_mask,
                 "Give causality and the window as a boolean mask")
@@ -130,52 +111,56 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
 }
 
 void add_run(CLI::App& command, RunArguments& arguments) {
-  command.add_option("input", arguments.input,
-                     "A safetensors file, whose tensors are found by the names below");
-  command
-      .add_option("-o,--output", arguments.output,
-                  "A .npy file, or a .safetensors file for out and lse")
+  add_text(
+      command, "input", arguments.input,
+      "A safetensors file, whose tensors are found by the names below, or their usual spellings");
+  add_text(command, "-o,--output", arguments.output,
+           "A .npy file, or a .safetensors file for out and lse")
       ->required();
-  command.add_option("--lse", arguments.lse, "A .npy file for the log-sum-exp");
+  add_text(command, "--lse", arguments.lse, "A .npy file for the log-sum-exp");
   command.add_option("--layout", arguments.layout, "The axes of q, k, v, the gate and the output")
       ->check(CLI::IsMember({"bhsd", "bshd"}, CLI::ignore_case))
       ->transform(CLI::detail::to_lower)
       ->capture_default_str();
-  add_choice(command, "--out-dtype", float_names(), into<foveal_dtype>(arguments.out_dtype),
-             "That of q by default");
-  command.add_option("--scale", arguments.scale, "1 / sqrt(head size) by default");
+  add_choice(command, "--out-dtype", float_names(), arguments.out_dtype, "That of q by default");
+  add_real(command, "--scale", arguments.scale, "1 / sqrt(head size) by default");
   command.add_flag("--causal", arguments.options.causal, "Hide the keys after each query");
-  command.add_option("--query-offset", arguments.query_offset,
-                     "The first query's position; by default the last query is at the last key");
-  command
-      .add_option("--window", arguments.options.window,
-                  "The keys that a query sees, its own included")
-      ->check(CLI::PositiveNumber);
-  command.add_option("--softcap", arguments.options.softcap, "Cap the scores with a tanh");
-  command.add_option("--block-size", arguments.options.blocks.block_size,
-                     "Of the layout in row_offsets and columns");
+  const auto take_offset = [&arguments](const std::string& word) {
+    arguments.query_offset = parse_whole(word, -core::max_length, core::max_length);
+  };
+  add_parsed(command, "--query-offset",
+             "The first query's position; by default the last query is at the last key",
+             take_offset)
+      ->type_name("INT");
+  add_whole(command, "--window", arguments.options.window,
+            "The keys that a query sees, its own included", 1);
+  add_real(command, "--softcap", arguments.options.softcap, "Cap the scores with a tanh");
+  add_block_size(command, arguments.options.blocks.block_size,
+                 "Of the layout in row_offsets and columns");
   command.add_flag("--round-cache-to-f16", arguments.options.round_cache_to_f16,
                    "Let an f32 cache use the matrix units");
   add_forcing(command, arguments.options.tuning);
   CLI::App* tensors = command.add_option_group(
       "Tensors", "Each a .npy file, or another name in the safetensors file");
   for (const std::string& name : input_names()) {
-    tensors->add_option("--" + CLI::detail::find_and_replace(name, "_", "-"),
-                        arguments.sources[name]);
+    add_text(*tensors, "--" + CLI::detail::find_and_replace(name, "_", "-"),
+             arguments.sources[name]);
   }
+  command
+      .add_option("--ignore", arguments.ignored,
+                  "A tensor of the safetensors file to leave out; can be repeated")
+      ->allow_extra_args(false);
 }
 
 void add_plan(CLI::App& command, PlanArguments& arguments) {
-  add_choice(command, "--workload", workload_names(), into<Workload>(arguments.workload),
-             "A standard shape");
+  add_choice(command, "--workload", workload_names(), arguments.workload, "A standard shape");
   CLI::App& shape = *add_shape(command, arguments.workload, arguments.variation);
-  CLI::Option* columns = shape.add_option("--columns", arguments.columns, "A .npy file");
-  columns->needs(shape
-                     .add_option("--row-offsets", arguments.row_offsets,
-                                 "A .npy file, for a layout of your own")
+  CLI::Option* columns = add_text(shape, "--columns", arguments.columns, "A .npy file");
+  columns->needs(add_text(shape, "--row-offsets", arguments.row_offsets,
+                          "A .npy file, for a layout of your own")
                      ->needs(columns, "--block-size")
                      ->excludes("--local-blocks", "--stride", "--layouts"));
-  command.add_option("--svg", arguments.svg, "Draw the block layout in this file");
+  add_text(command, "--svg", arguments.svg, "Draw the block layout in this file");
   command
       .add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
       ->check(CLI::IsMember(plan::profile_names()))
@@ -186,8 +171,8 @@ void add_plan(CLI::App& command, PlanArguments& arguments) {
 }
 
 void add_check(CLI::App& command, CheckArguments& arguments) {
-  add_choice(command, "--kernel", kernel_names(), onto(arguments.kernels),
-             "Only this kernel; can be repeated");
+  add_choices(command, "--kernel", kernel_names(), onto(arguments.kernels),
+              "Only this kernel; can be repeated");
   command
       .add_option("--filter", arguments.filters,
                   "Only the cases with this in their name; can be repeated")
@@ -196,22 +181,20 @@ void add_check(CLI::App& command, CheckArguments& arguments) {
       .add_option("--skip", arguments.skipped,
                   "Not the cases with this in their name; can be repeated")
       ->allow_extra_args(false);
-  command.add_option("--random", arguments.random_cases, "The number of random cases")
-      ->check(CLI::Range(0, 1'000'000))
-      ->capture_default_str();
-  command.add_option("--sweep", arguments.sweep_cases, "Run so many tiny random cases instead")
-      ->check(CLI::Range(1, 1'000'000'000))
+  add_whole(command, "--random", arguments.random_cases, "The number of random cases", 0,
+            1'000'000);
+  add_whole(command, "--sweep", arguments.sweep_cases, "Run so many tiny random cases instead", 1,
+            1'000'000'000)
       ->excludes("--filter", "--skip", "--random");
-  command.add_option("--seed", arguments.seed, "That of the first random case")
-      ->capture_default_str();
-  command
-      .add_option("--share", arguments.share, "I/N: deal the cases out to N runs, and be the I-th")
-      ->delimiter('/');
+  add_whole(command, "--seed", arguments.seed, "That of the first random case");
+  add_parsed(command, "--share", "Deal the cases out to N runs, and be the I-th",
+             [&arguments](const std::string& word) { arguments.share = parse_share(word); })
+      ->type_name("I/N");
 }
 
 void add_bench(CLI::App& command, BenchArguments& arguments) {
-  add_choice(command, "--workload", workload_names(), onto(arguments.workloads),
-             "Only this workload; can be repeated");
+  add_choices(command, "--workload", workload_names(), onto(arguments.workloads),
+              "Only this workload; can be repeated");
   command.add_flag("--small", arguments.small, "Shrink the shapes, for a software driver");
   command.add_option("--tunables", arguments.tunables,
                      "name=value,...; each repetition is measured");
@@ -219,22 +202,14 @@ void add_bench(CLI::App& command, BenchArguments& arguments) {
 }
 
 void add_tune(CLI::App& command, TuneArguments& arguments) {
-  command.add_option("--head-dim", arguments.head_dims, "Head sizes")
-      ->delimiter(',')
-      ->check(CLI::Range(std::int64_t{1}, core::max_head_dim))
-      ->capture_default_str();
-  add_choice(command, "--dtype", cache_names(), onto(arguments.dtypes),
-             "Of the cache; f16 by default")
+  add_list(command, "--head-dim", arguments.head_dims, "Head sizes", 1, core::max_head_dim);
+  add_choices(command, "--dtype", cache_names(), onto(arguments.dtypes),
+              "Of the cache; f16 by default")
       ->delimiter(',');
-  command.add_option("--group", arguments.groups, "Query heads to a KV head, for decode")
-      ->delimiter(',')
-      ->check(CLI::Range(1, 32))
-      ->capture_default_str();
+  add_list(command, "--group", arguments.groups, "Query heads to a KV head, for decode", 1, 32);
   command.add_option("--family", arguments.family, "Only these kernels")
       ->check(CLI::IsMember({"prefill", "decode"}));
-  command.add_option("--steps", arguments.steps, "How far to walk from the defaults")
-      ->check(CLI::Range(1, 100))
-      ->capture_default_str();
+  add_whole(command, "--steps", arguments.steps, "How far to walk from the defaults", 1, 100);
 }
 
 int parse_and_run(int count, char** words) {
@@ -275,7 +250,10 @@ int parse_and_run(int count, char** words) {
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : error_status;
+    std::ostringstream help;
+    const int status = app.exit(error, help) == 0 ? 0 : error_status;
+    put(help.str(), stdout);
+    return status;
   }
 
   bench.has_own_shape = shape_options->count_all() != 0;

@@ -1,6 +1,17 @@
 #include "report.hpp"
 
+#include <cerrno>
+#include <cstring>
+
+#include "core/error.hpp"
+
 namespace foveal::cli {
+
+void put(const std::string& text, std::FILE* stream) {
+  const bool is_written = std::fputs(text.c_str(), stream) >= 0 && std::fflush(stream) == 0;
+  core::require(is_written || stream == stderr, "stdout: it cannot be written: {}",
+                std::strerror(errno));
+}
 
 void print_json(const Json& json) {
   // File names need not be valid UTF-8.

@@ -12,10 +12,8 @@ namespace foveal::cli {
 
 using Json = nlohmann::ordered_json;
 
-inline void put(const std::string& text, std::FILE* stream) {
-  static_cast<void>(std::fputs(text.c_str(), stream));
-  static_cast<void>(std::fflush(stream));
-}
+// Throws if stdout does not take it.
+void put(const std::string& text, std::FILE* stream);
 
 template <class... Arguments>
 void print(fmt::format_string<const Arguments&...> pattern, const Arguments&... arguments) {

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <future>
-#include <thread>
 #include <utility>
 
+#include "cpu/machine.hpp"
 #include "plan/stages.hpp"
 
 namespace foveal::cli {
@@ -81,9 +81,8 @@ void DeviceTrack::compile(std::span<const tune::Candidate> candidates) {
       }
     }
   };
-  constexpr unsigned most_threads = 8;
-  std::vector<std::future<void>> workers(
-      std::clamp(std::thread::hardware_concurrency(), 1U, most_threads));
+  constexpr std::size_t most_threads = 8;
+  std::vector<std::future<void>> workers(std::min(cpu::usable_processors(), most_threads));
   for (std::future<void>& worker : workers) worker = std::async(std::launch::async, work);
   for (std::future<void>& worker : workers) worker.get();
 }

@@ -53,6 +53,7 @@ foveal_list_members(abi_members.inc
 foveal_web_library(planning -Oz
   FOLDERS src/wgsl src/layers js/planner
   FILES src/runtime/call.cpp src/runtime/prepared.cpp src/runtime/run.cpp
+        src/runtime/table_rows.cpp
         src/api/block_layout.cpp src/api/errors.cpp src/api/operations.cpp)
 foveal_embed_wgsl(planning)
 
@@ -71,7 +72,7 @@ set_target_properties(planner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOUR
 # The command line, without the commands that need files or a native back end. The rest of its C ABI
 # is imported from harness/c_abi.mjs.
 file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${root} ${root}/cli/*.cpp)
-list(FILTER commands EXCLUDE REGEX "/(command_run|command_plan|command_tune|command_bench_start|layout_picture|tune_track)\\.cpp$")
+list(FILTER commands EXCLUDE REGEX "/(command_run|run_inputs|command_plan|command_tune|command_bench_start|layout_picture|tune_track)\\.cpp$")
 foveal_web_library(checks -O1 FOLDERS src/reference src/check)
 foveal_web_library(command_line -O0 FOLDERS js/harness FILES ${commands})
 target_include_directories(command_line PRIVATE ${root}/cli)

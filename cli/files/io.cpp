@@ -1,36 +1,48 @@
 #include "files/io.hpp"
 
 #include <algorithm>
-#include <cerrno>
+#include <cctype>
 #include <cstring>
-#include <random>
 #include <system_error>
-#include <utility>
 
 namespace foveal::files {
-namespace {
-
-std::string last_system_error() { return std::generic_category().message(errno); }
-
-}  // namespace
 
 InputFile::InputFile(const std::filesystem::path& path) {
   std::error_code error;
-  size_bytes_ = std::filesystem::file_size(path, error);
+  is_pipe_ = std::filesystem::is_other(path, error);
+  if (!is_pipe_) size_bytes_ = std::filesystem::file_size(path, error);
   core::require(!error, "it cannot be read: {}", error.message());
   stream_.open(path, std::ios::binary);
-  core::require(stream_.is_open(), "it cannot be read: {}", last_system_error());
+  core::require(stream_.is_open(), "it cannot be read: {}", store::system_error_text());
+}
+
+std::uint64_t InputFile::size_up_to(std::uint64_t most) {
+  constexpr std::uint64_t step_bytes = std::uint64_t{1} << 20U;
+  while (is_pipe_ && size_bytes_ < most && !stream_.eof()) {
+    const std::uint64_t count = std::min(most - size_bytes_, step_bytes);
+    piped_.resize(size_bytes_ + count);
+    stream_.read(reinterpret_cast<char*>(&piped_[size_bytes_]),
+                 static_cast<std::streamsize>(count));
+    core::require(!stream_.bad(), "it cannot be read: {}", store::system_error_text());
+    size_bytes_ += static_cast<std::uint64_t>(stream_.gcount());
+  }
+  return std::min(size_bytes_, most);
 }
 
 std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count,
                                        std::string_view what) {
-  core::require(count <= size_bytes_ && offset <= size_bytes_ - count,
+  const std::uint64_t size = size_up_to(offset + count);
+  core::require(count <= size && offset <= size - count,
                 "it is truncated: {} needs {} bytes from byte {}, but the file has {}", what, count,
                 offset, size_bytes_);
+  if (is_pipe_) {
+    const auto part = std::span(piped_).subspan(offset, count);
+    return {part.begin(), part.end()};
+  }
   std::vector<std::byte> bytes(count);
   stream_.seekg(static_cast<std::streamoff>(offset));
   stream_.read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(count));
-  core::require(stream_.good(), "{} cannot be read: {}", what, last_system_error());
+  core::require(stream_.good(), "{} cannot be read: {}", what, store::system_error_text());
   return bytes;
 }
 
@@ -51,39 +63,18 @@ std::uint64_t InputFile::read_little_endian(std::uint64_t offset, std::uint64_t 
 
 void InputFile::refuse_archives() {
   core::require(
-      size_bytes_ < 4 || read_text(0, 4, "its start") != "PK\3\4",
+      size_up_to(4) < 4 || read_text(0, 4, "its start") != "PK\3\4",
       "it is a zip archive, as from numpy.savez or torch.save; use numpy.save or safetensors");
 }
 
-OutputFile::OutputFile(std::filesystem::path path) : path_(std::move(path)), draft_(path_) {
-  core::require(!std::filesystem::is_directory(path_), "{}: it is a folder", path_.string());
-  draft_ += core::format(".{:08x}.partial", std::random_device{}());
-  stream_.open(draft_, std::ios::binary);
-  check();
+void write_little_endian(store::OutputFile& file, std::uint64_t value, std::size_t count) {
+  file.write(std::as_bytes(std::span(&value, 1)).first(count));
 }
 
-OutputFile::~OutputFile() {
-  stream_.close();
-  std::error_code ignored;
-  std::filesystem::remove(draft_, ignored);
-}
-
-void OutputFile::check() const {
-  core::require(stream_.good(), "{}: it cannot be written: {}", path_.string(),
-                last_system_error());
-}
-
-void OutputFile::write(std::span<const std::byte> bytes) {
-  stream_.write(reinterpret_cast<const char*>(bytes.data()),
-                static_cast<std::streamsize>(bytes.size()));
-  stream_.flush();
-  check();
-}
-
-void OutputFile::commit() {
-  stream_.close();
-  check();
-  std::filesystem::rename(draft_, path_);
+bool has_ending(std::string_view name, std::string_view ending) {
+  const auto lower = [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); };
+  return name.size() >= ending.size() &&
+         std::ranges::equal(name.substr(name.size() - ending.size()), ending, {}, lower);
 }
 
 }  // namespace foveal::files

@@ -10,15 +10,18 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "store/output_file.hpp"
 
 namespace foveal::files {
 
 // Checks each range against the file's size first, so that a header cannot ask for absurd memory.
+// A pipe or a device is read only as far as it is asked for, and that much of it is kept.
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
 
-  [[nodiscard]] std::uint64_t size_bytes() const { return size_bytes_; }
+  // The size, or `most` if that is less. A pipe may have no end.
+  std::uint64_t size_up_to(std::uint64_t most);
   std::vector<std::byte> read(std::uint64_t offset, std::uint64_t count, std::string_view what);
   std::string read_text(std::uint64_t offset, std::uint64_t count, std::string_view what);
   std::uint64_t read_little_endian(std::uint64_t offset, std::uint64_t count,
@@ -28,31 +31,15 @@ class InputFile {
 
  private:
   std::ifstream stream_;
-  std::uint64_t size_bytes_ = 0;
+  bool is_pipe_ = false;
+  std::vector<std::byte> piped_;
+  std::uint64_t size_bytes_ = 0;  // Of a pipe, so far.
 };
 
-// Written under another name, and given its own only by `commit`.
-class OutputFile {
- public:
-  explicit OutputFile(std::filesystem::path path);
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile();
+void write_little_endian(store::OutputFile& file, std::uint64_t value, std::size_t count);
 
-  void write(std::span<const std::byte> bytes);
-  void write_text(std::string_view text) { write(std::as_bytes(std::span(text))); }
-  void write_little_endian(std::uint64_t value, std::size_t count) {
-    write(std::as_bytes(std::span(&value, 1)).first(count));
-  }
-  void commit();
-
- private:
-  void check() const;
-
-  std::filesystem::path path_;
-  std::filesystem::path draft_;
-  std::ofstream stream_;
-};
+// In any case. `ending` is in lower case.
+bool has_ending(std::string_view name, std::string_view ending);
 
 // Puts `subject` before the message of any error from `body`.
 template <class Body>

@@ -75,9 +75,11 @@ Array read(InputFile file) {
   Shape shape = read_shape(header);
   const std::uint64_t start = length_at + length_bytes + header_bytes;
   std::vector<std::byte> bytes = file.read(start, stored_bytes(*type, shape), "its data");
-  core::require(start + bytes.size() == file.size_bytes(),
-                "it has {} bytes more than its shape [{}] accounts for",
-                file.size_bytes() - start - bytes.size(), core::join(shape, ", "));
+  constexpr std::uint64_t most_counted = std::uint64_t{1} << 20U;
+  const std::uint64_t end = start + bytes.size();
+  const std::uint64_t excess = file.size_up_to(end + most_counted) - end;
+  core::require(excess == 0, "it has {}{} bytes more than its shape [{}] accounts for",
+                excess == most_counted ? "at least " : "", excess, core::join(shape, ", "));
   if (descr.starts_with('>')) {
     for (std::size_t at = 0; at < bytes.size(); at += type->size_bytes) {
       std::ranges::reverse(std::span(bytes).subspan(at, type->size_bytes));
@@ -94,7 +96,7 @@ Array read_npy(const std::filesystem::path& path) {
   return concerning(path.string(), [&] { return read(InputFile(path)); });
 }
 
-void write_npy(OutputFile& file, const Array& array) {
+void write_npy(store::OutputFile& file, const Array& array) {
   std::string header =
       core::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},), }}",
                    stored_type_of(array.dtype).npy_name, core::join(array.shape, ", "));
@@ -102,10 +104,10 @@ void write_npy(OutputFile& file, const Array& array) {
   constexpr std::size_t data_alignment = 64;
   header.resize(core::round_up(start + header.size() + 1, data_alignment) - start, ' ');
   header.back() = '\n';
-  file.write_text(magic);
-  file.write_little_endian(1, 2);  // Version 1.0.
-  file.write_little_endian(header.size(), 2);
-  file.write_text(header);
+  file.write(magic);
+  write_little_endian(file, 1, 2);  // Version 1.0.
+  write_little_endian(file, header.size(), 2);
+  file.write(header);
   file.write(array.bytes);
 }
 

@@ -9,6 +9,6 @@
 namespace foveal::files {
 
 Array read_npy(const std::filesystem::path& path);
-void write_npy(OutputFile& file, const Array& array);
+void write_npy(store::OutputFile& file, const Array& array);
 
 }  // namespace foveal::files

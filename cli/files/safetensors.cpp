@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/arithmetic.hpp"
+#include "core/limits.hpp"
 
 namespace foveal::files {
 namespace {
@@ -55,7 +56,7 @@ void SafetensorsFile::read_header() {
   }
 }
 
-void SafetensorsFile::check_data_is_covered() const {
+void SafetensorsFile::check_data_is_covered() {
   std::multimap<std::pair<std::uint64_t, std::uint64_t>, std::string> by_place;
   for (const auto& [name, entry] : entries_)
     by_place.emplace(std::pair(entry.begin, entry.end), name);
@@ -66,18 +67,30 @@ void SafetensorsFile::check_data_is_covered() const {
                   place.first, place.second, covered);
     covered = place.second;
   }
-  const std::uint64_t present = file_.size_bytes() - data_start_;
-  core::require(covered == present, "it is {}: its header lists {} bytes of data, but it has {}",
-                covered > present ? "truncated" : "inconsistent", covered, present);
+  const std::uint64_t wanted = std::min<std::uint64_t>(covered, core::max_span_bytes) + 1;
+  const std::uint64_t present = file_.size_up_to(data_start_ + wanted) - data_start_;
+  core::require(present >= covered,
+                "it is truncated: its header lists {} bytes of data, but it has {}", covered,
+                present);
+  core::require(present == covered,
+                "it is inconsistent: its header lists {} bytes of data, but it has more", covered);
+}
+
+std::vector<std::string> SafetensorsFile::names() const {
+  const auto keys = entries_ | std::views::keys;
+  return {keys.begin(), keys.end()};
+}
+
+void SafetensorsFile::refuse_missing(const std::string& name) const {
+  constexpr int names_shown = 20;
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}: it has no tensor {:?}; it has {}", path_, name,
+             entries_.empty()
+                 ? "none"
+                 : core::join(entries_ | std::views::keys | std::views::take(names_shown), ", "));
 }
 
 Array SafetensorsFile::read(const std::string& name) {
-  constexpr int names_shown = 20;
-  core::require(
-      contains(name), "{}: it has no tensor {:?}; it has {}", path_, name,
-      entries_.empty()
-          ? "none"
-          : core::join(entries_ | std::views::keys | std::views::take(names_shown), ", "));
+  if (!contains(name)) refuse_missing(name);
   return concerning(core::format("{}: the tensor {:?}", path_, name), [&] {
     const Entry& entry = entries_.at(name);
     const StoredType* type = find_stored_type(&StoredType::safetensors_name, entry.dtype);
@@ -91,7 +104,7 @@ Array SafetensorsFile::read(const std::string& name) {
   });
 }
 
-void write_safetensors(OutputFile& file, const std::map<std::string, const Array*>& arrays) {
+void write_safetensors(store::OutputFile& file, const std::map<std::string, const Array*>& arrays) {
   json header = json::object();
   std::uint64_t offset = 0;
   for (const auto& [name, array] : arrays) {
@@ -102,8 +115,8 @@ void write_safetensors(OutputFile& file, const std::map<std::string, const Array
   }
   std::string text = header.dump();
   text.resize(core::round_up<std::size_t>(text.size(), length_bytes), ' ');
-  file.write_little_endian(text.size(), length_bytes);
-  file.write_text(text);
+  write_little_endian(file, text.size(), length_bytes);
+  file.write(text);
   for (const Array* array : arrays | std::views::values) file.write(array->bytes);
 }
 

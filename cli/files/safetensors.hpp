@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "files/array.hpp"
 #include "files/io.hpp"
@@ -16,7 +17,9 @@ class SafetensorsFile {
   explicit SafetensorsFile(const std::filesystem::path& path);
 
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
+  [[nodiscard]] std::vector<std::string> names() const;
   Array read(const std::string& name);
+  [[noreturn]] void refuse_missing(const std::string& name) const;
 
  private:
   struct Entry {
@@ -27,7 +30,7 @@ class SafetensorsFile {
   };
 
   void read_header();
-  void check_data_is_covered() const;
+  void check_data_is_covered();
 
   std::string path_;
   InputFile file_;
@@ -35,6 +38,6 @@ class SafetensorsFile {
   std::map<std::string, Entry> entries_;
 };
 
-void write_safetensors(OutputFile& file, const std::map<std::string, const Array*>& arrays);
+void write_safetensors(store::OutputFile& file, const std::map<std::string, const Array*>& arrays);
 
 }  // namespace foveal::files

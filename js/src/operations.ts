@@ -113,6 +113,8 @@ export interface Attend extends Lengths, Packing, Cache {
   queryOffsets?: Tensor;
   /** bool or additive; broadcasts to [B, H, S, L]. */
   mask?: Tensor;
+  /** Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
+  addsLowestMaskValue?: boolean;
   /** [H] */
   alibiSlopes?: Tensor;
   /** [H] */

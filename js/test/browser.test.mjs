@@ -61,7 +61,7 @@ function keysSeenBy(page, query) {
 
 const range = (begin, end) => Array.from({ length: end - begin }, (_, index) => begin + index);
 
-test("a visitor sees the patterns, checks their GPU and times it", { skip }, async (context) => {
+test("a visitor sees the patterns, and can stop a check", { skip }, async (context) => {
   const page = await visit(context);
   assert.equal(await summaryOf(page, "patterns"), "");
   assert.match(await page.locator("#notice").textContent(), /emulated in software/);
@@ -75,16 +75,29 @@ test("a visitor sees the patterns, checks their GPU and times it", { skip }, asy
   await page.locator("#check progress[value]").waitFor();
   await page.getByRole("button", { name: "Stop" }).click();
   assert.equal(await summaryOf(page, "check"), "Stopped.");
+});
 
+// Each of these two takes SwiftShader minutes, so commits take turns at them.
+function inTurn(turn) {
+  const rotation = process.env.FOVEAL_TEST_ROTATION ?? turn;
+  return { skip: skip || (rotation % 2 !== turn && "it is in another commit's share") };
+}
+
+test("a visitor checks their GPU", inTurn(0), async (context) => {
+  const page = await visit(context);
   await page.getByRole("button", { name: "Quick check" }).click();
   const checked = await summaryOf(page, "check");
+  assert.deepEqual(await page.locator(".failures li").allTextContents(), []);
+  assert.equal(checked, "14 passed, 0 failed, 0 skipped");
+});
+
+test("a visitor times their GPU", inTurn(1), async (context) => {
+  const page = await visit(context);
   await page.getByRole("button", { name: "Run the benchmark" }).click();
   const timed = await summaryOf(page, "bench");
   const path = fileURLToPath(new URL("../../build-web/page.png", import.meta.url));
   await page.screenshot({ path, fullPage: true });
 
-  assert.deepEqual(await page.locator(".failures li").allTextContents(), []);
-  assert.equal(checked, "14 passed, 0 failed, 0 skipped");
   assert.equal(timed, "4 of 4 ran and agree with the reference");
   assert.equal(await page.locator(".bar").count(), 4);
   for (const kernels of await page.locator("#bench code").allTextContents())

@@ -1,13 +1,14 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { runCommand } from "../harness/harness.mjs";
 import { openDawn } from "../tools/dawn.mjs";
 
-function foveal(line) {
+function foveal(line, options = {}) {
   const tool = fileURLToPath(new URL("../tools/foveal.mjs", import.meta.url));
-  return spawnSync(process.execPath, [tool, ...line.split(" ")], { encoding: "utf8" });
+  return spawnSync(process.execPath, [tool, ...line.split(" ")], { encoding: "utf8", ...options });
 }
 
 function resultOf(line) {
@@ -52,6 +53,27 @@ test("another device is an error", () => {
   const { status, stderr } = foveal("check --device vulkan");
   assert.equal(status, 2);
   assert.match(stderr, /foveal: device: there is no 'vulkan' here, only 'webgpu'/);
+});
+
+test("a number that is not plain is refused", () => {
+  const { status, stderr } = foveal("bench --kv-length 1,024");
+  assert.equal(status, 2);
+  assert.match(stderr, /^--kv-length: "1,024" is not a whole number/);
+  const page = fileURLToPath(new URL("../tools/page.mjs", import.meta.url));
+  for (const port of ["", "8.000", "0x1f90", "65536"]) {
+    const options = { encoding: "utf8", timeout: 5000 };
+    const refused = spawnSync(process.execPath, [page, "--port", port], options);
+    assert.equal(refused.status, 2);
+    assert.ok(refused.stderr.includes(`--port: "${port}"`), refused.stderr);
+  }
+});
+
+test("a full stdout is an error", () => {
+  const full = openSync("/dev/full", "w");
+  const { status, stderr } = foveal("--version", { stdio: ["ignore", full, "pipe"] });
+  closeSync(full);
+  assert.equal(status, 2);
+  assert.match(stderr, /stdout: it cannot be written: ENOSPC/);
 });
 
 test("what is done without is not requested", async () => {

@@ -16,6 +16,12 @@ const { openDawn } = await import("./dawn.mjs").catch((error) => {
   throw error;
 });
 
+// Node would end with status 1, which is that of a wrong result.
+process.stdout.on("error", ({ message }) => {
+  console.error(`foveal: stdout: it cannot be written: ${message}`);
+  process.exit(2);
+});
+
 process.exitCode = await runCommand(process.argv.slice(2), {
   openGpu: openDawn,
   stdout: (text) => process.stdout.write(text),
