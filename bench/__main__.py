@@ -11,7 +11,7 @@ from typing import Any
 
 from bench import webgpu
 from bench.catalog import CPU_PEERS, PEERS, TORCH_PEERS, WEBGPU_PEERS, reason_to_skip
-from bench.cpu import CpuBenchmark, chosen_workloads, format_cpu_report, usable_processors
+from bench.cpu import CpuBenchmark, chosen_workloads, format_cpu_report, threads_of
 from bench.isolation import run_peer
 from bench.layer import add_torch_select, format_layer
 from bench.report import FovealError, Report, describe_device, run_foveal, speedup, write_atomically
@@ -139,7 +139,7 @@ def bench_cpu(options: argparse.Namespace, device: dict[str, Any]) -> Report:
     benchmark = CpuBenchmark(
         device,
         chosen_workloads(options.workload, options.small),
-        options.cpu_threads or usable_processors(),
+        options.cpu_threads or threads_of(device),
         options.small,
         options.time_limit,
     )
@@ -205,11 +205,11 @@ def bench_device(options: argparse.Namespace) -> Report:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Returns 0, or 1 if one of Foveal's checks failed, or 2 if Foveal gave no report."""
+    """Returns 0, or 1 if one of Foveal's checks failed, or 2 for an error."""
     options = parse_options(arguments)
     try:
         report = bench_device(options)
-    except FovealError as error:
+    except (FovealError, OSError) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 2
     rows = report["workloads"]

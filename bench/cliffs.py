@@ -89,11 +89,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options, passed_on = parser.parse_known_args(arguments)
     try:
         report = measure([options.foveal], passed_on)
-    except FovealError as error:
+        if options.output:
+            write_atomically(report, options.output)
+    except (FovealError, OSError) as error:
         print(f"cliffs: {error}", file=sys.stderr)
         return 2
-    if options.output:
-        write_atomically(report, options.output)
 
     table = [["shape", "time (us)", "error", "cost for its work", ""]]
     for row in report["shapes"]:

@@ -1,6 +1,6 @@
 """The CPU back end beside PyTorch and ONNX Runtime, and how it gains from more threads."""
 
-import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -23,8 +23,9 @@ WORKLOADS = [
 ]
 
 
-def usable_processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def threads_of(device: dict[str, Any]) -> int:
+    """Foveal's count, which heeds the affinity mask and a container's quota."""
+    return int(re.findall(r"on (\d+) thread", device["driver"])[0])
 
 
 def chosen_workloads(names: Sequence[str], is_small: bool) -> list[Workload]:

@@ -1,7 +1,6 @@
 """Times a whole decoder in ONNX Runtime, alone and with Foveal's execution provider."""
 
 import argparse
-import json
 import statistics
 import sys
 import time
@@ -18,6 +17,7 @@ from foveal.onnxruntime import register
 from bench.decoder_model import OPERATORS, Decoder
 from bench.generation import BoundRun, PlainRun, random_steps, worst_error
 from bench.peers.host import Array
+from bench.report import write_atomically
 from bench.table import align, error_cell, title
 from bench.workload import LocalStrided
 
@@ -118,7 +118,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.json:
         report = {"device": device, "onnxruntime": onnxruntime.__version__, "runs": rows}
         report |= {"decoder": asdict(decoder), "prompt": options.prompt}
-        options.json.write_text(json.dumps(report, indent=2) + "\n")
+        write_atomically(report, options.json)
     return 0 if all(row["passed"] for row in rows) else 1
 
 

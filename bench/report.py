@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -58,9 +59,17 @@ def speedup(row: dict[str, Any], rivals: tuple[str, ...] = LLAMA_PEERS) -> float
 
 def write_atomically(report: Report, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(report, indent=2) + "\n"
+    if path.exists() and not path.is_file():  # A pipe or a device cannot be replaced.
+        path.write_text(text)
+        return
+    path = path.resolve()
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        partial.write_text(json.dumps(report, indent=2) + "\n")
+        partial.touch()
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.write_text(text)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -8,6 +8,7 @@
 
 #include <foveal/qwen.hpp>
 #include <optional>
+#include <utility>
 
 namespace nb = nanobind;
 using namespace nb::literals;  // NOLINT(*-using-namespace)
@@ -32,10 +33,61 @@ void* pointer_to(std::uintptr_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(*-reinterpret-cast,*-int-to-ptr)
 }
 
+// What a signal handler raised, on its way through the library. Only the main thread has one.
+std::optional<nb::python_error>& interruption() {
+  static auto* const error = new std::optional<nb::python_error>;
+  return *error;
+}
+
+void restore_interruption() {
+  if (std::optional<nb::python_error>& error = interruption()) {
+    error->restore();
+    error.reset();
+  }
+}
+
+// Python runs signal handlers on its main thread alone, so no other needs to wait for the GIL.
+bool run_signal_handlers(void* main_thread) {
+  if (pointer_to(PyThread_get_thread_ident()) != main_thread) return false;
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() == 0) return false;
+  interruption().emplace();
+  return true;
+}
+
+// Has the main thread raise an exception where it next looks for signals.
+void raise_later(nb::object error) {
+  const auto raise = [](void* pending) {
+    const nb::object exception = nb::steal(static_cast<PyObject*>(pending));
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+    return -1;
+  };
+  if (Py_AddPendingCall(raise, error.ptr()) != 0) {
+    PyErr_SetObject(error.type().ptr(), error.ptr());
+    throw nb::python_error();
+  }
+  error.release();
+}
+
+// Python looks for signals after each call, but not after an assignment. So it takes a property to
+// raise in the function that called ours.
+void bind_caller(nb::module_& module) {
+  struct Caller {};
+  nb::class_<Caller>(module, "Caller")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "pending_error", [](const Caller&) { return nb::none(); },
+          [](Caller&, nb::object error) { raise_later(std::move(error)); });
+}
+
 void translate_error(const std::exception_ptr& pointer, void* /*payload*/) {
   try {
     std::rethrow_exception(pointer);
   } catch (const foveal::Error& error) {
+    if (error.status() == FOVEAL_ERROR_INTERRUPTED) {
+      restore_interruption();
+      return;
+    }
     const nb::object type =
         nb::module_::import_("foveal._errors").attr("BY_STATUS")[nb::int_(int{error.status()})];
     PyErr_SetString(type.ptr(), error.what());
@@ -50,7 +102,8 @@ void bind_enums(nb::module_& module) {
       .value("I32", FOVEAL_DTYPE_I32)
       .value("BOOL", FOVEAL_DTYPE_BOOL)
       .value("I8", FOVEAL_DTYPE_I8)
-      .value("I64", FOVEAL_DTYPE_I64);
+      .value("I64", FOVEAL_DTYPE_I64)
+      .value("F64", FOVEAL_DTYPE_F64);
   nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
@@ -263,6 +316,35 @@ void bind_selection(nb::module_& module) {
       .def_rw("rotary", &Pool::rotary);
 }
 
+// A recorded step that fails as a waiting call would.
+class QwenReplay {
+ public:
+  QwenReplay(const foveal::QwenSparseLayer& layer, const Device& device, foveal::QwenSparse step)
+      : status_(device.create_buffer(sizeof(std::uint32_t))), recording_(device.create_recording()) {
+    clear_status();
+    step.status = status_.tensor(FOVEAL_DTYPE_I32, {1});
+    recording_.record(layer.bind(step));
+  }
+
+  void run() {
+    recording_.run();
+    std::uint32_t faults = 0;
+    status_.read(&faults, sizeof faults);
+    if (faults == 0) return;
+    clear_status();
+    throw foveal::Error(FOVEAL_ERROR_INVALID_ARGUMENT, foveal::describe_faults(faults));
+  }
+
+ private:
+  void clear_status() {
+    const std::uint32_t none = 0;
+    status_.write(&none, sizeof none);
+  }
+
+  foveal::Buffer status_;
+  foveal::Recording recording_;
+};
+
 void bind_qwen(nb::module_& module) {
   using Step = foveal::QwenSparse;
   using Options = foveal::QwenSparseOptions;
@@ -295,12 +377,9 @@ void bind_qwen(nb::module_& module) {
       .def_rw("fill_budget", &Options::fill_budget)
       .def_rw("dtype", &Options::dtype)
       .def_rw("index_dtype", &Options::index_dtype);
-  nb::class_<foveal::Recording>(module, "Recording")
-      .def("run", &foveal::Recording::run, WithoutGil());
+  nb::class_<QwenReplay>(module, "Recording").def("run", &QwenReplay::run, WithoutGil());
   const auto record = [](const Layer& layer, const Device& device, const Step& step) {
-    foveal::Recording recording = device.create_recording();
-    recording.record(layer.bind(step));
-    return recording;
+    return QwenReplay(layer, device, step);
   };
   nb::class_<Layer>(module, "QwenSparseLayer")
       .def(nb::init<Device, const Options&>())
@@ -357,6 +436,8 @@ void bind_device(nb::module_& module) {
                        std::uint32_t max_workgroup_threads, double slice_seconds,
                        std::uint32_t cpu_threads, const std::optional<nb::bytes>& cache_folder,
                        nb::list warnings) {
+    const auto main_thread = nb::cast<std::uintptr_t>(
+        nb::module_::import_("threading").attr("main_thread")().attr("ident"));
     std::vector<std::string> messages;
     const auto collect = [](void* list, const char* message) {
       static_cast<std::vector<std::string>*>(list)->emplace_back(message);
@@ -370,7 +451,9 @@ void bind_device(nb::module_& module) {
                          .cpu_threads = cpu_threads,
                          .cache_folder = cache_folder ? cache_folder->c_str() : nullptr,
                          .warn = collect,
-                         .warn_user_data = &messages});
+                         .warn_user_data = &messages,
+                         .should_stop = run_signal_handlers,
+                         .should_stop_user_data = pointer_to(main_thread)});
     for (const std::string& message : messages) warnings.append(nb::bytes(message.c_str()));
   };
   const auto merge = [](const Device& device, const std::vector<Tensor>& outputs,
@@ -425,6 +508,7 @@ NB_MODULE(_native, module) {  // NOLINT: the macro's expansion is nanobind's.
   nb::set_leak_warnings(nb::cast<bool>(nb::module_::import_("sys").attr("flags").attr("dev_mode")));
   nb::register_exception_translator(translate_error);
   module.attr("VERSION") = foveal_version();
+  bind_caller(module);
   bind_enums(module);
   bind_memory(module);
   bind_blocks(module);

@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from . import onnx
+from . import _dispatch, onnx
 from ._append import RmsNorm, Rotary, append, norm_rotary
 from ._blocks import BlockLayout
 from ._cache_kinds import Int8, Paged, Ring
@@ -18,6 +18,8 @@ from ._selection import pool, score, select, top_k
 from ._tensor import Tensor
 
 __version__ = VERSION
+
+_dispatch.connect_to_torch()
 
 __all__ = [
     "BlockLayout",

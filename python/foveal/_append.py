@@ -7,6 +7,7 @@ from . import _host, _native, _scalars
 from ._cache_kinds import Paged, Ring, describe_slots, rows_of, scales_of
 from ._call import Call, calling
 from ._device import Device
+from ._dispatch import operator
 
 RENAMED = {"q_lengths": "new_lengths", "k_norm": "norm"}
 
@@ -34,7 +35,7 @@ class Rotary:
 
 
 def native_norm(call: Call, norm: object, name: str = "norm") -> _native.RmsNorm:
-    native = _native.RmsNorm()
+    native = call.new(_native.RmsNorm)
     if isinstance(norm, RmsNorm):
         native.weight = call.required(f"{name}.weight", norm.weight, _host.as_floats)
         native.eps = _scalars.nonzero_float32(f"{name}.eps", norm.eps)
@@ -44,10 +45,10 @@ def native_norm(call: Call, norm: object, name: str = "norm") -> _native.RmsNorm
 
 
 def native_rotary(call: Call, rotary: object) -> _native.Rotary:
-    native = _native.Rotary()
+    native = call.new(_native.Rotary)
     if isinstance(rotary, Rotary):
-        native.cos = call.required("rotary.cos", rotary.cos, _host.as_floats)
-        native.sin = call.required("rotary.sin", rotary.sin, _host.as_floats)
+        native.cos = call.table("rotary.cos", rotary.cos)
+        native.sin = call.table("rotary.sin", rotary.sin)
         native.positions = call.optional("rotary.positions", rotary.positions, _host.as_integers)
         native.interleaved = _scalars.flag("rotary.interleaved", rotary.interleaved)
     elif rotary is not None:
@@ -56,13 +57,14 @@ def native_rotary(call: Call, rotary: object) -> _native.Rotary:
 
 
 def new_rows(call: Call, k: object, v: object, norm: object, rotary: object) -> _native.Append:
-    step = _native.Append()
+    step = call.new(_native.Append)
     step.k = call.required("k", k)
     step.v = call.optional("v", v)
     step.k_norm, step.rotary = native_norm(call, norm), native_rotary(call, rotary)
     return step
 
 
+@operator(writes=["k_cache", "v_cache"])
 def append(
     k: Any,
     v: Any,
@@ -100,9 +102,10 @@ def append(
         step.v_scales = scales_of("v_scales", v_cache, call.given_output)
         describe_slots(call, step, slots)
         call.describe_batch(step, kv_lengths, new_lengths, q_starts)
-        call.device._native.append(step)
+        call.native_device.append(step)
 
 
+@operator(writes=["out"])
 def norm_rotary(
     x: Any,
     *,
@@ -121,7 +124,7 @@ def norm_rotary(
     arguments = (x, out, norm, rotary, kv_lengths, q_lengths, q_starts)
     with calling("norm_rotary", device, arguments) as call:
         rows = call.read("x", x)
-        step = _native.NormRotary()
+        step = call.new(_native.NormRotary)
         step.x = call.view(rows)
         step.norm, step.rotary = native_norm(call, norm), native_rotary(call, rotary)
         call.describe_batch(step, kv_lengths, q_lengths, q_starts)
@@ -130,5 +133,5 @@ def norm_rotary(
             out, step.out = call.new_output(x, rows.shape, rows.dtype, fill)
         else:
             step.out = call.given_output("out", out)
-        call.device._native.norm_rotary(step)
+        call.native_device.norm_rotary(step)
         return out

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import _host, _native, _scalars
 from ._call import Call
+from ._dispatch import eager_only
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class BlockLayout:
     block_size: int
 
     @classmethod
+    @eager_only(is_pure=True)
     def from_mask(cls, mask: Any, block_size: int) -> "BlockLayout":
         """From a boolean [NL, block rows, block columns], or the last two. True keeps a block."""
         kept = _host.addressable("mask", _host.as_array("mask", mask))
@@ -32,6 +34,7 @@ class BlockLayout:
         return cls(built.row_offsets.copy(), built.columns.copy(), block_size)
 
     @classmethod
+    @eager_only(is_pure=True)
     def local_strided(
         cls, length: int, block_size: int, *, local_blocks: int, stride: int = 0, layouts: int = 1
     ) -> "BlockLayout":
@@ -55,7 +58,7 @@ def _size(block_size: object) -> int:
 
 
 def native_blocks(call: Call, blocks: object) -> _native.Blocks:
-    native = _native.Blocks()
+    native = call.new(_native.Blocks)
     if isinstance(blocks, BlockLayout):
         native.row_offsets = call.required(
             "blocks.row_offsets", blocks.row_offsets, _host.as_integers

@@ -1,18 +1,19 @@
 """The tensors of one call, whatever their kinds, as views that the native module takes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _device, _host, _native
 from ._errors import DeviceLostError
+from ._host import Conversion
 from ._tensor import Tensor
 
-Conversion = Callable[[str, _host.Array], _host.Array]
+Struct = TypeVar("Struct")
 
 
 class Call:
@@ -20,6 +21,17 @@ class Call:
         self.device = device
         # A view is only an address, so what it points to is held here.
         self._held: list[object] = []
+
+    @property
+    def native_device(self) -> _native.Device:
+        return self.device._native
+
+    def new(self, struct: type[Struct]) -> Struct:
+        return struct()
+
+    def numbers(self, name: str, value: object) -> _host.Array:
+        """An argument that Python itself looks at, wherever it is."""
+        return _host.as_array(name, value)
 
     def read(
         self, name: str, value: object, convert: Conversion | None = None
@@ -29,7 +41,13 @@ class Call:
                 raise ValueError(f"{name} belongs to another foveal.Device than the call")
             return value
         array = _host.as_array(name, value)
-        return _host.addressable(name, convert(name, array) if convert else array)
+        return _host.addressable(name, _host.converted(name, array, convert) if convert else array)
+
+    def table(self, name: str, value: object) -> _native.View:
+        if value is None or isinstance(value, Tensor):
+            return self.required(name, value)
+        array = _host.as_table(name, _host.as_array(name, value))
+        return self.view(_host.addressable(name, array, allows_float64=True))
 
     def with_axes(self, name: str, value: object, axes: str) -> Tensor | _host.Array:
         tensor = self.read(name, value)
@@ -72,6 +90,8 @@ class Call:
                 f"{name} is a {type(value).__name__}, but must be an array or a tensor"
             )
         array = _host.as_array(name, value)
+        if _host.is_torch(value) and value.is_neg():  # type: ignore[attr-defined]
+            raise ValueError(f"{name} is a negated view, which cannot be written")
         if not _host.is_addressable(array) or not array.flags.writeable:
             raise ValueError(f"{name} must be writable, in native byte order, with whole strides")
         return self.view(self.read(name, array))
@@ -102,17 +122,19 @@ def _devices_among(arguments: Iterable[object]) -> Iterator[_device.Device]:
 @contextmanager
 def calling(
     operation: str,
-    device: _device.Device | str | None,
+    device: Call | _device.Device | str | None,
     arguments: Iterable[object] = (),
     renamed: Mapping[str, str] | None = None,
 ) -> Iterator[Call]:
     """Runs on `device`, or else where the arguments are, or else on the best device.
 
+    A tracer that wants only the shapes of the results passes a `Call` of its own as the device.
+
     `renamed` has Python's words for those of the C ABI, for error messages.
     """
     if device is None:
         device = next(_devices_among(arguments), None)
-    call = Call(_device.resolve(device))
+    call = device if isinstance(device, Call) else Call(_device.resolve(device))
     try:
         yield call
     except DeviceLostError:

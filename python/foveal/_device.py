@@ -5,8 +5,9 @@ import threading
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NoReturn
 
-from . import _native, _scalars
+from . import _handles, _native, _scalars
 from ._errors import Error
 
 _UINT32_MAX = 2**32 - 1
@@ -88,6 +89,7 @@ class Device:
             messages,
         )
         _processes_with_devices.add(os.getpid())
+        self._handle = _handles.refer_weakly(self)
         self.info = _info_from(self._native.info())
         for message in messages:
             warnings.warn(os.fsdecode(message), RuntimeWarning, stacklevel=2)
@@ -95,13 +97,29 @@ class Device:
     def __repr__(self) -> str:
         return f"<foveal.Device {self.info.name}: {self.info.description}>"
 
-    def __deepcopy__(self, _memo: dict[int, object]) -> "Device":
+    def __copy__(self) -> "Device":
         """A copy of something that uses a device uses the same one."""
         return self
+
+    def __deepcopy__(self, _memo: dict[int, object]) -> "Device":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a foveal.Device cannot be pickled; pass its name")
 
 
 _lock = threading.Lock()
 _shared: dict[str | None, Device] = {}
+
+
+def _renew_lock() -> None:
+    """Another thread may have held it at the fork."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 def resolve(device: Device | str | None) -> Device:
@@ -111,6 +129,8 @@ def resolve(device: Device | str | None) -> Device:
         return device
     if not isinstance(device, str | None):
         raise ValueError(f"device is {device!r}, but must be a foveal.Device or a name")
+    if shared := _shared.get(device):
+        return shared
     with _lock:
         if device not in _shared:
             opened = Device(device)

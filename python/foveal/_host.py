@@ -1,6 +1,7 @@
 """Arrays in host memory. Everything is handled as a NumPy array that shares the caller's memory."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import ml_dtypes
@@ -10,6 +11,7 @@ import numpy.typing as npt
 from . import _native
 
 Array = npt.NDArray[Any]
+Conversion = Callable[[str, Array], Array]
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES: dict[np.dtype[Any], _native.DType] = {
@@ -21,12 +23,56 @@ DTYPES: dict[np.dtype[Any], _native.DType] = {
     np.dtype(np.int8): _native.DType.I8,
     np.dtype(np.int64): _native.DType.I64,
 }
+FLOAT64 = np.dtype(np.float64)
+_VIEW_DTYPES = {**DTYPES, FLOAT64: _native.DType.F64}
 _MAX_RANK = 4
 
 
 def is_torch(value: object) -> bool:
     # Whoever has a torch tensor has imported torch; nobody else should wait for that.
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def overrides(kind: type, base: type, *hooks: str) -> bool:
+    """Whether a subclass changes what operations on it do, and so may not mean what it stores."""
+    return any(
+        hook in vars(owner) for owner in kind.__mro__[: kind.__mro__.index(base)] for hook in hooks
+    )
+
+
+def is_opaque(kind: Any) -> bool:
+    """Of a subclass of torch.Tensor."""
+    torch = sys.modules["torch"]
+    hooks = ["__torch_dispatch__"]
+    if kind.__torch_function__ is not torch._C._disabled_torch_function_impl:
+        hooks.append("__torch_function__")
+    return overrides(kind, torch.Tensor, *hooks)
+
+
+def check_torch_meaning(tensor: Any) -> None:
+    torch, kind = sys.modules["torch"], type(tensor)
+    if kind is not torch.Tensor and is_opaque(kind):
+        remedy = "use causal=True" if kind.__name__ == "CausalBias" else "pass a plain tensor"
+        raise ValueError(f"it is a {kind.__name__}, whose memory may not be its value; {remedy}")
+    if tensor.is_nested or tensor.layout != torch.strided or tensor.is_quantized:
+        raise ValueError("it is nested, sparse or quantized, but a torch tensor must be dense")
+
+
+def _check_meaning(value: object) -> None:
+    if isinstance(value, list | tuple):
+        for item in value:
+            if not isinstance(item, int | float):
+                _check_meaning(item)
+    elif is_torch(value):
+        check_torch_meaning(value)
+    elif isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        if np.ma.is_masked(value):
+            raise ValueError("it is a masked array; fill it, and hide keys with `mask`")
+        if overrides(type(value), np.ndarray, "__array_ufunc__", "__array_function__"):
+            raise ValueError(
+                f"it is a {type(value).__name__}, whose memory may not be its value; "
+                "pass a plain array"
+            )
 
 
 def _from_torch(tensor: Any) -> Array:
@@ -48,7 +94,10 @@ def to_torch(array: Array) -> Any:
 
 
 def as_array(name: str, value: object) -> Array:
+    if type(value) is np.ndarray:
+        return value
     try:
+        _check_meaning(value)
         return _from_torch(value) if is_torch(value) else np.asarray(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise ValueError(f"{name} cannot be read as an array: {error}") from error
@@ -67,6 +116,19 @@ def as_floats(name: str, array: Array) -> Array:
     return small
 
 
+def as_table(name: str, array: Array) -> Array:
+    """The library rounds the rows that it uses of a float64 rotary table."""
+    return array if array.dtype == FLOAT64 and array.ndim == 2 else as_floats(name, array)
+
+
+def converted(name: str, array: Array, convert: Conversion) -> Array:
+    """What a broadcast repeats is converted once."""
+    if 0 not in array.strides or array.size == 0:
+        return convert(name, array)
+    stored = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return np.broadcast_to(convert(name, stored), array.shape)
+
+
 def as_mask(name: str, array: Array) -> Array:
     if array.dtype.kind in "iu":
         raise ValueError(
@@ -78,7 +140,7 @@ def as_mask(name: str, array: Array) -> Array:
 
 
 def as_integers(name: str, array: Array) -> Array:
-    if array.dtype.kind not in "iu" and array.size > 0:
+    if array.dtype == np.int32 or (array.dtype.kind not in "iu" and array.size > 0):
         return array
     small = array.astype(np.int32)
     if not np.array_equal(small, array):
@@ -101,14 +163,15 @@ def check_form(name: str, dtype: np.dtype[Any], rank: int) -> None:
         raise ValueError(f"{name} has {rank} axes, and the limit is {_MAX_RANK}")
 
 
-def addressable(name: str, array: Array) -> Array:
+def addressable(name: str, array: Array, *, allows_float64: bool = False) -> Array:
     """The array itself if it can be, else a copy."""
     if not is_addressable(array):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    check_form(name, array.dtype, array.ndim)
+    if not (allows_float64 and array.dtype == FLOAT64):
+        check_form(name, array.dtype, array.ndim)
     return array
 
 
 def view_of(array: Array) -> _native.View:
     strides = [stride // array.itemsize for stride in array.strides]
-    return _native.View(None, array.ctypes.data, DTYPES[array.dtype], array.shape, strides)
+    return _native.View(None, array.ctypes.data, _VIEW_DTYPES[array.dtype], array.shape, strides)

@@ -1,6 +1,5 @@
 """A KV cache that keeps its own memory and lengths."""
 
-import threading
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +10,12 @@ from . import _device, _host, _native, _scalars
 from ._append import RENAMED, RmsNorm, Rotary, native_norm, native_rotary, new_rows
 from ._cache_arguments import cache_dtype, on_host, per_entry, truncated_lengths
 from ._call import calling
+from ._dispatch import eager_only
 from ._options import Options
+from ._stateful import State, Stateful, all_or_nothing
 
 
-class KVCache:
+class KVCache(Stateful):
     """The keys and values of one layer, on a device.
 
     `dtype` is "float16", "bfloat16", "float32" or "int8". `value_dim` is V's head size, if it is
@@ -24,6 +25,7 @@ class KVCache:
     A call that raises leaves the lengths and their keys as they were.
     """
 
+    @eager_only(reads_self=False)
     def __init__(
         self,
         batch: int,
@@ -54,8 +56,7 @@ class KVCache:
                 _host.DTYPES[self._dtype],
                 0 if window is None else _scalars.integer("window", window, 1),
             )
-        # The native calls release the GIL.
-        self._lock = threading.Lock()
+        self._memory = State()
 
     @property
     def device(self) -> _device.Device:
@@ -70,14 +71,16 @@ class KVCache:
         return self._sizes[2]
 
     @property
+    @eager_only()
     def lengths(self) -> npt.NDArray[np.int32]:
         """A copy of the number of keys that each entry has had."""
-        with self._lock:
+        with self._memory.looking():
             return np.array(self._native.lengths(), np.int32)
 
     def __repr__(self) -> str:
         return f"<foveal.KVCache {self.dtype} {self._sizes[:4]} on {self.device.info.name}>"
 
+    @all_or_nothing(writes=["self"])
     def append(
         self,
         k: Any,
@@ -93,13 +96,14 @@ class KVCache:
         `new_lengths` [B] gives the real rows of each entry. With `q_starts` the rows are packed, as
         in `attention`.
         """
-        with calling("append", self.device, renamed=RENAMED) as call, self._lock:
+        with calling("append", self.device, renamed=RENAMED) as call:
             if isinstance(rotary, Rotary):
                 rotary = replace(rotary, positions=on_host(rotary.positions))
             step = new_rows(call, k, v, norm, rotary)
             call.describe_batch(step, None, on_host(new_lengths), on_host(q_starts))
-            self._native.append(step)
+            self._memory.change(self._native.append, step, undo=self._roll_back())
 
+    @eager_only(writes=["out"])
     def attend(
         self, q: Any, *, norm: RmsNorm | None = None, rotary: Rotary | None = None, **options: Any
     ) -> Any:
@@ -114,25 +118,33 @@ class KVCache:
             raise ValueError("attention: causal is False, but a cache with a window is causal")
         given = Options(**options)
         given.q_lengths, given.q_starts = on_host(given.q_lengths), on_host(given.q_starts)
-        with calling("attention", self.device) as call, self._lock:
+        with calling("attention", self.device) as call:
             queries = call.rows("q", q, given.q_starts is not None)
             attend, result = given.describe(call, q, queries, self._sizes[4])
-            self._native.attend(attend, native_norm(call, norm), native_rotary(call, rotary))
+            self._memory.use(
+                self._native.attend, attend, native_norm(call, norm), native_rotary(call, rotary)
+            )
             return result
 
+    @all_or_nothing()
     def truncate(self, lengths: Any) -> None:
         """Rolls back to shorter lengths: one for each entry, or one for all."""
-        with calling("truncate", self.device), self._lock:
-            self._native.truncate(truncated_lengths(lengths, self._sizes[0]))
+        with calling("truncate", self.device):
+            kept = truncated_lengths(lengths, self._sizes[0])
+            self._memory.change(self._native.truncate, kept)
+            if not any(kept):
+                self._memory.history = None
 
+    @all_or_nothing()
     def reorder(self, entries: Any) -> None:
         """Entry b becomes a copy of what entry entries[b] was, as beam search needs."""
-        with calling("reorder", self.device), self._lock:
-            self._native.reorder(per_entry("entries", entries))
+        with calling("reorder", self.device):
+            self._memory.change(self._native.reorder, per_entry("entries", entries))
 
+    @eager_only()
     def read(self) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
         """k and v as float32 [B, Hkv, capacity, ...], slot by slot, with zeros in empty slots."""
-        with calling("KVCache", self.device) as call, self._lock:
+        with calling("KVCache", self.device) as call:
             k, v = (np.empty((*self._sizes[:3], size), np.float32) for size in self._sizes[3:])
-            self._native.read(call.view(k), call.view(v))
+            self._memory.use(self._native.read, call.view(k), call.view(v))
             return k, v

@@ -7,6 +7,9 @@ import numpy.typing as npt
 
 VERSION: str
 
+class Caller:
+    pending_error: BaseException | None
+
 class DType(enum.Enum):
     F32 = 1
     F16 = 2
@@ -15,6 +18,7 @@ class DType(enum.Enum):
     BOOL = 5
     I8 = 6
     I64 = 7
+    F64 = 8
 
 class Kernel(enum.Enum):
     AUTO = 0
@@ -270,7 +274,7 @@ class QwenSparseOptions:
     index_dtype: DType
 
 class Recording:
-    def run(self) -> float: ...
+    def run(self) -> None: ...
 
 class QwenSparseLayer:
     def __init__(self, device: Device, options: QwenSparseOptions, /) -> None: ...

@@ -10,9 +10,11 @@ from ._blocks import BlockLayout
 from ._cache_kinds import Paged, Ring, describe_slots, rows_of, scales_of
 from ._call import calling
 from ._device import Device
+from ._dispatch import operator
 from ._options import Options, Tuning
 
 
+@operator(writes=["out"])
 def attention(
     q: Any,
     k: Any,
@@ -98,10 +100,11 @@ def attention(
         attend.k_scales = scales_of("k_scales", k, call.required)
         attend.v_scales = scales_of("v_scales", v, call.required)
         describe_slots(call, attend, slots)
-        call.device._native.attend(attend)
+        call.native_device.attend(attend)
         return result
 
 
+@operator()
 def merge(
     outputs: Sequence[Any], lses: Sequence[Any], *, device: Device | str | None = None
 ) -> tuple[Any, Any]:
@@ -123,7 +126,5 @@ def merge(
         ]
         out, out_view = call.new_output(outputs[0], parts[0].shape, parts[0].dtype)
         lse, lse_view = call.new_output(outputs[0], parts[0].shape[:3], np.float32)
-        call.device._native.merge(
-            [call.view(part) for part in parts], lse_views, out_view, lse_view
-        )
+        call.native_device.merge([call.view(part) for part in parts], lse_views, out_view, lse_view)
         return out, lse

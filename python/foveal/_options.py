@@ -47,7 +47,7 @@ class Options:
     ) -> tuple[_native.Attend, Any]:
         """Returns the call, still without its cache, and its result, which is of q's kind."""
         is_packed = self.q_starts is not None
-        attend = _native.Attend()
+        attend = call.new(_native.Attend)
         attend.q = call.view(queries)
         attend.mask = call.optional("mask", self.mask, _host.as_mask)
         attend.alibi_slopes = call.optional("alibi_slopes", self.alibi_slopes, _host.as_floats)
@@ -86,7 +86,7 @@ class Options:
 
 
 def _align(call: Call, attend: _native.Attend, query_offset: object) -> None:
-    if isinstance(query_offset, Tensor) or _host.as_array("query_offset", query_offset).ndim > 0:
+    if isinstance(query_offset, Tensor) or call.numbers("query_offset", query_offset).shape:
         attend.align_to(0, call.optional("query_offset", query_offset, _host.as_integers))
     else:
         attend.align_to(_scalars.integer("query_offset", query_offset), _native.View())

@@ -1,6 +1,5 @@
 """Qwen's sparse attention, with its caches. docs/top-k.md is the manual."""
 
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,12 +11,14 @@ from . import _device, _host, _native, _scalars
 from ._append import RmsNorm, Rotary, native_norm, native_rotary
 from ._cache_arguments import cache_dtype, per_entry, truncated_lengths
 from ._call import Call, calling
+from ._dispatch import eager_only
+from ._stateful import State, Stateful, all_or_nothing
 from ._tensor import Tensor
 
 _NAME = "Qwen sparse attention"
 
 
-class QwenSparseLayer:
+class QwenSparseLayer(Stateful):
     """One layer's KV cache and indexer keys, on a device, and the step that uses them.
 
     The norms' weights are the whole factor, which is 1 + weight in transformers. They and the
@@ -27,6 +28,7 @@ class QwenSparseLayer:
     A call that raises leaves the lengths and their keys as they were.
     """
 
+    @eager_only(reads_self=False)
     def __init__(
         self,
         batch: int,
@@ -77,8 +79,7 @@ class QwenSparseLayer:
                 name: _resident(call, name, x, RmsNorm, "weight") for name, x in norms.items()
             }
             self._rotary = _resident(call, "rotary", rotary, Rotary, "cos", "sin")
-        # The native calls release the GIL.
-        self._lock = threading.Lock()
+        self._memory = State(constants=[*self._norms.values(), self._rotary])
 
     @property
     def device(self) -> _device.Device:
@@ -89,11 +90,18 @@ class QwenSparseLayer:
         return self._options.capacity
 
     @property
+    @eager_only()
     def lengths(self) -> npt.NDArray[np.int32]:
         """A copy of the number of keys that each entry has."""
-        with self._lock:
+        with self._memory.looking():
             return np.array(self._native.lengths(), np.int32)
 
+    def __repr__(self) -> str:
+        options = self._options
+        sizes = [options.batch, options.kv_heads, options.capacity, options.head_dim]
+        return f"<foveal.QwenSparseLayer {sizes} on {self.device.info.name}>"
+
+    @all_or_nothing(writes=["self", "out"])
     def step(
         self,
         q: Any,
@@ -114,7 +122,7 @@ class QwenSparseLayer:
         result is a pair, with the selection second.
         """
         inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
-        with calling(_NAME, self.device) as call, self._lock:
+        with calling(_NAME, self.device) as call:
             step = self._describe(call, inputs)
             queries = call.rows("q", q)
             if out is None:
@@ -130,9 +138,10 @@ class QwenSparseLayer:
             counts = [] if new_lengths is None else per_entry("new_lengths", new_lengths)
             if new_lengths is not None and not counts:
                 raise ValueError("new_lengths is empty")
-            self._native.step(step, counts)
+            self._memory.change(self._native.step, step, counts, undo=self._roll_back())
             return result
 
+    @eager_only()
     def record(
         self,
         q: Tensor,
@@ -148,7 +157,7 @@ class QwenSparseLayer:
         Each call adds the tokens that the tensors hold by then, and returns the same output tensor.
         """
         inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
-        with calling(_NAME, self.device) as call, self._lock:
+        with calling(_NAME, self.device) as call, self._memory.looking():
             for name, tensor in inputs.items():
                 if not isinstance(tensor, Tensor) and (name != "gate" or tensor is not None):
                     raise ValueError(f"{name} must be a foveal.Tensor to be replayed")
@@ -158,22 +167,25 @@ class QwenSparseLayer:
             recording = self._native.record(self.device._native, step)
 
         def replay() -> Tensor:
-            with calling(_NAME, self.device), self._lock:
-                lengths = self._native.lengths()
-                self._native.advance(out.shape[2])
-                try:
-                    recording.run()
-                except BaseException:
-                    self._native.truncate(lengths)
-                    raise
-            return out
+            return self._replay(recording, out, (q, k, v, index_q, index_k, gate))
 
         return replay
 
+    @all_or_nothing(writes=["self", "out"])
+    def _replay(self, recording: _native.Recording, out: Tensor, _inputs: object) -> Tensor:
+        with calling(_NAME, self.device):
+            self._memory.change(self._native.advance, out.shape[2], undo=self._roll_back())
+            self._memory.use(recording.run)
+        return out
+
+    @all_or_nothing()
     def truncate(self, lengths: Any) -> None:
         """Rolls back to shorter lengths: one for each entry, or one for all."""
-        with calling(_NAME, self.device), self._lock:
-            self._native.truncate(truncated_lengths(lengths, self._options.batch))
+        with calling(_NAME, self.device):
+            kept = truncated_lengths(lengths, self._options.batch)
+            self._memory.change(self._native.truncate, kept)
+            if not any(kept):
+                self._memory.history = None
 
     def _describe(self, call: Call, inputs: Mapping[str, object]) -> _native.QwenSparse:
         step = _native.QwenSparse()
@@ -185,6 +197,12 @@ class QwenSparseLayer:
         return step
 
 
+@eager_only()  # So that autograd follows the value onto the device.
+def _on_device(call: Call, name: str, value: object) -> Tensor:
+    tensor = call.read(name, value, _host.as_floats)
+    return tensor if isinstance(tensor, Tensor) else Tensor(tensor, call.device)
+
+
 def _resident(call: Call, name: str, given: Any, kind: type, *members: str) -> Any:
     """A norm or a rotary with its tensors on the device."""
     if given is None:
@@ -193,6 +211,5 @@ def _resident(call: Call, name: str, given: Any, kind: type, *members: str) -> A
         raise ValueError(
             f"{name} is a {type(given).__name__}, but must be a foveal.{kind.__name__}"
         )
-    tensors = {x: call.read(f"{name}.{x}", getattr(given, x), _host.as_floats) for x in members}
-    copies = {x: Tensor(t, call.device) for x, t in tensors.items() if not isinstance(t, Tensor)}
+    copies = {x: _on_device(call, f"{name}.{x}", getattr(given, x)) for x in members}
     return replace(given, **copies)  # type: ignore[type-var]

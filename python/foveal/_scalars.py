@@ -2,14 +2,18 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+
+from ._stand_ins import is_symbolic
 
 _FLOAT32 = np.finfo(np.float32)
 
 
 def integer(name: str, value: Any, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
+    if is_symbolic(value):
+        return cast(int, value)
     try:
         number = operator.index(value)
     except TypeError:
@@ -21,10 +25,16 @@ def integer(name: str, value: Any, lowest: int = -(2**63), highest: int = 2**63 
     return number
 
 
+def _detached(value: Any) -> Any:
+    return value.detach() if getattr(value, "requires_grad", False) else value
+
+
 def nonzero_float32(name: str, value: Any) -> float:
     """Zero means the default in C, so what would round to it becomes the smallest normal number."""
+    if is_symbolic(value):
+        return cast(float, value)
     try:
-        number = math.nan if isinstance(value, str | bytes) else float(value)
+        number = math.nan if isinstance(value, str | bytes) else float(_detached(value))
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not abs(number) <= float(_FLOAT32.max):

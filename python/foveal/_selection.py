@@ -8,11 +8,13 @@ from . import _host, _native, _scalars
 from ._append import RmsNorm, Rotary, native_norm, native_rotary
 from ._call import Call, calling
 from ._device import Device
+from ._dispatch import operator
 
 _MAX_LENGTH = 2**28
 _MAX_BLOCK_SIZE = 1024
 
 
+@operator(writes=["out"])
 def pool(
     k: Any,
     block_size: int,
@@ -35,7 +37,7 @@ def pool(
     arguments = (k, out, norm, rotary, kv_lengths, new_lengths)
     with calling("pool", device, arguments, {"q_lengths": "new_lengths"}) as call:
         keys = call.with_axes("k", k, "batch, length, head_dim")
-        step = _native.Pool()
+        step = call.new(_native.Pool)
         step.k = call.view(keys)
         step.block_size = _scalars.integer("block_size", block_size, 1)
         step.norm, step.rotary = native_norm(call, norm), native_rotary(call, rotary)
@@ -47,10 +49,11 @@ def pool(
             out, step.out = call.new_output(k, shape, np.float32, 0)
         else:
             step.out = call.given_output("out", out)
-        call.device._native.pool(step)
+        call.native_device.pool(step)
         return out
 
 
+@operator()
 def score(
     index_q: Any,
     index_k: Any,
@@ -64,13 +67,14 @@ def score(
     """What `select` ranks, as float32 [B, S, N], with -inf for the blocks that are not seen."""
     arguments = (index_q, index_k, block_size, weights, kv_lengths, q_lengths)
     with calling("score", device, arguments) as call:
-        step = _native.Score()
+        step = call.new(_native.Score)
         shape = _describe_indexer(call, step, *arguments)
         out, step.out = call.new_output(index_q, shape, np.float32)
-        call.device._native.score(step)
+        call.native_device.score(step)
         return out
 
 
+@operator()
 def top_k(scores: Any, k: int, *, lengths: Any = None, device: Device | str | None = None) -> Any:
     """The places of the k largest scores of each row of [rows, N], as int32 [rows, k].
 
@@ -80,15 +84,16 @@ def top_k(scores: Any, k: int, *, lengths: Any = None, device: Device | str | No
     renamed = {"kv_lengths": "lengths", "the keys, or short of the new rows": "the scores"}
     with calling("top_k", device, (scores, lengths), renamed) as call:
         rows = call.with_axes("scores", scores, "rows, scores")
-        step = _native.TopK()
+        step = call.new(_native.TopK)
         step.scores = call.view(rows)
         step.lengths = call.optional("lengths", lengths, _host.as_integers)
         shape = (rows.shape[0], _scalars.integer("k", k, 0, _MAX_LENGTH))
         out, step.out = call.new_output(scores, shape, np.int32)
-        call.device._native.top_k(step)
+        call.native_device.top_k(step)
         return out
 
 
+@operator()
 def select(
     index_q: Any,
     index_k: Any,
@@ -116,13 +121,13 @@ def select(
     """
     arguments = (index_q, index_k, block_size, weights, kv_lengths, q_lengths)
     with calling("select", device, arguments) as call:
-        step = _native.Select()
+        step = call.new(_native.Select)
         batch, tokens, _ = _describe_indexer(call, step, *arguments)
         step.budget = _scalars.integer("budget", budget, 1, _MAX_LENGTH)
         step.fill_budget = _scalars.flag("fill_budget", fill_budget)
         shape = (batch, 1, tokens, step.budget + step.block_size - 1)
         out, step.out = call.new_output(index_q, shape, np.int32)
-        call.device._native.select(step)
+        call.native_device.select(step)
         return out
 
 

@@ -1,25 +1,41 @@
 """Tensors that stay on a device."""
 
-import copy
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _device, _host, _native, _scalars
+from . import _device, _handles, _host, _native, _scalars
+from ._dispatch import eager_only
+
+_DTYPE_NAMES = {dtype: dtype.name for dtype in _host.DTYPES}
+
+
+class Memory:
+    """What a tensor shares with its views."""
+
+    def __init__(self, device: _device.Device, dtype: np.dtype[Any], elements: int) -> None:
+        self.device, self.dtype, self.elements = device, dtype, elements
+        self.dtype_name = _DTYPE_NAMES[dtype]
+        size_bytes = _scalars.integer("the size in bytes", elements * dtype.itemsize)
+        self.buffer = device._native.create_buffer(size_bytes)
+        self.history: Any = None  # Leads autograd to the torch tensors that went into it.
+        self.handle = _handles.refer_weakly(self)
 
 
 class Tensor:
     """A copy of an array on a device. Slicing and `swapaxes` give views of the same memory."""
 
+    @eager_only(writes=["self"], reads_self=False)
     def __init__(self, array: object, device: _device.Device | str | None = None) -> None:
         source = np.asarray(_host.addressable("array", _host.as_array("array", array)), order="C")
         self._allocate(source.shape, source.dtype, device)
-        self._buffer.write(source.ctypes.data, source.nbytes, 0)
+        self._memory.buffer.write(source.ctypes.data, source.nbytes, 0)
 
     @classmethod
+    @eager_only()
     def empty(
         cls, shape: Sequence[int], dtype: npt.DTypeLike, device: _device.Device | str | None = None
     ) -> "Tensor":
@@ -33,17 +49,21 @@ class Tensor:
         self, shape: tuple[int, ...], dtype: np.dtype[Any], device: _device.Device | str | None
     ) -> None:
         _host.check_form("the tensor", dtype, len(shape))
-        self._device = _device.resolve(device)
+        self._memory = Memory(_device.resolve(device), dtype, math.prod(shape))
         self._shape = shape
-        self._dtype = dtype
         self._strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
         self._first_element = 0
-        size_bytes = _scalars.integer("the size in bytes", math.prod(shape) * dtype.itemsize)
-        self._buffer = self._device._native.create_buffer(size_bytes)
+
+    @staticmethod
+    def _of(memory: Memory, shape: Sequence[int], strides: Sequence[int], first: int) -> "Tensor":
+        view = object.__new__(Tensor)
+        view._memory, view._first_element = memory, first
+        view._shape, view._strides = tuple(shape), tuple(strides)
+        return view
 
     @property
     def device(self) -> _device.Device:
-        return self._device
+        return self._memory.device
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,10 +71,25 @@ class Tensor:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._dtype
+        return self._memory.dtype
 
     def __repr__(self) -> str:
         return f"<foveal.Tensor {self.dtype} {list(self.shape)} on {self.device.info.name}>"
+
+    def __copy__(self) -> "Tensor":
+        """As in NumPy, a copy has memory of its own."""
+        twin = Tensor(self.numpy(), self.device)
+        twin._memory.history = self._memory.history
+        return twin
+
+    def __deepcopy__(self, _memo: dict[int, object]) -> "Tensor":
+        return self.__copy__()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a foveal.Tensor cannot be pickled; pickle its numpy()")
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a foveal.Tensor is not iterable; iterate over its numpy()")
 
     def __getitem__(self, key: slice | tuple[slice, ...]) -> "Tensor":
         slices = key if isinstance(key, tuple) else (key,)
@@ -62,15 +97,13 @@ class Tensor:
             raise ValueError(
                 f"a tensor of {len(self.shape)} axes takes up to as many slices, not {key!r}"
             )
-        view = copy.copy(self)
-        shape, strides = list(self.shape), list(self._strides)
+        shape, strides, first = list(self.shape), list(self._strides), self._first_element
         for axis, part in enumerate(slices):
             kept = range(shape[axis])[part]
-            view._first_element += kept.start * strides[axis] if kept else 0
+            first += kept.start * strides[axis] if kept else 0
             shape[axis] = len(kept)
             strides[axis] *= kept.step if len(kept) > 1 else 1
-        view._shape, view._strides = tuple(shape), tuple(strides)
-        return view
+        return Tensor._of(self._memory, shape, strides, first)
 
     def swapaxes(self, first: int, second: int) -> "Tensor":
         rank = len(self.shape)
@@ -79,18 +112,16 @@ class Tensor:
         )
         order = list(range(rank))
         order[first], order[second] = order[second], order[first]
-        view = copy.copy(self)
-        view._shape = tuple(self.shape[axis] for axis in order)
-        view._strides = tuple(self._strides[axis] for axis in order)
-        return view
+        shape, strides = ([axes[axis] for axis in order] for axes in (self.shape, self._strides))
+        return Tensor._of(self._memory, shape, strides, self._first_element)
 
     def _split_last_axis(self, parts: int) -> "Tensor":
-        view = copy.copy(self)
         size, stride = self.shape[-1] // parts, self._strides[-1]
-        view._shape = (*self.shape[:-1], parts, size)
-        view._strides = (*self._strides[:-1], size * stride, stride)
-        return view
+        shape = (*self.shape[:-1], parts, size)
+        strides = (*self._strides[:-1], size * stride, stride)
+        return Tensor._of(self._memory, shape, strides, self._first_element)
 
+    @eager_only(writes=["self"], reads_self=False)
     def write(self, array: object) -> None:
         """Replaces the contents with an array of the same shape and dtype."""
         source = np.asarray(_host.addressable("array", _host.as_array("array", array)), order="C")
@@ -106,8 +137,11 @@ class Tensor:
         ):
             raise ValueError("only a tensor without gaps or swapped axes can be written")
         _device.refuse_after_fork()
-        self._buffer.write(source.ctypes.data, source.nbytes, self._first_element * size)
+        self._memory.buffer.write(source.ctypes.data, source.nbytes, self._first_element * size)
+        if source.size == self._memory.elements:
+            self._memory.history = None
 
+    @eager_only()
     def numpy(self) -> _host.Array:
         """A copy in host memory."""
         if 0 in self.shape:
@@ -117,7 +151,9 @@ class Tensor:
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self._strides, strict=True)]
         below = sum(-reach for reach in reaches if reach < 0)
         span = np.empty(sum(map(abs, reaches)) + 1, self.dtype)
-        self._buffer.read(span.ctypes.data, span.nbytes, (self._first_element - below) * size)
+        self._memory.buffer.read(
+            span.ctypes.data, span.nbytes, (self._first_element - below) * size
+        )
         strides = [stride * size for stride in self._strides]
         return np.asarray(
             np.ndarray(self.shape, self.dtype, span, below * size, strides), order="C"
@@ -133,5 +169,5 @@ class Tensor:
     def _view(self) -> _native.View:
         start = self._first_element * self.dtype.itemsize
         return _native.View(
-            self._buffer, start, _host.DTYPES[self.dtype], self.shape, self._strides
+            self._memory.buffer, start, _host.DTYPES[self.dtype], self.shape, self._strides
         )

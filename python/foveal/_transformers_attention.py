@@ -8,19 +8,15 @@ import torch
 from . import _device
 from ._operations import attention
 from ._transformers_cache import DeviceRows
-from ._transformers_masks import mask_options
-
-
-class NoBackward(torch.autograd.Function):  # type: ignore[misc]
-    """Without it, training would run on, with no gradient through attention."""
-
-    @staticmethod
-    def forward(_context: Any, out: torch.Tensor, *_inputs: torch.Tensor) -> torch.Tensor:
-        return out.clone()
-
-    @staticmethod
-    def backward(_context: Any, *_gradients: torch.Tensor) -> None:
-        raise NotImplementedError("Foveal has no backward pass; train with another attention")
+from ._transformers_causal import CausalMask
+from ._transformers_code import follows_only_the_mask, unknown_keywords
+from ._transformers_masks import (
+    can_reduce,
+    fully_masked_rows,
+    is_traced,
+    reduction_of,
+    visible_pairs,
+)
 
 
 def unmasked_options(
@@ -46,7 +42,45 @@ def with_bias(mask: torch.Tensor | None, bias: torch.Tensor) -> torch.Tensor:
     if mask.dtype == torch.bool:
         return torch.where(mask, bias, -torch.inf)
     # A sum could overflow, or lift a hidden key off the lowest value.
-    return torch.where(mask > torch.finfo(mask.dtype).min, mask + bias, -torch.inf)
+    return torch.where(visible_pairs(mask), mask + bias, -torch.inf)
+
+
+def with_blocks(
+    mask: torch.Tensor | None,
+    block_indices: torch.Tensor,
+    module: torch.nn.Module,
+    heads: int,
+    kv_length: int,
+) -> torch.Tensor:
+    """Hides the blocks of keys that `block_indices` [B, groups, S, K], padded with -1, omits."""
+    size = getattr(getattr(module, "indexer", None), "block_size", None)
+    if size is None:
+        raise ValueError(
+            f"{type(module).__name__} passes block_indices, but has no indexer.block_size"
+        )
+    spare = -(-kv_length // size)
+    listed = torch.zeros((*block_indices.shape[:3], spare + 1), dtype=torch.bool)
+    listed.scatter_(3, block_indices.long().masked_fill(block_indices < 0, spare), True)
+    keys = listed[..., torch.arange(kv_length) // size]
+    keys = keys.repeat_interleave(heads // keys.shape[1], dim=1)
+    return keys if mask is None else keys & visible_pairs(mask)
+
+
+def mean_of_values(
+    query: torch.Tensor,
+    key: Any,
+    value: Any,
+    mask: torch.Tensor,
+    device: _device.Device | str | None,
+) -> torch.Tensor:
+    """[B, H, S or 1, Dv], found where the values are."""
+    # A sum of two masks overflows to -inf, which still hides a key when the lowest value does not.
+    if mask.dtype != torch.bool and (is_traced(mask) or mask.isneginf().any()):
+        return attention(torch.zeros_like(query), key, value, mask=~mask.isneginf(), device=device)
+    if not isinstance(value, torch.Tensor):
+        return attention(torch.zeros_like(query[:, :, :1]), key, value)
+    mean = value.detach().mean(dim=2, keepdim=True).to(query.dtype)
+    return mean.repeat_interleave(query.shape[1] // value.shape[1], dim=1)
 
 
 def attention_forward(
@@ -65,30 +99,50 @@ def attention_forward(
     s_aux: torch.Tensor | None = None,
     position_bias: torch.Tensor | None = None,
     indices: torch.Tensor | None = None,
+    block_indices: torch.Tensor | None = None,
     **others: Any,
 ) -> tuple[torch.Tensor, None]:
     """Takes [B, heads, length, D], and returns [B, S, H, Dv] and no weights."""
-    if dropout != 0:
+    if dropout != 0 and getattr(module, "training", True):
         raise ValueError(f"dropout is {dropout}, but Foveal has none; call the model's eval()")
-    if others.get("block_indices") is not None:
-        raise ValueError(
-            "Foveal does not take block_indices; load this model with another attention"
-        )
     if others.get("output_attentions"):
         warnings.warn("Foveal gives no attention weights; 'eager' does", stacklevel=1)
+    given_names = tuple(name for name, given in others.items() if given is not None)
+    if unknown := unknown_keywords(type(module), given_names):
+        raise ValueError(
+            f"{type(module).__name__} passes {', '.join(unknown)} to its attention, which Foveal "
+            "does not take; load this model with another attention"
+        )
 
-    k, v = (rows.rows if isinstance(rows, DeviceRows) else rows for rows in (key, value))
-    device = k.device if isinstance(key, DeviceRows) else _device.resolve(registered_device)
+    device, k, v = registered_device, key, value
+    if isinstance(key, DeviceRows) and isinstance(value, DeviceRows):
+        device, k, v = key.rows.device, key.rows, value.rows
+    else:  # If the model computed with one of them, it has the model's dtype, not the cache's.
+        k, v = (rows.clone() if isinstance(rows, DeviceRows) else rows for rows in (key, value))
     batch, heads, q_length, _ = query.shape
     kv_length = key.shape[2]
-    if attention_mask is None:
-        causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+
+    options: dict[str, Any] = {}
+    mask, masked_rows = attention_mask, None
+    if isinstance(mask, CausalMask):
+        if mask.written_out is None and mask.shape[2:] == (q_length, kv_length):
+            mask, options = None, {"causal": True, "query_offset": 0}
+        else:
+            mask = mask.write_out()
+    if attention_mask is None and not follows_only_the_mask(type(module)):
+        causal = getattr(module, "is_causal", False) if is_causal is None else is_causal
         options = unmasked_options(bool(causal), q_length, kv_length, sliding_window)
-    else:
-        options = mask_options(attention_mask, kv_length, device)
+    if mask is not None and mask.shape[-1] > kv_length:
+        mask = mask[..., :kv_length]
+    if block_indices is not None:
+        mask = with_blocks(mask, block_indices, module, heads, kv_length)
+    if mask is not None and not options and can_reduce(mask, q_length, kv_length):
+        reduction = reduction_of(mask, _device.resolve(device))
+        options, masked_rows = dict(reduction.options), reduction.fully_masked_rows
+    elif mask is not None:
+        options["mask"], masked_rows = mask, fully_masked_rows(mask)
     if position_bias is not None:
-        mask = attention_mask[..., :kv_length] if "mask" in options else None  # type: ignore[index]
-        options["mask"] = with_bias(mask, position_bias)
+        options["mask"] = with_bias(mask if "mask" in options else None, position_bias)
 
     out = torch.empty((batch, q_length, heads, value.shape[3]), dtype=query.dtype)
     attention(
@@ -103,7 +157,9 @@ def attention_forward(
         device=device,
         **options,
     )
-    inputs = [given for given in (query, key, value, s_aux, position_bias) if given is not None]
-    if torch.is_grad_enabled() and any(given.requires_grad for given in inputs):
-        out = NoBackward.apply(out, *inputs)
+    if masked_rows is not None and s_aux is None:
+        # Eager weighs all keys alike there, and convolutions or pooling carry that to real tokens.
+        mean = mean_of_values(query, k, v, mask, device)
+        filled = torch.where(masked_rows, mean, out.transpose(1, 2))
+        out = filled.transpose(1, 2).contiguous()
     return out, None

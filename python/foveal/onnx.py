@@ -11,7 +11,9 @@ import numpy as np
 from . import _host, _native, _scalars
 from ._call import Call, calling
 from ._device import Device
+from ._dispatch import operator
 from ._errors import UnsupportedError
+from ._stand_ins import StandIn
 from ._tensor import Tensor
 
 __all__ = ["attention", "group_query_attention", "sparse_attention"]
@@ -34,6 +36,23 @@ _NEUTRAL_IN_ATTENTION = {
 }
 
 
+def _updates_past(given: Mapping[str, Any], is_traced: bool) -> bool:
+    """Whether GroupQueryAttention's past has room. A tracer cannot see a tensor, and assumes so."""
+    shape = getattr(given.get("past_key"), "shape", ())
+    total = given.get("total_sequence_length")
+    if len(shape) != 4 or total is None:
+        return False
+    if is_traced and hasattr(total, "dtype"):
+        return True
+    if is_traced and not isinstance(total, list | tuple):
+        return bool(shape[2] >= total)
+    try:
+        return bool(shape[2] >= _host.as_array("total_sequence_length", total).item())
+    except (TypeError, ValueError):  # The call itself says what is wrong.
+        return False
+
+
+@operator(writes=["past_key", "past_value"])
 def sparse_attention(
     query: Any,
     key: Any = None,
@@ -60,17 +79,18 @@ def sparse_attention(
     given = dict(locals())
     _refuse("SparseAttention", unsupported, {})
     with calling("SparseAttention", device, given.values()) as call:
-        node = _native.SparseAttention()
+        node = call.new(_native.SparseAttention)
         output = _describe_decoder(call, node, given)
         node.past_key = call.given_output("past_key", past_key)
         node.past_value = call.given_output("past_value", past_value)
         for name in ("block_row_indices", "block_col_indices", "key_total_sequence_lengths"):
             setattr(node, name, call.required(name, given[name], _host.as_integers))
         node.sparse_block_size = _scalars.integer("sparse_block_size", sparse_block_size)
-        call.device._native.run_onnx(node)
+        call.native_device.run_onnx(node)
         return output, past_key, past_value
 
 
+@operator(writes=["past_key", "past_value"], when=_updates_past)
 def group_query_attention(
     query: Any,
     key: Any = None,
@@ -106,7 +126,7 @@ def group_query_attention(
     lacking = {"k_scale": k_scale, "v_scale": v_scale, **unsupported}
     _refuse("GroupQueryAttention", lacking, _NEUTRAL_IN_GROUP_QUERY)
     with calling("GroupQueryAttention", device, given.values()) as call:
-        node = _native.GroupQueryAttention()
+        node = call.new(_native.GroupQueryAttention)
         output = _describe_decoder(call, node, given)
         node.seqlens_k = call.required("seqlens_k", seqlens_k, _host.as_integers)
         node.position_ids = call.optional("position_ids", position_ids, _host.as_integers)
@@ -121,10 +141,11 @@ def group_query_attention(
             "smooth_softmax", smooth_softmax
         )
         present = _describe_present(call, node, output, past_key, past_value)
-        call.device._native.run_onnx(node)
+        call.native_device.run_onnx(node)
         return output, *present
 
 
+@operator()
 def attention(
     Q: Any,
     K: Any,
@@ -149,7 +170,7 @@ def attention(
     _refuse("Attention", unsupported, _NEUTRAL_IN_ATTENTION)
     arguments = (Q, K, V, attn_mask, past_key, past_value, nonpad_kv_seqlen)
     with calling("Attention", device, arguments) as call:
-        node = _native.OnnxAttention()
+        node = call.new(_native.OnnxAttention)
         queries, keys, values = call.read("Q", Q), call.read("K", K), call.read("V", V)
         node.q, node.k, node.v = call.view(queries), call.view(keys), call.view(values)
         node.attn_mask = call.optional("attn_mask", attn_mask, _as_onnx_mask)
@@ -183,8 +204,11 @@ def attention(
                 call.new_output(Q, _longer(rows.shape, past), rows.dtype) for rows in present
             )
         elif _host.is_torch(K) and _host.is_torch(V):
-            present = [_host.to_torch(rows) for rows in present]
-        call.device._native.run_onnx(node)
+            present = [
+                _with_heads("K", K, "kv_num_heads", kv_num_heads),
+                _with_heads("V", V, "kv_num_heads", kv_num_heads),
+            ]
+        call.native_device.run_onnx(node)
         return y, present[0], present[1]
 
 
@@ -204,8 +228,10 @@ def _unless_zero(name: str, value: object) -> float:
 
 
 def _as_onnx_mask(name: str, array: _host.Array) -> _host.Array:
-    """ONNX adds a mask of integers, where `foveal.attention` suspects a mistake."""
-    return _host.as_mask(name, array.astype(np.float32) if array.dtype.kind in "iu" else array)
+    """ONNX adds every mask that is not boolean, and only -inf hides a key."""
+    if array.dtype == np.float64:
+        array = np.where(np.isinf(array), array, np.maximum(array, np.finfo(np.float32).min))
+    return _host.as_floats(name, array)
 
 
 def _with_heads(name: str, rows: Tensor | _host.Array, attribute: str, heads: int | None) -> Any:
@@ -232,14 +258,15 @@ def _describe_decoder(call: Call, node: "_native._OnnxDecoder", given: Mapping[s
     queries = call.with_axes("query", given["query"], "batch, length, heads * head_dim")
     node.query = call.view(queries)
     node.key, node.value = (call.optional(name, given[name]) for name in ("key", "value"))
-    node.cos_cache = call.optional("cos_cache", given["cos_cache"], _host.as_floats)
-    node.sin_cache = call.optional("sin_cache", given["sin_cache"], _host.as_floats)
+    for name in ("cos_cache", "sin_cache"):
+        if given[name] is not None:
+            setattr(node, name, call.table(name, given[name]))
     node.num_heads = _scalars.integer("num_heads", given["num_heads"], 1, 65535)
     node.kv_num_heads = _scalars.integer("kv_num_heads", given["kv_num_heads"], 1, 65535)
     node.scale = _unless_zero("scale", given["scale"])
     node.do_rotary = _scalars.flag("do_rotary", given["do_rotary"])
     node.rotary_interleaved = _scalars.flag("rotary_interleaved", given["rotary_interleaved"])
-    total = _host.as_array("total_sequence_length", given["total_sequence_length"])
+    total = call.numbers("total_sequence_length", given["total_sequence_length"])
     if total.size != 1:
         raise ValueError(f"total_sequence_length has {total.size} numbers, but must have one")
     node.total_sequence_length = _scalars.integer("total_sequence_length", total.item(), 0, 2**28)
@@ -256,6 +283,8 @@ def _describe_present(
     total = node.total_sequence_length
     past = call.read("output", output) if past_key is None else call.rows("past_key", past_key)
     slots = 0 if past_key is None else past.shape[2]
+    if isinstance(total, StandIn):  # As `_updates_past` assumes.
+        total = output.shape[1] if past_key is None else slots
     if past_key is not None and slots >= total:
         node.past_key = call.given_output("past_key", past_key)
         node.past_value = call.given_output("past_value", past_value)

@@ -19,6 +19,7 @@ from bench import (  # noqa: E402
     catalog,
     check,
     cliffs,
+    cpu,
     isolation,
     report,
     table,
@@ -208,6 +209,27 @@ def test_a_failed_check_and_a_missing_peer_are_both_reported(tmp_path):
     assert "cannot open shared object" in reason
     assert reason in process.stdout
     assert written == {**rows[0], "peers": {"llama": {"skipped": reason}}, "speedup": None}
+
+
+def test_a_report_keeps_its_link_and_its_mode(tmp_path):
+    target = tmp_path / "target"
+    target.touch(0o600)
+    (tmp_path / "bench.json").symlink_to("target")
+    report.write_atomically({"small": True}, tmp_path / "bench.json")
+    assert json.loads(target.read_text()) == {"small": True}
+    assert target.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_report_that_cannot_be_written_is_no_failed_check(tmp_path):
+    printed = json.dumps({"devices": [DEVICE], "device": DEVICE, "workloads": []})
+    shell_script(tmp_path / "foveal", f"echo '{printed}'")
+    process = run_bench("--foveal", tmp_path / "foveal", "--output", tmp_path)
+    assert process.returncode == 2
+    assert str(tmp_path) in process.stderr
+
+
+def test_the_cpu_peers_get_as_many_threads_as_foveal_has():
+    assert cpu.threads_of({"driver": foveal.Device("cpu", cpu_threads=3).info.driver}) == 3
 
 
 def test_a_missing_command_line_is_an_error(tmp_path):

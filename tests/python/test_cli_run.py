@@ -127,7 +127,7 @@ def test_a_bad_npy_file_leaves_the_old_output_alone(tmp_path, spoil, words):
         (lambda data: data + b"x", "inconsistent"),
         (lambda data: struct.pack("<Q", 2**63) + data[8:], "no safetensors file"),
         (lambda data: data.replace(b'{"k"', b'["k"', 1), "no JSON object"),
-        (lambda data: data.replace(b'"k"', b'"K"', 1), 'no tensor "k"; it has K, q, v'),
+        (lambda data: data.replace(b'"k"', b'"j"', 1), 'no tensor "k"; it has j, q, v'),
         (lambda data: data.replace(b"37,64", b"38,64", 1), "needs 19456 bytes, but it has 18944"),
         (lambda data: data.replace(b"37,64", b"-7,64", 1), "no valid dtype, shape"),
         (lambda data: data.replace(b":[0,", b":[2,", 1), "the one before it ends at 0"),

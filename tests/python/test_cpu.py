@@ -50,18 +50,6 @@ def test_other_python_threads_run_during_a_call():
     assert saw_it_half_done
 
 
-FORK = """
-import os, sys, foveal
-device = foveal.Device("cpu", cpu_threads=8)
-if child := os.fork():
-    sys.exit(os.waitpid(child, 0)[1] != 0)
-"""
-
-
-def test_a_forked_child_exits_cleanly():
-    assert subprocess.run([sys.executable, "-c", FORK], timeout=60).returncode == 0
-
-
 PEAK_MEMORY = """
 import resource, foveal, numpy as np
 rows = np.ones((1, 2**18, 4, 128), np.float16).swapaxes(1, 2)

@@ -21,7 +21,7 @@ def code_in(page, languages):
 
 
 def pages_with(languages):
-    marks = dict.fromkeys(["transformers.md", "onnxruntime.md"], pytest.mark.wide)
+    marks = dict.fromkeys(["transformers.md", "onnxruntime.md", "pytorch.md"], pytest.mark.wide)
     return [
         pytest.param(page, id=page.name, marks=marks.get(page.name, ()))
         for page in PAGES

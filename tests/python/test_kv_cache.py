@@ -138,7 +138,9 @@ def test_a_refused_call_changes_nothing():
         "must be a list of integers": lambda: cache.truncate([0.5, 0]),
         r"entries\[1\] is -1": lambda: cache.reorder([1, -1]),
         "the cache's to fill in": lambda: cache.attend(q, kv_lengths=[1, 1]),
-        "q has 1 tokens, but the last append gave an entry 5": lambda: cache.attend(q[:, :, :1]),
+        "q has 1 tokens, but the last append gave an entry 5": lambda: cache.attend(
+            q[:, :, :1], causal=True
+        ),
         "rotary needs positions": lambda: cache.attend(q, query_offset=0, rotary=short),
     }.items():
         with pytest.raises(ValueError, match=words):
@@ -236,3 +238,29 @@ TestCacheAgainstLists = CacheAgainstLists.TestCase
 TestCacheAgainstLists.settings = settings(
     max_examples=30, stateful_step_count=30, deadline=None, derandomize=True, database=None
 )
+
+
+def padded_cache(device, tokens=8):
+    """Row j of V is j, so a query of zeros gets the mean of the positions that it sees."""
+    k = np.ones((2, 1, tokens, 64), np.float16)
+    cache = foveal.KVCache(2, 1, 16, 64, device=device)
+    cache.append(k, k * np.arange(tokens, dtype=np.float16)[:, None], new_lengths=[8, 3])
+    return cache
+
+
+def means_of(cache, queries, **options):
+    return cache.attend(np.zeros((2, 1, queries, 64), np.float16), **options)[:, 0, :, 0].tolist()
+
+
+@pytest.mark.parametrize("queries", [1, 8, 10])
+def test_queries_without_positions_are_all_real(device, queries):
+    assert means_of(padded_cache(device), queries) == [[3.5] * queries, [1] * queries]
+
+
+def test_only_the_last_steps_queries_get_its_lengths():
+    cache = padded_cache("cpu", tokens=9)
+    assert means_of(cache, 9, causal=True)[1] == [0, 0.5, 1, 0, 0, 0, 0, 0, 0]
+    assert means_of(cache, 8, causal=True)[1] == [0, 0.5, 1, 0, 0, 0, 0, 0]
+    assert means_of(cache, 10, causal=True)[1][-3:] == [0, 0.5, 1]
+    cache.truncate([7, 3])
+    assert means_of(cache, 1, causal=True) == [[3], [1]]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import foveal
+import ml_dtypes
 import numpy as np
 import pytest
 from onnx_support import grouped_step, sparse_step
@@ -186,3 +187,47 @@ def test_attention_on_three_axes_with_a_past_and_a_dtype_of_its_own_for_v(device
 def test_attention_names_what_it_refuses(device, options, words):
     with pytest.raises(ValueError, match=words):
         foveal.onnx.attention(*random_qkv(), **options, device=device)
+
+
+def counting_values(keys, dtype=np.float16):
+    """Row j is j, so a query of zeros gets the mean of the positions that it sees."""
+    return np.ones((1, 1, keys, 64), dtype) * np.arange(keys, dtype=dtype)[:, None]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16, np.float32, np.float64])
+def test_only_minus_infinity_hides_a_key(device, dtype):
+    lowest = ml_dtypes.finfo(dtype).min
+    rows = [[lowest] * 6, [-np.inf] * 6, [-np.inf] * 4 + [lowest] * 2, [lowest] * 5 + [0]]
+    mask, v = np.array(rows, dtype), counting_values(6)
+    y, *_ = foveal.onnx.attention(0 * v[:, :, :4], np.ones_like(v), v, mask, device=device)
+    assert y[0, 0, :, 0].tolist() == [2.5, 0, 4.5, 5]
+
+
+def test_a_bias_of_the_lowest_value_hides_nothing(device):
+    token, v = np.zeros((1, 1, 64), np.float16), counting_values(6)
+    output, *_ = foveal.onnx.group_query_attention(
+        query=token,
+        key=token,
+        value=token + 5,
+        past_key=np.ones_like(v),
+        past_value=v,
+        seqlens_k=[5],
+        total_sequence_length=6,
+        attention_bias=np.full((1, 1, 1, 6), np.finfo(np.float32).min),
+        num_heads=1,
+        kv_num_heads=1,
+        device=device,
+    )
+    assert np.all(output == 2.5)
+
+
+@pytest.mark.parametrize("phase", PHASES)
+@pytest.mark.parametrize("rotary", [None, "interleaved"])
+def test_a_layer_without_new_keys_reads_the_cache_of_one_that_had_them(device, phase, rotary):
+    step = grouped_step(1, np.float16, phase, False, rotary)
+    expected = step.run(device)
+    shared = {name: step.inputs[name][:, :0] for name in ("key", "value")}
+    shared |= {"past_key": expected[1], "past_value": expected[2]}
+    found = replace(step, inputs=step.inputs | shared).run(device)
+    for ours, theirs in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)

@@ -316,7 +316,34 @@ def test_a_scale_of_zero_gives_attention_equal_weights():
     np.testing.assert_allclose(y, np.broadcast_to(means, y.shape), atol=TOLERANCE)
 
 
+def test_a_mask_row_of_the_lowest_value_weighs_its_keys_evenly(device_name):
+    mask = np.zeros((ROWS["Q"].shape[2], ROWS["K"].shape[2]), np.float32)
+    mask[0] = mask[1, 2:] = np.finfo(np.float32).min
+    inputs = {**ROWS, "attn_mask": mask}
+    model = node_model("Attention", inputs, {}, ["Y"])
+    assert_same_results(open_session(model, device_name), model, inputs)
+
+
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
+
+
+@pytest.mark.parametrize("has_shapes", [False, True])
+def test_a_key_without_tokens_leaves_the_past_as_it_is(device_name, has_shapes, tmp_path):
+    """Gemma 4's layers share a cache so. ONNX Runtime 1.32 gives this too, and 1.26 an error."""
+    inputs = grouped_inputs()
+    inputs |= {name: inputs[name][:, :0] for name in ("key", "value")}
+    inputs["query"][:] = 0
+    model = node_model("GroupQueryAttention", inputs, HEADS, has_shapes=has_shapes)
+    session = open_session(model, device_name, tmp_path)
+    output, *present = session.run(None, inputs)
+    for token, keys in enumerate([6, 7, 8]):
+        means = inputs["past_value"][0, :, :keys].mean(axis=1).repeat(2, axis=0)
+        np.testing.assert_allclose(output[0, token], means.ravel(), atol=TOLERANCE)
+    for found, name in zip(present, ("past_key", "past_value"), strict=True):
+        np.testing.assert_array_equal(found[:, :, :8], inputs[name][:, :, :8])
+    assert runs_by_provider(session, "GroupQueryAttention") == {FOVEAL: 1}
+
+
 DECLINED = {
     "output 3": ("Attention", ROWS, {}, ["Y", "", "", "scores"]),
     "softmax_precision": ("Attention", ROWS, {"softmax_precision": 11}, ["Y"]),

@@ -55,3 +55,18 @@ def test_nothing_needs_a_gpu_library_to_start(program):
     assert "libc.so" in needed
     assert "libvulkan" not in needed
     assert "libwgpu" not in needed
+
+
+def test_no_wgsl_relies_on_a_short_circuit():
+    """wgpu-native evaluates both sides of && and ||."""
+    text = "".join(path.read_text() for path in (ROOT / "src" / "wgsl").rglob("*.wgsl"))
+    text = re.sub("//.*", "", text)
+    functions = re.findall(r"^fn (\w+)((?:.(?!\n\S))*)", text, re.MULTILINE | re.DOTALL)
+    effects = r"\b(store_\w+|change_word|atomic(?!Load)\w+|workgroup\w+|subgroup\w+)\("
+    while found := [
+        n for n, body in functions if re.search(effects, body) and f"|{n}|" not in effects
+    ]:
+        effects = effects.replace("|", f"|{'|'.join(found)}|", 1)
+    assert "|place_row|" in effects
+    right_sides = re.findall(r"(?:&&|\|\|)([^;{]*)", text)
+    assert [side for side in right_sides if re.search(effects, side)] == []

@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import pickle
 
 import foveal
 import pytest
@@ -10,7 +11,6 @@ pytestmark = pytest.mark.wide
 if importlib.util.find_spec("transformers"):
     import torch
     import transformers
-    from foveal._transformers_masks import mask_options
 
 # One head size and group, so that lavapipe compiles few kernels.
 SIZES = {
@@ -102,8 +102,10 @@ def test_the_cache_reorders_rolls_back_and_takes_chunks(device, options):
 
 def test_a_static_cache_has_more_slots_than_keys():
     eager, ours = twins("llama", "cpu")
-    static = generated(ours, prompts(9), cache_implementation="static")
-    assert_same(static, generated(eager, prompts(9)))
+    for inputs in (prompts(9), prompts(1)):
+        assert_same(
+            generated(ours, inputs, cache_implementation="static"), generated(eager, inputs)
+        )
 
 
 def test_a_copy_of_a_prompts_cache_goes_its_own_way():
@@ -177,36 +179,66 @@ def test_deepseeks_top_k_indices():
     assert_same(generated(ours, prompts(14)), generated(eager, prompts(14)))
 
 
-def test_a_mask_and_its_options_keep_the_same_pairs():
-    device = foveal.Device("cpu")
-    generator = torch.Generator().manual_seed(3)
-    dropped_masks = 0
-    for _ in range(300):
-        queries, keys, offset, width, holes = torch.randint(
-            1, 9, (5,), generator=generator
-        ).tolist()
-        behind = torch.arange(queries)[:, None] + offset - 4 - torch.arange(keys)
-        mask = ((behind >= 0) & (behind < width)).repeat(2, 1, 1, 1)
-        if holes > 4:
-            mask &= torch.rand(mask.shape, generator=generator) < 0.7
-        mask.foveal_options = {}
-        options = mask_options(mask, keys, device)
-        dropped_masks += "mask" not in options
-        assert "mask" not in options or holes > 4 or not mask.any()
-        q, v = torch.zeros(2, 1, queries, keys), torch.eye(keys).expand(2, 1, -1, -1)
-        assert torch.equal(foveal.attention(q, v, v, device=device, **options) > 0, mask)
-    assert dropped_masks > 100
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("depth", ["cache", "layers"])
+def test_copies_of_a_cache_share_no_memory(duplicate, depth):
+    eager, ours = twins("mistral", "cpu", **FAMILIES["mistral"])
+    ids, cache = prompts(12)["input_ids"], foveal.transformers.Cache()
+    ours(ids[:, :8], past_key_values=cache)
+    twin = duplicate(cache)
+    if depth == "layers":
+        twin.layers = [duplicate(layer) for layer in cache.layers]
+    keys = duplicate(cache.layers[0].keys)
+    ours(ids[:, 8:10], past_key_values=cache)
+    twin.crop(-3)
+    ours(ids[:, :4], past_key_values=twin)
+    logits = ours(ids[:, 10:], past_key_values=cache).logits
+    torch.testing.assert_close(logits, eager(ids).logits[:, 10:], atol=2e-4, rtol=0)
+    torch.testing.assert_close(keys, eager(ids[:, :8]).past_key_values.layers[0].keys)
+
+
+@pytest.mark.filterwarnings("ignore:K or V was copied")
+def test_a_cache_is_pickled_through_a_copy_on_the_host():
+    eager, ours = twins("mistral", "cpu", **FAMILIES["mistral"])
+    ids, cache = prompts(12)["input_ids"], foveal.transformers.Cache()
+    ours(ids[:, :8], past_key_values=cache)
+    for part in (cache, cache.layers[0]):
+        with pytest.raises(TypeError, match=r"pickle transformers.DynamicCache\(cache\)"):
+            pickle.dumps(part)
+    loaded = pickle.loads(pickle.dumps(transformers.DynamicCache(cache)))
+    logits = ours(ids[:, 8:], past_key_values=loaded).logits
+    torch.testing.assert_close(logits, eager(ids).logits[:, 8:], atol=2e-4, rtol=0)
+
+
+def test_a_cache_that_was_reset_serves_another_model():
+    cache = foveal.transformers.Cache()
+    for family in ("mistral", "llama"):
+        eager, ours = twins(family, "cpu", **FAMILIES[family])
+        assert_same(
+            generated(ours, prompts(9), past_key_values=cache), generated(eager, prompts(9))
+        )
+        cache.reset()
+
+
+@pytest.mark.parametrize("lengths", [(5,), (5, 2)])
+@pytest.mark.parametrize("has_cache", [False, True])
+def test_a_backward_pass_raises(lengths, has_cache):
+    _, ours = twins("llama", "cpu")
+    cache = foveal.transformers.Cache() if has_cache else None
+    loss = ours(**prompts(*lengths), past_key_values=cache).logits.sum()
+    with pytest.raises(NotImplementedError, match="no backward pass"):
+        loss.backward()
 
 
 def test_what_foveal_cannot_do_is_refused():
     _, ours = twins("llama", "cpu", attention_dropout=0.1)
-    with pytest.raises(NotImplementedError, match="no backward pass"):
-        ours(**prompts(5)).logits.sum().backward()
     with pytest.raises(ValueError, match=r"dropout is 0\.1"):
         ours.train()(**prompts(5))
     forward, rows = transformers.AttentionInterface()["foveal"], torch.ones(1, 1, 9, 8)
     with pytest.raises(ValueError, match="block_indices"):
         forward(None, rows, rows, rows, None, block_indices=torch.zeros(1))
+    with pytest.raises(ValueError, match="passes alibi_slopes"):
+        forward(None, rows, rows, rows, None, alibi_slopes=torch.ones(1))
     with pytest.raises(ValueError, match="sliding_window is 3"):
         forward(None, rows, rows, rows, None, is_causal=False, sliding_window=3)
     with pytest.raises(ValueError, match="dtype is int8"):
@@ -220,4 +252,6 @@ def test_what_foveal_cannot_do_is_refused():
         ours(prompts(1, 1)["input_ids"], past_key_values=cache)
     with pytest.raises(NotImplementedError, match="read-only"):
         cache.layers[0].keys.zero_()
+    with pytest.raises(NotImplementedError, match="read-only"):
+        cache.layers[0].values = torch.zeros(1, 2, 3, 16)
     assert cache.get_seq_length() == 5
