@@ -8,6 +8,7 @@
 #include "core/arithmetic.hpp"
 #include "random_data.hpp"
 #include "reference/reference.hpp"
+#include "workload_masks.hpp"
 
 namespace foveal::cli {
 namespace {
@@ -16,31 +17,67 @@ using core::token_axis;
 
 constexpr std::array cache_members{&Attend::k, &Attend::v, &Attend::k_scales, &Attend::v_scales};
 
-std::size_t cache_bytes(const Attend& attend) {
+std::size_t cache_bytes(const Workload& workload, const Attend& attend) {
   std::size_t bytes = 0;
   for (const auto member : cache_members) bytes += bytes_of(attend.*member);
-  return bytes;
+  return workload.has_values_in_keys ? bytes - bytes_of(attend.v) : bytes;
+}
+
+// Of entries with so many tokens each.
+std::vector<std::int32_t> starts_of(std::int64_t batch, std::int64_t tokens) {
+  std::vector<std::int32_t> starts;
+  for (std::int64_t entry = 0; entry <= batch; ++entry)
+    starts.push_back(static_cast<std::int32_t>(entry * tokens));
+  return starts;
 }
 
 }  // namespace
 
 BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rotation_bytes)
-    : device_(std::move(device)), layout_(layout_of(workload)), on_host_(signature_of(workload)) {
+    : device_(std::move(device)),
+      layout_(workload.has_mask() ? std::nullopt : layout_of(workload)),
+      demand_(demand_of(workload)),
+      on_host_(signature_of(workload)) {
+  draw_caches(workload, rotation_bytes);
+  if (workload.page_size != 0) deal_pages(workload);
+  share_numbers(&Attend::kv_lengths, std::vector(static_cast<std::size_t>(workload.batch),
+                                                 static_cast<std::int32_t>(workload.kv_length)));
+  share_numbers(&Attend::q_starts, starts_of(workload.batch, workload.q_length));
+  share_numbers(&Attend::kv_starts, starts_of(workload.batch, workload.kv_length));
+  share_numbers(&Attend::key_ranges, key_ranges_of(workload));
+  share_numbers(&Attend::status, {0});
+  q_buffer_ = share(&Attend::q);
+  out_buffer_ = share(&Attend::out);
+  if (layout_) share_layout(layout_->blocks());
+  if (workload.picked_blocks != 0) {
+    draw_lists(workload, rotation_bytes);
+  } else if (workload.has_mask()) {
+    keep(&Attend::mask, mask_of(workload, {}));
+    share(&Attend::mask);
+  }
+}
+
+void BenchData::draw_caches(const Workload& workload, std::uint64_t rotation_bytes) {
   const Attend signature = on_host_;
   const bool has_spare_slots = workload.capacity != 0 && workload.page_size == 0;
   if (has_spare_slots) {
-    for (const Member member : cache_members)
-      (on_host_.*member).shape[token_axis] = workload.kv_length;
+    Workload filled = workload;
+    filled.capacity = workload.kv_length;
+    on_host_ = signature_of(filled);
   }
+  cache_bytes_ = cache_bytes(workload, on_host_);
   constexpr std::uint64_t most_copies = 1024;
-  calls_.assign(
-      std::clamp<std::uint64_t>(
-          core::divide_up<std::uint64_t>(rotation_bytes, cache_bytes(on_host_)), 1, most_copies),
-      signature);
+  calls_.assign(std::clamp<std::uint64_t>(core::divide_up<std::uint64_t>(rotation_bytes, cache_bytes_), 1, most_copies),
+                signature);
 
   for (const Member member : cache_members) {
     const Tensor& cached = on_host_.*member;
     if (cached.dtype == FOVEAL_DTYPE_NONE) continue;
+    if (member == &Attend::v && workload.has_values_in_keys) {
+      on_host_.v.host = on_host_.k.host;
+      for (Attend& call : calls_) call.v.buffer = call.k.buffer;
+      continue;
+    }
     draw(member, [&] {
       if (workload.dtype != FOVEAL_DTYPE_I8) return random_.normal();
       return cached.dtype == FOVEAL_DTYPE_I8 ? random_.int8_code() : random_.int8_scale();
@@ -51,19 +88,6 @@ BenchData::BenchData(Device device, const Workload& workload, std::uint64_t rota
       copy_to_each_call(member);
     }
   }
-  if (workload.page_size != 0) deal_pages(workload);
-  if (signature.kv_lengths.dtype != FOVEAL_DTYPE_NONE) {
-    keep(&Attend::kv_lengths,
-         bytes_from(std::vector(static_cast<std::size_t>(workload.batch),
-                                static_cast<std::int32_t>(workload.kv_length))));
-    share(&Attend::kv_lengths);
-  }
-  if (workload.has_dense_mask) share_mask(workload);
-  q_buffer_ = share(&Attend::q);
-  out_buffer_ = share(&Attend::out);
-  if (layout_) share_layout(layout_->blocks());
-  demand_ = demand_of(workload, validated(on_host_));
-  if (workload.picked_blocks != 0) draw_lists(workload, rotation_bytes);
 }
 
 Tensor BenchData::uploaded(Tensor tensor) {
@@ -95,25 +119,23 @@ void BenchData::draw_lists(const Workload& workload, std::uint64_t rotation_byte
   constexpr double most_lists = 256;
   const std::vector<Attend> copies = std::exchange(calls_, {});
   const double list_bytes =
-      static_cast<double>(cache_bytes(on_host_) * copies.size()) * demand_.cache_share;
+      static_cast<double>(cache_bytes_ * copies.size()) * demand_.cache_share;
   const double lists =
       std::clamp(static_cast<double>(rotation_bytes) / list_bytes, 1.0, most_lists);
   for (int list = 0; list < static_cast<int>(std::ceil(lists)); ++list) {
-    keep(&Attend::indices, drawn_lists(workload, random_));
-    const Tensor indices = uploaded(on_host_.indices);
-    for (const Attend& call : copies) calls_.emplace_back(call).indices = indices;
+    const std::vector<std::int32_t> keys = drawn_lists(workload, random_);
+    const Member member = workload.has_mask() ? &Attend::mask : &Attend::indices;
+    keep(member, workload.has_mask() ? mask_of(workload, keys) : bytes_from(keys));
+    const Tensor on_device = uploaded(on_host_.*member);
+    for (const Attend& call : copies) calls_.emplace_back(call).*member = on_device;
   }
 }
 
-void BenchData::share_mask(const Workload& workload) {
-  std::vector<std::byte> mask(bytes_of(on_host_.mask));
-  for (std::int64_t query = 0; query < workload.q_length; ++query) {
-    const KeyRange keys = visible_keys(workload, workload.kv_length - workload.q_length + query);
-    const auto row = mask.begin() + query * workload.kv_length;
-    std::fill(row + keys.begin, row + keys.end, std::byte{1});
-  }
-  keep(&Attend::mask, std::move(mask));
-  share(&Attend::mask);
+// If the call has that tensor.
+void BenchData::share_numbers(Member member, const std::vector<std::int32_t>& numbers) {
+  if ((on_host_.*member).dtype == FOVEAL_DTYPE_NONE) return;
+  keep(member, bytes_from(numbers));
+  share(member);
 }
 
 void BenchData::deal_pages(const Workload& workload) {
@@ -127,8 +149,7 @@ void BenchData::deal_pages(const Workload& workload) {
         static_cast<std::int32_t>(page);
     ++dealt;
   }
-  keep(&Attend::page_table, bytes_from(table));
-  share(&Attend::page_table);
+  share_numbers(&Attend::page_table, table);
 }
 
 // One buffer for all calls.
@@ -168,7 +189,7 @@ void BenchData::interleave_copies(Member member) {
 
 double BenchData::traffic_bytes() const {
   return static_cast<double>(bytes_of(on_host_.q) + bytes_of(on_host_.out)) +
-         demand_.cache_share * static_cast<double>(cache_bytes(on_host_));
+         demand_.cache_share * static_cast<double>(cache_bytes_);
 }
 
 double BenchData::tolerance() const { return reference::tolerance(validated(on_host_)); }
@@ -190,9 +211,10 @@ double BenchData::worst_error(std::int64_t products) {
   keep(&Attend::out, std::move(out));
   const core::Attend attend = validated(on_host_);
 
-  const std::int64_t rows =
-      std::clamp<std::int64_t>(products / (attend.kv_length * attend.head_dim()), 2, 64);
-  const core::Axes last{attend.batch.size - 1, attend.q_heads() - 1, attend.batch.tokens - 1, 0};
+  const core::EntryLengths lengths = attend.batch.lengths_of(0);
+  const std::int64_t rows = std::clamp<std::int64_t>(
+      products / (lengths.kv_length.value_or(attend.kv_length) * attend.head_dim()), 2, 64);
+  const core::Axes last{attend.batch.size - 1, attend.q_heads() - 1, lengths.q_length - 1, 0};
   double worst = check::row_error(attend, last).values;
   for (std::int64_t row = 1; row < rows; ++row) {
     const core::Axes index{random_.between(0, last[0]), random_.between(0, last[1]),

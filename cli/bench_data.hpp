@@ -39,8 +39,9 @@ class BenchData {
 
   void keep(Member member, std::vector<std::byte> bytes);
   void draw(Member member, const std::function<double()>& number);
+  void draw_caches(const Workload& workload, std::uint64_t rotation_bytes);
   void draw_lists(const Workload& workload, std::uint64_t rotation_bytes);
-  void share_mask(const Workload& workload);
+  void share_numbers(Member member, const std::vector<std::int32_t>& numbers);
   void deal_pages(const Workload& workload);
   Tensor uploaded(Tensor tensor);
   void share_layout(const Blocks& blocks);
@@ -53,6 +54,7 @@ class BenchData {
   std::optional<BlockLayout> layout_;
   Demand demand_;
   Attend on_host_;  // With no room past its keys.
+  std::size_t cache_bytes_ = 0;
   std::vector<std::vector<std::byte>> host_memory_;
   std::vector<Attend> calls_;
   std::vector<Buffer> buffers_;

@@ -29,12 +29,16 @@ Json to_json(const Workload& workload) {
           {"q_length", workload.q_length},
           {"kv_length", workload.kv_length},
           {"head_dim", workload.head_dim},
+          {"value_dim", workload.value_channels()},
+          {"values_in_keys", workload.has_values_in_keys},
           {"causal", workload.causal},
           {"window", workload.window},
           {"dtype", numpy_name_of(workload.dtype)},
           {"page_size", workload.page_size},
           {"capacity", workload.capacity},
-          {"dense_mask", workload.has_dense_mask},
+          {"dense_mask", workload.has_mask()},
+          {"ggml_tensors", workload.has_ggml_tensors},
+          {"scattered_run", workload.scattered_run},
           {"blocks", to_json(workload.blocks)},
           {"picked_blocks", workload.picked_blocks}};
 }
@@ -52,8 +56,7 @@ Json measure(const Workload& workload, BenchData& data, Timer& timer, bool with_
     row["wide_scores_microseconds"] = timer.median_microseconds();
     error = std::max(error, data.worst_error());
   }
-  const Attend call = data.call(0);
-  const auto channels = static_cast<double>(call.q.shape[3] + call.v.shape[3]);
+  const auto channels = static_cast<double>(workload.head_dim + workload.value_channels());
   row.update({{"error", std::min(error, 1e30)},  // JSON has no infinity.
               {"tolerance", data.tolerance()},
               {"passed", error <= data.tolerance()},

@@ -4,6 +4,7 @@
 #include "plan/plan.hpp"
 #include "report.hpp"
 #include "runtime/devices.hpp"
+#include "signature.hpp"
 
 namespace foveal::cli {
 namespace {
@@ -58,8 +59,9 @@ void draw_layout(const core::Attend& call, const std::string& path) {
 
 int show_plan(const Common& common, const PlanArguments& arguments) {
   const GivenLayout layout(arguments);
-  Attend attend = signature_of(varied(arguments.workload, arguments.variation));
-  attend.blocks = layout.blocks();
+  const Workload workload = varied(arguments.workload, arguments.variation);
+  Attend attend = signature_of(workload);
+  if (!workload.has_mask() || !arguments.row_offsets.empty()) attend.blocks = layout.blocks();
   attend.tuning = arguments.tuning;
   attend.tuning.tunables = arguments.tunables.c_str();
   const core::Attend call = validated(attend);

@@ -63,8 +63,10 @@ int run_files(const Common& common, const RunArguments& arguments) {
       progress("foveal: warning: {}: the tensor {:?} is not used\n", arguments.input, name);
   }
   Shape out_shape = inputs.arrays.at("q").shape;
+  core::require(attend.q.rank >= 3 && attend.v.rank >= 3,
+                "packed tensors must be [tokens, heads, head size]");
   out_shape.back() = inputs.arrays.at("v").shape.back();
-  const Shape lse_shape{attend.q.shape[0], attend.q.shape[1], attend.q.shape[2]};
+  const Shape lse_shape(std::begin(attend.q.shape), std::begin(attend.q.shape) + attend.q.rank - 1);
   const foveal_dtype out_dtype = arguments.out_dtype.value_or(attend.q.dtype);
 
   // Explaining validates the shapes, before any memory is taken on their word.

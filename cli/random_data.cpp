@@ -34,7 +34,7 @@ std::vector<std::byte> drawn(const Tensor& tensor, check::Random& random,
   return bytes;
 }
 
-std::vector<std::byte> drawn_lists(const Workload& workload, check::Random& random) {
+std::vector<std::int32_t> drawn_lists(const Workload& workload, check::Random& random) {
   const std::int64_t blocks = workload.kv_length / picked_block_tokens;
   const auto length = static_cast<std::size_t>(workload.picked_blocks * picked_block_tokens);
   std::vector<std::int32_t> lists;
@@ -51,7 +51,7 @@ std::vector<std::byte> drawn_lists(const Workload& workload, check::Random& rand
     }
     lists.resize(static_cast<std::size_t>(query) * length, -1);
   }
-  return bytes_from(lists);
+  return lists;
 }
 
 }  // namespace foveal::cli

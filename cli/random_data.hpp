@@ -20,6 +20,6 @@ std::vector<std::byte> drawn(const Tensor& tensor, check::Random& random,
                              const std::function<double()>& number);
 
 // The workload's index lists: ascending, and padded if it has too few keys.
-std::vector<std::byte> drawn_lists(const Workload& workload, check::Random& random);
+std::vector<std::int32_t> drawn_lists(const Workload& workload, check::Random& random);
 
 }  // namespace foveal::cli

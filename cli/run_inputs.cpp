@@ -59,6 +59,10 @@ constexpr auto known_inputs = std::to_array<Input>({
     {"kv_lengths", of_call<&Attend::kv_lengths>, Kind::per_sequence, {"kv_length", "kv_lens", "cache_seqlens", "seqused_k", "nonpad_kv_seqlen"}},
     {"q_lengths", of_call<&Attend::q_lengths>, Kind::per_sequence, {"q_length", "q_lens", "seqused_q"}},
     {"query_offsets", of_call<&Attend::query_offsets>, Kind::per_sequence, {"query_offset", "q_offsets", "q_offset"}},
+    {"q_starts", of_call<&Attend::q_starts>, Kind::other, {"cu_seqlens_q", "query_start_loc", "qo_indptr"}},
+    {"kv_starts", of_call<&Attend::kv_starts>, Kind::other, {"cu_seqlens_k", "cu_seqlens_kv"}},
+    {"key_ranges", of_call<&Attend::key_ranges>, Kind::other, {"key_range"}},
+    {"mask_factors", of_call<&Attend::mask_factors>, Kind::other, {"mask_factor"}},
     {"page_table", of_call<&Attend::page_table>, Kind::other, {"block_table", "block_tables"}},
     {"indices", of_call<&Attend::indices>, Kind::other, {"topk_indices"}},
     {"row_offsets", of_blocks<&Blocks::row_offsets>, Kind::other, {"block_row_indices", "crow_indices"}},
@@ -171,13 +175,17 @@ Tensor view_for(const Input& input, const RunInputs& inputs, const RunArguments&
                 "{} holds a value below the range of f32", input.name);
   Tensor view = array.view();
   if (input.kind == Kind::required_rows || input.kind == Kind::rows) {
+    const bool is_cached = input.place == of_call<&Attend::k> || input.place == of_call<&Attend::v>;
+    if (inputs.arrays.contains(is_cached ? "kv_starts" : "q_starts")) return view;
     core::require(view.rank == 4, "{} has the shape [{}], but must have the four axes {}",
                   input.name, core::join(array.shape, ", "), arguments.layout);
     return heads_first(view, arguments);
   }
   if (input.kind == Kind::per_sequence && (array.shape.empty() || array.shape == Shape{1})) {
     view.rank = 1;
-    view.shape[0] = inputs.arrays.at("q").shape[0];
+    const auto starts = inputs.arrays.find("q_starts");
+    const bool is_packed = starts != inputs.arrays.end() && starts->second.shape.size() == 1;
+    view.shape[0] = is_packed ? starts->second.shape[0] - 1 : inputs.arrays.at("q").view().shape[0];
     view.strides[0] = 0;
     view.flags = FOVEAL_TENSOR_EXACT_STRIDES;
   }
@@ -214,7 +222,7 @@ Attend describe_call(const RunArguments& arguments, const RunInputs& inputs) {
 }
 
 Tensor heads_first(Tensor tensor, const RunArguments& arguments) {
-  if (arguments.layout == "bshd") {
+  if (arguments.layout == "bshd" && tensor.rank == 4) {
     std::swap(tensor.shape[1], tensor.shape[2]);
     std::swap(tensor.strides[1], tensor.strides[2]);
   }

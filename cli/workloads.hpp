@@ -7,11 +7,17 @@
 #include <string>
 #include <vector>
 
-#include "core/attend.hpp"
-
 namespace foveal::cli {
 
 inline constexpr std::int64_t picked_block_tokens = 4;
+
+// How a call says which keys its queries see.
+enum class Visibility : std::uint8_t {
+  options,
+  key_ranges,
+  boolean_mask,
+  ggml_mask,  // Additive f16, over keys that are padded to a multiple of 256.
+};
 
 struct Workload {
   std::string name = "custom";
@@ -27,10 +33,21 @@ struct Workload {
   foveal_dtype dtype = FOVEAL_DTYPE_F16;  // With an int8 cache, the other tensors are f16.
   LocalStrided blocks{};                  // Dense without a block size. It covers all the keys.
   std::int64_t picked_blocks = 0;         // At random, for the index list of each query.
-  std::int64_t page_size = 0;             // 0 is not paged.
+  bool has_values_in_keys = false;        // V is the first channels of K.
+  // If not 0, the cache is shared with three other sequences, in runs of so many keys.
+  std::int64_t scattered_run = 0;
+  foveal_two_sided_window two_sided_window{};
+  std::int64_t page_size = 0;  // 0 is not paged.
   // If not 0, the call is made for this many keys, and reads its length.
   std::int64_t capacity = 0;
-  bool has_dense_mask = false;  // Which then does the work of `causal` and `window`.
+  Visibility visibility = Visibility::options;
+  bool has_ggml_tensors = false;  // f32 queries and outputs, and all rows token-major.
+  bool is_packed = false;
+
+  [[nodiscard]] std::int64_t value_channels() const { return value_dim != 0 ? value_dim : head_dim; }
+  [[nodiscard]] bool has_mask() const {
+    return visibility == Visibility::boolean_mask || visibility == Visibility::ggml_mask;
+  }
 };
 
 // What can be changed about any workload.
@@ -38,7 +55,9 @@ struct Variation {
   std::optional<foveal_dtype> dtype;
   std::int64_t page_size = 0;
   std::int64_t capacity = 0;
-  bool has_dense_mask = false;
+  Visibility visibility = Visibility::options;
+  bool has_ggml_tensors = false;
+  bool is_packed = false;
 };
 
 Workload varied(Workload workload, const Variation& variation);
@@ -48,14 +67,9 @@ const std::vector<Workload>& standard_workloads();
 // Small enough for a software driver.
 Workload shrunk(Workload workload);
 
+// Whether a run of a scattered cache holds the keys of the workload's sequence.
+bool is_own_run(std::int64_t run);
+
 std::optional<BlockLayout> layout_of(const Workload& workload);
-
-// With dense tensors that have no memory, and without its layout.
-Attend signature_of(const Workload& workload);
-
-// Validates it before memory is taken.
-void require_runnable(const Workload& workload, const Device& device);
-
-core::Attend validated(Attend attend);
 
 }  // namespace foveal::cli

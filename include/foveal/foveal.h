@@ -178,6 +178,7 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_TOP_K = 10,
   FOVEAL_OPERATION_SELECT = 11,
   FOVEAL_OPERATION_QWEN_SPARSE = 12,
+  FOVEAL_OPERATION_SUMMARIZE_MASK = 13,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */
@@ -222,6 +223,8 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_BLOCK_COLUMN = 128,
   FOVEAL_FAULT_INDEX = 256,
   FOVEAL_FAULT_SCORE = 512, /* An indexer's score, on its way to a selection, is not finite. */
+  FOVEAL_FAULT_KV_START = 1024,
+  FOVEAL_FAULT_VISIBLE_KEYS = 2048, /* A query sees more than max_visible_keys. */
 } foveal_fault;
 
 /* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
@@ -239,6 +242,13 @@ typedef struct foveal_blocks {
   uint32_t block_size;       /* 16, 32, 64 or 128 */
   uint32_t reserved[3];      /* Zero. */
 } foveal_blocks;
+
+/* A query at position p sees the keys from p - left to p + right. -1 is no limit. */
+typedef struct foveal_two_sided_window {
+  bool enabled;
+  int64_t left;
+  int64_t right;
+} foveal_two_sided_window;
 
 /* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
  *
@@ -260,7 +270,7 @@ typedef struct foveal_attend {
   foveal_alignment alignment;
   int64_t query_offset;
   foveal_tensor query_offsets; /* i32 [B] */
-  foveal_tensor mask;          /* bool or additive; broadcasts to [B, H, S, L] */
+  foveal_tensor mask;          /* bool or additive; [B, H, S, L], or one that repeats to that */
   foveal_tensor alibi_slopes;  /* [H] */
   foveal_tensor sinks;         /* [H] */
   foveal_tensor gate;          /* [B, H, S, Dv] */
@@ -279,10 +289,36 @@ typedef struct foveal_attend {
   foveal_tuning tuning;
   /* Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
   bool adds_lowest_mask_value;
+  foveal_two_sided_window two_sided_window; /* In the place of `window`. It needs no causal. */
+  foveal_tensor key_ranges;   /* i32 [B or 1, S, 2]: each query sees only begin <= j < end. */
+  foveal_tensor kv_starts;    /* i32 [B + 1], like q_starts. k and v are [tokens, Hkv, ...]. */
+  foveal_tensor mask_factors; /* [H]: multiplies an additive mask. */
+  foveal_tensor mask_summary; /* From foveal_summarize_mask. Without it the call makes its own. */
+  /* A promise that the mask shows no query more keys, which makes a sparse one faster. A prepared
+   * call that gives it needs a status. */
+  int64_t max_visible_keys;
 } foveal_attend;
 #define FOVEAL_ATTEND {FOVEAL_OPERATION_ATTEND, sizeof(foveal_attend)}
 
-/* Joins the results of attention over disjoint sets of keys. */
+/* The queries and the keys of a mask that one element of its summary covers. */
+#define FOVEAL_SUMMARY_QUERIES 4
+#define FOVEAL_SUMMARY_KEYS 1024
+
+/* Finds the blocks that a mask hides, and those that it leaves as they are, once for all the calls
+ * that use it. The meaning of the bits may change between releases. */
+typedef struct foveal_summarize_mask {
+  foveal_operation operation; /* FOVEAL_SUMMARIZE_MASK */
+  foveal_tensor mask;         /* [B, H, S, L], or the last axes of that */
+  foveal_tensor summary;      /* i32 [B, H, ceil(S / 4), ceil(L / 1024)] */
+
+  /* The rest is optional. */
+  bool packed;                 /* The mask is [S, H, L], for calls with q_starts. */
+  bool adds_lowest_mask_value; /* As in those calls. */
+} foveal_summarize_mask;
+#define FOVEAL_SUMMARIZE_MASK {FOVEAL_OPERATION_SUMMARIZE_MASK, sizeof(foveal_summarize_mask)}
+
+/* Joins the results of attention over disjoint sets of keys. Packed ones are [tokens, H, Dv], with
+ * log-sum-exps of [tokens, H]. */
 typedef struct foveal_merge {
   foveal_operation operation; /* FOVEAL_MERGE */
   uint32_t part_count;

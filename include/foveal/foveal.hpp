@@ -19,6 +19,7 @@ namespace foveal {
 
 using Tensor = foveal_tensor;
 using Attend = foveal_attend;
+using SummarizeMask = foveal_summarize_mask;
 using Merge = foveal_merge;
 using Append = foveal_append;
 using NormRotary = foveal_norm_rotary;
@@ -68,6 +69,9 @@ std::shared_ptr<Handle> own(void (*release)(Handle*), Create create, Arguments..
 
 inline const foveal_operation* header(Attend& attend) {
   return &(attend.operation = FOVEAL_ATTEND);
+}
+inline const foveal_operation* header(SummarizeMask& summarize) {
+  return &(summarize.operation = FOVEAL_SUMMARIZE_MASK);
 }
 inline const foveal_operation* header(Merge& merge) { return &(merge.operation = FOVEAL_MERGE); }
 inline const foveal_operation* header(Append& append) {

@@ -19,6 +19,12 @@ std::vector<Case> fault_cases();
 std::vector<Case> option_cases();
 // NaN and infinities in each input.
 std::vector<Case> non_finite_cases();
+// Two-sided windows, key ranges and packed keys.
+std::vector<Case> range_cases();
+// Dense masks as engines have them, with their summaries and promises.
+std::vector<Case> mask_cases();
+// Shapes for which the planner shares out keys, or reads V from K.
+std::vector<Case> schedule_cases();
 std::vector<Case> merge_cases();
 std::vector<Case> append_cases();
 // int8, rings and pages.

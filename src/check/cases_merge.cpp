@@ -38,6 +38,15 @@ void equals_the_whole(Trial& trial) {
   trial.compare(whole);
 }
 
+void packed_parts(Trial& trial) {
+  Parts parts;
+  for (const foveal_dtype dtype : {f16, f32, bf16}) {
+    parts.outputs.push_back(trial.tensor(dtype, {23, 3, 40}, trial.normal()));
+    parts.lses.push_back(trial.tensor(f32, {23, 3}, trial.normal(3)));
+  }
+  trial.run(parts.merged_into(trial.arena().place(f16, {23, 3, 40}), trial.arena().place(f32, {23, 3})));
+}
+
 void ignores_empty_parts(Trial& trial) {
   constexpr double junk = not_a_number;
   const Shape shape{1, 1, 3, 8};
@@ -75,6 +84,7 @@ std::vector<Case> merge_cases() {
   return {
       {"merge/equals-the-whole", equals_the_whole},
       {"merge/ignores-empty-parts", ignores_empty_parts, false},
+      {"merge/packed", packed_parts, false},
       {"merge/one-part", [](Trial& trial) { mixed_parts(trial, 1, 576, bf16); }, false},
       {"merge/odd-head-size", [](Trial& trial) { mixed_parts(trial, 3, 37, f16); }, false},
       {"merge/most-parts", [](Trial& trial) { mixed_parts(trial, core::max_merge_parts, 16, f32); },

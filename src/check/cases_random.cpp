@@ -2,6 +2,7 @@
 // trial's generator. No draw of the first kind may depend on one of the second.
 #include "check/caches.hpp"
 #include "check/cases.hpp"
+#include "check/masks.hpp"
 #include "check/sparse.hpp"
 #include "core/text.hpp"
 
@@ -51,6 +52,12 @@ void add_any_positions(Trial& trial, Random& signature, const Sizes& sizes,
   Random& random = trial.random();
   attend.causal = !signature.one_in(3);
   if (attend.causal && signature.one_in(3)) attend.window = random.between(1, widest_window);
+  if (attend.window == 0 && signature.one_in(4))
+    attend.two_sided_window = {true, random.between(0, widest_window), random.between(-1, widest_window)};
+  if (signature.one_in(4)) {
+    const Shape shape{random.pick({std::int64_t{1}, sizes.batch}), sizes.q_length, 2};
+    attend.key_ranges = random_key_ranges(trial, shape, sizes.kv_length);
+  }
   if (signature.one_in(3)) attend.kv_lengths = any_integers(trial, sizes.batch, 0, sizes.kv_length);
   if (signature.one_in(3)) attend.q_lengths = any_integers(trial, sizes.batch, 0, sizes.q_length);
   if (signature.one_in(4)) {
@@ -69,17 +76,22 @@ void add_any_score_terms(Trial& trial, Random& signature, const Sizes& sizes, At
       return random.pick({0.002, 0.02, 0.05});
     });
   }
-  if (!signature.one_in(4)) return;
+}
+
+void add_any_mask(Trial& trial, Random& signature, const Sizes& sizes, Attend& attend) {
+  Random& random = trial.random();
   Shape shape{sizes.batch, sizes.q_heads, sizes.q_length, sizes.kv_length};
   for (std::int64_t& size : shape) size = random.one_in(3) ? 1 : size;
+  if (random.one_in(4)) shape[core::head_axis] = sizes.kv_heads;
   const foveal_dtype dtype = signature.pick({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_BOOL, f32, f16, bf16});
   const double hidden = dtype == FOVEAL_DTYPE_BOOL ? 0 : minus_infinity;
-  const bool hides_most = random.one_in(3);  // So that whole tiles are skipped.
-  const auto value = [&](const Index&) {
-    const bool hides = hides_most ? !random.one_in(500) : random.one_in(4);
-    return hides ? hidden : random.normal();
-  };
+  const auto value = [&](const Index&) { return random.one_in(4) ? hidden : random.normal(); };
   attend.mask = trial.tensor(dtype, shape, value, any_layout(signature, random));
+  if (!random.one_in(3))
+    fill_mask(trial, attend.mask, mask_patterns.at(static_cast<std::size_t>(random.between(0, 3))));
+  if (dtype != FOVEAL_DTYPE_BOOL && signature.one_in(3))
+    attend.mask_factors = trial.tensor(any_float(signature), {sizes.q_heads}, trial.normal(0.5));
+  if (signature.one_in(2)) attend.mask_summary = summary_of(trial, attend.mask);
 }
 
 // For queries up to `length`.
@@ -116,6 +128,7 @@ void random_attend(Trial& trial, Random& signature, const Sizes& sizes, const Bo
   if (signature.one_in(5)) attend.gate = input(any_float(signature), rows);
   add_any_positions(trial, signature, sizes, bounds.window, attend);
   add_any_score_terms(trial, signature, sizes, attend);
+  if (signature.one_in(3)) add_any_mask(trial, signature, sizes, attend);
   attend.tuning.key_splits = random.pick({0U, 0U, 1U, 2U, 5U});
   attend.blocks = maybe_blocks(trial, signature, sizes, kv_length + q_length);
   if (attend.blocks.block_size == 0 && signature.one_in(3)) {

@@ -56,4 +56,13 @@ Tensor random_indices(Trial& trial, const Shape& shape, std::int64_t keys) {
   });
 }
 
+Tensor random_key_ranges(Trial& trial, const Shape& shape, std::int64_t keys) {
+  Random& random = trial.random();
+  std::int64_t begin = 0;
+  return trial.tensor(FOVEAL_DTYPE_I32, shape, [&](const Index& index) {
+    if (index[shape.size() - 1] == 0) return begin = random.between(-3, keys);
+    return begin + random.between(-1, random.pick({std::int64_t{3}, keys}));
+  });
+}
+
 }  // namespace foveal::check

@@ -1,4 +1,4 @@
-// Block layouts and index lists in a trial's memory.
+// Block layouts, index lists and key ranges in a trial's memory.
 #pragma once
 
 #include "check/trial.hpp"
@@ -14,5 +14,8 @@ Blocks random_blocks(Trial& trial, std::int64_t layouts, std::int64_t length,
 
 // Lists of distinct keys below `keys`, in no order, with -1 here and there or only at the end.
 Tensor random_indices(Trial& trial, const Shape& shape, std::int64_t keys);
+
+// Ranges in no order, of which some are empty, and some reach past either end of the keys.
+Tensor random_key_ranges(Trial& trial, const Shape& shape, std::int64_t keys);
 
 }  // namespace foveal::check

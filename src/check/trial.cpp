@@ -162,6 +162,24 @@ void Trial::run(Attend attend, const Accuracy& accuracy) {
   compare(attend, accuracy);
 }
 
+void Trial::replay(Recording& recording, const Attend& attend, std::uint32_t faults) {
+  arena_.fill(attend.status, constant(0));
+  execute(recording, attend);
+  const double found = arena_.at(attend.status, {});
+  expect(found == faults, core::format("the status is {}, but must be {}", found, faults));
+  if (faults == 0) compare(attend);
+}
+
+void Trial::run(SummarizeMask summarize) {
+  Recording recording = record_operation(summarize);
+  execute(recording, detail::header(summarize));
+  const auto mirrored = std::get<core::SummarizeMask>(arena_.mirrored(detail::header(summarize)));
+  tolerance_ = 0;
+  expect_values(summarize.summary, [&](const Index& word) {
+    return static_cast<std::int32_t>(reference::summary_word(mirrored, word));
+  });
+}
+
 void Trial::run(Merge merge) {
   Recording recording = record_operation(merge);
   execute(recording, detail::header(merge));

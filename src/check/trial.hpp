@@ -72,6 +72,7 @@ class Trial {
   // Runs it through prepare, bind and record. Every row must agree with the reference, and no byte
   // outside the outputs and the scratch may change.
   void run(Attend attend, const Accuracy& accuracy = {});
+  void run(SummarizeMask summarize);
   void run(Merge merge);
   void run(Append append);
   void run(NormRotary norm_rotary);
@@ -79,6 +80,8 @@ class Trial {
   void run(Score score);
   void run(TopK top_k);
   void run(Select select, Ties ties = Ties::within_error);
+  // Runs a recording that has to set exactly these faults. Without any, its rows are compared.
+  void replay(Recording& recording, const Attend& attend, std::uint32_t faults = 0);
   // The same in steps, to run a recording again, or for inputs that the reference cannot take.
   Recording record(Attend attend);
   void execute(Recording& recording, Attend attend);

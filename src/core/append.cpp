@@ -52,7 +52,7 @@ void check_entry(const Append& append, std::int64_t entry) {
   require(!rotary.cos || rotary.positions || keys <= rotary.table_length(),
           "entry {} reaches position {}, and the rotary tables have {} rows", entry, keys - 1,
           rotary.table_length());
-  check_pages(append.cache, entry, keys - rows, keys);
+  check_pages(append.cache, entry, {keys - rows, keys});
 }
 
 // The members that both operations have.

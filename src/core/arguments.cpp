@@ -135,11 +135,14 @@ Argument& Argument::of_shape(const Axes& expected) {
        shape_text(tensor_.shape, form_), form_.description, shape_text(expected, form_));
 }
 
-Argument& Argument::broadcast_to(const Axes& expected, const Form& whole) {
-  const auto fits = [](std::int64_t size, std::int64_t wanted) {
-    return size == 1 || size == wanted;
+Argument& Argument::broadcast_to(const Axes& expected, const Form& whole,
+                                 std::initializer_list<Axis> repeating) {
+  const auto fits = [&](Axis axis) {
+    const std::int64_t size = tensor_.shape[axis];
+    return size == 1 || size == expected[axis] ||
+           (size != 0 && expected[axis] % size == 0 && std::ranges::count(repeating, axis) != 0);
   };
-  if (!tensor_ || std::ranges::equal(tensor_.shape, expected, fits)) return *this;
+  if (!tensor_ || std::ranges::all_of(forms::rows.axes, fits)) return *this;
   fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} has the shape {}, which does not broadcast to {} = {}",
        tensor_.name, shape_text(tensor_.shape, form_), whole.description,
        shape_text(expected, whole));

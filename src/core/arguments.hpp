@@ -47,7 +47,9 @@ class Argument {
   }
   // Only the axes of the form are compared.
   Argument& of_shape(const Axes& expected);
-  Argument& broadcast_to(const Axes& expected, const Form& whole);
+  // Along a repeating axis, any divisor of the expected size will do.
+  Argument& broadcast_to(const Axes& expected, const Form& whole,
+                         std::initializer_list<Axis> repeating = {});
   Argument& of_i32() { return of_dtype({FOVEAL_DTYPE_I32}); }
   // Checks what the host can see; kernels check the rest.
   Argument& with_values_in(std::int64_t lowest, std::int64_t highest);

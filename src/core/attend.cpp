@@ -15,28 +15,50 @@ void read_main_tensors(const foveal_attend& given, Attend& attend) {
   attend.q = Argument("q", given.q, row_form(given.q_starts)).required().of_floats();
   check_row_limits(attend.q);
   attend.batch = read_batch(attend.q, given.q_lengths, given.q_starts);
-  attend.cache = read_cache(
-      {"k", "v", given.k, given.v, given.k_scales, given.v_scales, given.page_table, given.ring},
-      attend.q, attend.batch.size, Access::read);
+  attend.cache =
+      read_cache({"k", "v", given.k, given.v, given.k_scales, given.v_scales, given.page_table,
+                  given.ring, given.kv_starts.dtype != FOVEAL_DTYPE_NONE},
+                 attend.q, attend.batch.size, Access::read);
   require(static_cast<bool>(attend.cache.v), "v is missing");
 }
 
 void read_mask_and_keys(const foveal_attend& given, Attend& attend) {
-  constexpr Form padded{4, forms::rows.axes, "[batch, q_heads, q_length, kv_length]"};
-  constexpr Form packed{3, forms::packed_rows.axes, "[tokens, q_heads, kv_length]"};
-  const Form& whole = attend.batch.is_packed() ? packed : padded;
-  Argument mask("mask", given.mask, trailing_axes(whole, given.mask.rank));
-  attend.mask =
-      mask.of_dtype({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16});
-  attend.adds_lowest_mask_value =
-      given.adds_lowest_mask_value && attend.mask && attend.mask.dtype != FOVEAL_DTYPE_BOOL;
-  // A mask goes by position, and a ring's positions have no end but the mask's.
-  const std::int64_t mask_keys = attend.mask ? attend.mask.shape[channel_axis] : 1;
-  attend.kv_length = attend.cache.is_ring && mask_keys != 1 ? mask_keys : attend.cache.most_keys();
+  Batch& batch = attend.batch;
+  Argument mask = mask_argument(given.mask, batch.is_packed());
+  attend.mask = {mask, given.adds_lowest_mask_value};
+  // A mask goes by position. In a ring or in packed keys, positions have no end but the mask's.
+  const std::int64_t mask_keys = attend.mask ? attend.mask.values.shape[channel_axis] : 1;
+  const bool mask_sets_end =
+      mask_keys != 1 && (attend.cache.is_ring || given.kv_starts.dtype != FOVEAL_DTYPE_NONE);
+  attend.kv_length = mask_sets_end ? mask_keys : attend.cache.most_keys();
   Axes scores = attend.q.shape;
   scores[channel_axis] = attend.kv_length;
-  mask.broadcast_to(scores, whole);
-  attend.batch.kv_lengths = read_kv_lengths(given.kv_lengths, attend.batch, attend.kv_length);
+  mask.broadcast_to(scores, mask_form(batch.is_packed()), {entry_axis, head_axis});
+  batch.kv_lengths = read_kv_lengths(given.kv_lengths, batch, attend.kv_length);
+  batch.kv_starts =
+      read_kv_starts(given.kv_starts, batch, attend.cache.capacity(), attend.kv_length);
+}
+
+void read_mask_options(const foveal_attend& given, Attend& attend) {
+  attend.mask_summary =
+      read_mask_summary("mask_summary", given.mask_summary, attend.mask, Access::read);
+  attend.mask_factors = Argument("mask_factors", given.mask_factors, forms::per_head)
+                            .of_floats()
+                            .of_shape(attend.q.shape);
+  require(!attend.mask_factors || (attend.mask && attend.mask.values.dtype != FOVEAL_DTYPE_BOOL),
+          "mask_factors needs an additive mask");
+  require(given.max_visible_keys >= 0, "max_visible_keys is {}, but must be at least 1",
+          given.max_visible_keys);
+  require(given.max_visible_keys == 0 || attend.mask, "max_visible_keys needs a mask");
+  attend.max_visible_keys = std::min(given.max_visible_keys, max_length);
+}
+
+Tensor read_key_ranges(const foveal_attend& given, const Attend& attend) {
+  constexpr Form padded{3, forms::index_keys.axes, "[batch or 1, q_length, 2]"};
+  constexpr Form packed{2, {token_axis, channel_axis}, "[tokens, 2]"};
+  Argument ranges("key_ranges", given.key_ranges, attend.batch.is_packed() ? packed : padded);
+  const bool is_shared = Tensor(ranges).shape[entry_axis] == 1;
+  return ranges.of_i32().of_shape({is_shared ? 1 : attend.batch.size, 1, attend.batch.tokens, 2});
 }
 
 void read_other_tensors(const foveal_attend& given, Attend& attend) {
@@ -73,12 +95,8 @@ void read_score_options(const foveal_attend& given, Attend& attend) {
 }
 
 void read_positions(const foveal_attend& given, Attend& attend) {
-  require(given.window >= 0, "window is {}, but must be at least 1", given.window);
-  require(given.window == 0 || given.causal, "a window needs causal");
   attend.causal = given.causal;
-  // No query is further than this from a key.
-  attend.window = std::min(given.window, 2 * max_length);
-
+  attend.window = read_window(given);
   if (given.alignment == FOVEAL_ALIGN_TO_LAST_KEY) {
     require(given.query_offset == 0 && !attend.query_offsets,
             "a query offset needs alignment to be FOVEAL_ALIGN_TO_OFFSET");
@@ -96,11 +114,12 @@ void read_positions(const foveal_attend& given, Attend& attend) {
 void check_ring_holds(const Attend& attend, std::int64_t queries) {
   require(queries <= attend.most_entry_queries(),
           "a ring of {} slots is too small for a window of {} and {} queries, which need {}",
-          attend.cache.capacity(), attend.window, queries, attend.window + queries - 1);
+          attend.cache.capacity(), attend.window.left + 1, queries, attend.window.left + queries);
 }
 
 void check_ring(const Attend& attend) {
-  require(attend.window != 0 && attend.batch.kv_lengths, "a ring needs a window and kv_lengths");
+  require(attend.window.left != Window::unbounded && attend.batch.kv_lengths,
+          "a ring needs a window and kv_lengths");
   require(!attend.query_offset, "a ring takes no query offset, as it holds only the last keys");
   check_ring_holds(attend, attend.batch.is_packed() ? 1 : attend.batch.tokens);
 }
@@ -109,6 +128,19 @@ void check_has_block_row(const Blocks& blocks, std::int64_t entry, std::int64_t 
   require(position < blocks.rows() * blocks.size,
           "entry {} has a query at position {}, past the {} rows of {} tokens that {} has", entry,
           position, blocks.rows(), blocks.size, blocks.row_offsets.name);
+}
+
+// Nothing if only the device can see key_ranges.
+KeyRange keys_in_use(const Attend& attend, std::int64_t entry, std::int64_t keys,
+                     std::int64_t first_position) {
+  const std::int64_t queries = attend.batch.lengths_of(entry).q_length;
+  if (!attend.key_ranges) return attend.window.keys(keys, first_position, queries);
+  KeyRange used;
+  for (std::int64_t token = 0; attend.key_ranges.host != nullptr && token < queries; ++token) {
+    used = used.hull(
+        attend.visible_keys(keys, first_position + token, attend.batch.row_index(entry, 0, token)));
+  }
+  return used;
 }
 
 // What depends on several lengths at once, where the host can see them all.
@@ -131,22 +163,40 @@ void check_entries(const Attend& attend) {
       check_has_block_row(attend.blocks, entry, first + lengths.q_length - 1);
       queries.push_back({first, first + lengths.q_length});
     }
-    check_pages(attend.cache, entry,
-                attend.window != 0 ? std::max<std::int64_t>(first + 1 - attend.window, 0) : 0,
-                attend.causal ? std::min(first + lengths.q_length, keys) : keys);
+    if (attend.cache.page_table)
+      check_pages(attend.cache, entry, keys_in_use(attend, entry, keys, first));
   }
   check_layout(attend.blocks, attend.kv_length, queries);
 }
 
 }  // namespace
 
+Window read_window(const foveal_attend& given) {
+  require(given.window >= 0, "window is {}, but must be at least 1", given.window);
+  const auto [enabled, left, right] = given.two_sided_window;
+  if (!enabled) {
+    require(left == 0 && right == 0, "two_sided_window has sizes, but is not enabled");
+    require(given.window == 0 || given.causal, "a window needs causal");
+    return Window::of(given.causal, given.window);
+  }
+  require(given.window == 0, "window and two_sided_window are both given");
+  require(left >= -1 && right >= -1,
+          "window is ({}, {}), but each side must be at least 0, or -1 for no limit", left, right);
+  const auto side = [](std::int64_t keys) {
+    return keys == -1 ? Window::unbounded : std::min(keys, Window::unbounded - 1);
+  };
+  return {side(left), given.causal ? 0 : side(right)};
+}
+
 Attend validate(const foveal_attend& given) {
   Attend attend;
   read_main_tensors(given, attend);
   read_mask_and_keys(given, attend);
+  read_mask_options(given, attend);
   read_other_tensors(given, attend);
   read_score_options(given, attend);
   read_positions(given, attend);
+  attend.key_ranges = read_key_ranges(given, attend);
   attend.blocks = read_blocks(given.blocks);
   attend.indices = read_indices(given, attend);
   attend.batch_invariant = given.batch_invariant;
@@ -156,7 +206,31 @@ Attend validate(const foveal_attend& given) {
   return attend;
 }
 
+KeyRange Attend::visible_keys(std::int64_t keys, std::int64_t position, Axes query) const {
+  const KeyRange in_window = window.keys(keys, position);
+  if (!key_ranges) return in_window;
+  query[channel_axis] = 0;
+  const std::byte* begin = key_ranges.host_address(query);
+  return KeyRange{read_at<std::int32_t>(begin),
+                  read_at<std::int32_t>(begin + key_ranges.stride_bytes(channel_axis))}
+      .within(in_window);
+}
+
+// A list serves the heads of one token. It reads keys at a third of dense attention's rate for 16
+// heads, and at that rate for a decode step.
+bool Attend::has_sparse_mask() const {
+  if (max_visible_keys == 0 || blocks || indices || batch_invariant) return false;
+  if (mask.without_repeats().values.shape[head_axis] != 1) return false;
+  constexpr std::int64_t full_group = 16;
+  const std::int64_t list_cost =
+      batch.tokens == 1 ? 2 : 3 * full_group / std::min(group_size(), full_group);
+  return list_cost * max_visible_keys <= std::min(kv_length, cache.capacity());
+}
+
 Traits Attend::traits() const {
+  const bool has_window =
+      window.left != Window::unbounded || (!causal && window.right != Window::unbounded);
+  const bool has_promise = max_visible_keys != 0;
   return {
       {"the batch", Trait::at_most, batch.size},
       {"the number of queries", Trait::at_most, batch.tokens},
@@ -166,7 +240,11 @@ Traits Attend::traits() const {
       {"the head size of q", Trait::same, head_dim()},
       {"the head size of v", Trait::same, value_dim()},
       {"causal", Trait::same_flag, std::int64_t{causal}},
-      {"having a window", Trait::stays_false, std::int64_t{window != 0}},
+      {"having a window", Trait::stays_false, std::int64_t{has_window}},
+      {"having max_visible_keys", Trait::same_flag, std::int64_t{has_promise}},
+      {"max_visible_keys", Trait::at_most, max_visible_keys},
+      {"having max_visible_keys and a mask for each head", Trait::stays_false,
+       std::int64_t{has_promise && mask.without_repeats().values.shape[head_axis] != 1}},
       {"having a softcap", Trait::stays_false, std::int64_t{softcap != 0}},
       {"round_cache_to_f16", Trait::same_flag, std::int64_t{round_cache_to_f16}},
       {"ring", Trait::same_flag, std::int64_t{cache.is_ring}},

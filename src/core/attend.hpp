@@ -9,8 +9,10 @@
 #include "core/batch.hpp"
 #include "core/blocks.hpp"
 #include "core/cache.hpp"
+#include "core/mask.hpp"
 #include "core/traits.hpp"
 #include "core/tuning.hpp"
+#include "core/window.hpp"
 
 namespace foveal::core {
 
@@ -20,14 +22,16 @@ struct Attend {
   Cache cache;
   Batch batch;
   Blocks blocks;
-  Tensor indices, query_offsets, mask, alibi_slopes, sinks, gate, status;
+  Mask mask;
+  Tensor mask_factors, mask_summary;
+  Tensor key_ranges, indices, query_offsets, alibi_slopes, sinks, gate, status;
   std::int64_t kv_length = 0;  // The most keys of an entry, and their number without kv_lengths.
   float scale = 1;
   float softcap = 0;
   bool causal = false;
-  std::int64_t window = 0;
+  Window window;  // With causality in it.
   std::optional<std::int64_t> query_offset;
-  bool adds_lowest_mask_value = false;  // Only for an additive mask.
+  std::int64_t max_visible_keys = 0;  // 0 is no promise.
   bool round_cache_to_f16 = false;
   bool batch_invariant = false;
   Tuning tuning;
@@ -38,9 +42,15 @@ struct Attend {
   [[nodiscard]] std::int64_t value_dim() const { return cache.v.shape[channel_axis]; }
   // In a ring, more would need keys that the last of them have overwritten.
   [[nodiscard]] std::int64_t most_entry_queries() const {
-    return cache.is_ring ? cache.capacity() - window + 1 : batch.tokens;
+    return cache.is_ring ? cache.capacity() - window.left : batch.tokens;
   }
-  [[nodiscard]] bool modifies_scores() const { return softcap != 0 || mask || alibi_slopes; }
+  // Of every tile, as a mask does not.
+  [[nodiscard]] bool modifies_scores() const { return softcap != 0 || alibi_slopes; }
+  // The keys that the length, the window and key_ranges leave to the query at an index of the rows.
+  // The host has to see key_ranges.
+  [[nodiscard]] KeyRange visible_keys(std::int64_t keys, std::int64_t position, Axes query) const;
+  // Whether a promise makes the mask so sparse that each query should list its keys.
+  [[nodiscard]] bool has_sparse_mask() const;
 
   template <class Self>
   static auto tensors(Self& self) {
@@ -49,7 +59,10 @@ struct Attend {
                        &self.cache.v,
                        &self.out,
                        &self.lse,
-                       &self.mask,
+                       &self.mask.values,
+                       &self.mask_factors,
+                       &self.mask_summary,
+                       &self.key_ranges,
                        &self.sinks,
                        &self.alibi_slopes,
                        &self.gate,
@@ -59,6 +72,7 @@ struct Attend {
                        &self.batch.kv_lengths,
                        &self.batch.q_lengths,
                        &self.batch.q_starts,
+                       &self.batch.kv_starts,
                        &self.query_offsets,
                        &self.cache.k_scales,
                        &self.cache.v_scales,
@@ -68,6 +82,8 @@ struct Attend {
   [[nodiscard]] Traits traits() const;
 };
 
+// From causal and both kinds of window.
+Window read_window(const foveal_attend& given);
 Attend validate(const foveal_attend& given);
 
 }  // namespace foveal::core

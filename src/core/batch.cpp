@@ -7,15 +7,17 @@
 namespace foveal::core {
 namespace {
 
-Tensor read_starts(const foveal_tensor& given, std::int64_t tokens) {
-  constexpr Form form{1, {entry_axis}, "[batch + 1]"};
-  Tensor starts = Argument("q_starts", given, form).of_i32().with_values_in(0, tokens);
-  require(!starts || !starts.is_empty(), "q_starts is empty, but must be {}", form.description);
+constexpr Form starts_form{1, {entry_axis}, "[batch + 1]"};
+
+Tensor read_starts(const char* name, const foveal_tensor& given, std::int64_t tokens) {
+  Tensor starts = Argument(name, given, starts_form).of_i32().with_values_in(0, tokens);
+  require(!starts || !starts.is_empty(), "{} is empty, but must be {}", name,
+          starts_form.description);
   for (std::int64_t entry = 1; starts.host != nullptr && entry < starts.shape[entry_axis];
        ++entry) {
     const std::int64_t before = starts.host_integer({entry - 1, 0, 0, 0});
     const std::int64_t start = starts.host_integer({entry, 0, 0, 0});
-    require(start >= before, "q_starts[{}] is {}, less than the {} before it", entry, start,
+    require(start >= before, "{}[{}] is {}, less than the {} before it", name, entry, start,
             before);
   }
   return starts;
@@ -25,12 +27,12 @@ Tensor read_starts(const foveal_tensor& given, std::int64_t tokens) {
 
 bool Batch::is_on_host() const {
   return std::ranges::all_of(
-      std::array{&q_lengths, &q_starts, &kv_lengths},
+      std::array{&q_lengths, &q_starts, &kv_lengths, &kv_starts},
       [](const Tensor* tensor) { return !*tensor || tensor->host != nullptr; });
 }
 
 std::int64_t Batch::distinct_entries() const {
-  return q_lengths || q_starts || kv_lengths ? size : std::min<std::int64_t>(size, 1);
+  return q_lengths || q_starts || kv_lengths || kv_starts ? size : std::min<std::int64_t>(size, 1);
 }
 
 EntryLengths Batch::lengths_of(std::int64_t entry) const {
@@ -39,6 +41,10 @@ EntryLengths Batch::lengths_of(std::int64_t entry) const {
   if (is_packed()) {
     lengths.first_token = q_starts.host_integer(index);
     lengths.q_length = q_starts.host_integer({entry + 1, 0, 0, 0}) - lengths.first_token;
+  }
+  if (kv_starts) {
+    lengths.first_key = kv_starts.host_integer(index);
+    lengths.kv_length = kv_starts.host_integer({entry + 1, 0, 0, 0}) - lengths.first_key;
   }
   if (kv_lengths) lengths.kv_length = kv_lengths.host_integer(index);
   return lengths;
@@ -59,7 +65,7 @@ Access output_access(const Batch& batch) {
 Batch read_batch(const Tensor& rows, const foveal_tensor& q_lengths,
                  const foveal_tensor& q_starts) {
   Batch batch{.size = rows.shape[entry_axis], .tokens = rows.shape[token_axis]};
-  batch.q_starts = read_starts(q_starts, batch.tokens);
+  batch.q_starts = read_starts("q_starts", q_starts, batch.tokens);
   if (batch.is_packed()) batch.size = batch.q_starts.shape[entry_axis] - 1;
   require(!batch.is_packed() || q_lengths.dtype == FOVEAL_DTYPE_NONE,
           "q_lengths and q_starts are both given");
@@ -75,6 +81,24 @@ Tensor read_kv_lengths(const foveal_tensor& given, const Batch& batch, std::int6
       .of_i32()
       .of_shape({batch.size, 1, 1, 1})
       .with_values_in(0, most_keys);
+}
+
+Tensor read_kv_starts(const foveal_tensor& given, const Batch& batch, std::int64_t tokens,
+                      std::int64_t most_keys) {
+  Argument("kv_starts", given, starts_form).of_shape({batch.size + 1, 1, 1, 1});
+  Tensor starts = read_starts("kv_starts", given, tokens);
+  for (std::int64_t entry = 0; starts.host != nullptr && entry < batch.size; ++entry) {
+    const Axes index{entry, 0, 0, 0};
+    const std::int64_t keys =
+        starts.host_integer({entry + 1, 0, 0, 0}) - starts.host_integer(index);
+    require(keys <= most_keys, "kv_starts gives entry {} {} keys, but the mask has {}", entry, keys,
+            most_keys);
+    if (batch.kv_lengths.host == nullptr) continue;
+    require(batch.kv_lengths.host_integer(index) <= keys,
+            "kv_lengths[{}] is {}, but kv_starts gives that entry {} keys", entry,
+            batch.kv_lengths.host_integer(index), keys);
+  }
+  return starts;
 }
 
 }  // namespace foveal::core

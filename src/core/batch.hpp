@@ -13,7 +13,8 @@ namespace foveal::core {
 struct EntryLengths {
   std::int64_t first_token = 0;  // On the token axis of the call's rows.
   std::int64_t q_length = 0;
-  std::optional<std::int64_t> kv_length;  // If the call gives kv_lengths.
+  std::int64_t first_key = 0;             // On the token axis of packed keys.
+  std::optional<std::int64_t> kv_length;  // If the call gives kv_lengths or kv_starts.
 
   // The keys before the rows of an append.
   [[nodiscard]] std::int64_t past() const { return kv_length.value_or(q_length) - q_length; }
@@ -23,7 +24,7 @@ struct EntryLengths {
 struct Batch {
   std::int64_t size = 0;
   std::int64_t tokens = 0;  // The rows' token axis.
-  Tensor q_lengths, q_starts, kv_lengths;
+  Tensor q_lengths, q_starts, kv_lengths, kv_starts;
 
   [[nodiscard]] bool is_packed() const { return static_cast<bool>(q_starts); }
   // Whether the host can see all the lengths.
@@ -50,5 +51,8 @@ Access output_access(const Batch& batch);
 // All but kv_lengths, whose limit comes from a cache that has to be read with the batch's size.
 Batch read_batch(const Tensor& rows, const foveal_tensor& q_lengths, const foveal_tensor& q_starts);
 Tensor read_kv_lengths(const foveal_tensor& given, const Batch& batch, std::int64_t most_keys);
+// For keys that are packed along `tokens` tokens, of which no entry may have over `most_keys`.
+Tensor read_kv_starts(const foveal_tensor& given, const Batch& batch, std::int64_t tokens,
+                      std::int64_t most_keys);
 
 }  // namespace foveal::core

@@ -4,8 +4,10 @@
 #include <foveal/foveal.h>
 
 #include <cstdint>
+#include <optional>
 
 #include "core/tensor.hpp"
+#include "core/window.hpp"
 
 namespace foveal::core {
 
@@ -23,6 +25,8 @@ struct Cache {
   }
   // The largest length, which in a ring counts the keys that are gone too.
   [[nodiscard]] std::int64_t most_keys() const;
+  // Where V is a run of K's channels, the first of them.
+  [[nodiscard]] std::optional<std::int64_t> start_of_values_in_keys() const;
   // A key's index in k, v and their scales. A page table has to be in host memory.
   [[nodiscard]] Axes index_of(std::int64_t entry, std::int64_t head, std::int64_t position) const;
 };
@@ -36,13 +40,14 @@ struct GivenCache {
   const char* v_name;
   const foveal_tensor &k, &v, &k_scales, &v_scales, &page_table;
   bool ring;
+  bool is_packed = false;
 };
 
 // `rows` are the queries or the new keys. v may be absent.
 Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch, Access access);
 
-// Checks the pages that hold an entry's positions from `begin` up to `end`, if the host can see
-// them. The others may be anything.
-void check_pages(const Cache& cache, std::int64_t entry, std::int64_t begin, std::int64_t end);
+// Checks the pages that hold those keys of an entry, if the host can see them. The others may be
+// anything.
+void check_pages(const Cache& cache, std::int64_t entry, KeyRange keys);
 
 }  // namespace foveal::core

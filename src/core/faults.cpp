@@ -26,6 +26,8 @@ std::string describe_faults(std::uint32_t faults) {
       {FOVEAL_FAULT_INDEX, "indices holds a negative number other than -1"},
       {FOVEAL_FAULT_SCORE,
        "a score is not finite: look for NaN or infinity in index_q, index_k and their weights"},
+      {FOVEAL_FAULT_KV_START, "kv_starts falls, leaves the keys, or gives more than the mask has"},
+      {FOVEAL_FAULT_VISIBLE_KEYS, "the mask shows a query more keys than max_visible_keys"},
   });
   std::vector<const char*> found;
   for (const auto& [fault, meaning] : meanings) {

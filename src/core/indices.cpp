@@ -39,7 +39,7 @@ Tensor read_indices(const foveal_attend& given, const Attend& attend) {
 
   // The lists of padded queries may hold anything.
   Batch batch = attend.batch;
-  batch.kv_lengths = {};
+  batch.kv_lengths = batch.kv_starts = {};
   if (indices.host == nullptr || !batch.is_on_host()) return indices;
   for (std::int64_t entry = 0; entry < batch.size; ++entry) {
     for_each_row({1, lists, batch.lengths_of(entry).q_length, 1}, [&](const Axes& row) {

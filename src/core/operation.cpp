@@ -17,6 +17,7 @@ Operation validate_as(const foveal_operation* given) {
 Operation validate_by_kind(const foveal_operation* given) {
   switch (given->kind) {
     case FOVEAL_OPERATION_ATTEND: return validate_as<foveal_attend>(given);
+    case FOVEAL_OPERATION_SUMMARIZE_MASK: return validate_as<foveal_summarize_mask>(given);
     case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
     case FOVEAL_OPERATION_APPEND: return validate_as<foveal_append>(given);
     case FOVEAL_OPERATION_NORM_ROTARY: return validate_as<foveal_norm_rotary>(given);

@@ -15,7 +15,7 @@
 
 namespace foveal::core {
 
-using Operation = std::variant<Attend, Merge, Append, Recount, Pool, Select>;
+using Operation = std::variant<Attend, SummarizeMask, Merge, Append, Recount, Pool, Select>;
 
 // For the kinds that kernels run. layers/kinds.hpp takes the others too.
 Operation validate(const foveal_operation* given);

@@ -49,6 +49,7 @@ FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_device_options, warn_user_data);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_local_strided, layouts);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_kv_cache_options, window);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_attend, tuning);
+FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_summarize_mask, adds_lowest_mask_value);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_merge, lse);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_append, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_norm_rotary, status);

@@ -2,6 +2,7 @@
 // too unequal for that, a task is one segment of a tile's walk, and a second pass joins the parts.
 // Both ways do the same arithmetic in the same order.
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <vector>
 
@@ -35,6 +36,11 @@ class AttendStep final : public Step {
   void run(Crew& crew) override {
     tiles_.read_lengths(crew);
     const Load load = weigh();
+    if (call_.max_visible_keys != 0) {
+      crew.for_each(tiles_.count(), load.places, [&](std::int64_t task, Workspace& /*own*/) {
+        check_promise(crew, tiles_.at(task));
+      });
+    }
     segments_ = Segments::most(call_, load.longest_walk);
     if (is_worth_splitting(load, crew.threads())) {
       // The heads of a segment are neighbours, as their keys are in a token-major cache.
@@ -84,6 +90,24 @@ class AttendStep final : public Step {
     return segments_ > 1 && static_cast<double>(load.longest_walk) > even_share &&
            bytes_of_parts(call_, tiles_.queries(), segments_) <=
                static_cast<double>(scratch_.size_bytes());
+  }
+
+  // Each of the mask's own heads is counted once.
+  void check_promise(Crew& crew, const RowTile& tile) const {
+    const std::int64_t heads = call_.mask.values.strides[core::head_axis] != 0
+                                   ? call_.mask.values.shape[core::head_axis]
+                                   : 1;
+    MaskReader reader(crew.simd(), call_.mask);
+    tile.for_each_row([&](std::size_t /*row*/, std::int64_t token, const core::Axes& index) {
+      if (index[core::head_axis] >= heads) return;
+      std::int64_t shown = 0;
+      for (KeyRange keys = tile.visible_keys(call_, token); keys.size() > 0;
+           keys.begin += to_signed(tile_keys)) {
+        reader.load(index, {keys.begin, std::min(keys.begin + to_signed(tile_keys), keys.end)});
+        shown += std::popcount(reader.bits().shown);
+      }
+      crew.holds(shown <= call_.max_visible_keys, FOVEAL_FAULT_VISIBLE_KEYS);
+    });
   }
 
   [[nodiscard]] Walk walk_of(Crew& crew, const Workspace& own, const RowTile& tile) {

@@ -50,13 +50,16 @@ void point_at(const Simd& simd, const core::Tensor& values, const core::Tensor& 
 }
 
 // Moves the keys that have a slot to the front, and returns their number.
-std::size_t find_slots(const core::Cache& cache, std::int64_t entry, std::span<std::int32_t> keys,
+std::size_t find_slots(const core::Cache& cache, const Entry& entry, std::span<std::int32_t> keys,
                        std::span<Slot> slots) {
   if (!cache.page_table && !cache.is_ring) {  // Worth a twentieth of decode's time.
-    std::ranges::transform(keys, slots.begin(), [=](std::int32_t key) { return Slot{entry, key}; });
+    std::ranges::transform(keys, slots.begin(),
+                           [index = entry.index, first = entry.first_key](std::int32_t key) {
+                             return Slot{index, first + key};
+                           });
     return keys.size();
   }
-  const SlotFinder finder(cache, entry);
+  const SlotFinder finder(cache, entry.index);
   std::size_t count = 0;
   for (const std::int32_t key : keys) {
     if (const std::optional<Slot> slot = finder.find(key)) {
@@ -86,7 +89,7 @@ std::optional<Slot> SlotFinder::find(std::int64_t position) const {
   return Slot{page, position - (place << page_bits_)};
 }
 
-void locate(const core::Cache& cache, std::int64_t entry, std::int64_t kv_head, Crew& crew,
+void locate(const core::Cache& cache, const Entry& entry, std::int64_t kv_head, Crew& crew,
             KeyTile& tile) {
   if (tile.list.count == 0) return;
   std::array<Slot, tile_keys> slots;

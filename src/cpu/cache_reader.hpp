@@ -31,11 +31,12 @@ class SlotFinder {
 
 struct KeyTile {
   KeyList list;
+  bool needs_mask;
   StoredRows k, v;
 };
 
 // Finds the rows of the tile's list, from which it drops the keys of bad pages.
-void locate(const core::Cache& cache, std::int64_t entry, std::int64_t kv_head, Crew& crew,
+void locate(const core::Cache& cache, const Entry& entry, std::int64_t kv_head, Crew& crew,
             KeyTile& tile);
 
 }  // namespace foveal::cpu

@@ -13,6 +13,9 @@ void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
     statistics.maximum -= float_at(call.alibi_slopes, index) *
                           static_cast<float>(std::abs(position - nearest_key(entry, position)));
   }
+  // Where the mask is zero, no tile has looked at its factor.
+  if (call.mask_factors && has_keys)
+    statistics.sum = nan_unless_finite(float_at(call.mask_factors, index), statistics.sum);
   const float share = call.sinks ? statistics.absorb({float_at(call.sinks, index), 1}).own : 1;
   if (call.lse) write_at(call.lse.host_address(index), statistics.log_sum_exp());
   if (!has_keys) std::ranges::fill(row.weighted_values, 0.0F);

@@ -1,7 +1,7 @@
 #include "cpu/online_softmax.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <bit>
 #include <utility>
 
 #include "cpu/rows.hpp"
@@ -9,12 +9,15 @@
 namespace foveal::cpu {
 namespace {
 
-// The highest value of an additive mask that hides a key.
-float hiding_value(const core::Attend& call) {
-  if (call.adds_lowest_mask_value) return -std::numeric_limits<float>::infinity();
-  const foveal_dtype dtype = call.mask.dtype;
-  if (dtype == FOVEAL_DTYPE_F16) return -65504;
-  return dtype == FOVEAL_DTYPE_BF16 ? -0x1.fep127F : std::numeric_limits<float>::lowest();
+// This relies on the keys rising, or on there being one token, whose range they are all in.
+bool holds_all(KeyRange range, const KeyList& list) {
+  return range.contains(list.keys.front()) && range.contains(list.keys.back());
+}
+
+// Of the tile's tokens and heads. Rows that a broadcast makes alike are read only once.
+std::pair<std::int64_t, std::int64_t> distinct_rows(const core::Tensor& mask, const RowTile& rows) {
+  return {mask.strides[core::token_axis] != 0 ? rows.tokens : 1,
+          mask.strides[core::head_axis] != 0 ? rows.heads : 1};
 }
 
 }  // namespace
@@ -30,6 +33,7 @@ OnlineSoftmax::OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew
       crew_(crew),
       thread_(workspace.thread),
       products_(crew.simd(), workspace, family_for(rows.rows(), call.tuning)),
+      mask_(crew.simd(), call.mask),
       queries_(workspace.queries.with_columns(to_size(call.head_dim()))),
       scores_(workspace.scores.unpadded()),
       values_(workspace.sums.with_columns(to_size(call.value_dim()))) {
@@ -38,6 +42,11 @@ OnlineSoftmax::OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew
     const float slope = call.alibi_slopes ? float_at(call.alibi_slopes, index) : 0;
     slopes_[row] = nan_unless_finite(slope, slope);
   });
+  seen_by_all_ = {0, rows.entry->kv_length};
+  for (std::int64_t token = 0; token < rows.tokens; ++token) {
+    visible_[to_size(token)] = rows.visible_keys(call, token);
+    seen_by_all_ = visible_[to_size(token)].within(seen_by_all_);
+  }
 }
 
 void OnlineSoftmax::run(const Walk& walk, KeyRange places) {
@@ -60,17 +69,73 @@ void OnlineSoftmax::run(const Walk& walk, KeyRange places) {
 }
 
 // The tile is empty only at the end of the places.
-void OnlineSoftmax::fetch(const Walk& walk, KeyRange& places, KeyTile& tile) const {
+void OnlineSoftmax::fetch(const Walk& walk, KeyRange& places, KeyTile& tile) {
   tile.list.count = 0;
+  tile.needs_mask = false;
   while (tile.list.count == 0 && places.size() > 0) {
-    walk.list(places, tile.list);
-    if (call_.mask && tile.list.count != 0 && mask_hides_all(tile.list)) tile.list.count = 0;
-    locate(call_.cache, rows_.entry->index, rows_.kv_head, crew_, tile);
+    if (call_.mask) {
+      list_shown_keys(walk, places, tile);
+    } else {
+      walk.list(places, tile.list);
+    }
+    locate(call_.cache, *rows_.entry, rows_.kv_head, crew_, tile);
   }
 }
 
+// Fills the tile with the keys that the mask shows to any row, however scattered they are.
+void OnlineSoftmax::list_shown_keys(const Walk& walk, KeyRange& places, KeyTile& tile) {
+  KeyList& list = tile.list;
+  for (KeyList next; list.count < tile_keys && places.size() > 0;) {
+    KeyRange rest = places;
+    walk.list(rest, next);
+    const auto [shown, changed] = next.count != 0 ? classify(next) : MaskBits{};
+    if (list.count + to_size(std::popcount(shown)) > tile_keys) return;
+    for (std::uint64_t left = shown; left != 0; left &= left - 1)
+      list.keys[list.count++] = next.keys[to_size(std::countr_zero(left))];
+    tile.needs_mask = tile.needs_mask || (shown & changed) != 0;
+    places = rest;
+  }
+}
+
+MaskBits OnlineSoftmax::classify(const KeyList& list) {
+  if (const std::optional<MaskBits> known = summary_of(list)) return *known;
+  const auto [tokens, heads] = distinct_rows(call_.mask.values, rows_);
+  const std::uint64_t all = bits_of_first(list.count);
+  MaskBits found;
+  for (std::int64_t row = 0; row < tokens * heads && (found.shown & found.changed) != all; ++row) {
+    mask_.load(rows_.index_of(row / heads, row % heads), std::span(list.keys).first(list.count),
+               !call_.indices);
+    const auto [shown, changed] = mask_.bits();
+    found = {found.shown | shown, found.changed | changed};
+  }
+  return found;
+}
+
+std::optional<MaskBits> OnlineSoftmax::summary_of(const KeyList& list) const {
+  const std::int64_t first_block = list.keys.front() / core::summary_block_keys;
+  const std::int64_t last_block = list.keys[list.count - 1] / core::summary_block_keys;
+  if (!call_.mask_summary || call_.indices || last_block > first_block + 1) return {};
+  const auto [tokens, heads] = distinct_rows(call_.mask.values, rows_);
+  std::uint32_t bits = 0;
+  for (std::int64_t head = 0; head < heads; ++head) {
+    core::Axes word = call_.mask.index_for(rows_.index_of(0, head));
+    const std::int64_t end = word[core::token_axis] + tokens;
+    for (word[core::token_axis] /= core::summary_queries;
+         word[core::token_axis] * core::summary_queries < end; ++word[core::token_axis]) {
+      for (std::int64_t block = first_block; block <= last_block; ++block) {
+        word.back() = block / core::summary_blocks;
+        bits |= read_at<std::uint32_t>(call_.mask_summary.host_address(word)) >>
+                block % core::summary_blocks;
+      }
+    }
+  }
+  if ((bits & 1U) == 0) return MaskBits{};
+  if ((bits >> core::summary_blocks & 1U) == 0) return MaskBits{.shown = bits_of_first(list.count)};
+  return {};
+}
+
 void OnlineSoftmax::visit(const KeyTile& tile) {
-  const bool is_interior = sees_all(0, tile.list) && sees_all(rows_.tokens - 1, tile.list);
+  const bool is_interior = holds_all(seen_by_all_, tile.list);
   const TokenSpan tokens = is_interior ? TokenSpan{0, rows_.tokens} : tokens_that_see(tile.list);
   const std::size_t first = to_size(tokens.first * rows_.heads);
   const std::size_t rows = to_size(tokens.count * rows_.heads);
@@ -78,84 +143,45 @@ void OnlineSoftmax::visit(const KeyTile& tile) {
   const Matrix scores = scores_.from_row(first);
 
   products_.multiply_keys(queries_.from_row(first), rows, tile.k, scores);
-  if (!is_interior || call_.modifies_scores()) {
-    for (std::int64_t token = tokens.first; token < tokens.end(); ++token)
-      modify_scores(tile.list, token);
+  const bool modifies_all = tile.needs_mask || call_.modifies_scores();
+  for (std::int64_t token = tokens.first; (modifies_all || !is_interior) && token < tokens.end();
+       ++token) {
+    if (modifies_all || !holds_all(visible_[to_size(token)], tile.list)) modify_scores(tile, token);
   }
   crew_.simd().update_softmax(scores, rows, tile.list.count,
                               {&maxima_[first], &sums_[first], &keeps_[first]});
   products_.combine_values({scores, &keeps_[first], values_.from_row(first), rows}, tile.v);
 }
 
-KeyRange OnlineSoftmax::visible_to(std::int64_t token) const {
-  return visible_keys(call_, *rows_.entry, rows_.position_of(token));
-}
-
-// These two rely on the keys rising where there are several tokens.
-bool OnlineSoftmax::sees_all(std::int64_t token, const KeyList& list) const {
-  const KeyRange visible = visible_to(token);
-  return visible.contains(list.keys.front()) && visible.contains(list.keys.back());
-}
-
+// From the first that sees one of the keys to the last. The keys rise here.
 TokenSpan OnlineSoftmax::tokens_that_see(const KeyList& list) const {
+  const auto sees_none = [&](std::int64_t token) {
+    return visible_[to_size(token)].within({list.keys.front(), list.keys.back() + 1}).size() == 0;
+  };
   std::int64_t first = 0;
   std::int64_t end = rows_.tokens;
-  while (first < end && visible_to(first).end <= list.keys.front()) ++first;
-  while (first < end && visible_to(end - 1).begin > list.keys.back()) --end;
+  while (first < end && sees_none(first)) ++first;
+  while (first < end && sees_none(end - 1)) --end;
   return {first, end - first};
 }
 
-void OnlineSoftmax::modify_scores(const KeyList& list, std::int64_t token) const {
-  if (!call_.modifies_scores() && sees_all(token, list)) return;
-  const KeyRange visible = visible_to(token);
-  std::array<float, tile_keys> mask;
-  ScoreTerms terms{
-      .first_key = static_cast<std::int32_t>(visible.begin),
-      .end_key = static_cast<std::int32_t>(visible.end),
-      .softcap = call_.softcap,
-      .nearest_key = static_cast<std::int32_t>(nearest_key(*rows_.entry, rows_.position_of(token))),
-      .mask = call_.mask ? mask.data() : nullptr,
-      .hiding_value = hiding_value(call_),
-      .adds_mask = call_.mask.dtype != FOVEAL_DTYPE_BOOL};
+void OnlineSoftmax::modify_scores(const KeyTile& tile, std::int64_t token) {
+  const std::span keys = std::span(tile.list.keys).first(tile.list.count);
+  ScoreTerms terms = tile.needs_mask ? mask_.terms() : ScoreTerms{};
+  terms.first_key = static_cast<std::int32_t>(visible_[to_size(token)].begin);
+  terms.end_key = static_cast<std::int32_t>(visible_[to_size(token)].end);
+  terms.softcap = call_.softcap;
+  terms.nearest_key =
+      static_cast<std::int32_t>(nearest_key(*rows_.entry, rows_.position_of(token)));
   for (std::int64_t head = 0; head < rows_.heads; ++head) {
     const std::size_t row = to_size(token * rows_.heads + head);
-    if (call_.mask && (head == 0 || call_.mask.strides[core::head_axis] != 0))
-      load_mask(rows_.index_of(token, head), list, mask.data());
+    const core::Axes index = rows_.index_of(token, head);
+    if (tile.needs_mask && (head == 0 || call_.mask.values.strides[core::head_axis] != 0))
+      mask_.load(index, keys, !call_.indices);
     terms.slope = slopes_[row];
-    crew_.simd().modify_scores(scores_[row], std::span(list.keys).first(list.count), terms);
+    terms.mask_factor = call_.mask_factors ? float_at(call_.mask_factors, index) : 1;
+    crew_.simd().modify_scores(scores_[row], keys, terms);
   }
-}
-
-bool OnlineSoftmax::mask_hides_all(const KeyList& list) const {
-  const core::Tensor& mask = call_.mask;
-  const float hiding = hiding_value(call_);
-  const auto hides = [&](float value) {
-    return mask.dtype == FOVEAL_DTYPE_BOOL ? value == 0 : value <= hiding;
-  };
-  // Rows that a broadcast makes alike are read only once.
-  const std::int64_t tokens = mask.strides[core::token_axis] != 0 ? rows_.tokens : 1;
-  const std::int64_t heads = mask.strides[core::head_axis] != 0 ? rows_.heads : 1;
-  std::array<float, tile_keys> values;
-  for (std::int64_t row = 0; row < tokens * heads; ++row) {
-    load_mask(rows_.index_of(row / heads, row % heads), list, values.data());
-    if (!std::ranges::all_of(std::span(values).first(list.count), hides)) return false;
-  }
-  return true;
-}
-
-void OnlineSoftmax::load_mask(const core::Axes& row, const KeyList& list, float* values) const {
-  const std::byte* start = call_.mask.host_address(row);
-  RowFormat format = format_of(call_.mask);
-  format.channels = list.count;
-  if (!call_.indices && std::cmp_equal(list.keys.back() - list.keys.front() + 1, list.count)) {
-    crew_.simd().widen(start + list.keys.front() * format.step_bytes, format, values);
-    return;
-  }
-  const std::size_t size = to_size(core::size_of(format.dtype));
-  std::array<std::byte, tile_keys * sizeof(float)> gathered;
-  for (std::size_t place = 0; place < list.count; ++place)
-    std::memcpy(&gathered[place * size], start + list.keys[place] * format.step_bytes, size);
-  crew_.simd().widen(gathered.data(), {format.dtype, list.count, to_signed(size)}, values);
 }
 
 }  // namespace foveal::cpu

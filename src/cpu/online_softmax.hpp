@@ -3,8 +3,10 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 
 #include "cpu/cache_reader.hpp"
+#include "cpu/mask_reader.hpp"
 #include "cpu/products.hpp"
 #include "cpu/softmax_state.hpp"
 
@@ -26,21 +28,25 @@ class OnlineSoftmax {
   [[nodiscard]] const float* weighted_values(std::size_t row) const { return values_[row]; }
 
  private:
-  void fetch(const Walk& walk, KeyRange& places, KeyTile& tile) const;
+  void fetch(const Walk& walk, KeyRange& places, KeyTile& tile);
+  void list_shown_keys(const Walk& walk, KeyRange& places, KeyTile& tile);
+  // Over all rows.
+  [[nodiscard]] MaskBits classify(const KeyList& list);
+  // Nothing, unless the summary says that the list is wholly hidden or wholly left alone.
+  [[nodiscard]] std::optional<MaskBits> summary_of(const KeyList& list) const;
   void visit(const KeyTile& tile);
-  [[nodiscard]] KeyRange visible_to(std::int64_t token) const;
-  [[nodiscard]] bool sees_all(std::int64_t token, const KeyList& list) const;
   [[nodiscard]] TokenSpan tokens_that_see(const KeyList& list) const;
-  void modify_scores(const KeyList& list, std::int64_t token) const;
-  [[nodiscard]] bool mask_hides_all(const KeyList& list) const;
-  void load_mask(const core::Axes& row, const KeyList& list, float* values) const;
+  void modify_scores(const KeyTile& tile, std::int64_t token);
 
   const core::Attend& call_;
   const RowTile& rows_;
   Crew& crew_;
   std::size_t thread_;
   Products products_;
+  MaskReader mask_;
   Matrix queries_, scores_, values_;
+  std::array<KeyRange, most_tile_rows> visible_;  // To each token.
+  KeyRange seen_by_all_;
   std::array<float, most_tile_rows> maxima_, sums_, keeps_, slopes_;
 };
 

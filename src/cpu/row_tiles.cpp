@@ -9,12 +9,6 @@ namespace foveal::cpu {
 
 using core::divide_up;
 
-KeyRange visible_keys(const core::Attend& call, const Entry& entry, std::int64_t position) {
-  const std::int64_t end =
-      call.causal ? std::clamp<std::int64_t>(position + 1, 0, entry.kv_length) : entry.kv_length;
-  return {call.window != 0 ? std::clamp<std::int64_t>(position + 1 - call.window, 0, end) : 0, end};
-}
-
 TileShape::TileShape(const core::Attend& call)
     : head_step(call.blocks ? call.blocks.layouts() : 1) {
   const std::int64_t rows = to_signed(
@@ -22,7 +16,7 @@ TileShape::TileShape(const core::Attend& call)
   const std::int64_t sharing_heads = divide_up(call.group_size(), head_step);
   heads = std::clamp<std::int64_t>(sharing_heads, 1, rows);
   head_tiles = std::min(head_step, call.group_size()) * divide_up(sharing_heads, heads);
-  tokens = call.indices ? 1 : rows / heads;
+  tokens = call.indices || call.has_sparse_mask() ? 1 : rows / heads;
   if (call.blocks) tokens = std::min(to_signed(std::bit_floor(to_size(tokens))), call.blocks.size);
 }
 
@@ -34,6 +28,15 @@ RowTiles::RowTiles(const core::Attend& call)
 
 std::int64_t RowTiles::lead_of(const Entry& entry) const {
   return call_.blocks ? entry.query_offset & (shape_.tokens - 1) : 0;
+}
+
+KeyRange RowTiles::keys_of(Crew& crew, std::int64_t entry) const {
+  const core::Tensor& starts = call_.batch.kv_starts;
+  if (!starts) return {0, call_.kv_length};
+  const KeyRange keys{number_at(starts, {entry, 0, 0, 0}), number_at(starts, {entry + 1, 0, 0, 0})};
+  const bool is_sound = keys.begin >= 0 && keys.end <= call_.cache.capacity() && keys.size() >= 0 &&
+                        keys.size() <= call_.kv_length;
+  return crew.holds(is_sound, FOVEAL_FAULT_KV_START) ? keys : KeyRange{};
 }
 
 void RowTiles::read_lengths(Crew& crew) {
@@ -48,8 +51,10 @@ void RowTiles::read_lengths(Crew& crew) {
             ? packed_spans_[to_size(index)]
             : TokenSpan{0, clamped_number(crew, batch.q_lengths, index,
                                           {0, batch.tokens, batch.tokens}, FOVEAL_FAULT_Q_LENGTH)};
-    entry.kv_length = clamped_number(crew, batch.kv_lengths, index,
-                                     {0, call_.kv_length, call_.kv_length}, FOVEAL_FAULT_KV_LENGTH);
+    const KeyRange keys = keys_of(crew, index);
+    entry.first_key = keys.begin;
+    entry.kv_length = clamped_number(crew, batch.kv_lengths, index, {0, keys.size(), keys.size()},
+                                     FOVEAL_FAULT_KV_LENGTH);
     const std::int64_t offset = call_.query_offset.value_or(entry.kv_length - entry.queries.count);
     entry.query_offset =
         clamped_number(crew, call_.query_offsets, index,

@@ -13,24 +13,16 @@
 
 namespace foveal::cpu {
 
-struct KeyRange {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-
-  [[nodiscard]] std::int64_t size() const { return end - begin; }
-  [[nodiscard]] bool contains(std::int64_t key) const { return begin <= key && key < end; }
-};
+using core::KeyRange;
 
 struct Entry {
   std::int64_t index;
   TokenSpan queries;
+  std::int64_t first_key;  // Among packed keys.
   std::int64_t kv_length, query_offset;
   std::int64_t first_tile, token_tiles;
   std::int64_t queries_before;  // Of all earlier entries.
 };
-
-// The keys that the length, causality and the window leave to a position.
-KeyRange visible_keys(const core::Attend& call, const Entry& entry, std::int64_t position);
 
 // Its rows are its tokens times its heads, heads fastest.
 struct RowTile {
@@ -47,6 +39,10 @@ struct RowTile {
   [[nodiscard]] core::Axes index_of(std::int64_t token, std::int64_t head) const {
     return {entry->index, first_head + head * head_step, entry->queries.first + first_token + token,
             0};
+  }
+
+  [[nodiscard]] KeyRange visible_keys(const core::Attend& call, std::int64_t token) const {
+    return call.visible_keys(entry->kv_length, position_of(token), index_of(token, 0));
   }
 
   // Calls `visit(row, token, index)`.
@@ -81,6 +77,8 @@ class RowTiles {
   [[nodiscard]] RowTile at(std::int64_t number) const;
 
  private:
+  // An entry whose starts are bad has no keys.
+  [[nodiscard]] KeyRange keys_of(Crew& crew, std::int64_t entry) const;
   // The tokens that the first tile lacks, so that no tile straddles two block rows.
   [[nodiscard]] std::int64_t lead_of(const Entry& entry) const;
 

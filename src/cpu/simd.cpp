@@ -43,6 +43,7 @@ Simd functions() {
           .combine_stored = combine_stored,
           .combine_staged = combine_staged,
           .modify_scores = modify_scores,
+          .classify_mask = classify_mask,
           .update_softmax = update_softmax,
           .scale = scale,
           .blend = blend,

@@ -71,6 +71,13 @@ struct ScoreTerms {
   const float* mask;   // For the tile's keys, or null.
   float hiding_value;  // A mask hides with this or less.
   bool adds_mask;
+  float mask_factor;
+};
+
+// A bit for each key of a tile.
+struct MaskBits {
+  std::uint64_t shown = 0;
+  std::uint64_t changed = 0;  // It is hidden, or its score is added to.
 };
 
 // Scores as integers of the same order, from `least` to `most` inclusive.
@@ -95,6 +102,8 @@ struct Simd {
                          std::size_t channels);
 
   void (*modify_scores)(float* scores, std::span<const std::int32_t> keys, const ScoreTerms& terms);
+  // Of the terms, only those of the mask count. Bits past `count` may be anything.
+  MaskBits (*classify_mask)(const ScoreTerms& terms, std::size_t count);
   // Turns scores into weights.
   void (*update_softmax)(Matrix scores, std::size_t rows, std::size_t keys, RunningSoftmax state);
 

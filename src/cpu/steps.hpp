@@ -12,6 +12,7 @@ namespace foveal::cpu {
 
 // The scratch is enough for all smaller calls too. Workgroups stand for the tasks of the threads.
 core::Explanation explain(const core::Attend& call);
+core::Explanation explain(const core::SummarizeMask& call);
 core::Explanation explain(const core::Merge& call);
 core::Explanation explain(const core::Append& call);
 core::Explanation explain(const core::Recount& call);
@@ -20,6 +21,7 @@ core::Explanation explain(const core::Select& call);
 
 // The call has to outlive its step.
 std::unique_ptr<Step> make_step(const core::Attend& call, const Resources& resources);
+std::unique_ptr<Step> make_step(const core::SummarizeMask& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Merge& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Append& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Recount& call, const Resources& resources);

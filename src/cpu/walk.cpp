@@ -16,8 +16,14 @@ constexpr std::int64_t least_places_for_many_rows = 2048;
 constexpr std::int64_t most_unforced_segments = 64;
 
 std::int64_t most_seen_keys(const core::Attend& call, std::int64_t kv_length) {
-  return call.window != 0 ? std::min(kv_length, call.window + to_signed(most_tile_rows))
-                          : kv_length;
+  return call.window.most_keys(kv_length, to_signed(most_tile_rows));
+}
+
+KeyRange seen_by_any_row(const core::Attend& call, const RowTile& tile) {
+  KeyRange seen;
+  for (std::int64_t token = 0; token < tile.tokens; ++token)
+    seen = seen.hull(tile.visible_keys(call, token));
+  return seen;
 }
 
 void add_range(KeyList& list, KeyRange keys) {
@@ -57,11 +63,7 @@ std::int64_t Segments::most(const core::Attend& call, std::int64_t places) {
 
 Walk::Walk(const core::Attend& call, const RowTile& tile, Crew& crew,
            std::span<std::int32_t> columns)
-    : call_(call),
-      crew_(crew),
-      seen_{visible_keys(call, *tile.entry, tile.position_of(0)).begin,
-            visible_keys(call, *tile.entry, tile.position_of(tile.tokens - 1)).end},
-      places_(seen_.size()) {
+    : call_(call), crew_(crew), seen_(seen_by_any_row(call, tile)), places_(seen_.size()) {
   if (call.blocks) {
     find_columns(tile, columns);
     places_ = std::ssize(columns_) * call.blocks.size;

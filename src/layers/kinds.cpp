@@ -34,6 +34,7 @@ struct Kind {
 constexpr auto kinds = std::to_array<Kind>({
     {FOVEAL_OPERATION_NONE, "operation", read_single},
     {FOVEAL_OPERATION_ATTEND, "attention", read_single},
+    {FOVEAL_OPERATION_SUMMARIZE_MASK, "summarize_mask", read_single},
     {FOVEAL_OPERATION_MERGE, "merge", read_single},
     {FOVEAL_OPERATION_APPEND, "append", read_single},
     {FOVEAL_OPERATION_NORM_ROTARY, "norm_rotary", read_single},

@@ -14,7 +14,7 @@ class QwenSparse final : public runtime::Call {
 
   [[nodiscard]] std::vector<core::Tensor*> tensors() override;
   [[nodiscard]] core::Tensor* status() override { return &status_; }
-  [[nodiscard]] bool selects() const override { return true; }
+  [[nodiscard]] bool faults_on_values() const override { return true; }
   [[nodiscard]] runtime::Steps steps() const override;
 
  private:

@@ -4,9 +4,10 @@
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
-#include "plan/cache_parameters.hpp"
+#include "plan/attend_parameters.hpp"
 #include "plan/geometry.hpp"
 #include "plan/joins.hpp"
+#include "plan/masks.hpp"
 #include "plan/slices.hpp"
 #include "plan/stages.hpp"
 #include "plan/variants.hpp"
@@ -54,14 +55,35 @@ void add_tall_if_faster(const core::Attend& signature, std::span<const TunedRow>
   const Constants& usual = choice.kernels.back().pipeline.constants;
   const bool is_plain = usual.k_vectorized != 0 && usual.v_vectorized != 0 &&
                         usual.modifies_scores == 0 && usual.cache_format != FORMAT_F32 &&
-                        usual.key_walk == WALK_RANGE;
+                        (usual.key_walk == WALK_RANGE || usual.key_walk == WALK_MASK);
   if (choice.capabilities.vendor != Vendor::nvidia || !is_plain || signature.batch_invariant)
     return;
   constexpr foveal_kernel tall = FOVEAL_KERNEL_PREFILL_MATRIX_TALL;
   Fit result = fit_exactly({tall, signature.tuning.tunables}, signature, choice.capabilities);
-  if (!result.kernel || !fills_device_twice(signature, *result.kernel)) return;
+  if (!result.kernel || !may_need_tall_tiles(signature, *result.kernel)) return;
   choice.kernels.push_back(
       tuned_or(std::move(*result.kernel), find_row(tuned, tall, signature), signature, choice));
+}
+
+// In latent attention all heads share one wide row, of which V is a part. Only a call's own tensors
+// show that, so the kernel comes on top of the usual one.
+void add_values_in_keys_if_likely(const core::Attend& signature, Choice& choice) {
+  constexpr std::int64_t least_value_dim = 256;
+  const Kernel* usual = choice.find(Role::many_rows);
+  if (usual == nullptr || choice.capabilities.api != Api::vulkan) return;
+  const Constants& constants = usual->pipeline.constants;
+  const bool is_latent = signature.cache.heads() == 1 && signature.value_dim() >= least_value_dim &&
+                         signature.value_dim() <= signature.head_dim();
+  if (!is_latent || usual->pipeline.shader != Shader::prefill_matrix ||
+      constants.cache_format == FORMAT_I8 || constants.k_vectorized == 0 ||
+      constants.v_vectorized == 0)
+    return;
+  Variant variant = *std::ranges::find(variants(Api::vulkan), usual->name, &Variant::name);
+  variant.role = Role::values_in_keys;
+  Fit result = fit(variant, signature, choice.capabilities);
+  if (!result.kernel) return;
+  result.kernel->reason += "; V is read from the staged K";
+  choice.kernels.push_back(std::move(*result.kernel));
 }
 
 void add_forced(const core::Attend& signature, Choice& choice) {
@@ -83,71 +105,36 @@ struct Partials {
   core::Tensor values, statistics;
 };
 
-// Their last axis is the split, and their elements are whole rows.
-// `scratch` moves past them.
+// Their last axis is the split, and their elements are whole rows. `scratch` moves past them.
 Partials place_partials(const Choice& choice, const core::Attend& call, const Stage& stage,
                         core::Scratch& scratch) {
   core::Axes shape = stage.partial_rows;
   shape.back() = stage.splits;
-  const auto place = [&](const char* name, std::int64_t row_floats) {
-    core::Tensor tensor{.name = name,
-                        .access = core::Access::write,
-                        .buffer = scratch.buffer,
-                        .offset_bytes = scratch.offset_bytes,
-                        .dtype = FOVEAL_DTYPE_F32,
-                        .shape = shape,
-                        .strides = core::dense_strides(shape)};
-    for (std::int64_t& stride : tensor.strides) stride *= row_floats;
-    const std::int64_t floats = shape[0] * shape[1] * shape[2] * shape[3] * row_floats;
-    scratch.offset_bytes += core::round_up<std::int64_t>(floats * core::size_of(tensor.dtype), 16);
-    return tensor;
-  };
-  return {place("partial values", partial_channels(call)),
-          place("partial statistics", statistics_floats(choice))};
-}
-
-std::uint32_t flags_of(const core::Attend& call) {
-  return flag_if(call.causal, IS_CAUSAL) | flag_if(call.query_offset, HAS_QUERY_OFFSET) |
-         flag_if(call.query_offsets, HAS_QUERY_OFFSETS) | flag_if(call.lse, HAS_LSE) |
-         flag_if(call.sinks, HAS_SINKS) | flag_if(call.gate, HAS_GATE) |
-         flag_if(call.mask, HAS_MASK) | flag_if(call.alibi_slopes, HAS_ALIBI) |
-         flag_if(call.adds_lowest_mask_value, ADDS_LOWEST_MASK_VALUE);
+  return {
+      take_from_scratch(scratch, "partial values", FOVEAL_DTYPE_F32, shape, partial_channels(call)),
+      take_from_scratch(scratch, "partial statistics", FOVEAL_DTYPE_F32, shape,
+                        statistics_floats(choice))};
 }
 
 // A stage's kernel and its join get the same block, so that the second finds it in the caches.
-PassBuilder<AttendParameters> parameters_of(const Choice& choice, const core::Attend& call,
+PassBuilder<AttendParameters> stage_parameters(const Choice& choice, const core::Attend& call,
                                             const Stage& stage) {
-  PassBuilder<AttendParameters> builder;
+  PassBuilder<AttendParameters> builder = parameters_of(call);
+  // Row tiles are counted from the last, so the skipped ones lie past the end of the grid.
+  builder->origin = {.x = to_u32(stage.skipped.head_groups), .z = to_u32(stage.skipped.entries)};
   builder->sizes = {.group_size = divisor_of(to_u32(stage.kernel->group_rows)),
                     .key_splits = divisor_of(to_u32(stage.splits)),
-                    .q_heads = to_u32(call.q_heads()),
+                    .q_heads = to_u32(stage.heads()),
                     .q_length = to_u32(stage.tokens),
                     .kv_length = to_u32(call.kv_length),
-                    .row_tiles = to_u32(stage.row_tiles)};
-  builder->options = {.flags = flags_of(call) | stage.flags,
-                      .scale = call.scale,
-                      .softcap = call.softcap,
-                      .window = static_cast<int>(call.window),
-                      .query_offset = static_cast<int>(call.query_offset.value_or(0)),
-                      .min_split_keys = stage.min_split_keys};
-  use_cache_and_batch(builder, call, call.most_entry_queries());
+                    .row_tiles = to_u32(stage.skipped.row_tiles + stage.grid.row_tiles)};
+  builder->options.flags |= stage.flags;
+  builder->options.min_split_keys = stage.min_split_keys;
   if (const Kernel* few_rows = choice.find(Role::few_rows))
     builder->batch.short_entry_tokens = to_u32(short_entry_tokens(call, *few_rows));
   use_walk(builder, call, *stage.kernel);
   if (call.batch_invariant && call.tuning.key_splits == 0)
     builder->lists.fixed_share = stage.min_split_keys;
-  builder.use(builder->q, call.q);
-  builder.use(builder->k, call.cache.k);
-  builder.use(builder->v, call.cache.v);
-  builder.use(builder->k_scales, call.cache.k_scales);
-  builder.use(builder->v_scales, call.cache.v_scales);
-  builder.use(builder->destination, call.out);
-  builder.use(builder->query_offsets, call.query_offsets);
-  builder.use(builder->lse, call.lse);
-  builder.use(builder->sinks, call.sinks);
-  builder.use(builder->gate, call.gate);
-  builder.use(builder->mask, call.mask);
-  builder.use(builder->alibi_slopes, call.alibi_slopes);
   return builder;
 }
 
@@ -169,11 +156,11 @@ StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stag
                       core::Scratch& scratch) {
   core::require(stage.tokens * stage.kernel->group_rows <= core::max_rows,
                 "{} queries with an index list each are too many for one call", stage.tokens);
-  const std::int64_t grid_height = stage.row_tiles * stage.splits;
+  const std::int64_t grid_height = stage.grid.row_tiles * stage.splits;
   core::require(grid_height <= core::max_rows, "{} key splits are too many for {} queries",
                 stage.splits, call.batch.tokens);
-  const Grid grid{to_u32(stage.head_groups), to_u32(grid_height), to_u32(stage.entries)};
-  PassBuilder<AttendParameters> builder = parameters_of(choice, call, stage);
+  const Grid grid{to_u32(stage.grid.head_groups), to_u32(grid_height), to_u32(stage.grid.entries)};
+  PassBuilder<AttendParameters> builder = stage_parameters(choice, call, stage);
   if (stage.splits == 1) return {builder.pass(stage.kernel->role, grid)};
 
   const Partials partials = place_partials(choice, call, stage, scratch);
@@ -195,11 +182,8 @@ double workgroup_flops(const core::Attend& call, const Stage& stage) {
          static_cast<double>((stage.split_keys + 1) * (call.head_dim() + call.value_dim()));
 }
 
-}  // namespace
-
-Choice choose_for(const core::Attend& signature, const Capabilities& capabilities,
-                  std::span<const TunedRow> tuned) {
-  Choice choice{.capabilities = capabilities};
+void add_attention_kernels(const core::Attend& signature, std::span<const TunedRow> tuned,
+                           Choice& choice) {
   if (signature.tuning.kernel != FOVEAL_KERNEL_AUTO) {
     add_forced(signature, choice);
   } else if (signature.indices) {
@@ -211,9 +195,13 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
       add_tall_if_faster(signature, tuned, choice);
     }
   }
+  add_values_in_keys_if_likely(signature, choice);
+}
 
+void add_join_if_needed(const core::Attend& signature, Choice& choice) {
+  const Capabilities& capabilities = choice.capabilities;
   const std::int64_t partial_rows = most_partial_rows(choice, signature);
-  if (partial_rows == 0) return choice;
+  if (partial_rows == 0) return;
   constexpr std::int64_t alignment_floats = 4;  // Of a second stage's part.
   choice.scratch_bytes =
       sizeof(float) * static_cast<std::uint64_t>(
@@ -223,26 +211,50 @@ Choice choose_for(const core::Attend& signature, const Capabilities& capabilitie
       with_ending(join_splits_geometry(to_u32(signature.value_dim()), capabilities), signature,
                   capabilities.api);
   constants.is_ragged = to_flag(is_ragged(signature));
-  choice.kernels.push_back(
-      {.role = Role::join_splits,
-       .name = "join_splits",
-       .reason = "the rows alone would not fill the device, so the keys are split",
-       .pipeline = {.shader = Shader::join_splits, .constants = constants}});
+  choice.kernels.push_back({.role = Role::join_splits,
+                            .name = "join_splits",
+                            .reason = "the rows alone would leave cores idle, so keys are split",
+                            .pipeline = {.shader = Shader::join_splits, .constants = constants}});
+}
+
+}  // namespace
+
+Choice choose_for(const core::Attend& signature, const Capabilities& capabilities,
+                  std::span<const TunedRow> tuned) {
+  core::Scratch nowhere;
+  const core::Attend walked =
+      is_worth_listing(signature) ? with_key_lists(signature, nowhere) : signature;
+  Choice choice{.capabilities = capabilities};
+  add_attention_kernels(walked, tuned, choice);
+  add_join_if_needed(walked, choice);
+  add_mask_kernels(signature, choice);
   return choice;
 }
 
-std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& call,
+std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& given,
                                const core::Scratch& scratch) {
-  if (call.out.is_empty() || call.batch.size == 0) return {};
+  if (given.out.is_empty() || given.batch.size == 0) return {};
   core::Scratch free_scratch = scratch;
+  const bool lists_keys =
+      !given.indices && choice.kernels.front().pipeline.constants.key_walk == WALK_INDICES;
+  core::Attend call = lists_keys ? with_key_lists(given, free_scratch) : given;
+  std::vector<Stage> stages = stages_of(choice, call);
+
   std::vector<Pass> passes;
+  if (call.max_visible_keys != 0) add_list_pass(choice, call, lists_keys, passes);
+  provide_summary(choice, stages, call, free_scratch, passes);
   std::vector<Pass> joins;  // Last, so that one barrier serves all stages.
-  for (const Stage& stage : stages_of(choice, call)) {
+  for (Stage& stage : stages) {
+    stage.flags |= flag_if(lists_keys, LISTS_COME_FROM_MASK);
     auto [main, join] = passes_of(choice, call, stage, free_scratch);
     main.key_splits = to_u32(stage.splits);
+    main.whole_grid[0] = to_u32(call.q_heads() / stage.kernel->group_heads);
+    if (!call.batch.is_packed()) main.whole_grid[2] = to_u32(call.batch.size);
     add_sliced_dispatches(main, *stage.kernel, workgroup_flops(call, stage), choice.capabilities,
                           passes);
-    if (join) joins.push_back(std::move(*join));
+    if (!join) continue;
+    join->whole_grid[2] = main.whole_grid[2];
+    joins.push_back(std::move(*join));
   }
   const std::uint32_t most = choice.capabilities.max_grid_size;
   for (const Pass& join : joins) add_dispatches(join, {most, most, most}, passes);

@@ -99,6 +99,11 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
       odd_pitch(chunks_in(constants.value_blocks * tunables.channel_slices, constants));
   constants.key_tile_vectors = constants.tile_keys * constants.key_pitch;
   constants.value_tile_vectors = constants.tile_keys * constants.value_pitch;
+  if (constants.values_in_keys != 0) {
+    // The next tile is staged while this one still serves as V.
+    constants.key_tile_vectors *= 2;
+    constants.value_tile_vectors = 1;
+  }
   constants.scale_blocks = scale_blocks(constants);
   const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
   constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);

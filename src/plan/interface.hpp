@@ -7,6 +7,7 @@
 
 #include "core/cache.hpp"
 #include "core/limits.hpp"
+#include "core/mask.hpp"
 #include "core/recount.hpp"
 
 namespace foveal::plan {
@@ -22,19 +23,21 @@ struct alignas(8) uvec2 {
 static_assert(sizeof(TensorView) % 16 == 0 && sizeof(AttendSizes) % 16 == 0 &&
               sizeof(AttendOptions) % 16 == 0 && sizeof(MergeParameters) % 16 == 0 &&
               sizeof(SlotMap) % 16 == 0 && sizeof(RowStream) % 16 == 0 &&
-              sizeof(BlockSizes) % 16 == 0 && sizeof(Count) % 16 == 0);
+              sizeof(BlockSizes) % 16 == 0 && sizeof(Count) % 16 == 0 &&
+              sizeof(MaskSizes) % 16 == 0);
 static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &&
               FORMAT_BF16 == FOVEAL_DTYPE_BF16 && FORMAT_I32 == FOVEAL_DTYPE_I32 &&
               FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_I8 == FOVEAL_DTYPE_I8 &&
               FORMAT_I64 == FOVEAL_DTYPE_I64 && FORMAT_NONE == FOVEAL_DTYPE_NONE);
-static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
-              FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
-              FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET &&
-              FAULT_Q_START == FOVEAL_FAULT_Q_START && FAULT_PAGE == FOVEAL_FAULT_PAGE &&
-              FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION &&
-              FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW &&
-              FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN &&
-              FAULT_INDEX == FOVEAL_FAULT_INDEX && FAULT_SCORE == FOVEAL_FAULT_SCORE);
+static_assert(
+    FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH && FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
+    FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET && FAULT_Q_START == FOVEAL_FAULT_Q_START &&
+    FAULT_PAGE == FOVEAL_FAULT_PAGE && FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION &&
+    FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW && FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN &&
+    FAULT_INDEX == FOVEAL_FAULT_INDEX && FAULT_SCORE == FOVEAL_FAULT_SCORE &&
+    FAULT_KV_START == FOVEAL_FAULT_KV_START && FAULT_VISIBLE_KEYS == FOVEAL_FAULT_VISIBLE_KEYS);
+static_assert(SUMMARY_QUERIES == core::summary_queries && SUMMARY_BLOCKS == core::summary_blocks &&
+              SUMMARY_BLOCK_KEYS == core::summary_block_keys);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&
               SCALE_GROUP == core::scale_group_channels && MAX_COUNTS == core::max_counts);
 

@@ -46,8 +46,8 @@ JoinPass join_pass(const Choice& choice, const core::Attend& call, const Stage& 
       choice.find(Role::join_splits)->pipeline.constants.workgroup_threads;
   const std::uint32_t row_slots = threads / row_chunks(call);
   const std::uint32_t lane_bits = lane_bits_for(stage.joined_splits, JOIN_PASS_FETCHES, row_slots);
-  const std::uint32_t head_runs = core::divide_up(to_u32(call.q_heads()), row_slots >> lane_bits);
-  return {lane_bits, {head_runs, to_u32(stage.tokens), to_u32(stage.entries)}};
+  const std::uint32_t head_runs = core::divide_up(to_u32(stage.heads()), row_slots >> lane_bits);
+  return {lane_bits, {head_runs, to_u32(stage.covered_tokens()), to_u32(stage.grid.entries)}};
 }
 
 std::optional<std::uint32_t> own_join_lane_bits(const Choice& choice, const core::Attend& call,

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "core/arithmetic.hpp"
 #include "core/error.hpp"
 #include "core/limits.hpp"
 
@@ -31,6 +32,8 @@ TensorView view_of(const core::Tensor& tensor) {
 
 void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes) {
   const auto [width, height, depth] = whole.grid;
+  GridOrigin start{};
+  std::memcpy(&start, whole.parameters.data(), sizeof start);
   for (std::uint32_t z = 0; z < depth; z += most[2]) {
     for (std::uint32_t y = 0; y < height; y += most[1]) {
       for (std::uint32_t x = 0; x < width; x += most[0]) {
@@ -41,11 +44,26 @@ void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& pass
         Pass& pass = passes.emplace_back(whole);
         pass.grid = {std::min(most[0], width - x), std::min(most[1], height - y),
                      std::min(most[2], depth - z)};
-        const GridOrigin origin{x, y, z, 0};
+        const GridOrigin origin{start.x + x, start.y + y, start.z + z, 0};
         std::memcpy(pass.parameters.data(), &origin, sizeof origin);
       }
     }
   }
+}
+
+core::Tensor take_from_scratch(core::Scratch& scratch, const char* name, foveal_dtype dtype,
+                               const core::Axes& shape, std::int64_t row_words) {
+  core::Tensor tensor{.name = name,
+                      .access = core::Access::write,
+                      .buffer = scratch.buffer,
+                      .offset_bytes = scratch.offset_bytes,
+                      .dtype = dtype,
+                      .shape = shape,
+                      .strides = core::dense_strides(shape)};
+  for (std::int64_t& stride : tensor.strides) stride *= row_words;
+  const std::int64_t words = shape[0] * shape[1] * shape[2] * shape[3] * row_words;
+  scratch.offset_bytes += core::round_up<std::int64_t>(words * core::size_of(dtype), 16);
+  return tensor;
 }
 
 Choice sole_kernel(const char* name, const Pipeline& pipeline, const Capabilities& capabilities) {

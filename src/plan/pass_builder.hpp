@@ -12,8 +12,12 @@ Divisor divisor_of(std::uint32_t value);
 TensorView view_of(const core::Tensor& tensor);
 
 // Adds copies of `whole` that cover its grid with dispatches of at most `most` workgroups an axis.
-// Its parameters start with a GridOrigin.
+// Its parameters start with the GridOrigin of that grid.
 void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes);
+
+// Takes a dense tensor of rows from the front of `scratch`. An element is `row_words` words long.
+core::Tensor take_from_scratch(core::Scratch& scratch, const char* name, foveal_dtype dtype,
+                               const core::Axes& shape, std::int64_t row_words = 1);
 
 // For an operation whose one kernel has no variants.
 Choice sole_kernel(const char* name, const Pipeline& pipeline, const Capabilities& capabilities);

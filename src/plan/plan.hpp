@@ -21,6 +21,8 @@ enum class Shader : std::uint8_t {
   decode_tiled,
   decode_subgroup,
   join_splits,
+  summarize_mask,
+  list_mask,
   merge,
   append,
   recount,
@@ -42,12 +44,16 @@ struct Pipeline {
   auto operator<=>(const Pipeline&) const = default;
 };
 
-// A kernel for the most rows takes over from that for many in the largest calls.
+// A kernel for the most rows takes over from that for many in the largest calls, and one for
+// values in keys where V is a part of K.
 enum class Role : std::uint8_t {
   few_rows,
   many_rows,
   most_rows,
+  values_in_keys,
   join_splits,
+  summarize_mask,
+  list_mask,
   top_k,
   whole_operation
 };
@@ -69,7 +75,8 @@ struct Choice {
   Capabilities capabilities;
   std::vector<Kernel> kernels;
   std::vector<std::string> passed_over;
-  std::uint64_t scratch_bytes = 0;  // For the worst of those calls.
+  std::uint64_t scratch_bytes = 0;       // For the worst of those calls.
+  std::uint64_t mask_scratch_bytes = 0;  // Of those, for a mask's summary or its lists.
 
   // Null if there is none.
   [[nodiscard]] const Kernel* find(Role role) const;

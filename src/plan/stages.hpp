@@ -18,26 +18,40 @@ inline bool is_ragged(const core::Attend& attend) {
 // The most queries of an entry for which the few-row kernel is the better one.
 std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_rows);
 
-// Whether the call has so many rows that the kernel's tall tiles keep all cores busy.
-bool fills_device_twice(const core::Attend& attend, const Kernel& most_rows);
+// Whether a call that the signature covers may have enough work for the kernel's tall tiles.
+bool may_need_tall_tiles(const core::Attend& signature, const Kernel& most_rows);
+
+// Tiles of rows, along the three axes of a grid. A packed one has a single entry, with the row
+// tiles of all.
+struct TileGrid {
+  std::int64_t head_groups = 0;
+  std::int64_t row_tiles = 0;
+  std::int64_t entries = 0;
+};
 
 // One kernel's part of a call.
 struct Stage {
   const Kernel* kernel = nullptr;
   std::uint32_t flags = 0;  // Which entries it skips, and what of it is packed.
-  std::int64_t head_groups = 0;
-  std::int64_t entries = 0;    // Of its grid: one, if that is packed,
-  std::int64_t tokens = 0;     // and their tokens.
-  std::int64_t row_tiles = 0;  // Likewise.
+  TileGrid grid;
+  TileGrid skipped;         // At the start of each axis, for another stage.
+  std::int64_t tokens = 0;  // Of an entry of the grid.
   std::int64_t splits = 1;
   std::int64_t joined_splits = 1;  // The number that sets the order in which they are added.
   std::int64_t split_keys = 0;     // The most that one split can get.
   std::uint32_t min_split_keys = 0;
   core::Axes partial_rows{};  // [entry, head, token, 1]
 
-  [[nodiscard]] std::int64_t tiles() const { return head_groups * row_tiles * entries; }
+  [[nodiscard]] std::int64_t tiles() const {
+    return grid.head_groups * grid.row_tiles * grid.entries;
+  }
+  [[nodiscard]] std::int64_t heads() const { return grid.head_groups * kernel->group_heads; }
+  // Those of `tokens` that its row tiles reach.
+  [[nodiscard]] std::int64_t covered_tokens() const;
   // Of an entry. Where it skips the long ones, the others are mostly decode steps.
   [[nodiscard]] std::int64_t usual_tokens() const;
+  // The most that `keys` keys are worth.
+  [[nodiscard]] std::int64_t worthwhile_splits(std::int64_t keys) const;
 };
 
 std::vector<Stage> stages_of(const Choice& choice, const core::Attend& call);

@@ -51,6 +51,12 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::decode_tiled,    any,    any,  576, {0,    0,     0,         8,          4,       128}},
 });
 
+// With no V to fetch, the registers hold wider slices.
+constexpr auto values_in_keys_table = std::to_array<Row>({
+  {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  576, {4,    2,     1,         0,          1,       128}},
+});
+
 // Here decode_matrix is prefill_matrix with one team. A tiled kernel's slices are the threads across
 // its table, and key_blocks the keys of a thread in one round, or else its fetches in flight.
 constexpr auto wgsl_tuning_table = std::to_array<Row>({
@@ -117,12 +123,14 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 }  // namespace
 
-Tunables tunables_for(Shader shader, const Capabilities& capabilities, const core::Attend& attend) {
+Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities,
+                      const core::Attend& attend) {
   const foveal_dtype cache = attend.cache.k.dtype;
   const std::int64_t widest_head = std::max(attend.head_dim(), attend.value_dim());
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;
   if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
+  if (role == Role::values_in_keys) table = values_in_keys_table;
   Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
                                row.cache.value_or(cache) == cache &&

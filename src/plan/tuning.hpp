@@ -39,6 +39,7 @@ Tunables overridden(Tunables tunables, std::string_view overrides);
 std::string to_text(const Tunables& tunables);
 
 // The table's row for this case, changed by the call's own tunables.
-Tunables tunables_for(Shader shader, const Capabilities& capabilities, const core::Attend& attend);
+Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities,
+                      const core::Attend& attend);
 
 }  // namespace foveal::plan

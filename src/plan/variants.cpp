@@ -113,9 +113,11 @@ Constants operation_constants(const core::Attend& attend, Api api) {
                             .modifies_scores = to_flag(attend.modifies_scores()),
                             .cache_slots = slots_of(attend.cache),
                             .is_ragged = to_flag(is_ragged(attend)),
-                            .page_tile_vectors = 1};
+                            .page_tile_vectors = 1,
+                            .mask_format = to_u32(attend.mask.values.dtype)};
   Constants ended = with_ending(constants, attend, api);
-  ended.absent_flags |= flag_if(!attend.mask, HAS_MASK);
+  ended.absent_flags |=
+      flag_if(!attend.key_ranges, HAS_KEY_RANGES) | flag_if(!attend.batch.kv_starts, HAS_KV_STARTS);
   return ended;
 }
 
@@ -133,7 +135,7 @@ std::string subgroup_obstacle(const Constants& constants, const Capabilities& ca
 
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
                            const Capabilities& capabilities, const MatrixUnit& unit) {
-  Tunables tunables = tunables_for(variant.shader, capabilities, attend);
+  Tunables tunables = tunables_for(variant.shader, variant.role, capabilities, attend);
   if (is_decode_without_matrices(variant.shader)) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
     tunables.thread_rows =
@@ -207,7 +209,8 @@ Constants with_ending(Constants constants, const core::Attend& signature, Api ap
   if (api == Api::webgpu) return constants;
   const bool has_extras =
       signature.lse || signature.sinks || signature.gate || signature.alibi_slopes;
-  constants.absent_flags = flag_if(!has_extras, HAS_LSE | HAS_SINKS | HAS_GATE | HAS_ALIBI);
+  constants.absent_flags = flag_if(!has_extras, HAS_LSE | HAS_SINKS | HAS_GATE | HAS_ALIBI) |
+                           flag_if(!signature.mask_factors, HAS_MASK_FACTORS);
   constants.out_format = to_u32(signature.out.dtype);
   constants.out_vectorized = to_flag(signature.out.is_vectorized());
   return constants;
@@ -231,6 +234,7 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
                      (capabilities.api == Api::webgpu && tunables.unrolled_vectors > 1);
   Constants of_operation = operation_constants(signature, capabilities.api);
   of_operation.operand_format = to_u32(pipeline.operands);
+  of_operation.values_in_keys = to_flag(variant.role == Role::values_in_keys);
   for (;;) {
     pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables), variant.role,
                                    signature, tunables);

@@ -18,6 +18,9 @@ constexpr std::uint32_t index_stretch = 512;
 constexpr std::uint32_t block_stretch = 1024;
 constexpr std::uint32_t many_rows_stretch_keys = 32768;
 
+constexpr std::uint32_t few_rows_mask_stretch = 256;
+constexpr std::uint32_t many_rows_mask_stretch = 128;
+
 constexpr std::int64_t many_tokens = 128;
 
 std::uint32_t default_stretch(Role role, const core::Attend& attend) {
@@ -52,7 +55,12 @@ std::int64_t group_rows(Role role, const core::Attend& attend, const Constants& 
 
 void suit_to_walk(Tunables& tunables, Role role, const core::Attend& attend,
                   std::uint32_t unit_rows) {
-  if (!attend.blocks && !attend.indices) return;
+  if (!attend.blocks && !attend.indices) {
+    if (attend.mask && tunables.stretch_length == 0)
+      tunables.stretch_length =
+          role == Role::few_rows ? few_rows_mask_stretch : many_rows_mask_stretch;
+    return;
+  }
   if (tunables.stretch_length == 0) tunables.stretch_length = default_stretch(role, attend);
   if (role == Role::few_rows) {
     // Where tokens fill the device, teams only wait for each other at the barriers of their slices.
@@ -78,7 +86,15 @@ Constants with_walk(Constants constants, Role role, const core::Attend& attend,
   // Even unused, an array cannot be empty, nor a divisor zero.
   constants.walk_tile_vectors = 1;
   constants.span_keys = constants.tile_keys;
-  if (!attend.blocks && !attend.indices) return constants;
+  if (!attend.blocks && !attend.indices) {
+    if (!attend.mask) return constants;
+    constants.key_walk = WALK_MASK;
+    constants.stretch_length = core::round_up(tunables.stretch_length, SUMMARY_BLOCKS);
+    constants.span_keys = std::gcd(SUMMARY_BLOCK_KEYS, constants.tile_keys);
+    // A word for each block that is listed, and half as many for the summary.
+    constants.walk_tile_vectors = (constants.stretch_length + constants.stretch_length / 2) / 4;
+    return constants;
+  }
   const std::uint32_t stretch = constants.stretch_length = tunables.stretch_length;
   if (attend.indices) {
     constants.key_walk = WALK_INDICES;
@@ -98,17 +114,16 @@ Constants with_walk(Constants constants, Role role, const core::Attend& attend,
 
 std::int64_t most_places(const core::Attend& attend, std::int64_t keys, std::int64_t tokens) {
   if (attend.indices) return attend.indices.shape[core::channel_axis];
-  if (attend.window != 0) keys = std::min(keys, attend.window + tokens - 1);
+  keys = attend.window.most_keys(keys, tokens);
   if (!attend.blocks) return keys;
   // Blocks are walked whole, and a window may start inside one.
-  return core::round_up(keys, attend.blocks.size) + (attend.window != 0 ? attend.blocks.size : 0);
+  const bool starts_anywhere = attend.window.left != core::Window::unbounded || attend.key_ranges;
+  return core::round_up(keys, attend.blocks.size) + (starts_anywhere ? attend.blocks.size : 0);
 }
 
 void use_walk(PassBuilder<AttendParameters>& builder, const core::Attend& call,
               const Kernel& kernel) {
-  builder->lists = {.indices = to_u32(call.indices.shape[core::channel_axis]),
-                    .group_heads = to_u32(kernel.group_heads)};
-  builder.use(builder->indices, call.indices);
+  builder->lists.group_heads = to_u32(kernel.group_heads);
   const core::Blocks& blocks = call.blocks;
   if (!blocks) return;
   builder->blocks = {

@@ -31,11 +31,25 @@ double lowest_finite(foveal_dtype dtype) {
 }
 
 double mask_addend(const core::Attend& attend, const Axes& index) {
-  const Tensor& mask = attend.mask;
+  const Tensor& mask = attend.mask.values;
   if (!mask) return 0;
-  const double value = mask.host_element(index);
+  const double value =
+      mask.host_element({index[0] % mask.shape[0], index[1] % mask.shape[1], index[2], index[3]});
   if (mask.dtype == FOVEAL_DTYPE_BOOL) return value != 0 ? 0 : hidden;
-  return value == lowest_finite(mask.dtype) && !attend.adds_lowest_mask_value ? hidden : value;
+  if (value == hidden || (value == lowest_finite(mask.dtype) && !attend.mask.adds_lowest_value))
+    return hidden;
+  return attend.mask_factors ? value * nan_unless_finite(attend.mask_factors.host_element(index))
+                             : value;
+}
+
+bool is_in_range(const core::Attend& attend, const Axes& row, std::int64_t position,
+                 std::int64_t key) {
+  if (key - position > attend.window.right || position - key > attend.window.left) return false;
+  if (!attend.key_ranges) return true;
+  const auto bound = [&](std::int64_t side) {
+    return attend.key_ranges.host_integer({row[0], 0, row[2], side});
+  };
+  return bound(0) <= key && key < bound(1);
 }
 
 // Whether a sparse call lets a query see a key.
@@ -117,11 +131,11 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
                                     : attend.query_offset.value_or(kv_length - lengths.q_length));
   const bool is_padding = token >= lengths.q_length;
   const auto index_of = [&](std::int64_t key) {
-    return cache.index_of(entry, head / attend.group_size(), key);
+    return cache.index_of(entry, head / attend.group_size(), lengths.first_key + key);
   };
   // A ring's positions may be far too many to list.
   const std::int64_t first_key =
-      attend.window != 0 ? std::clamp<std::int64_t>(position + 1 - attend.window, 0, kv_length) : 0;
+      std::clamp<std::int64_t>(position - attend.window.left, 0, kv_length);
 
   const auto is_listed = listed_keys(attend, row, is_padding ? -1 : position);
   const std::vector<double> query = row_of(attend.q, row);
@@ -129,7 +143,7 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
                              hidden);
   for (std::int64_t key = first_key; key < first_key + std::ssize(scores); ++key) {
     const double addend = mask_addend(attend, {row[0], row[1], row[2], key});
-    if (addend == hidden || (attend.causal && key > position) || !is_listed(key)) continue;
+    if (addend == hidden || !is_in_range(attend, row, position, key) || !is_listed(key)) continue;
     double score = attend.scale * nan_unless_finite(dot(
                                       query, cached_row(cache.k, cache.k_scales, index_of(key))));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
@@ -150,6 +164,21 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
         [](double value, double gate) { return value / (1 + std::exp(-nan_unless_finite(gate))); });
   }
   return result;
+}
+
+std::uint32_t summary_word(const core::SummarizeMask& call, const Axes& word) {
+  const core::Attend attend{.mask = call.mask};
+  const auto [entry, head, row, column] = word;
+  const std::int64_t queries = call.mask.values.shape[core::token_axis];
+  std::uint32_t bits = 0;
+  for (std::int64_t query = 4 * row; query < std::min(4 * row + 4, queries); ++query) {
+    for (std::int64_t key = 1024 * column; key < std::min(1024 * column + 1024, call.keys());
+         ++key) {
+      const double addend = mask_addend(attend, {entry, head, query, key});
+      bits |= ((addend != hidden ? 1U : 0U) | (addend != 0 ? 0x10000U : 0U)) << (key / 64 % 16);
+    }
+  }
+  return bits;
 }
 
 Row compute_row(const core::Merge& merge, const Axes& row) {

@@ -24,6 +24,7 @@ double dot(const std::vector<double>& a, const std::vector<double>& b);
 // `token` is one of the entry's own, in a packed batch too.
 Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
                 std::int64_t token);
+std::uint32_t summary_word(const core::SummarizeMask& call, const core::Axes& word);
 // `row` is [entry, head, token, 0].
 Row compute_row(const core::Merge& merge, const core::Axes& row);
 // A row of `append` after its norm and rotary, either of which may be off, and before conversion.

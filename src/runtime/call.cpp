@@ -10,7 +10,9 @@ std::vector<core::Tensor*> SingleCall::tensors() { return core::tensors_of(opera
 
 core::Tensor* SingleCall::status() { return core::status_of(operation_); }
 
-bool SingleCall::selects() const {
+bool SingleCall::faults_on_values() const {
+  if (const auto* attend = std::get_if<core::Attend>(&operation_))
+    return attend->max_visible_keys != 0;
   const auto* select = std::get_if<core::Select>(&operation_);
   return select != nullptr && select->index_q && select->indices;
 }

@@ -26,8 +26,9 @@ class Call {
   [[nodiscard]] virtual std::vector<core::Tensor*> tensors() = 0;
   // Null for a call that reads no untrusted numbers.
   [[nodiscard]] virtual core::Tensor* status() = 0;
-  // Whether it selects by scores of its own, which are a fault if they are not finite.
-  [[nodiscard]] virtual bool selects() const { return false; }
+  // Whether it can fault although all its integers are sound: on an indexer's scores, or on a
+  // promise about a mask.
+  [[nodiscard]] virtual bool faults_on_values() const { return false; }
   [[nodiscard]] virtual Steps steps() const = 0;
   // A status word in words, with the names of the caller's tensors.
   [[nodiscard]] virtual std::string describe(std::uint32_t faults) const;
@@ -43,7 +44,7 @@ class SingleCall final : public Call {
 
   [[nodiscard]] std::vector<core::Tensor*> tensors() override;
   [[nodiscard]] core::Tensor* status() override;
-  [[nodiscard]] bool selects() const override;
+  [[nodiscard]] bool faults_on_values() const override;
   [[nodiscard]] Steps steps() const override { return {.operations = {operation_}}; }
   void trim(TableRows& rows) override;
 

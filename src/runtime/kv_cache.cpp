@@ -47,8 +47,8 @@ void check_left_to_the_cache(std::initializer_list<const foveal_tensor*> tensors
 
 // Otherwise a query's result does not depend on how many others there are.
 bool places_queries(const foveal_attend& call, const foveal_rotary& rotary) {
-  return call.causal || is_given(call.alibi_slopes) || is_given(call.blocks.row_offsets) ||
-         is_given(rotary.cos);
+  return call.causal || call.two_sided_window.enabled || is_given(call.alibi_slopes) ||
+         is_given(call.blocks.row_offsets) || is_given(rotary.cos);
 }
 
 template <class Value>
@@ -171,9 +171,9 @@ std::int64_t KVCache::slots_to_view(const foveal_attend& call) const {
 }
 
 void KVCache::describe_to(foveal_attend& call) {
-  check_left_to_the_cache(
-      {&call.k, &call.v, &call.k_scales, &call.v_scales, &call.page_table, &call.kv_lengths},
-      call.ring);
+  check_left_to_the_cache({&call.k, &call.v, &call.k_scales, &call.v_scales, &call.page_table,
+                           &call.kv_lengths, &call.kv_starts},
+                          call.ring);
   const std::int64_t slots = slots_to_view(call);
   call.k = k_.view(slots);
   call.v = v_.view(slots);
@@ -183,13 +183,20 @@ void KVCache::describe_to(foveal_attend& call) {
   if (!is_ring()) return;
   require(call.window <= options_.window, "window is {}, but the cache was made for {}",
           call.window, options_.window);
-  call.ring = call.causal = true;
+  call.ring = true;
+  if (const auto [enabled, left, right] = call.two_sided_window; enabled) {
+    require(left != -1 && left < options_.window,
+            "window is ({}, {}), but the cache was made for at most {} keys to the left", left,
+            right, options_.window - 1);
+    return;
+  }
+  call.causal = true;
   if (call.window == 0) call.window = options_.window;
 }
 
 void KVCache::check_window_is_intact(std::size_t entry, std::int64_t first_query,
-                                     std::int64_t window) const {
-  const std::int64_t first_key = std::max<std::int64_t>(first_query + 1 - window, 0);
+                                     core::Window window) const {
+  const std::int64_t first_key = window.keys(lengths_[entry], first_query).begin;
   require(first_key >= oldest_[entry],
           "entry {} would need its keys from {} on, but the ring has overwritten those before {}",
           entry, first_key, oldest_[entry]);
@@ -207,10 +214,10 @@ void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const fove
     batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
   }
   // Before any of its numbers is used, and while q is still the caller's.
-  static_cast<void>(core::validate(&call.operation));
+  const core::Window window = std::get<core::Attend>(core::validate(&call.operation)).window;
   for (std::size_t entry = 0; is_ring() && entry < lengths_.size(); ++entry) {
     const std::int64_t queries = batch.lengths_of(static_cast<std::int64_t>(entry)).q_length;
-    if (queries > 0) check_window_is_intact(entry, lengths_[entry] - queries, call.window);
+    if (queries > 0) check_window_is_intact(entry, lengths_[entry] - queries, window);
   }
 
   foveal_buffer turned;
@@ -241,7 +248,7 @@ void KVCache::truncate(std::span<const std::int32_t> lengths) {
             "lengths[{}] is {}, outside the range 0 to {}", entry, lengths[entry], lengths_[entry]);
     // The next token has to find its whole window.
     if (is_ring() && lengths[entry] > 0 && options_.window > 1)
-      check_window_is_intact(entry, lengths[entry], options_.window);
+      check_window_is_intact(entry, lengths[entry], core::Window::of(true, options_.window));
   }
   if (!std::ranges::equal(lengths, lengths_)) last_counts_.clear();
   for (std::size_t entry = 0; entry < lengths.size(); ++entry) {

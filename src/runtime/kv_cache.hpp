@@ -34,7 +34,7 @@ class KVCache {
   [[nodiscard]] std::int64_t slots_to_view(const foveal_attend& call) const;
   void describe_to(foveal_attend& call);
   void check_window_is_intact(std::size_t entry, std::int64_t first_query,
-                              std::int64_t window) const;
+                              core::Window window) const;
 
   std::shared_ptr<core::Device> device_;
   foveal_kv_cache_options options_;

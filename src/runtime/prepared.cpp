@@ -14,6 +14,9 @@ Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage c
       core::require(tensor->dtype != FOVEAL_DTYPE_F64, "{} is f64, which only foveal_run takes",
                     tensor->name);
     }
+    const auto* attend = std::get_if<core::Attend>(&step);
+    core::require(attend == nullptr || attend->max_visible_keys == 0 || attend->status,
+                  "max_visible_keys needs a status, or a broken promise would drop keys unseen");
     compiled_.push_back(device.prepare(step, coverage));
     // A signature must not keep its example's memory alive.
     for (core::Tensor* tensor : core::tensors_of(step)) tensor->buffer = nullptr;

@@ -129,7 +129,7 @@ std::vector<Staged> move_to_device(core::Device& device, Call& call, bool may_fa
 // For a caller who gave no status word: one of Foveal's own, whose faults become errors.
 std::shared_ptr<core::Buffer> add_status(core::Device& device, Call& call) {
   Tensor* status = call.status();
-  if (status == nullptr || *status || !(has_unchecked_numbers(call) || call.selects()))
+  if (status == nullptr || *status || !(has_unchecked_numbers(call) || call.faults_on_values()))
     return nullptr;
   constexpr std::array<std::byte, 4> no_faults{};
   *status = {.name = "status",

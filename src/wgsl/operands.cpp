@@ -65,10 +65,41 @@ void leave_out(std::initializer_list<std::string_view> names, Operands& operands
   }
 }
 
+// Whether a mask is aligned is looked up as the kernel runs, so that any mask has the same program.
+Operand mask_operand(std::size_t at, const core::Mask& mask, Sharing sharing) {
+  return chunks_if(0, chunks("MASK", at, mask.values, sharing));
+}
+
+Operands summary_operands(const core::Mask& mask, Operand summary) {
+  return {mask_operand(offsetof(plan::SummaryParameters, mask), mask, {true, 0}),
+          std::move(summary)};
+}
+
+Operands operands_for(const core::SummarizeMask& call, const Context& /*context*/) {
+  return summary_operands(
+      call.mask, elements("", offsetof(plan::SummaryParameters, summary), call.summary, {true, 0}));
+}
+
+// A part of the grid reaches all of a mask along an axis on which it repeats.
+Sharing mask_sharing(const core::Attend& call, Sharing rows) {
+  const core::Axes shape = call.mask.without_repeats().values.shape;
+  if (shape[core::entry_axis] != call.batch.size) rows.by_entry = false;
+  if (shape[core::head_axis] != call.q_heads()) rows.grid_axis_of_heads.reset();
+  return rows;
+}
+
 Operands operands_for(const core::Attend& call, const Context& context) {
   using Block = plan::AttendParameters;
+  if (context.pipeline.shader == plan::Shader::summarize_mask) {
+    return summary_operands(call.mask,
+                            context.scratch_at({offsetof(plan::SummaryParameters, summary)}));
+  }
   const plan::Constants& constants = context.pipeline.constants;
   const bool joins = context.pipeline.shader == plan::Shader::join_splits;
+  const bool lists = context.pipeline.shader == plan::Shader::list_mask;
+  std::vector in_scratch{offsetof(Block, partial_values), offsetof(Block, partial_statistics)};
+  if (!call.indices) in_scratch.push_back(offsetof(Block, indices));
+  if (!call.mask_summary) in_scratch.push_back(offsetof(Block, mask_summary));
   const core::Cache& cache = call.cache;
   const Sharing rows{true, joins ? std::nullopt : std::optional<std::size_t>(0)};
   const Sharing cached{!cache.page_table, 0};
@@ -76,28 +107,33 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), cache.k, cached)),
       chunks_if(constants.v_vectorized, chunks("V", offsetof(Block, v), cache.v, cached)),
       chunks("OUT", offsetof(Block, destination), call.out, rows),
-      chunks_if(1, context.scratch_at(
-                       {offsetof(Block, partial_values), offsetof(Block, partial_statistics)})),
+      chunks_if(lists ? 0 : 1, context.scratch_at(in_scratch)),
       elements("LSE", offsetof(Block, lse), call.lse, rows),
-      elements("MASK", offsetof(Block, mask), call.mask, rows),
+      mask_operand(offsetof(Block, mask), call.mask, mask_sharing(call, rows)),
       elements("K_SCALES", offsetof(Block, k_scales), cache.k_scales, cached),
       elements("V_SCALES", offsetof(Block, v_scales), cache.v_scales, cached),
       chunks_if(constants.q_vectorized, chunks("Q", offsetof(Block, q), call.q, rows)),
       chunks("GATE", offsetof(Block, gate), call.gate, rows),
       elements("INDICES", offsetof(Block, indices), call.indices, rows),
+      elements("MASK_SUMMARY", offsetof(Block, mask_summary), call.mask_summary),
+      elements("KEY_RANGES", offsetof(Block, key_ranges), call.key_ranges, rows),
       elements("COLUMNS", offsetof(Block, columns), call.blocks.columns),
       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
       elements("ROW_OFFSETS", offsetof(Block, row_offsets), call.blocks.row_offsets),
       elements("SINKS", offsetof(Block, sinks), call.sinks),
       elements("ALIBI_SLOPES", offsetof(Block, alibi_slopes), call.alibi_slopes),
+      elements("MASK_FACTORS", offsetof(Block, mask_factors), call.mask_factors),
+      elements("KV_STARTS", offsetof(Block, kv_starts), call.batch.kv_starts),
       elements("QUERY_OFFSETS", offsetof(Block, query_offsets), call.query_offsets),
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
-  if (joins) {
-    leave_out({"Q", "K", "V", "K_SCALES", "V_SCALES", "MASK", "INDICES", "COLUMNS", "PAGE_TABLE",
-               "ROW_OFFSETS"},
+  if (joins || lists) {
+    leave_out({"Q", "K", "V", "K_SCALES", "V_SCALES", "MASK_SUMMARY", "INDICES", "COLUMNS",
+               "PAGE_TABLE", "ROW_OFFSETS"},
               operands);
   }
+  if (joins) leave_out({"MASK", "KEY_RANGES"}, operands);
+  if (lists) leave_out({"OUT", "LSE", "GATE", "SINKS", "ALIBI_SLOPES", "MASK_FACTORS"}, operands);
   return operands;
 }
 

@@ -51,6 +51,8 @@ const char* name_of(plan::Shader shader) {
     case decode_tiled: return "decode_tiled";
     case decode_subgroup: return "decode_subgroup";
     case join_splits: return "join_splits";
+    case summarize_mask: return "summarize_mask";
+    case list_mask: return "list_mask";
     case merge: return "merge";
     case append: return "append";
     case recount: return "recount";

@@ -18,10 +18,24 @@ HWY_INLINE Vector exp_of_nonpositive(Vector x) {
   return hn::IfThenZeroElse(hn::Lt(x, all(least)), hn::Mul(series, power));
 }
 
+HWY_INLINE auto hides(Vector mask, const ScoreTerms& terms) {
+  return terms.adds_mask ? hn::Le(mask, all(terms.hiding_value)) : hn::Eq(mask, all(0));
+}
+
 HWY_INLINE Vector masked(Vector scores, Vector mask, const ScoreTerms& terms) {
-  if (!terms.adds_mask) return hn::IfThenElse(hn::Eq(mask, all(0)), all(-infinity), scores);
-  return hn::IfThenElse(hn::Le(mask, all(terms.hiding_value)), all(-infinity),
-                        hn::Add(scores, mask));
+  const Vector shown = terms.adds_mask ? hn::MulAdd(mask, all(terms.mask_factor), scores) : scores;
+  return hn::IfThenElse(hides(mask, terms), all(-infinity), shown);
+}
+
+MaskBits classify_mask(const ScoreTerms& terms, std::size_t count) {
+  std::uint64_t hidden = 0;
+  std::uint64_t zeros = 0;
+  for (std::size_t first = 0; first < count; first += lanes) {
+    const Vector mask = load(terms.mask + first);
+    hidden |= hn::BitsFromMask(floats, hides(mask, terms)) << first;
+    zeros |= hn::BitsFromMask(floats, hn::Eq(mask, all(0))) << first;
+  }
+  return {~hidden, terms.adds_mask ? ~zeros : hidden};
 }
 
 void modify_scores(float* scores, std::span<const std::int32_t> keys, const ScoreTerms& terms) {

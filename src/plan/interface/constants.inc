@@ -10,7 +10,7 @@ CONSTANT(4, CACHE_FORMAT, cache_format)
 CONSTANT(5, Q_VECTORIZED, q_vectorized)
 CONSTANT(6, K_VECTORIZED, k_vectorized)
 CONSTANT(7, V_VECTORIZED, v_vectorized)
-CONSTANT(8, MODIFIES_SCORES, modifies_scores)  // softcap, mask or ALiBi
+CONSTANT(8, MODIFIES_SCORES, modifies_scores)  // softcap or ALiBi
 
 // What a workgroup takes on in one step.
 CONSTANT(9, TILE_ROWS, tile_rows)
@@ -72,3 +72,6 @@ CONSTANT(47, HELD_QUERY_BLOCKS, held_query_blocks)
 CONSTANT(48, ABSENT_FLAGS, absent_flags)
 CONSTANT(49, OUT_FORMAT, out_format)
 CONSTANT(50, OUT_VECTORIZED, out_vectorized)
+
+CONSTANT(51, MASK_FORMAT, mask_format)
+CONSTANT(52, VALUES_IN_KEYS, values_in_keys)  // prefill_matrix: V is a run of K's channels.

@@ -20,6 +20,14 @@ const uint SLOTS_IN_PAGES = 2;
 const uint WALK_RANGE = 0;
 const uint WALK_BLOCKS = 1;
 const uint WALK_INDICES = 2;
+const uint WALK_MASK = 3;
+
+// A mask's summary; see core/mask.hpp.
+const uint SUMMARY_QUERIES = 4;
+const uint SUMMARY_BLOCKS = 16;
+const uint SUMMARY_BLOCK_KEYS = 64;
+// In an index list that was made from a mask: the mask also adds to this key's score.
+const uint NEEDS_MASK = 1073741824;
 
 const uint FAULT_KV_LENGTH = 1;
 const uint FAULT_Q_LENGTH = 2;
@@ -31,6 +39,8 @@ const uint FAULT_BLOCK_ROW = 64;
 const uint FAULT_BLOCK_COLUMN = 128;
 const uint FAULT_INDEX = 256;
 const uint FAULT_SCORE = 512;
+const uint FAULT_KV_START = 1024;
+const uint FAULT_VISIBLE_KEYS = 2048;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -100,16 +110,24 @@ struct ListSizes {
   uint unused;
 };
 
+struct MaskSizes {
+  Divisor entries;  // After which the mask repeats,
+  Divisor heads;    // and here too.
+  uvec2 unused;
+  uint tile_heads;  // Those of a tile that may have rows of their own in the summary.
+  uint max_visible_keys;
+};
+
 struct AttendSizes {
   Divisor group_size;  // The rows of a token: query heads that share their tiles, and any padding.
   Divisor key_splits;
-  uint q_heads;
+  uint q_heads;  // Whose splits are joined.
   uint q_length;  // The tokens of an entry that the grid covers.
   uint kv_length;
   uint row_tiles;
 };
 
-const uint IS_CAUSAL = 1;
+const uint HAS_KEY_RANGES = 1;
 const uint HAS_QUERY_OFFSET = 2;
 const uint HAS_QUERY_OFFSETS = 4;
 const uint HAS_KV_LENGTHS = 8;
@@ -117,7 +135,7 @@ const uint HAS_Q_LENGTHS = 16;
 const uint HAS_LSE = 32;
 const uint HAS_SINKS = 64;
 const uint HAS_GATE = 128;
-const uint HAS_MASK = 256;
+const uint HAS_MASK_SUMMARY = 256;
 const uint HAS_ALIBI = 512;
 const uint HAS_STATUS = 1024;
 const uint HAS_Q_STARTS = 2048;
@@ -133,6 +151,10 @@ const uint WRITES_CANDIDATES = 1048576;
 const uint READS_CANDIDATES = 2097152;
 const uint JOINS_OWN_SPLITS = 4194304;
 const uint ADDS_LOWEST_MASK_VALUE = 8388608;
+const uint HAS_KV_STARTS = 16777216;
+const uint HAS_MASK_FACTORS = 33554432;
+const uint LISTS_COME_FROM_MASK = 67108864;
+const uint SPLITS_BY_POSITION = 134217728;  // Not by what the mask shows.
 
 // The splits that a thread fetches at once, in join_splits and in the last split of a tile.
 const uint JOIN_PASS_FETCHES = 4;
@@ -142,11 +164,11 @@ struct AttendOptions {
   uint flags;
   float scale;
   float softcap;
-  int window;
+  int window_left;
+  int window_right;
   int query_offset;
   uint min_split_keys;
   uint join_lane_bits;  // Two to this many threads share the splits of one output chunk.
-  uint unused;
 };
 
 // A short kernel waits for each line of this block that it touches. So the first 256 bytes have all
@@ -178,9 +200,32 @@ struct AttendParameters {
   TensorView lse;
   TensorView sinks;
   TensorView gate;
-  TensorView mask;
   TensorView alibi_slopes;
   TensorView status;
+  MaskSizes masks;
+  TensorView mask_summary;
+  TensorView mask;
+  TensorView mask_factors;
+  TensorView key_ranges;
+  NumbersView kv_starts;
+  uvec2 unused;
+  uint packed_keys;        // With kv_starts: of all entries.
+  uint first_value_chunk;  // With VALUES_IN_KEYS: where V starts in a row of K.
+};
+
+struct SummaryOptions {
+  uint flags;
+  uint queries;
+  uint keys;
+  uint unused;
+};
+
+struct SummaryParameters {
+  GridOrigin origin;
+  SummaryOptions options;
+  Divisor row_words;
+  TensorView mask;
+  TensorView summary;
 };
 
 // The way of q, k or v through `append`.

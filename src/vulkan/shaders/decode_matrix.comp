@@ -288,8 +288,11 @@ void add_tile(Work work, KeyTile tile) {
   if (IS_INT8) {
     mask_and_raise_where_needed(work, tile, first_own_key());
   } else {
-    if (MODIFIES_SCORES == 0) make_infinite_products_nan();
-    if (is_on_boundary(tile)) hide_invisible_keys(work, tile, first_own_key());
+    if (MODIFIES_SCORES == 0) settle_scores();
+    if (is_on_boundary(tile)) {
+      if (IS_MASKED) apply_mask(work, tile, first_own_key());
+      hide_invisible_keys(work, tile, first_own_key());
+    }
     raise_maxima(false);
   }
   weigh_scores();

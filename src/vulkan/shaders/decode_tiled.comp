@@ -67,7 +67,12 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
-    if (!sees(sight_of(work, row, position_of(work, row), tile), tile, gl_LocalInvocationIndex))
+    Row own = find_row(work, row);
+    if (IS_MASKED) {
+      scores[row] = masked(scores[row], mask_row_of(own.entry, own.head, own.token),
+                           readable_key(tile, gl_LocalInvocationIndex));
+    }
+    if (!sees(sight_of(work, row, own.token, tile), tile, gl_LocalInvocationIndex))
       scores[row] = MINUS_INFINITY;
   }
 }

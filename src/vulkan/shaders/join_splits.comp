@@ -38,9 +38,9 @@ void add_other_lanes(uint lane, inout ChunkSums sums) {
 }
 
 Row find_joined_row(uvec3 position, uint head) {
-  Entry entry = find_queries(has_packed_grid() ? entry_at(TOKEN_PLACES, position.y) : position.z);
+  Entry entry = find_queries_at(position);
   if (has(HAS_ALIBI)) find_keys(entry);
-  return row_of(entry, head, has_packed_grid() ? position.y - entry.first_token : position.y);
+  return row_at(position, entry, head);
 }
 
 void main() {

@@ -2,7 +2,8 @@
 //
 // Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their
 // outputs, and as much of their queries as fits, in registers. The workgroup stages each tile of K
-// and V in shared memory, and fetches one into registers while it multiplies the other.
+// and V in shared memory, and fetches one into registers while it multiplies the other. Where V is a
+// part of K, tiles of K alone take turns in two buffers.
 // Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
@@ -32,6 +33,7 @@ RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
 uint fetched_key_scales[SCALE_FETCHES];
 uint looked_up_pages[PAGE_FETCHES];
+uint key_buffer = 0;  // Where the staged tile starts.
 
 // The chunk of a tile that this thread moves in one of its fetches.
 struct TileChunk {
@@ -103,10 +105,11 @@ void fetch_values(CacheHead head, KeyTile tile) {
 }
 
 void stage_keys() {
+  if (VALUES_IN_KEYS != 0) key_buffer = KEY_TILE_VECTORS / 2 - key_buffer;
   UNROLLED(fetch, KEY_FETCHES) {
     TileChunk place = tile_chunk(fetch, KEY_ROW_CHUNKS);
     uvec4 operands = key_operands(fetched_keys[fetch]);
-    if (place.exists) key_tile[place.key * KEY_PITCH + place.chunk] = operands;
+    if (place.exists) key_tile[key_buffer + place.key * KEY_PITCH + place.chunk] = operands;
   }
   if (!IS_INT8) return;
   UNROLLED(fetch, SCALE_FETCHES) {
@@ -158,7 +161,7 @@ LeftMatrix query_matrix(uint band, uint channel_block) {
 }
 
 RightMatrix key_matrix(uint channel_block, uint block) {
-  uint slice_start = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS;
+  uint slice_start = key_buffer + own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS;
   RightMatrix keys;
   coopMatLoad(keys, key_tile,
               slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
@@ -171,12 +174,22 @@ float key_scale(uint step, uint block, uint column) {
   return key_scale_tile[group * TILE_KEYS + key_of(block, column)];
 }
 
-void add_values(uint key_block, uint block) {
-  uint slice_start = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS;
+RightMatrix value_matrix(uint key_block, uint block) {
+  uint first_key = key_block * MATRIX_COLUMNS;
+  uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS;
   RightMatrix values;
-  coopMatLoad(values, value_tile,
-              slice_start + key_block * MATRIX_COLUMNS * VALUE_PITCH + block * BLOCK_CHUNKS,
-              VALUE_PITCH, ROW_MAJOR);
+  if (VALUES_IN_KEYS != 0) {
+    coopMatLoad(values, key_tile,
+                key_buffer + first_key * KEY_PITCH + call.first_value_chunk + chunk, KEY_PITCH,
+                ROW_MAJOR);
+  } else {
+    coopMatLoad(values, value_tile, first_key * VALUE_PITCH + chunk, VALUE_PITCH, ROW_MAJOR);
+  }
+  return values;
+}
+
+void add_values(uint key_block, uint block) {
+  RightMatrix values = value_matrix(key_block, block);
   UNROLLED(band, ROW_BANDS)
     weighted_values[band][block] =
         coopMatMulAdd(weights[band][key_block], values, weighted_values[band][block]);
@@ -199,9 +212,12 @@ void start_fetching(CacheHead head, KeyTile tile) {
   fetch_keys(head, tile);
 }
 
+// The staged slots are ready only after a barrier.
+bool fetches_keys_early() { return VALUES_IN_KEYS != 0 && !IS_PAGED; }
+
 void turn_to_values(CacheHead head, KeyTile tile) {
-  stage_values();
-  fetch_keys(head, next_tile(tile));
+  if (VALUES_IN_KEYS == 0) stage_values();
+  if (!fetches_keys_early()) fetch_keys(head, next_tile(tile));
   barrier();
 }
 
@@ -209,7 +225,8 @@ void turn_to_values(CacheHead head, KeyTile tile) {
 void score_tile(Work work, CacheHead head, KeyTile tile) {
   stage_keys();
   stage_slots(head, next_tile(tile));
-  fetch_values(head, tile);
+  if (VALUES_IN_KEYS == 0) fetch_values(head, tile);
+  if (fetches_keys_early()) fetch_keys(head, next_tile(tile));
   barrier();
   multiply_keys();
   publish_products();

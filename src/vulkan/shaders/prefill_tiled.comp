@@ -86,9 +86,13 @@ void score_tile(CacheHead head, KeyTile tile) {
 
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS) {
-    Sight sight = sight_of(work, tile_row(row), position_of(work, tile_row(row)), tile);
+    Row own = find_row(work, tile_row(row));
+    Sight sight = sight_of(work, tile_row(row), own.token, tile);
+    MaskRow mask = mask_row_of(own.entry, own.head, own.token);
     UNROLLED(key, THREAD_KEYS) {
-      if (!sees(sight, tile, tile_key(own_column(), key))) scores[row][key] = MINUS_INFINITY;
+      uint in_tile = tile_key(own_column(), key);
+      if (IS_MASKED) scores[row][key] = masked(scores[row][key], mask, readable_key(tile, in_tile));
+      if (!sees(sight, tile, in_tile)) scores[row][key] = MINUS_INFINITY;
     }
   }
 }

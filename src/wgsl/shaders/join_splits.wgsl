@@ -66,11 +66,9 @@ fn join_lanes(own: Partial, lane: u32) -> Partial {
 }
 
 fn find_joined_row(position: vec3u, head: u32) -> Row {
-  var index = position.z;
-  if has_packed_grid() { index = entry_at(TOKEN_PLACES, position.y); }
-  var entry = find_queries(index);
+  var entry = find_queries_at(position);
   if is_given(ALIBI_SLOPES) { entry = with_keys(entry); }
-  return row_of(entry, head, position.y - select(0, entry.first_token, has_packed_grid()));
+  return row_at(position, entry, head);
 }
 
 @compute @workgroup_size(WORKGROUP_THREADS)

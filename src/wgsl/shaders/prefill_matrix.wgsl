@@ -76,7 +76,7 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
       var scores = Scores();
       var sum = 0.0;
       if owns_part() {
-        scores = collect_scores(work, tile, score_terms(row), softmax.product_unit);
+        scores = collect_scores(work, tile, row, softmax.product_unit);
         report_maximum(&scores, softmax, tile_number);
         sum = stage_weights(&scores, softmax);
       }

@@ -135,8 +135,11 @@ fn modify_scores(scores: ptr<function, Scores>, work: Work, tile: KeyTile) {
 fn hide_invisible_keys(scores: ptr<function, Scores>, work: Work, tile: KeyTile) {
   UNROLLED(row, THREAD_ROWS) {
     let sight = sight_of(work, tile_row(row), tile);
+    let mask = mask_row_of(find_row(work, tile_row(row)));
     UNROLLED(key, THREAD_KEYS) {
-      if !sees(sight, tile, tile_key(key)) { (*scores)[key][row / 4][row % 4] = HIDDEN_SCORE; }
+      let score = masked((*scores)[key][row / 4][row % 4], mask, readable_key(tile, tile_key(key)));
+      (*scores)[key][row / 4][row % 4] =
+          select(HIDDEN_SCORE, score, sees(sight, tile, tile_key(key)));
     }
   }
 }

@@ -11,13 +11,17 @@ struct CacheHead {
   Address value_scales;
 };
 
+Address first_row_of(TensorView cached, Entry entry, uint head) {
+  return advance(cache_head_address(cached, entry.index, head), entry.first_key,
+                 cached.token_stride);
+}
+
 CacheHead find_cache_head(Work work) {
-  uint entry = work.entry.index, head = work.head_group;
+  Entry entry = work.entry;
+  uint head = work.head_group;
   if (KEY_WALK == WALK_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
-  return CacheHead(entry, cache_head_address(call.k, entry, head),
-                   cache_head_address(call.v, entry, head),
-                   cache_head_address(call.k_scales, entry, head),
-                   cache_head_address(call.v_scales, entry, head));
+  return CacheHead(entry.index, first_row_of(call.k, entry, head), first_row_of(call.v, entry, head),
+                   first_row_of(call.k_scales, entry, head), first_row_of(call.v_scales, entry, head));
 }
 
 // A kernel may stage slots here. At the end it holds the workgroup's verdict on their pages.

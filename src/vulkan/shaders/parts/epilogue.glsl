@@ -22,6 +22,9 @@ struct RowEnding {
 // Of the threads that share a row, exactly one is its leader.
 RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
   statistics.maximum -= alibi_slope(row) * float(abs(row.position - row.nearest_key));
+  // Where the mask is zero, no tile has looked at its factor.
+  if (has(HAS_MASK_FACTORS) && statistics.sum != 0)
+    statistics.sum = nan_unless_finite(mask_factor(row.head), statistics.sum);
   float factor = 1;
   if (has(HAS_SINKS)) {
     float sink = load_float(row_address(call.sinks, row), call.sinks.format);

@@ -53,11 +53,40 @@ void store_first_band_as_operands(RowEnding owned) {
   }
 }
 
+// Partial results and f32 outputs need no conversion, so each lane stores the pairs that it holds.
+void store_first_band_as_floats(RowEnding owned) {
+  uint first_channel = own_slice() * VALUE_BLOCKS * MATRIX_COLUMNS;
+  UNROLLED(row, LANE_ROWS) {
+    uint owner = owner_of(matrix_row(row));
+    float factor = subgroupShuffle(owned.factor, owner) * exp2(-WEIGHT_HEADROOM);
+    Address start = address_from(subgroupShuffle(unpackUint2x32(owned.destination), owner));
+    Codes pairs = Codes(advance(start, first_channel + key_of(0, 0), uvec2(4, 0)));
+    bool is_stored = subgroupShuffle(owned.is_stored, owner);
+    bool is_padding = subgroupShuffle(owned.is_padding, owner);
+    UNROLLED(block, VALUE_BLOCKS)
+      UNROLLED(pair, LANE_COLUMNS / 2) {
+        vec2 sums = vec2(weighted_values[0][block][sum_element(row, 2 * pair)],
+                         weighted_values[0][block][sum_element(row, 2 * pair + 1)]);
+        uint step = block * MATRIX_COLUMNS + element_cell(SUM_LAYOUT, sum_element(0, 2 * pair));
+        bool exists = PADDED_VALUE_DIM == 8 * VALUE_CHUNKS ||
+                      first_channel + key_of(block, 2 * pair) < 8 * VALUE_CHUNKS;
+        if (exists && is_stored)
+          pairs.at[step / 2] = is_padding ? uvec2(0) : floatBitsToUint(sums * factor);
+      }
+  }
+}
+
 // Blocks are stored from the front and then moved up, and so are bands. That way the code that
 // stores them can be a loop, while no index into the matrices varies.
 void store_first_band(RowEnding ending) {
   if (LANES_KNOWN != 0 && call.sizes.key_splits.value == 1 && has_operands_as_output()) {
     store_first_band_as_operands(ending);
+    return;
+  }
+  bool has_floats_as_output = OUT_FORMAT == FORMAT_F32 && OUT_VECTORIZED != 0 && !has(HAS_GATE);
+  if (LANES_KNOWN != 0 && !IS_INT8 && holds_column_pairs() &&
+      (call.sizes.key_splits.value > 1 || has_floats_as_output)) {
+    store_first_band_as_floats(ending);
     return;
   }
   [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {

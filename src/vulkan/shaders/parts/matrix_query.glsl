@@ -1,10 +1,24 @@
 // Turns the queries into matrix operands.
+//
+// A score is a product times common_unit(), and for a rare row times a unit of its own. A negative
+// scale goes into the queries, so that maxima stay maxima.
 
 const uint PADDED_HEAD_DIM = CHANNEL_SLICES * HEAD_BLOCKS * MATRIX_COLUMNS;
 const uint PADDED_VALUE_DIM = CHANNEL_SLICES * VALUE_BLOCKS * MATRIX_COLUMNS;
 
-// f32 has more range than f16, so each row is first brought into range by a power of two.
-const bool RESCALES_QUERIES = Q_FORMAT == FORMAT_F32 && OPERAND_FORMAT == FORMAT_F16;
+// f32 has more range than f16. And a mask is divided by the common unit, which must not overflow.
+bool rescales_queries() {
+  return (Q_FORMAT == FORMAT_F32 && OPERAND_FORMAT == FORMAT_F16) ||
+         (IS_MASKED && MASK_FORMAT != FORMAT_BOOL);
+}
+
+uint scale_bits() { return floatBitsToUint(max(abs(call.options.scale), SMALLEST_NORMAL)); }
+
+// Rescaled queries take the scale's exponent, which leaves a number from 1 to 2.
+float common_unit() {
+  return uintBitsToFloat(rescales_queries() ? (scale_bits() & 0x7fffffu) | floatBitsToUint(1.0)
+                                            : scale_bits());
+}
 
 // The lane's chunk of a block of its row.
 RawChunk fetch_query_chunk(Address query, uint first_block, uint block) {
@@ -12,12 +26,12 @@ RawChunk fetch_query_chunk(Address query, uint first_block, uint block) {
                             first_block * BLOCK_CHUNKS + owned_chunk(), block * BLOCK_CHUNKS);
 }
 
-float query_unit(Address query) {
+float largest_channel(Address query) {
   float magnitude = 0;
   UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS)
     magnitude = largest_magnitude(widen(fetch_query_chunk(query, 0, block), Q_FORMAT), magnitude);
   if (BLOCK_CHUNKS == 2) magnitude = max(magnitude, subgroupShuffleXor(magnitude, 1));
-  return unit_for(magnitude);
+  return magnitude;
 }
 
 RawChunk fetched_queries[ROW_BANDS][HEAD_BLOCKS];
@@ -28,16 +42,25 @@ void fetch_queries(uint band, Row row) {
     fetched_queries[band][block] = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
 }
 
-// Gives the lane's chunks of its subgroup's slice, and returns the positive number that turns a
-// product into a score. A negative scale goes into the queries, so that maxima stay maxima.
+// Gives the lane's chunks of its subgroup's slice, and returns the row's own unit. That is a power
+// of two, and 1 unless the row would leave the range in which f16 is accurate.
 float take_query_chunks(uint band, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
-  float unit = RESCALES_QUERIES ? query_unit(row_address(call.q, row)) : 1.0;
-  float inverse_unit = inverse_of_unit(unit);
   uint sign_bits = call.options.scale < 0 ? 0x80008000u : 0u;
-  UNROLLED(block, HEAD_BLOCKS) {
-    RawChunk raw = fetched_queries[band][block];
-    if (RESCALES_QUERIES) raw = narrow(widen(raw, Q_FORMAT) * inverse_unit, Q_FORMAT);
-    chunks[block] = in_cached_order(to_operands(raw, Q_FORMAT)) ^ sign_bits;
+  if (!rescales_queries()) {
+    UNROLLED(block, HEAD_BLOCKS)
+      chunks[block] =
+          in_cached_order(to_operands(fetched_queries[band][block], Q_FORMAT)) ^ sign_bits;
+    return 1;
   }
-  return max(abs(call.options.scale) * unit, SMALLEST_NORMAL);
+  float power = uintBitsToFloat(scale_bits() & 0x7f800000u);
+  float largest = largest_channel(row_address(call.q, row));
+  bool fits = largest == 0 || (largest * power >= 1.0 / 256 && largest * power < 32768);
+  float factor = fits ? power : inverse_of_unit(unit_for(largest));
+  UNROLLED(block, HEAD_BLOCKS) {
+    float values[8] = elements_of(widen(fetched_queries[band][block], Q_FORMAT) * factor);
+    uvec4 operands;
+    UNROLLED(i, 4) operands[i] = operand_pair(values[2 * i], values[2 * i + 1]);
+    chunks[block] = in_cached_order(operands) ^ sign_bits;
+  }
+  return fits ? 1 : unit_for(largest) * power;
 }

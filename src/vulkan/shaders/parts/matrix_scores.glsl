@@ -13,7 +13,8 @@ const uint LANE_COLUMNS = 8 / LANE_ROWS;
     UNROLLED(column, LANE_COLUMNS)
 #define SCORE(band, block, row, column) scores[band][block][(row) * LANE_COLUMNS + (column)]
 
-// The position of each row during the walk, when registers are scarce, and its statistics after.
+// Registers are scarce during the walk, so this has each row's token, and its head under the high
+// half of its own unit. Afterwards it has the row's statistics.
 shared uvec2 row_notes[2 * STATISTICS_VECTORS];
 
 uint note_of(uint subgroup, uint band, uint row) {
@@ -22,7 +23,7 @@ uint note_of(uint subgroup, uint band, uint row) {
 
 SumMatrix products[ROW_BANDS][KEY_BLOCKS];
 float scores[ROW_BANDS][KEY_BLOCKS][8];
-float product_units[ROW_BANDS][LANE_ROWS];  // score = product * unit
+bool has_own_unit = false;  // Of one of the rows that the lane owns.
 ScoreTerms owned_terms[ROW_BANDS];
 
 uint sum_element(uint row, uint column) { return nibble(SUM_ORDER, row * LANE_COLUMNS + column); }
@@ -32,20 +33,31 @@ uint key_of(uint block, uint column) {
   return block * MATRIX_COLUMNS + column_of_element(SUM_LAYOUT, sum_element(0, column));
 }
 
-// Plain products are never scaled: the unit goes into the exponent's multiply-add.
-float score_unit(uint band, uint row) {
-  return MODIFIES_SCORES != 0 ? 1.0 : product_units[band][row];
+// Whether the lane's columns come as an even one and the next.
+bool holds_column_pairs() {
+  bool holds = LANE_COLUMNS > 1;
+  UNROLLED(pair, LANE_COLUMNS / 2) {
+    uint cell = element_cell(SUM_LAYOUT, sum_element(0, 2 * pair));
+    holds = holds && cell % 2 == 0 &&
+            element_cell(SUM_LAYOUT, sum_element(0, 2 * pair + 1)) == cell + 1;
+  }
+  return holds;
 }
 
-void start_scores(uint band, Row owned, float owned_unit) {
-  if (owned_chunk() == 0) row_notes[note_of(gl_SubgroupID, band, owned_row())].x = owned.position;
+// What `scores` are multiples of. It goes into the exponent's multiply-add, at no cost.
+float score_unit() { return MODIFIES_SCORES != 0 ? 1.0 : common_unit(); }
+
+void start_scores(uint band, Row owned, float own_unit) {
+  if (owned_chunk() == 0)
+    row_notes[note_of(gl_SubgroupID, band, owned_row())] =
+        uvec2(owned.token, owned.head | (floatBitsToUint(own_unit) & 0xffff0000u));
   subgroupBarrier();
   owned_terms[band] = score_terms(owned);
-  UNROLLED(row, LANE_ROWS) {
-    product_units[band][row] = owned_unit;
-    if (RESCALES_QUERIES)
-      product_units[band][row] = subgroupShuffle(owned_unit, owner_of(matrix_row(row)));
-  }
+  has_own_unit = has_own_unit || own_unit != 1;
+}
+
+uvec2 note_of_held(uint band, uint row) {
+  return row_notes[note_of(gl_SubgroupID, band, matrix_row(row))];
 }
 
 void take_held_products(uint band, uint block) {
@@ -89,75 +101,109 @@ void take_products(uint band, uint block) {
 ScoreTerms held_terms(uint band, uint row) {
   uint owner = owner_of(matrix_row(row));
   ScoreTerms owned = owned_terms[band];
-  return ScoreTerms(address_from(subgroupShuffle(unpackUint2x32(owned.mask_row), owner)),
-                    subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner));
+  return ScoreTerms(subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner));
 }
 
 // Here and below, the subgroup's keys start at `first_in_tile`. This is modify_score with its
-// branches outside the loops, so that the loads of the mask all wait at once.
+// branches outside the loops.
 void modify_scores(KeyTile tile, uint first_in_tile) {
-  uint keys[KEY_BLOCKS][LANE_COLUMNS];
-  EACH_HELD_KEY(block, column)
-    keys[block][column] = readable_key(tile, first_in_tile + key_of(block, column));
-  EACH_HELD_ROW(band, row)
-    EACH_HELD_KEY(block, column) SCORE(band, block, row, column) *= product_units[band][row];
   if (call.options.softcap != 0) {
     EACH_HELD_ROW(band, row)
       EACH_HELD_KEY(block, column)
         SCORE(band, block, row, column) = capped(SCORE(band, block, row, column));
   }
-  if (has(HAS_ALIBI)) {
-    EACH_HELD_ROW(band, row) {
-      ScoreTerms terms = held_terms(band, row);
-      EACH_HELD_KEY(block, column)
-        SCORE(band, block, row, column) =
-            sloped(SCORE(band, block, row, column), terms, keys[block][column]);
-    }
-  }
-  if (!has(HAS_MASK)) return;
+  if (!has(HAS_ALIBI)) return;
   EACH_HELD_ROW(band, row) {
-    Address mask_row = held_terms(band, row).mask_row;
-    EACH_HELD_KEY(block, column)
-      SCORE(band, block, row, column) =
-          masked(SCORE(band, block, row, column), load_mask(mask_row, keys[block][column]));
+    ScoreTerms terms = held_terms(band, row);
+    EACH_HELD_KEY(block, column) {
+      uint key = readable_key(tile, first_in_tile + key_of(block, column));
+      SCORE(band, block, row, column) = sloped(SCORE(band, block, row, column), terms, key);
+    }
   }
 }
 
-// A product of -inf would pass for a hidden key, so this comes before any key is hidden.
-void make_infinite_products_nan() {
-  EACH_HELD_ROW(band, row)
+// Applies the rows' own units, and makes infinities NaN. A product of -inf would pass for a hidden
+// key, so this comes before any key is hidden.
+void settle_scores() {
+  EACH_HELD_ROW(band, row) {
+    float unit = rescales_queries() ? uintBitsToFloat(note_of_held(band, row).y & 0xffff0000u) : 1;
     EACH_HELD_KEY(block, column)
-      SCORE(band, block, row, column) = nan_unless_finite(SCORE(band, block, row, column));
+      SCORE(band, block, row, column) = nan_unless_finite(SCORE(band, block, row, column) * unit);
+  }
 }
 
 // An infinity in a key spoils a whole column of products, and one in a query a whole row. So one
-// of each tells.
-bool may_have_infinite_products() {
-  float sum = 0;
+// of each tells, and a multiply-add looks at two.
+bool may_need_settling() {
+  float sum = SCORE(0, 0, 0, 0);
+  UNROLLED(pair, KEY_BLOCKS * LANE_COLUMNS / 2) {
+    uint block = 2 * pair / LANE_COLUMNS, next_block = (2 * pair + 1) / LANE_COLUMNS;
+    sum = fma(SCORE(0, block, 0, 2 * pair % LANE_COLUMNS),
+              SCORE(0, next_block, 0, (2 * pair + 1) % LANE_COLUMNS),
+              pair == 0 ? SCORE(ROW_BANDS - 1, 0, LANE_ROWS - 1, 0) : sum);
+  }
   EACH_HELD_ROW(band, row) {
-    if (band + row != 0) sum += SCORE(band, 0, row, 0);
+    uint held = band * LANE_ROWS + row;
+    if (held % 2 == 1 && held + 1 < ROW_BANDS * LANE_ROWS)
+      sum = fma(SCORE(band, 0, row, 0), SCORE((held + 1) / LANE_ROWS, 0, (held + 1) % LANE_ROWS, 0), sum);
   }
-  UNROLLED(block, KEY_BLOCKS) {
-    float in_block = SCORE(0, block, 0, 0);
-    UNROLLED(column, LANE_COLUMNS - 1) in_block += SCORE(0, block, 0, column + 1);
-    sum += in_block;
-  }
-  return !is_finite(sum);
+  return any(bvec2(has_own_unit, !is_finite(sum)));
 }
 
-// Plain products may still be infinite after this.
+// Unless they are modified, the scores are yet to be settled after this.
 void collect_scores(KeyTile tile, uint first_in_tile) {
   UNROLLED(band, ROW_BANDS)
     UNROLLED(block, KEY_BLOCKS) take_products(band, block);
   if (MODIFIES_SCORES == 0) return;
-  make_infinite_products_nan();
+  settle_scores();
+  EACH_HELD_ROW(band, row)
+    EACH_HELD_KEY(block, column) SCORE(band, block, row, column) *= common_unit();
   modify_scores(tile, first_in_tile);
+}
+
+MaskRow held_mask_row(Work work, uint band, uint row) {
+  uvec2 note = note_of_held(band, row);
+  MaskRow mask = mask_row_of(work.entry.index, note.y & 0xffffu, note.x);
+  return MaskRow(mask.elements, mask.factor / score_unit());
+}
+
+// One load brings two elements. Those past the keys are hidden afterwards.
+void apply_mask_in_pairs(Work work, KeyTile tile, uint first_in_tile) {
+  const uint BYTES = MASK_FORMAT == FORMAT_BOOL ? 1 : 2;
+  uint last_pair = (tile.walk.ranges.seen_by_any_row.end - 1) & ~1u;
+  EACH_HELD_ROW(band, row) {
+    MaskRow mask = held_mask_row(work, band, row);
+    UNROLLED(block, KEY_BLOCKS)
+      UNROLLED(pair, LANE_COLUMNS / 2) {
+        uint key = min(block_key(tile, first_in_tile + key_of(block, 2 * pair)), last_pair);
+        Address elements = advance(mask.elements, key, uvec2(BYTES, 0));
+        uint bits = BYTES == 1 ? load_half(elements) : InputWord(elements).bits;
+        UNROLLED(i, 2)
+          SCORE(band, block, row, 2 * pair + i) =
+              with_mask(SCORE(band, block, row, 2 * pair + i), bits >> 8 * BYTES * i, mask.factor);
+      }
+  }
+}
+
+void apply_mask(Work work, KeyTile tile, uint first_in_tile) {
+  bool may_load_pairs = KEY_WALK == WALK_MASK && MASK_FORMAT != FORMAT_F32 && holds_column_pairs();
+  if (may_load_pairs && call.mask.vectorized != 0) {
+    apply_mask_in_pairs(work, tile, first_in_tile);
+    return;
+  }
+  EACH_HELD_ROW(band, row) {
+    MaskRow mask = held_mask_row(work, band, row);
+    EACH_HELD_KEY(block, column) {
+      uint key = readable_key(tile, first_in_tile + key_of(block, column));
+      SCORE(band, block, row, column) = masked(SCORE(band, block, row, column), mask, key);
+    }
+    if (LANES_KNOWN != 0) subgroupBarrier();  // All loads at once would take too many registers.
+  }
 }
 
 void hide_invisible_keys(Work work, KeyTile tile, uint first_in_tile) {
   EACH_HELD_ROW(band, row) {
-    int position = int(row_notes[note_of(gl_SubgroupID, band, matrix_row(row))].x);
-    Sight sight = sight_of(work, matrix_row(row), position, tile);
+    Sight sight = sight_of(work, matrix_row(row), note_of_held(band, row).x, tile);
     EACH_HELD_KEY(block, column) {
       if (!sees(sight, tile, first_in_tile + key_of(block, column)))
         SCORE(band, block, row, column) = MINUS_INFINITY;

@@ -68,7 +68,7 @@ float largest_in_lane(uint band, uint row) {
 // A maximum may lag behind its scores by 2^3.9, which f16 weights still have room for.
 bool is_outgrown(uint band, uint row, float score) {
   precise float rise = score - maxima[band][row];  // See relative_weight.
-  return rise * (score_unit(band, row) * LOG2_E) > 3.9;
+  return rise * (score_unit() * LOG2_E) > 3.9;
 }
 
 // Each row decides for itself whether its maximum lags, so its bits do not depend on the others.
@@ -83,7 +83,7 @@ void raise_maxima(bool may_lag) {
         maximum = max(maximum, largest);
       }
       precise float fall = maxima[band][row] - maximum;
-      float factor = exp2(fall * (score_unit(band, row) * LOG2_E));
+      float factor = exp2(fall * (score_unit() * LOG2_E));
       UNROLLED(column, LANE_COLUMNS) factors[row * LANE_COLUMNS + column] = factor;
       maxima[band][row] = maximum;
       lane_sums[band][row] *= factor;
@@ -94,18 +94,19 @@ void raise_maxima(bool may_lag) {
   }
 }
 
-// Most tiles need no mask, no new maxima and no care for infinities. One branch spares them all.
+// Most tiles need no mask, no new maxima and no settling. One branch spares them all.
 void mask_and_raise_where_needed(Work work, KeyTile tile, uint first_in_tile) {
-  // With one matrix of scores, looking for infinities costs as much as handling them.
-  bool defers_infinities = MODIFIES_SCORES == 0 && ROW_BANDS * KEY_BLOCKS > 1;
-  if (MODIFIES_SCORES == 0 && !defers_infinities) make_infinite_products_nan();
+  // With one matrix of scores, the test costs as much as settling them.
+  bool defers_settling = MODIFIES_SCORES == 0 && ROW_BANDS * KEY_BLOCKS > 1;
+  if (MODIFIES_SCORES == 0 && !defers_settling) settle_scores();
   bool needs_mask = is_on_boundary(tile), is_needed = needs_mask;
   EACH_HELD_ROW(band, row)
     is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
-  if (defers_infinities) is_needed = any(bvec2(is_needed, may_have_infinite_products()));
+  if (defers_settling) is_needed = any(bvec2(is_needed, may_need_settling()));
   // Unknown lanes rescale across a subgroup barrier, which lavapipe needs all subgroups to reach.
   if (LANES_KNOWN != 0 && subgroupBallot(is_needed).x == 0) return;
-  if (defers_infinities) make_infinite_products_nan();
+  if (defers_settling) settle_scores();
+  if (IS_MASKED && needs_mask) apply_mask(work, tile, first_in_tile);
   // A second branch would save work here, but costs registers everywhere.
   if (LANES_KNOWN != 0 || needs_mask) hide_invisible_keys(work, tile, first_in_tile);
   raise_maxima(true);
@@ -131,7 +132,7 @@ void weigh_block(uint block) {
       UNROLLED(column, LANE_COLUMNS) {
         precise float below = SCORE(band, block, row, column) - maxima[band][row];
         held[row * LANE_COLUMNS + column] =
-            exp2(fma(below, score_unit(band, row) * LOG2_E, WEIGHT_HEADROOM));
+            exp2(fma(below, score_unit() * LOG2_E, WEIGHT_HEADROOM));
       }
     add_to_lane_sums(band, held);
     weights[band][block] = left_matrix_of_held(held);
@@ -145,10 +146,10 @@ void weigh_scores() {
 // After a barrier, any subgroup can read these.
 void publish_statistics() {
   EACH_HELD_ROW(band, row) lane_sums[band][row] = row_sum(lane_sums[band][row]);
-  subgroupBarrier();  // Lanes may still be reading their positions.
+  subgroupBarrier();  // Lanes may still be reading their notes.
   EACH_HELD_ROW(band, row) {
     float sum = lane_sums[band][row] * exp2(-WEIGHT_HEADROOM);
-    float maximum = sum == 0 ? LOWEST_FLOAT : maxima[band][row] * score_unit(band, row);
+    float maximum = sum == 0 ? LOWEST_FLOAT : max(maxima[band][row] * score_unit(), LOWEST_FLOAT);
     if (key_of(0, 0) == 0)
       row_notes[note_of(gl_SubgroupID, band, matrix_row(row))] =
           floatBitsToUint(vec2(maximum, sum));

@@ -3,14 +3,13 @@
 // ALiBi counts from the nearest key, or a query far past the keys would drown their scores. The
 // epilogue adds the rest of the distance, which is the same for all.
 struct ScoreTerms {
-  Address mask_row;
   float slope;
   int nearest_key;
 };
 
 ScoreTerms score_terms(Row row) {
-  if (MODIFIES_SCORES == 0) return ScoreTerms(Address(0), 0.0, 0);
-  return ScoreTerms(row_address(call.mask, row), alibi_slope(row), row.nearest_key);
+  if (MODIFIES_SCORES == 0) return ScoreTerms(0.0, 0);
+  return ScoreTerms(alibi_slope(row), row.nearest_key);
 }
 
 // The built-in tanh is good to only 11 bits on some devices, and overflows on others.
@@ -30,15 +29,27 @@ float sloped(float score, ScoreTerms terms, uint key) {
   return score - terms.slope * float(abs(terms.nearest_key - int(key)));
 }
 
-float masked(float score, uint mask_bits) {
-  float addend = mix(widen_element(mask_bits, call.mask.format), 0.0, has_boolean_mask());
-  return mix(score + addend, MINUS_INFINITY, hides(mask_bits));
+float modify_score(float score, ScoreTerms terms, uint key) {
+  return sloped(call.options.softcap != 0 ? capped(score) : score, terms, key);
 }
 
-float modify_score(float score, ScoreTerms terms, uint key) {
-  if (call.options.softcap != 0) score = capped(score);
-  score = sloped(score, terms, key);
-  return has(HAS_MASK) ? masked(score, load_mask(terms.mask_row, key)) : score;
+struct MaskRow {
+  Address elements;
+  float factor;
+};
+
+MaskRow mask_row_of(uint entry, uint head, uint token) {
+  return MaskRow(mask_row_address(entry, head, token), mask_factor(head));
+}
+
+float with_mask(float score, uint mask_bits, float factor) {
+  if (MASK_FORMAT != FORMAT_BOOL) score = fma(widen_element(mask_bits, MASK_FORMAT), factor, score);
+  return hides(mask_bits) ? MINUS_INFINITY : score;
+}
+
+// It comes last, and only for the tiles on a boundary.
+float masked(float score, MaskRow row, uint key) {
+  return with_mask(score, load_mask(row.elements, key), row.factor);
 }
 
 // For kernels that scale each product. `precise` keeps the scale out of a later multiply-add, where

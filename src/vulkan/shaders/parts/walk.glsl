@@ -2,13 +2,15 @@
 //
 // A walk runs over numbered places, each with a key. In dense attention the place is the key. A
 // sparse walk lists its places in shared memory, a stretch at a time, and numbers each stretch from
-// zero. Under a dense mask a range is walked in runs of the tiles that show anything. Key splits
-// share out a range, an index list, or each stretch of blocks.
-#include "walk_range.glsl"
+// zero. Key splits share out a range, an index list, or each stretch of blocks.
+#include "mask.glsl"
 
 shared uint walk_tile[4 * WALK_TILE_VECTORS];
 
 const uint NO_STRETCH = 0xffffffffu;
+const bool WALKS_BLOCKS = KEY_WALK == WALK_BLOCKS || KEY_WALK == WALK_MASK;
+
+#include "walk_range.glsl"
 
 #include "walk_blocks.glsl"
 #include "walk_indices.glsl"
@@ -20,8 +22,7 @@ struct KeyWalk {
   KeyRange interior;  // Places that every row sees. Blocks are marked one by one instead.
   uint stretch;       // Where the listed one starts.
   uint next_stretch;
-  uint stand_in;    // For what an index list hides.
-  uint tiles_left;  // Of a masked stretch, as bits.
+  uint stand_in;  // For what an index list hides.
 };
 
 // Less than a tile, so that a short walk reaches more of the splits.
@@ -43,29 +44,15 @@ KeyRange own_indices(Work work) {
   return KeyRange(begin, is_last ? indices : min(begin + share, indices));
 }
 
-void take_shown_run(Work work, inout KeyWalk walk) {
-  uint end = share_of(walk.ranges.seen_by_any_row, work.split).end;
-  barrier();
-  if (walk.tiles_left == 0) {
-    walk.stretch = walk.next_stretch;
-    walk.next_stretch += MASK_STRETCH_KEYS;
-    walk.tiles_left = shown_tiles(work, KeyRange(walk.stretch, min(walk.next_stretch, end)));
-  }
-  // Adding the lowest bit carries through the first run of ones.
-  uint carried = walk.tiles_left + (walk.tiles_left & (~walk.tiles_left + 1));
-  uint run = walk.tiles_left & ~carried;
-  uint begin = walk.stretch + max(findLSB(run), 0) * TILE_KEYS;
-  walk.places = KeyRange(in_common(begin), in_common(min(begin + bitCount(run) * TILE_KEYS, end)));
-  walk.tiles_left &= carried;
-  if (walk.tiles_left == 0 && walk.next_stretch >= end) walk.next_stretch = NO_STRETCH;
-}
-
 void list_stretch(Work work, inout KeyWalk walk) {
-  if (KEY_WALK == WALK_RANGE) {
-    take_shown_run(work, walk);
+  walk.stretch = walk.next_stretch;
+  if (KEY_WALK == WALK_MASK) {
+    uint last_end = divide_up(walk.ranges.seen_by_any_row.end, SUMMARY_KEYS);
+    uint end = min(walk.stretch + stretch_words(), last_end);
+    walk.places = KeyRange(0, list_shown_blocks(work, walk.ranges, walk.stretch, end - walk.stretch));
+    walk.next_stretch = end < last_end ? end : NO_STRETCH;
     return;
   }
-  walk.stretch = walk.next_stretch;
   if (KEY_WALK == WALK_BLOCKS) {
     uint places = list_blocks(work, walk.ranges, walk.stretch, walk.next_stretch);
     walk.places = share_of(KeyRange(0, places), work.split);
@@ -74,14 +61,14 @@ void list_stretch(Work work, inout KeyWalk walk) {
   uint list_end = own_indices(work).end, end = min(walk.stretch + STRETCH_LENGTH, list_end);
   Listing listing = list_indices(work, walk.ranges.seen_by_any_row, KeyRange(walk.stretch, end));
   walk.places = KeyRange(0, listing.places);
-  walk.interior = KeyRange(0, listing.has_gaps ? 0 : listing.places);
+  walk.interior = KeyRange(0, listing.needs_masking ? 0 : listing.places);
   walk.stand_in = listing.lowest_key;
   walk.next_stretch = end < list_end ? end : NO_STRETCH;
 }
 
 // Moves on to the next stretch that has places for this workgroup, if there is one.
 bool continue_walk(Work work, inout KeyWalk walk) {
-  if (KEY_WALK == WALK_RANGE && !has(HAS_MASK)) return false;
+  if (KEY_WALK == WALK_RANGE) return false;
   walk.places = KeyRange(0, 0);
   [[dont_unroll]] while (walk.places.begin == walk.places.end && walk.next_stretch != NO_STRETCH)
     list_stretch(work, walk);
@@ -90,14 +77,19 @@ bool continue_walk(Work work, inout KeyWalk walk) {
 
 KeyWalk plan_walk(Work work) {
   TileRanges ranges = find_ranges(work);
-  KeyWalk walk = KeyWalk(ranges, KeyRange(0, 0), ranges.seen_by_all_rows, 0, NO_STRETCH, 0, 0);
+  KeyWalk walk = KeyWalk(ranges, KeyRange(0, 0), ranges.seen_by_all_rows, 0, NO_STRETCH, 0);
   if (KEY_WALK == WALK_RANGE) {
     walk.places = share_of(ranges.seen_by_any_row, work.split);
     walk.interior.end = min(walk.interior.end, walk.places.end);
     // These are common anyway. Saying so lets the compiler keep them once for the whole subgroup.
     walk.places = KeyRange(in_common(walk.places.begin), in_common(walk.places.end));
     walk.interior = KeyRange(in_common(walk.interior.begin), in_common(walk.interior.end));
-    if (walk.places.begin != walk.places.end) walk.next_stretch = walk.places.begin;
+  } else if (KEY_WALK == WALK_MASK) {
+    KeyRange seen = ranges.seen_by_any_row, by_all = ranges.seen_by_all_rows;
+    if (has(SPLITS_BY_POSITION)) seen = share_of(seen, work.split);
+    seen = KeyRange(in_common(seen.begin), in_common(seen.end));
+    walk.ranges = TileRanges(seen, within(seen, int(by_all.begin), int(by_all.end)));
+    if (seen.begin != seen.end) walk.next_stretch = seen.begin / SUMMARY_KEYS;
   } else if (real_rows(work) != 0) {
     walk.next_stretch = KEY_WALK == WALK_BLOCKS
                             ? ranges.seen_by_any_row.begin >> call.blocks.size_bits
@@ -130,15 +122,20 @@ uint span_at(KeyTile tile, uint key_in_tile) {
 }
 
 uint block_key(KeyTile tile, uint key_in_tile) {
-  return block_key_at(span_at(tile, key_in_tile), tile.walk.stretch) + key_in_tile % SPAN_KEYS;
+  uint span = span_at(tile, key_in_tile);
+  return (KEY_WALK == WALK_MASK ? shown_key_at(span) : block_key_at(span, tile.walk.stretch)) +
+         key_in_tile % SPAN_KEYS;
 }
 
-// Whether some row does not see some key of the tile.
+// Whether some row does not see some key of the tile, or the mask may add to a score.
 bool is_on_boundary(KeyTile tile) {
-  if (KEY_WALK != WALK_BLOCKS) return !contains(tile.walk.interior, tile.first_place, TILE_KEYS);
+  if (!WALKS_BLOCKS) return !contains(tile.walk.interior, tile.first_place, TILE_KEYS);
+  if (KEY_WALK == WALK_BLOCKS && IS_MASKED) return true;
   uint partial_spans = uint(own_places(tile) < TILE_KEYS);
-  UNROLLED(span, TILE_KEYS / SPAN_KEYS)
-    partial_spans |= uint(is_partly_hidden(span_at(tile, span * SPAN_KEYS)));
+  UNROLLED(i, TILE_KEYS / SPAN_KEYS) {
+    uint span = span_at(tile, i * SPAN_KEYS);
+    partial_spans |= uint(KEY_WALK == WALK_MASK ? needs_masking(span) : is_partly_hidden(span));
+  }
   return in_common(partial_spans) != 0;
 }
 
@@ -159,20 +156,24 @@ struct Sight {
   uint list;
 };
 
-Sight sight_of(Work work, uint row_in_tile, int position, KeyTile tile) {
-  KeyRange keys = visible_keys(work, position);
-  if (KEY_WALK == WALK_BLOCKS) return Sight(keys, list_of(work, row_in_tile, position));
+Sight sight_of(Work work, uint row_in_tile, uint token, KeyTile tile) {
+  KeyRange keys = visible_keys(work.entry, token);
+  if (KEY_WALK == WALK_BLOCKS)
+    return Sight(keys, list_of(work, row_in_tile, position_of(work.entry, token)));
+  if (KEY_WALK == WALK_MASK)
+    return Sight(within(tile.walk.ranges.seen_by_any_row, int(keys.begin), int(keys.end)), 0);
   uint end = tile.walk.places.end;
   return Sight(KeyRange(min(keys.begin, end), min(keys.end, end)), 0);
 }
 
+// The mask is applied apart.
 bool sees(Sight sight, KeyTile tile, uint key_in_tile) {
   if (KEY_WALK == WALK_RANGE) return contains(sight.keys, tile.first_place + key_in_tile);
   if (KEY_WALK == WALK_INDICES)
     return all(
         bvec2(key_in_tile < own_places(tile), walk_tile[place_at(tile, key_in_tile)] != HIDDEN));
   bvec3 tests =
-      bvec3(key_in_tile < own_places(tile), is_listed(span_at(tile, key_in_tile), sight.list),
+      bvec3(key_in_tile < own_places(tile), KEY_WALK == WALK_MASK || is_listed(span_at(tile, key_in_tile), sight.list),
             contains(sight.keys, block_key(tile, key_in_tile)));
   return all(tests);  // Unlike &&, it has no branches.
 }

@@ -13,7 +13,7 @@ const uint VISITED_AT = STRETCH_LENGTH;
 const uint NEXT_STRETCH_AT = VISITED_AT + (STRETCH_LENGTH + 31) / 32;
 
 int block_row_of(Work work, uint row_in_tile) {
-  return position_of(work, row_in_tile) >> call.blocks.size_bits;
+  return position_of(work.entry, token_of(work, row_in_tile)) >> call.blocks.size_bits;
 }
 
 // With a list for each block row, `row_in_tile` does not matter.
@@ -104,7 +104,7 @@ uint list_blocks(Work work, TileRanges ranges, uint first, out uint next) {
   uint end = divide_up(ranges.seen_by_any_row.end, 1u << call.blocks.size_bits);
   KeyRange stretch = KeyRange(first, min(first + STRETCH_LENGTH, end));
   uint last_row = real_rows(work) - 1;
-  uint lists = list_of(work, last_row, position_of(work, last_row)) + 1,
+  uint lists = list_of(work, last_row, position_of(work.entry, token_of(work, last_row))) + 1,
        list = gl_LocalInvocationIndex % lists;
   BlockList own = find_list(work, list);
   barrier();

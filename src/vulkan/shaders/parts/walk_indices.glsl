@@ -3,13 +3,13 @@
 // walk_tile has the key of each place, or HIDDEN, and then these.
 const uint LOWEST_KEY_AT = STRETCH_LENGTH;
 const uint LAST_PLACE_AT = STRETCH_LENGTH + 1;  // Plus one.
-const uint KEY_COUNT_AT = STRETCH_LENGTH + 2;
+const uint KEY_COUNT_AT = STRETCH_LENGTH + 2;  // Of those that need no masking.
 const uint HIDDEN = 0xffffffffu;
 
 struct Listing {
   uint places;  // Without the padding at the end.
   uint lowest_key;
-  bool has_gaps;
+  bool needs_masking;
 };
 
 Listing list_indices(Work work, KeyRange visible, KeyRange stretch) {
@@ -31,15 +31,20 @@ Listing list_indices(Work work, KeyRange visible, KeyRange stretch) {
       uint place = first + i * WORKGROUP_THREADS;
       if (place >= length) continue;
       if (int(keys[i]) < -1) report(FAULT_INDEX);
+      bool needs_mask = IS_MASKED;
+      if (IS_MASKED && has(LISTS_COME_FROM_MASK)) {
+        needs_mask = (keys[i] & NEEDS_MASK) != 0;
+        keys[i] &= ~NEEDS_MASK;
+      }
       bool is_seen = contains(visible, keys[i]);
       walk_tile[place] = is_seen ? keys[i] : HIDDEN;
       lowest_key = is_seen ? min(lowest_key, keys[i]) : lowest_key;
       places = is_seen ? place + 1 : places;
-      count += uint(is_seen);
+      count += uint(is_seen && !needs_mask);
     }
   }
   barrier();
-  if (count != 0) {
+  if (places != 0) {
     atomicMin(walk_tile[LOWEST_KEY_AT], lowest_key);
     atomicMax(walk_tile[LAST_PLACE_AT], places);
     atomicAdd(walk_tile[KEY_COUNT_AT], count);

@@ -1,81 +1,97 @@
-// Finds the tiles of keys that a dense mask does not hide wholly. A stretch has a tile for each bit
-// of a word.
+// Lists the blocks that a dense mask shows to a tile, from the mask's summary; core/mask.hpp has its
+// format. Without a summary, all blocks are listed, and all need the mask.
+//
+// A stretch is a run of the summary's words. The key splits share out the blocks that it shows.
 
-const uint MASK_STRETCH_KEYS = 32 * TILE_KEYS;
+const uint SUMMARY_KEYS = SUMMARY_BLOCKS * SUMMARY_BLOCK_KEYS;
+const uint SHOWN_BLOCKS = (1u << SUMMARY_BLOCKS) - 1;
 
-uint load_mask(Address mask_row, uint key) {
-  return load_bits(advance(mask_row, key, call.mask.channel_stride));
+// walk_tile has the first key of each listed block, with 1 added if it needs masking. Then come the
+// words of the stretch, merged over the tile's rows.
+const uint MERGED_AT = STRETCH_LENGTH;
+const uint MERGED_WORDS = STRETCH_LENGTH / 2;
+
+// So many that a split's share of their blocks is sure to fit in its list.
+uint stretch_words() {
+  uint sharers = has(SPLITS_BY_POSITION) ? 1 : call.sizes.key_splits.value;
+  return min(STRETCH_LENGTH / SUMMARY_BLOCKS * sharers, MERGED_WORDS);
 }
 
-bool has_boolean_mask() { return call.mask.format == FORMAT_BOOL; }
-
-// The lowest finite value hides a key, and so does -inf, whose bits are the next. False is the next
-// after ~0. All formats share one test, as a branch would keep loads from running together.
-bool hides(uint mask_bits) {
-  bool is_f32 = call.mask.format == FORMAT_F32;
-  uint element = has_boolean_mask() ? 0xffu : is_f32 ? ~0u : 0xffffu;
-  uint lowest_half = call.mask.format == FORMAT_F16 ? 0xfbffu : 0xff7fu;
-  uint lowest = has_boolean_mask() ? ~0u : is_f32 ? 0xff7fffffu : lowest_half;
-  uint spared = uint(has(ADDS_LOWEST_MASK_VALUE));
-  return (mask_bits & element) - (lowest + spared) < 2 - spared;
-}
-
-// Whether the row sees one of eight keys, `spacing` apart. The last stands in for those past it.
-bool sees_any(Work work, uint row_in_tile, KeyRange keys, uint spacing) {
-  Address mask_row = row_address(call.mask, find_row(work, row_in_tile));
-  uint seen = 0;
-  UNROLLED(i, 8)
-    seen |= uint(!hides(load_mask(mask_row, min(keys.begin + i * spacing, keys.end - 1))));
-  return seen != 0;
-}
-
-KeyRange keys_of_tile(KeyRange stretch, uint tile) {
-  uint begin = stretch.begin + tile * TILE_KEYS;
-  return KeyRange(begin, min(begin + TILE_KEYS, stretch.end));
-}
-
-// Most tiles that show anything do so to their first or last row, so these are sampled first.
-uint sample_tiles(Work work, KeyRange stretch, uint tiles) {
-  uint shown = 0;
-  [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < 2 * tiles; i += WORKGROUP_THREADS) {
-    uint row = i % 2 * (real_rows(work) - 1);
-    if (sees_any(work, row, keys_of_tile(stretch, i / 2), divide_up(TILE_KEYS, 7)))
-      shown |= 1u << i / 2;
+// If tiles are skipped only as a whole, what other rows see changes no bit of a row's result.
+uint in_whole_tiles(uint shown) {
+  UNROLLED(level, 4) {
+    uint width = 1u << level, low_halves = SHOWN_BLOCKS / ((1u << width) + 1);
+    if (width * SUMMARY_BLOCK_KEYS < TILE_KEYS)
+      shown |= (shown & low_halves) << width | (shown >> width & low_halves);
   }
   return shown;
 }
 
-uint search_tiles(Work work, KeyRange stretch, uint tiles_in_doubt) {
-  const uint ROW_CHUNKS = (TILE_KEYS + 7) / 8;
-  // Rows that a broadcast makes alike are read only once.
-  uint heads = call.sizes.group_size.value, last_row = real_rows(work) - 1;
-  if (call.mask.token_stride == uvec2(0)) last_row = min(last_row, heads - 1);
-  uint row_step = call.mask.head_stride == uvec2(0) ? heads : 1;
-  uint chunks = (divide_up(last_row, row_step) + 1) * ROW_CHUNKS, shown = 0;
-  [[dont_unroll]] for (uint left = tiles_in_doubt; left != 0; left &= left - 1) {
-    uint tile = findLSB(left);
-    KeyRange keys = keys_of_tile(stretch, tile);
-    [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < chunks; i += WORKGROUP_THREADS) {
-      KeyRange chunk = KeyRange(keys.begin + i % ROW_CHUNKS * 8, keys.end);
-      if (sees_any(work, min(i / ROW_CHUNKS * row_step, last_row), chunk, 1)) shown |= 1u << tile;
+uint load_summary(Work work, uint head_in_group, uint row, uint word) {
+  if (!has(HAS_MASK_SUMMARY)) return ~0u;
+  uint head = work.head_group * call.sizes.group_size.value + head_in_group;
+  Address words = row_address(call.mask_summary, remainder(work.entry.index, call.masks.entries),
+                              remainder(head, call.masks.heads), row);
+  return InputWord(advance(words, word, call.mask_summary.channel_stride)).bits;
+}
+
+void merge_summary(Work work, KeyRange seen, uint first_word, uint words) {
+  uint first_row = token_of(work, 0) / SUMMARY_QUERIES, heads = call.masks.tile_heads;
+  uint rows = token_of(work, real_rows(work) - 1) / SUMMARY_QUERIES + 1 - first_row;
+  if (call.mask_summary.token_stride == uvec2(0)) rows = 1;
+  [[dont_unroll]] for (uint i = gl_LocalInvocationIndex; i < words * rows * heads;
+                       i += WORKGROUP_THREADS) {
+    uint word = i % words, reader = i / words;
+    uint bits = load_summary(work, reader % heads, first_row + reader / heads, first_word + word);
+    uint shown =
+        bits & bits_between(seen.begin / SUMMARY_BLOCK_KEYS, divide_up(seen.end, SUMMARY_BLOCK_KEYS),
+                            (first_word + word) * SUMMARY_BLOCKS, SUMMARY_BLOCKS);
+    if (has(SPLITS_BY_POSITION)) shown = in_whole_tiles(shown);
+    atomicOr(walk_tile[MERGED_AT + word], (bits & ~SHOWN_BLOCKS) | shown);
+  }
+}
+
+// By their ranks among the blocks that the stretch shows.
+KeyRange own_blocks(Work work, uint blocks) {
+  if (has(SPLITS_BY_POSITION)) return KeyRange(0, blocks);
+  return KeyRange(divide(blocks * work.split, call.sizes.key_splits),
+                  divide(blocks * (work.split + 1), call.sizes.key_splits));
+}
+
+// Returns the number of places, which is keys in whole blocks.
+uint list_shown_blocks(Work work, TileRanges ranges, uint first_word, uint words) {
+  barrier();
+  for (uint i = gl_LocalInvocationIndex; i < words; i += WORKGROUP_THREADS)
+    walk_tile[MERGED_AT + i] = 0;
+  barrier();
+  merge_summary(work, ranges.seen_by_any_row, first_word, words);
+  barrier();
+
+  // Each thread lists the blocks of a few neighbouring words.
+  uint run = divide_up(words, WORKGROUP_THREADS), run_start = gl_LocalInvocationIndex * run;
+  uint rank = 0, blocks = 0;
+  for (uint word = 0; word < words; ++word) {
+    if (word == run_start) rank = blocks;
+    blocks += bitCount(walk_tile[MERGED_AT + word] & SHOWN_BLOCKS);
+  }
+  KeyRange own = own_blocks(work, blocks);
+  [[dont_unroll]] for (uint word = run_start; word < min(run_start + run, words); ++word) {
+    uint bits = walk_tile[MERGED_AT + word];
+    [[dont_unroll]] for (uint left = bits & SHOWN_BLOCKS; left != 0; left &= left - 1, ++rank) {
+      uint block = findLSB(left);
+      uint key = (first_word + word) * SUMMARY_KEYS + block * SUMMARY_BLOCK_KEYS;
+      uint is_mixed = (bits >> (SUMMARY_BLOCKS + block) & 1u) |
+                           uint(!contains(ranges.seen_by_all_rows, key, SUMMARY_BLOCK_KEYS));
+      if (contains(own, rank)) walk_tile[rank - own.begin] = key + is_mixed;
     }
   }
-  return shown;
+  barrier();
+  return in_common(own.end - own.begin) * SUMMARY_BLOCK_KEYS;
 }
 
-uint pooled_in(uint word, uint own_tiles) {
-  if (own_tiles != 0) atomicOr(walk_tile[word], own_tiles);
-  barrier();
-  return in_common(walk_tile[word]);
-}
+// These take a place of the listed stretch.
+bool needs_masking(uint place) { return (walk_tile[place / SUMMARY_BLOCK_KEYS] & 1u) != 0; }
 
-// A barrier has to come first.
-uint shown_tiles(Work work, KeyRange stretch) {
-  uint tiles = divide_up(stretch.end - stretch.begin, TILE_KEYS);
-  if (tiles <= 2) return (1u << tiles) - 1;  // The search would take about as long as they do.
-  if (gl_LocalInvocationIndex < 2) walk_tile[gl_LocalInvocationIndex] = 0;
-  barrier();
-  uint sampled = pooled_in(0, sample_tiles(work, stretch, tiles));
-  return sampled |
-         pooled_in(1, search_tiles(work, stretch, bitfieldExtract(~sampled, 0, int(tiles))));
+uint shown_key_at(uint place) {
+  return (walk_tile[place / SUMMARY_BLOCK_KEYS] & ~1u) + place % SUMMARY_BLOCK_KEYS;
 }

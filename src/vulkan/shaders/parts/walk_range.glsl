@@ -1,32 +1,35 @@
-// The keys that lengths, causality and the window leave to a query: always one range.
-
-struct KeyRange {
-  uint begin;
-  uint end;
-};
-
-bool contains(KeyRange range, uint key) { return key - range.begin < range.end - range.begin; }
-
-bool contains(KeyRange range, uint first_key, uint count) {
-  return first_key >= range.begin && first_key + count <= range.end;
-}
-
-KeyRange visible_keys(Work work, int position) {
-  int kv_length = int(work.entry.kv_length);
-  int end = has(IS_CAUSAL) ? clamp(position + 1, 0, kv_length) : kv_length;
-  int begin = call.options.window != 0 ? clamp(position + 1 - call.options.window, 0, end) : 0;
-  return KeyRange(uint(begin), uint(end));
-}
+// The range of keys that any row of a tile sees, and the range that all do.
+#include "visible_keys.glsl"
 
 struct TileRanges {
   KeyRange seen_by_any_row;
   KeyRange seen_by_all_rows;
 };
 
+// key_ranges come in no order, so every token is looked at. A minimum is found as the maximum
+// of flipped bits.
+TileRanges reduce_ranges(Work work, uint first_token, uint last_token) {
+  uvec4 own = uvec4(0);
+  [[dont_unroll]] for (uint token = first_token + gl_LocalInvocationIndex; token <= last_token;
+                       token += WORKGROUP_THREADS) {
+    KeyRange keys = visible_keys(work.entry, token);
+    if (keys.begin != keys.end) own.xy = max(own.xy, uvec2(~keys.begin, keys.end));
+    own.zw = max(own.zw, uvec2(keys.begin, ~keys.end));
+  }
+  if (gl_LocalInvocationIndex < 4) walk_tile[gl_LocalInvocationIndex] = 0;
+  barrier();
+  UNROLLED(i, 4) atomicMax(walk_tile[i], own[i]);
+  barrier();
+  uint end = in_common(walk_tile[1]);
+  return TileRanges(KeyRange(min(~in_common(walk_tile[0]), end), end),
+                    KeyRange(in_common(walk_tile[2]), ~in_common(walk_tile[3])));
+}
+
 TileRanges find_ranges(Work work) {
   uint rows = real_rows(work);
-  KeyRange first = visible_keys(work, position_of(work, 0));
-  KeyRange last = visible_keys(work, position_of(work, max(rows, 1) - 1));
+  uint first_token = token_of(work, 0), last_token = token_of(work, max(rows, 1) - 1);
+  if (has(HAS_KEY_RANGES) && rows != 0) return reduce_ranges(work, first_token, last_token);
+  KeyRange first = window_keys(work.entry, first_token), last = window_keys(work.entry, last_token);
   bool sees_any = rows != 0 && first.begin < last.end;
   return TileRanges(sees_any ? KeyRange(first.begin, last.end) : KeyRange(0, 0),
                     KeyRange(last.begin, first.end));

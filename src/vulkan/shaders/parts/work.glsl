@@ -18,7 +18,8 @@ struct Entry {
   uint q_length;
   uint kv_length;
   int query_offset;
-  uint first_token;  // In the tensors.
+  uint first_token;  // In the tensors,
+  uint first_key;    // and in packed keys.
   TokenSpan stored;  // Those of its own tokens whose rows this pass stores.
 };
 
@@ -44,14 +45,35 @@ void find_ragged_tokens(inout Entry entry) {
 // Without its keys, which a short kernel is spared the wait for if it has no use for them.
 Entry find_queries(uint index) {
   uint tokens = IS_RAGGED != 0 ? call.batch.tokens : call.sizes.q_length;
-  Entry entry = Entry(index, tokens, call.sizes.kv_length, 0, 0, TokenSpan(0, tokens));
+  Entry entry = Entry(index, tokens, call.sizes.kv_length, 0, 0, 0, TokenSpan(0, tokens));
   if (has(HAS_Q_LENGTHS))
     entry.q_length = load_length(call.q_lengths, index, tokens, FAULT_Q_LENGTH);
   if (IS_RAGGED != 0) find_ragged_tokens(entry);
   return entry;
 }
 
+bool are_sound_keys(uint start, uint end) {
+  return start <= end && end <= call.packed_keys && end - start <= call.sizes.kv_length;
+}
+
+// An entry without queries may have no workgroup, so the first one looks at them all.
+void check_key_starts() {
+  if (grid_position() != uvec3(0)) return;
+  for (uint entry = gl_LocalInvocationIndex; entry < call.batch.entries;
+       entry += WORKGROUP_THREADS) {
+    uint start = uint(load_number(call.kv_starts, entry));
+    if (!are_sound_keys(start, uint(load_number(call.kv_starts, entry + 1)))) report(FAULT_KV_START);
+  }
+}
+
 void find_keys(inout Entry entry) {
+  if (has(HAS_KV_STARTS)) {
+    uint start = uint(load_common_number(call.kv_starts, entry.index));
+    uint end = uint(load_common_number(call.kv_starts, entry.index + 1));
+    bool is_sound = are_sound_keys(start, end);
+    entry.first_key = is_sound ? start : 0;
+    entry.kv_length = is_sound ? end - start : 0;
+  }
   if (has(HAS_KV_LENGTHS)) {
     entry.kv_length = load_length(call.kv_lengths, entry.index, entry.kv_length, FAULT_KV_LENGTH);
   }
@@ -78,6 +100,7 @@ Work find_work() {
   uint row_tile = call.sizes.row_tiles - 1 - divide(position.y, call.sizes.key_splits);
   uint index = position.z;
   if (IS_RAGGED != 0 && has(HAS_Q_STARTS)) check_starts();
+  if (has(HAS_KV_STARTS)) check_key_starts();
   if (has_packed_grid()) {
     Places tiles = Places(call.sizes.group_size.value, TILE_ROWS, 1);
     index = entry_at(tiles, row_tile);
@@ -105,8 +128,14 @@ uint stored_rows(Work work) {
   return rows_before(work, stored.count == 0 ? 0 : stored.first + stored.count);
 }
 
-int position_of(Work work, uint row_in_tile) {
-  return work.entry.query_offset + int(divide(work.first_row + row_in_tile, call.sizes.group_size));
+// In the tensors. The last query stands in for the rows past it.
+uint token_of(Work work, uint row_in_tile) {
+  uint token = divide(work.first_row + row_in_tile, call.sizes.group_size);
+  return work.entry.first_token + min(token, max(work.entry.q_length, 1) - 1);
+}
+
+int position_of(Entry entry, uint token) {
+  return entry.query_offset - int(entry.first_token) + int(token);
 }
 
 struct Row {
@@ -143,6 +172,15 @@ Row find_row(Work work, uint row_in_tile) {
   return found;
 }
 
+// These two are for a grid that has tokens along y, and entries along z unless it is packed.
+Entry find_queries_at(uvec3 position) {
+  return find_queries(has_packed_grid() ? entry_at(TOKEN_PLACES, position.y) : position.z);
+}
+
+Row row_at(uvec3 position, Entry entry, uint head) {
+  return row_of(entry, head, has_packed_grid() ? position.y - entry.first_token : position.y);
+}
+
 Address row_address(TensorView tensor, Row row) {
   return row_address(tensor, row.entry, row.head, row.token);
 }
@@ -151,6 +189,16 @@ float alibi_slope(Row row) {
   if (!has(HAS_ALIBI)) return 0;
   return nan_unless_finite(
       load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format));
+}
+
+Address mask_row_address(uint entry, uint head, uint token) {
+  return row_address(call.mask, remainder(entry, call.masks.entries),
+                     remainder(head, call.masks.heads), token);
+}
+
+float mask_factor(uint head) {
+  if (!has(HAS_MASK_FACTORS)) return 1;
+  return load_float(head_address(call.mask_factors, 0, head), call.mask_factors.format);
 }
 
 RowFormat query_format() {

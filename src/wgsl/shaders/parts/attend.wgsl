@@ -8,6 +8,7 @@ var<workgroup> common_work: Work;  // See common.wgsl.
 
 fn find_work(position: vec3u) -> Work {
   check_starts(position);
+  check_key_starts(position);
   if thread == 0 {
     common_work = work_at(position);
     atomicStore(&bad_pages, 0);  // wgpu-native does not zero workgroup memory.

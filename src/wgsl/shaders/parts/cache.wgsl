@@ -14,6 +14,7 @@ struct CachedKey {
 // The first page stands in for a bad one.
 fn locate(work: Work, key: u32) -> CachedKey {
   var found = CachedKey(work.head_group, look_up(work.entry.index, key));
+  if is_given(KV_STARTS) { found.location.token += work.entry.first_key; }
   if KEY_WALK == WALK_BLOCKS { found.head /= call.blocks.groups_per_kv_head.value; }
   if !is_in_pool(found.location) {
     atomicStore(&bad_pages, 1);

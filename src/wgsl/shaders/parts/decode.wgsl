@@ -85,8 +85,9 @@ fn finish_score(product: f32, work: Work, tile: KeyTile, row: u32, key: u32) -> 
   if MODIFIES_SCORES != 0 {
     score = modify_score(score, score_terms(find_row(work, row)), readable_key(tile, key));
   }
-  if is_on_boundary(tile) && !sees(sight_of(work, row, tile), tile, key) { score = HIDDEN_SCORE; }
-  return score;
+  if !is_on_boundary(tile) { return score; }
+  score = masked(score, mask_row_of(find_row(work, row)), readable_key(tile, key));
+  return select(HIDDEN_SCORE, score, sees(sight_of(work, row, tile), tile, key));
 }
 
 fn accumulate_values(rows: ptr<function, Rows>, fetched: ptr<function, FetchedValues>) {

@@ -19,6 +19,10 @@ fn end_whole_row(row: Row, of_keys: Statistics, is_leader: bool) -> RowEnding {
   if is_given(ALIBI_SLOPES) && statistics.sum != 0 {
     statistics.maximum -= alibi_slope(row) * f32(abs(row.position - row.nearest_key));
   }
+  // Where the mask is zero, no tile has looked at its factor.
+  if is_given(MASK_FACTORS) && statistics.sum != 0 {
+    statistics.sum = nan_unless_finite(mask_factor(row), statistics.sum);
+  }
   var factor = 1.0;
   if is_given(SINKS) {
     let given = load_float(SINKS, address_of(call.sinks, row));

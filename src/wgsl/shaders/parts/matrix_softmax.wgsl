@@ -24,30 +24,32 @@ fn start_softmax(product_unit: f32) -> Softmax {
 }
 
 // Plain products are never scaled: the unit goes into the exponent's multiply-add.
-fn score_unit(softmax: Softmax) -> f32 {
-  return select(softmax.product_unit, 1, MODIFIES_SCORES != 0);
-}
+const SCALES_PRODUCTS = MODIFIES_SCORES != 0 || IS_MASKED;
 
-fn collect_scores(work: Work, tile: KeyTile, terms: ScoreTerms, product_unit: f32) -> Scores {
+fn score_unit(softmax: Softmax) -> f32 { return select(softmax.product_unit, 1, SCALES_PRODUCTS); }
+
+fn collect_scores(work: Work, tile: KeyTile, row: Row, product_unit: f32) -> Scores {
   var scores: Scores;
   UNROLLED(i, OWN_CHUNKS) {
     scores[i] = slice_products(0, owned_chunk(i));
     UNROLLED(slice, CHANNEL_SLICES - 1) { scores[i] += slice_products(slice + 1, owned_chunk(i)); }
     UNROLLED(half, 2) { scores[i][half] = nans_unless_finite(scores[i][half], scores[i][half]); }
+    if SCALES_PRODUCTS { scores[i] *= product_unit; }
   }
   if MODIFIES_SCORES != 0 {
+    let terms = score_terms(row);
     UNROLLED(i, 8 * OWN_CHUNKS) {
       let key = readable_key(tile, 8 * owned_chunk(0) + i);
-      scores[i / 8][i / 4 % 2][i % 4] =
-          modify_score(scores[i / 8][i / 4 % 2][i % 4] * product_unit, terms, key);
+      scores[i / 8][i / 4 % 2][i % 4] = modify_score(scores[i / 8][i / 4 % 2][i % 4], terms, key);
     }
   }
   if is_on_boundary(tile) {
     let sight = sight_of(work, owned_row(), tile);
+    let mask = mask_row_of(row);
     UNROLLED(i, 8 * OWN_CHUNKS) {
-      if !sees(sight, tile, 8 * owned_chunk(0) + i) {
-        scores[i / 8][i / 4 % 2][i % 4] = HIDDEN_SCORE;
-      }
+      let key = 8 * owned_chunk(0) + i;
+      let score = masked(scores[i / 8][i / 4 % 2][i % 4], mask, readable_key(tile, key));
+      scores[i / 8][i / 4 % 2][i % 4] = select(HIDDEN_SCORE, score, sees(sight, tile, key));
     }
   }
   return scores;

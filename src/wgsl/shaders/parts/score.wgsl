@@ -1,17 +1,16 @@
 // What happens to a scaled product before the softmax: softcap, ALiBi and the mask.
+#include "mask.wgsl"
 #include "softmax_state.wgsl"
-#include "walk_mask.wgsl"
 
 // ALiBi counts from the nearest key, or a query far past the keys would drown their scores. The
 // epilogue adds the rest of the distance, which is the same for all.
 struct ScoreTerms {
-  mask_row: u32,
   slope: f32,
   nearest_key: i32,
 }
 
 fn score_terms(row: Row) -> ScoreTerms {
-  return ScoreTerms(address_of(call.mask, row), alibi_slope(row), row.nearest_key);
+  return ScoreTerms(alibi_slope(row), row.nearest_key);
 }
 
 // The built-in tanh is good to only 11 bits on some devices, and overflows on others.
@@ -22,20 +21,28 @@ fn accurate_tanh(x: f32) -> f32 {
   return select(sign(x) * (1 - decay) / (1 + decay), x + x * square * series, square < 0.0625);
 }
 
-fn apply_mask(score: f32, mask_row: u32, key: u32) -> f32 {
-  let bits = load_mask(mask_row, key);
-  if MASK.format == FORMAT_BOOL { return select(score, HIDDEN_SCORE, hides(bits)); }
-  // Where the lowest float is added, it must not pass for a hidden score.
-  let is_lowest = MASK.format == FORMAT_F32 && bits == 0xff7fffffu;
-  let addend = select(widen_element(bits, MASK.format), LEAST_MAXIMUM, is_lowest);
-  return select(score + addend, HIDDEN_SCORE, hides(bits));
-}
-
 fn modify_score(scaled_product: f32, terms: ScoreTerms, key: u32) -> f32 {
   var score = scaled_product;
   let cap = call.options.softcap;
   if cap != 0 { score = cap * accurate_tanh(score / cap); }
   if is_given(ALIBI_SLOPES) { score -= terms.slope * f32(abs(terms.nearest_key - i32(key))); }
-  if is_given(MASK) { return apply_mask(score, terms.mask_row, key); }
   return score;
+}
+
+struct MaskRow {
+  elements: u32,
+  factor: f32,
+}
+
+fn mask_row_of(row: Row) -> MaskRow { return MaskRow(mask_row_address(row), mask_factor(row)); }
+
+// It comes last, and only for the tiles on a boundary.
+fn masked(score: f32, row: MaskRow, key: u32) -> f32 {
+  if !IS_MASKED { return score; }
+  let bits = load_mask(row.elements, key);
+  if MASK_FORMAT == FORMAT_BOOL { return select(score, HIDDEN_SCORE, hides(bits)); }
+  // Where the lowest float is added, it must not pass for a hidden score.
+  let is_lowest = MASK_FORMAT == FORMAT_F32 && bits == 0xff7fffffu;
+  let addend = select(widen_element(bits, MASK_FORMAT), LEAST_MAXIMUM, is_lowest);
+  return select(fma(addend, row.factor, score), HIDDEN_SCORE, hides(bits));
 }

@@ -2,18 +2,25 @@
 //
 // A walk runs over numbered places, each with a key. In dense attention the place is the key. A
 // sparse walk lists its places in workgroup memory, a stretch at a time, and numbers each stretch
-// from zero. Under a dense mask a range is walked in runs of the tiles that show anything. Key
-// splits share out a range, an index list, or each stretch of blocks.
+// from zero. Key splits share out a range, an index list, or each stretch of blocks.
 #include "common.wgsl"
 #include "walk_blocks.wgsl"
 #include "walk_indices.wgsl"
 #include "walk_mask.wgsl"
 
 const NO_STRETCH = 0xffffffffu;
+const WALKS_BLOCKS = KEY_WALK == WALK_BLOCKS || KEY_WALK == WALK_MASK;
 
 var<workgroup> walk_tile: array<atomic<u32>, 4 * WALK_TILE_VECTORS>;
 
 fn listed(word: u32) -> u32 { return atomicLoad(&walk_tile[word]); }
+
+// A word of a tensor that the caller gave, or else that an earlier pass left in the scratch, whose
+// slot holds vectors.
+fn load_given_or_made(seat: Seat, address: u32) -> u32 {
+  if is_given(seat) { return load_u32(seat, address); }
+  return load_vector(SCRATCH.slot, address / 16)[address / 4 % 4];
+}
 
 struct KeyWalk {
   ranges: TileRanges,
@@ -22,7 +29,6 @@ struct KeyWalk {
   stretch: u32,        // Where the listed one starts.
   next_stretch: u32,
   stand_in: u32,       // For what an index list hides.
-  tiles_left: u32,     // Of a masked stretch, as bits.
 }
 
 // Less than a tile, so that a short walk reaches more of the splits.
@@ -45,50 +51,35 @@ fn own_indices(work: Work) -> KeyRange {
                   select(min(begin + share, indices), indices, work.split + 1 == key_splits()));
 }
 
-fn with_shown_run(work: Work, ended: KeyWalk) -> KeyWalk {
-  var walk = ended;
-  let end = share_of(walk.ranges.seen_by_any_row, work.split).end;
-  workgroupBarrier();
-  if walk.tiles_left == 0 {
-    walk.stretch = walk.next_stretch;
-    walk.next_stretch += MASK_STRETCH_KEYS;
-    walk.tiles_left = shown_tiles(work, KeyRange(walk.stretch, min(walk.next_stretch, end)));
-  }
-  // Adding the lowest bit carries through the first run of ones.
-  let carried = walk.tiles_left + (walk.tiles_left & (~walk.tiles_left + 1));
-  let run = walk.tiles_left & ~carried;
-  let begin = walk.stretch + select(firstTrailingBit(run), 0, run == 0) * TILE_KEYS;
-  walk.places = KeyRange(begin, min(begin + countOneBits(run) * TILE_KEYS, end));
-  walk.tiles_left &= carried;
-  if walk.tiles_left == 0 && walk.next_stretch >= end { walk.next_stretch = NO_STRETCH; }
-  return walk;
-}
-
 fn list_stretch(work: Work, ended: KeyWalk) -> KeyWalk {
-  if KEY_WALK == WALK_RANGE { return with_shown_run(work, ended); }
   let ranges = ended.ranges;
   let first = ended.next_stretch;
+  if KEY_WALK == WALK_MASK {
+    let last_end = divide_up(ranges.seen_by_any_row.end, SUMMARY_KEYS);
+    let end = min(first + stretch_words(), last_end);
+    let places = KeyRange(0, list_shown_blocks(work, ranges, first, end - first));
+    return KeyWalk(ranges, places, KeyRange(), first, select(NO_STRETCH, end, end < last_end), 0);
+  }
   if KEY_WALK == WALK_BLOCKS {
     let listing = list_blocks(work, ranges, first);
     let places = share_of(KeyRange(0, listing.places), work.split);
-    return KeyWalk(ranges, places, KeyRange(), first, listing.next_stretch, 0, 0);
+    return KeyWalk(ranges, places, KeyRange(), first, listing.next_stretch, 0);
   }
   let list_end = own_indices(work).end;
   let end = min(first + STRETCH_LENGTH, list_end);
   let listing = list_indices(work, ranges.seen_by_any_row, KeyRange(first, end));
   return KeyWalk(ranges, KeyRange(0, listing.places),
-                 KeyRange(0, select(listing.places, 0, listing.has_gaps)),
-                 first, select(NO_STRETCH, end, end < list_end), listing.lowest_key, 0);
+                 KeyRange(0, select(listing.places, 0, listing.needs_masking)),
+                 first, select(NO_STRETCH, end, end < list_end), listing.lowest_key);
 }
 
-fn has_stretches() -> bool { return KEY_WALK != WALK_RANGE || is_given(MASK); }
 fn has_places(walk: KeyWalk) -> bool { return walk.places.begin != walk.places.end; }
 
 // The next stretch that has places for this workgroup. If there is none, the result has none.
 fn continued(work: Work, ended: KeyWalk) -> KeyWalk {
   var walk = ended;
   walk.places = KeyRange();
-  while has_stretches() && !has_places(walk) && walk.next_stretch != NO_STRETCH {
+  while KEY_WALK != WALK_RANGE && !has_places(walk) && walk.next_stretch != NO_STRETCH {
     walk = list_stretch(work, walk);
   }
   return walk;
@@ -96,12 +87,18 @@ fn continued(work: Work, ended: KeyWalk) -> KeyWalk {
 
 fn plan_walk(work: Work) -> KeyWalk {
   let ranges = find_ranges(work);
-  var walk = KeyWalk(ranges, KeyRange(), ranges.seen_by_all_rows, 0, NO_STRETCH, 0, 0);
+  var walk = KeyWalk(ranges, KeyRange(), ranges.seen_by_all_rows, 0, NO_STRETCH, 0);
   if KEY_WALK == WALK_RANGE {
     walk.places = share_of(ranges.seen_by_any_row, work.split);
     walk.interior.end = min(walk.interior.end, walk.places.end);
-    if !has_stretches() { return walk; }
-    if has_places(walk) { walk.next_stretch = walk.places.begin; }
+    return walk;
+  }
+  if KEY_WALK == WALK_MASK {
+    var seen = ranges.seen_by_any_row;
+    let by_all = ranges.seen_by_all_rows;
+    if has(SPLITS_BY_POSITION) { seen = share_of(seen, work.split); }
+    walk.ranges = TileRanges(seen, within(seen, i32(by_all.begin), i32(by_all.end)));
+    if seen.begin != seen.end { walk.next_stretch = seen.begin / SUMMARY_KEYS; }
   } else if real_rows(work) != 0 {
     walk.next_stretch = select(own_indices(work).begin,
                                ranges.seen_by_any_row.begin >> call.blocks.size_bits,
@@ -135,17 +132,23 @@ fn span_at(tile: KeyTile, key_in_tile: u32) -> u32 {
 }
 
 fn block_key(tile: KeyTile, key_in_tile: u32) -> u32 {
-  return block_key_at(span_at(tile, key_in_tile), tile.walk.stretch) + key_in_tile % SPAN_KEYS;
+  let span = span_at(tile, key_in_tile);
+  if KEY_WALK == WALK_MASK { return shown_key_at(span) + key_in_tile % SPAN_KEYS; }
+  return block_key_at(span, tile.walk.stretch) + key_in_tile % SPAN_KEYS;
 }
 
-// Whether some row does not see some key of the tile.
+// Whether some row does not see some key of the tile, or the mask may add to a score.
 fn is_on_boundary(tile: KeyTile) -> bool {
-  if KEY_WALK != WALK_BLOCKS {
-    return !contains_all(tile.walk.interior, tile.first_place, TILE_KEYS);
-  }
+  if !WALKS_BLOCKS { return !contains_all(tile.walk.interior, tile.first_place, TILE_KEYS); }
+  if KEY_WALK == WALK_BLOCKS && IS_MASKED { return true; }
   var is_partial = own_places(tile) < TILE_KEYS;
-  UNROLLED(span, TILE_KEYS / SPAN_KEYS) {
-    is_partial |= is_partly_hidden(span_at(tile, span * SPAN_KEYS));
+  UNROLLED(i, TILE_KEYS / SPAN_KEYS) {
+    let span = span_at(tile, i * SPAN_KEYS);
+    if KEY_WALK == WALK_MASK {
+      is_partial |= needs_masking(span);
+    } else {
+      is_partial |= is_partly_hidden(span);
+    }
   }
   return is_partial;
 }
@@ -169,18 +172,24 @@ struct Sight {
 }
 
 fn sight_of(work: Work, row_in_tile: u32, tile: KeyTile) -> Sight {
-  let position = position_of(work, row_in_tile);
-  let keys = visible_keys(work, position);
-  if KEY_WALK == WALK_BLOCKS { return Sight(keys, list_of(work, row_in_tile, position)); }
+  let token = token_of(work, row_in_tile);
+  let keys = visible_keys(work.entry, token);
+  if KEY_WALK == WALK_BLOCKS {
+    return Sight(keys, list_of(work, row_in_tile, position_of(work.entry, token)));
+  }
+  if KEY_WALK == WALK_MASK {
+    return Sight(within(tile.walk.ranges.seen_by_any_row, i32(keys.begin), i32(keys.end)), 0);
+  }
   let end = tile.walk.places.end;
   return Sight(KeyRange(min(keys.begin, end), min(keys.end, end)), 0);
 }
 
-// `&`, unlike `&&`, has no branches.
+// The mask is applied apart. `&`, unlike `&&`, has no branches.
 fn sees(sight: Sight, tile: KeyTile, key_in_tile: u32) -> bool {
   if KEY_WALK == WALK_RANGE { return contains(sight.keys, tile.first_place + key_in_tile); }
   let is_own = key_in_tile < own_places(tile);
   if KEY_WALK == WALK_INDICES { return is_own & (listed(place_at(tile, key_in_tile)) != NO_KEY); }
-  return is_own & is_listed(span_at(tile, key_in_tile), sight.list) &
-         contains(sight.keys, block_key(tile, key_in_tile));
+  let is_in_range = is_own & contains(sight.keys, block_key(tile, key_in_tile));
+  if KEY_WALK == WALK_MASK { return is_in_range; }
+  return is_in_range & is_listed(span_at(tile, key_in_tile), sight.list);
 }

@@ -14,7 +14,7 @@ const VISITED_AT = STRETCH_LENGTH;
 fn next_stretch_at() -> u32 { return VISITED_AT + divide_up(STRETCH_LENGTH, 32); }
 
 fn block_row_of(work: Work, row_in_tile: u32) -> i32 {
-  return position_of(work, row_in_tile) >> call.blocks.size_bits;
+  return position_of(work.entry, token_of(work, row_in_tile)) >> call.blocks.size_bits;
 }
 
 // With a list for each block row, `row_in_tile` does not matter.
@@ -99,7 +99,7 @@ fn list_blocks(work: Work, ranges: TileRanges, first: u32) -> BlockListing {
   let end = divide_up(ranges.seen_by_any_row.end, 1u << call.blocks.size_bits);
   let stretch = KeyRange(first, min(first + STRETCH_LENGTH, end));
   let last_row = real_rows(work) - 1;
-  let lists = list_of(work, last_row, position_of(work, last_row)) + 1;
+  let lists = list_of(work, last_row, position_of(work.entry, token_of(work, last_row))) + 1;
   let own = find_list(work, thread % lists);
   workgroupBarrier();
   for (var i = thread; i < stretch.end - first; i += WORKGROUP_THREADS) {

@@ -4,13 +4,13 @@
 // walk_tile has the key of each place, or NO_KEY, and then these.
 const LOWEST_KEY_AT = STRETCH_LENGTH;
 const LAST_PLACE_AT = STRETCH_LENGTH + 1;  // Plus one.
-const KEY_COUNT_AT = STRETCH_LENGTH + 2;
+const KEY_COUNT_AT = STRETCH_LENGTH + 2;   // Of those that need no masking.
 const NO_KEY = 0xffffffffu;
 
 struct IndexListing {
   places: u32,  // Without the padding at the end.
   lowest_key: u32,
-  has_gaps: bool,
+  needs_masking: bool,
 }
 
 fn list_indices(work: Work, visible: KeyRange, stretch: KeyRange) -> IndexListing {
@@ -23,17 +23,22 @@ fn list_indices(work: Work, visible: KeyRange, stretch: KeyRange) -> IndexListin
   workgroupBarrier();
   if thread < 3 { atomicStore(&walk_tile[LOWEST_KEY_AT + thread], select(0, NO_KEY, thread == 0)); }
   for (var place = thread; place < stretch.end - stretch.begin; place += WORKGROUP_THREADS) {
-    let key = load_u32(INDICES, list + place * call.indices.channel_stride.x);
+    var key = load_given_or_made(INDICES, list + place * call.indices.channel_stride.x);
     if i32(key) < -1 { report(FAULT_INDEX); }
+    var needs_mask = IS_MASKED;
+    if !is_given(INDICES) {
+      needs_mask = (key & NEEDS_MASK) != 0;
+      key &= ~NEEDS_MASK;
+    }
     atomicStore(&walk_tile[place], select(NO_KEY, key, contains(visible, key)));
     if contains(visible, key) {
       lowest_key = min(lowest_key, key);
       places = place + 1;
-      count++;
+      count += u32(!needs_mask);
     }
   }
   workgroupBarrier();
-  if count != 0 {
+  if places != 0 {
     atomicMin(&walk_tile[LOWEST_KEY_AT], lowest_key);
     atomicMax(&walk_tile[LAST_PLACE_AT], places);
     atomicAdd(&walk_tile[KEY_COUNT_AT], count);

@@ -1,80 +1,105 @@
-// Finds the tiles of keys that a dense mask does not hide wholly. A stretch has a tile for each bit
-// of a word.
+// Lists the blocks that a dense mask shows to a tile, from the mask's summary; core/mask.hpp has its
+// format. Without a summary, all blocks are listed, and all need the mask.
+//
+// A stretch is a run of the summary's words. The key splits share out the blocks that it shows.
+#include "mask.wgsl"
 #include "walk_range.wgsl"
 
-const MASK_STRETCH_KEYS = 32 * TILE_KEYS;
+const SUMMARY_KEYS = SUMMARY_BLOCKS * SUMMARY_BLOCK_KEYS;
+const SHOWN_BLOCKS = (1u << SUMMARY_BLOCKS) - 1;
 
-fn load_mask(mask_row: u32, key: u32) -> u32 {
-  return load_bits(MASK, mask_row + key * call.mask.channel_stride.x);
+// walk_tile has the first key of each listed block, with 1 added if it needs masking. Then come the
+// words of the stretch, merged over the tile's rows.
+const MERGED_AT = STRETCH_LENGTH;
+const MERGED_WORDS = STRETCH_LENGTH / 2;
+
+// So many that a split's share of their blocks is sure to fit in its list.
+fn stretch_words() -> u32 {
+  let sharers = select(key_splits(), 1, has(SPLITS_BY_POSITION));
+  return min(STRETCH_LENGTH / SUMMARY_BLOCKS * sharers, MERGED_WORDS);
 }
 
-// The lowest finite value hides a key, and so does -inf, whose bits are the next.
-fn hides(mask_bits: u32) -> bool {
-  if MASK.format == FORMAT_BOOL { return (mask_bits & 0xffu) == 0; }
-  let spared = u32(has(ADDS_LOWEST_MASK_VALUE));
-  if MASK.format == FORMAT_F32 { return mask_bits - (0xff7fffffu + spared) < 2 - spared; }
-  let lowest = select(0xff7fu, 0xfbffu, MASK.format == FORMAT_F16);
-  return (mask_bits & 0xffffu) - (lowest + spared) < 2 - spared;
-}
-
-// Whether the row sees one of eight keys, `spacing` apart. The last stands in for those past it.
-fn sees_any(work: Work, row_in_tile: u32, keys: KeyRange, spacing: u32) -> bool {
-  let mask_row = address_of(call.mask, find_row(work, row_in_tile));
-  var is_seen = false;
-  UNROLLED(i, 8) {
-    is_seen |= !hides(load_mask(mask_row, min(keys.begin + i * spacing, keys.end - 1)));
-  }
-  return is_seen;
-}
-
-fn keys_of_tile(stretch: KeyRange, tile: u32) -> KeyRange {
-  let begin = stretch.begin + tile * TILE_KEYS;
-  return KeyRange(begin, min(begin + TILE_KEYS, stretch.end));
-}
-
-// Most tiles that show anything do so to their first or last row, so these are sampled first.
-fn sample_tiles(work: Work, stretch: KeyRange, tiles: u32) -> u32 {
-  var shown = 0u;
-  for (var i = thread; i < 2 * tiles; i += WORKGROUP_THREADS) {
-    let row = i % 2 * (real_rows(work) - 1);
-    if sees_any(work, row, keys_of_tile(stretch, i / 2), divide_up(TILE_KEYS, 7)) {
-      shown |= 1u << (i / 2);
+// If tiles are skipped only as a whole, what other rows see changes no bit of a row's result.
+fn in_whole_tiles(blocks: u32) -> u32 {
+  var shown = blocks;
+  UNROLLED(level, 4) {
+    let width = 1u << level;
+    let low_halves = SHOWN_BLOCKS / ((1u << width) + 1);
+    if width * SUMMARY_BLOCK_KEYS < TILE_KEYS {
+      shown |= ((shown & low_halves) << width) | ((shown >> width) & low_halves);
     }
   }
   return shown;
 }
 
-fn search_tiles(work: Work, stretch: KeyRange, tiles_in_doubt: u32) -> u32 {
-  let row_chunks = divide_up(TILE_KEYS, 8);
-  // Rows that a broadcast makes alike are read only once.
-  var last_row = real_rows(work) - 1;
-  if call.mask.token_stride.x == 0 { last_row = min(last_row, token_rows() - 1); }
-  let row_step = select(1, token_rows(), call.mask.head_stride.x == 0);
-  let chunks = (divide_up(last_row, row_step) + 1) * row_chunks;
-  var shown = 0u;
-  for (var left = tiles_in_doubt; left != 0; left &= left - 1) {
-    let tile = firstTrailingBit(left);
-    let keys = keys_of_tile(stretch, tile);
-    for (var i = thread; i < chunks; i += WORKGROUP_THREADS) {
-      let chunk = KeyRange(keys.begin + i % row_chunks * 8, keys.end);
-      if sees_any(work, min(i / row_chunks * row_step, last_row), chunk, 1) { shown |= 1u << tile; }
+fn load_summary(work: Work, head_in_group: u32, row: u32, word: u32) -> u32 {
+  if !has(HAS_MASK_SUMMARY) { return 0xffffffffu; }
+  let head = work.head_group * token_rows() + head_in_group;
+  let address = element_address(call.mask_summary, work.entry.index % call.masks.entries.value,
+                                head % call.masks.heads.value, row, word);
+  return load_given_or_made(MASK_SUMMARY, address);
+}
+
+fn merge_summary(work: Work, seen: KeyRange, first_word: u32, words: u32) {
+  let first_row = token_of(work, 0) / SUMMARY_QUERIES;
+  let last_row = token_of(work, real_rows(work) - 1) / SUMMARY_QUERIES;
+  let rows = select(last_row + 1 - first_row, 1, call.mask_summary.token_stride.x == 0);
+  let heads = call.masks.tile_heads;
+  for (var i = thread; i < words * rows * heads; i += WORKGROUP_THREADS) {
+    let word = i % words;
+    let reader = i / words;
+    let bits = load_summary(work, reader % heads, first_row + reader / heads, first_word + word);
+    var shown = bits & bits_between(seen.begin / SUMMARY_BLOCK_KEYS,
+                                    divide_up(seen.end, SUMMARY_BLOCK_KEYS),
+                                    (first_word + word) * SUMMARY_BLOCKS, SUMMARY_BLOCKS);
+    if has(SPLITS_BY_POSITION) { shown = in_whole_tiles(shown); }
+    atomicOr(&walk_tile[MERGED_AT + word], (bits & ~SHOWN_BLOCKS) | shown);
+  }
+}
+
+// By their ranks among the blocks that the stretch shows.
+fn own_blocks(work: Work, blocks: u32) -> KeyRange {
+  if has(SPLITS_BY_POSITION) { return KeyRange(0, blocks); }
+  return KeyRange(blocks * work.split / key_splits(), blocks * (work.split + 1) / key_splits());
+}
+
+// Returns the number of places, which is keys in whole blocks.
+fn list_shown_blocks(work: Work, ranges: TileRanges, first_word: u32, words: u32) -> u32 {
+  workgroupBarrier();
+  for (var i = thread; i < words; i += WORKGROUP_THREADS) {
+    atomicStore(&walk_tile[MERGED_AT + i], 0);
+  }
+  workgroupBarrier();
+  merge_summary(work, ranges.seen_by_any_row, first_word, words);
+  workgroupBarrier();
+
+  // Each thread lists the blocks of a few neighbouring words.
+  let run = divide_up(words, WORKGROUP_THREADS);
+  let run_start = thread * run;
+  var rank = 0u;
+  var blocks = 0u;
+  for (var word = 0u; word < words; word++) {
+    if word == run_start { rank = blocks; }
+    blocks += countOneBits(listed(MERGED_AT + word) & SHOWN_BLOCKS);
+  }
+  let own = own_blocks(work, blocks);
+  for (var word = run_start; word < min(run_start + run, words); word++) {
+    let bits = listed(MERGED_AT + word);
+    for (var left = bits & SHOWN_BLOCKS; left != 0; left &= left - 1) {
+      let block = firstTrailingBit(left);
+      let key = (first_word + word) * SUMMARY_KEYS + block * SUMMARY_BLOCK_KEYS;
+      let is_mixed = ((bits >> (SUMMARY_BLOCKS + block)) & 1) |
+                     u32(!contains_all(ranges.seen_by_all_rows, key, SUMMARY_BLOCK_KEYS));
+      if contains(own, rank) { atomicStore(&walk_tile[rank - own.begin], key + is_mixed); }
+      rank++;
     }
   }
-  return shown;
+  return in_common(vec4u(own.end - own.begin)).x * SUMMARY_BLOCK_KEYS;
 }
 
-fn pooled(own_tiles: u32) -> u32 {
-  if own_tiles != 0 { atomicOr(&walk_tile[0], own_tiles); }
-  workgroupBarrier();
-  return in_common(vec4u(listed(0))).x;
-}
+// These take a place of the listed stretch.
+fn needs_masking(place: u32) -> bool { return (listed(place / SUMMARY_BLOCK_KEYS) & 1) != 0; }
 
-// A barrier has to come first.
-fn shown_tiles(work: Work, stretch: KeyRange) -> u32 {
-  let tiles = divide_up(stretch.end - stretch.begin, TILE_KEYS);
-  if tiles <= 2 { return (1u << tiles) - 1; }  // The search would take about as long as they do.
-  if thread == 0 { atomicStore(&walk_tile[0], 0); }
-  workgroupBarrier();
-  let sampled = pooled(sample_tiles(work, stretch, tiles));
-  return pooled(search_tiles(work, stretch, extractBits(~sampled, 0, tiles)));
+fn shown_key_at(place: u32) -> u32 {
+  return (listed(place / SUMMARY_BLOCK_KEYS) & ~1u) + place % SUMMARY_BLOCK_KEYS;
 }

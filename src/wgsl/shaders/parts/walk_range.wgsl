@@ -1,36 +1,35 @@
-// The keys that lengths, causality and the window leave to a query: always one range.
-#include "work.wgsl"
-
-struct KeyRange {
-  begin: u32,
-  end: u32,
-}
-
-fn contains(range: KeyRange, key: u32) -> bool {
-  return key - range.begin < range.end - range.begin;
-}
-
-fn contains_all(range: KeyRange, first_key: u32, count: u32) -> bool {
-  return first_key >= range.begin && first_key + count <= range.end;
-}
-
-fn visible_keys(work: Work, position: i32) -> KeyRange {
-  let kv_length = i32(work.entry.kv_length);
-  let end = select(kv_length, clamp(position + 1, 0, kv_length), has(IS_CAUSAL));
-  let begin =
-      select(0, clamp(position + 1 - call.options.window, 0, end), call.options.window != 0);
-  return KeyRange(u32(begin), u32(end));
-}
+// The range of keys that any row of a tile sees, and the range that all do.
+#include "visible_keys.wgsl"
 
 struct TileRanges {
   seen_by_any_row: KeyRange,
   seen_by_all_rows: KeyRange,
 }
 
+// key_ranges come in no order, so every token is looked at. A minimum is found as the maximum of
+// flipped bits.
+fn reduce_ranges(work: Work, first_token: u32, last_token: u32) -> TileRanges {
+  var own = vec4u();
+  for (var token = first_token + thread; token <= last_token; token += WORKGROUP_THREADS) {
+    let keys = visible_keys(work.entry, token);
+    let any_row = select(vec2u(), vec2u(~keys.begin, keys.end), keys.begin != keys.end);
+    own = max(own, vec4u(any_row, keys.begin, ~keys.end));
+  }
+  if thread < 4 { atomicStore(&walk_tile[thread], 0); }
+  workgroupBarrier();
+  UNROLLED(i, 4) { atomicMax(&walk_tile[i], own[i]); }
+  workgroupBarrier();
+  let found = in_common(vec4u(listed(0), listed(1), listed(2), listed(3)));
+  return TileRanges(KeyRange(min(~found.x, found.y), found.y), KeyRange(found.z, ~found.w));
+}
+
 fn find_ranges(work: Work) -> TileRanges {
   let rows = real_rows(work);
-  let first = visible_keys(work, position_of(work, 0));
-  let last = visible_keys(work, position_of(work, max(rows, 1) - 1));
+  let first_token = token_of(work, 0);
+  let last_token = token_of(work, max(rows, 1) - 1);
+  if is_given(KEY_RANGES) && rows != 0 { return reduce_ranges(work, first_token, last_token); }
+  let first = window_keys(work.entry, first_token);
+  let last = window_keys(work.entry, last_token);
   var ranges = TileRanges(KeyRange(), KeyRange(last.begin, first.end));
   if rows != 0 && first.begin < last.end {
     ranges.seen_by_any_row = KeyRange(first.begin, last.end);

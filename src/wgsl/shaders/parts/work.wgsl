@@ -12,7 +12,8 @@ struct Entry {
   q_length: u32,
   kv_length: u32,
   query_offset: i32,
-  first_token: u32,   // In the tensors.
+  first_token: u32,   // In the tensors,
+  first_key: u32,     // and in packed keys.
   stored: TokenSpan,  // Those of its own tokens whose rows this pass stores.
 }
 
@@ -22,7 +23,7 @@ fn has_packed_grid() -> bool { return is_given(Q_STARTS) && has(HAS_PACKED_GRID)
 fn find_queries(index: u32) -> Entry {
   let tokens = select(call.sizes.q_length, call.batch.tokens, IS_RAGGED != 0);
   let q_length = load_length(Q_LENGTHS, call.q_lengths, index, tokens, FAULT_Q_LENGTH);
-  var entry = Entry(index, q_length, call.sizes.kv_length, 0, 0, TokenSpan(0, tokens));
+  var entry = Entry(index, q_length, call.sizes.kv_length, 0, 0, 0, TokenSpan(0, tokens));
   if IS_RAGGED == 0 { return entry; }
 
   var end = call.sizes.q_length;
@@ -44,8 +45,30 @@ fn find_queries(index: u32) -> Entry {
   return entry;
 }
 
+// An entry whose starts are bad has no keys.
+fn packed_keys(entry: u32) -> TokenSpan {
+  let start = load_number(KV_STARTS, call.kv_starts, entry);
+  let end = load_number(KV_STARTS, call.kv_starts, entry + 1);
+  let is_sound = start <= end && end <= call.packed_keys && end - start <= call.sizes.kv_length;
+  if holds(is_sound, FAULT_KV_START) { return TokenSpan(start, end - start); }
+  return TokenSpan();
+}
+
+// An entry without queries may have no workgroup, so the first one looks at them all.
+fn check_key_starts(position: vec3u) {
+  if !is_given(KV_STARTS) || any(position != vec3u()) { return; }
+  for (var entry = thread; entry < call.batch.entries; entry += WORKGROUP_THREADS) {
+    _ = packed_keys(entry);
+  }
+}
+
 fn with_keys(queries: Entry) -> Entry {
   var entry = queries;
+  if is_given(KV_STARTS) {
+    let keys = packed_keys(entry.index);
+    entry.first_key = keys.first;
+    entry.kv_length = keys.count;
+  }
   entry.kv_length =
       load_length(KV_LENGTHS, call.kv_lengths, entry.index, entry.kv_length, FAULT_KV_LENGTH);
   entry.query_offset = i32(entry.kv_length) - i32(entry.q_length);
@@ -88,8 +111,14 @@ fn real_rows(work: Work) -> u32 {
   return min(rows - min(work.first_row, rows), TILE_ROWS);
 }
 
-fn position_of(work: Work, row_in_tile: u32) -> i32 {
-  return work.entry.query_offset + i32((work.first_row + row_in_tile) / token_rows());
+// In the tensors. The last query stands in for the rows past it.
+fn token_of(work: Work, row_in_tile: u32) -> u32 {
+  let token = (work.first_row + row_in_tile) / token_rows();
+  return work.entry.first_token + min(token, max(work.entry.q_length, 1) - 1);
+}
+
+fn position_of(entry: Entry, token: u32) -> i32 {
+  return entry.query_offset - i32(entry.first_token) + i32(token);
 }
 
 struct Row {
@@ -126,6 +155,17 @@ fn find_row(work: Work, row_in_tile: u32) -> Row {
   return row;
 }
 
+// These two are for a grid that has tokens along y, and entries along z unless it is packed.
+fn find_queries_at(position: vec3u) -> Entry {
+  var index = position.z;
+  if has_packed_grid() { index = entry_at(TOKEN_PLACES, position.y); }
+  return find_queries(index);
+}
+
+fn row_at(position: vec3u, entry: Entry, head: u32) -> Row {
+  return row_of(entry, head, position.y - select(0, entry.first_token, has_packed_grid()));
+}
+
 fn address_of(tensor: TensorView, row: Row) -> u32 {
   return row_address(tensor, row.entry, row.head, row.token);
 }
@@ -134,6 +174,16 @@ fn alibi_slope(row: Row) -> f32 {
   if !is_given(ALIBI_SLOPES) { return 0; }
   let slope = load_float(ALIBI_SLOPES, address_of(call.alibi_slopes, row));
   return nan_unless_finite(slope, slope);
+}
+
+fn mask_row_address(row: Row) -> u32 {
+  return row_address(call.mask, row.entry % call.masks.entries.value,
+                     row.head % call.masks.heads.value, row.token);
+}
+
+fn mask_factor(row: Row) -> f32 {
+  if !is_given(MASK_FACTORS) { return 1; }
+  return load_float(MASK_FACTORS, address_of(call.mask_factors, row));
 }
 
 fn query_at(address: u32) -> StoredRow { return stored_row(Q, call.q, address, HEAD_DIM); }
