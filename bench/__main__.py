@@ -10,11 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from bench import webgpu
-from bench.catalog import CPU_PEERS, PEERS, TORCH_PEERS, WEBGPU_PEERS, reason_to_skip
+from bench.catalog import CPU_PEERS, LLAMA_PEERS, PEERS, TORCH_PEERS, WEBGPU_PEERS, reason_to_skip
 from bench.cpu import CpuBenchmark, chosen_workloads, format_cpu_report, threads_of
 from bench.isolation import run_peer
 from bench.layer import add_torch_select, format_layer
-from bench.report import FovealError, Report, describe_device, run_foveal, speedup, write_atomically
+from bench.report import (
+    FovealError,
+    Report,
+    add_ggml_run,
+    describe_device,
+    run_foveal,
+    speedup,
+    write_atomically,
+)
 from bench.table import format_report
 from bench.workload import Workload
 
@@ -49,6 +57,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--cpu-threads", type=parse_threads, help="for all libraries; one a processor by default")
     add("--workload", action="append", default=[], help="run only this one; may be repeated")
     add("--qwen-layer", action="store_true", help="time that instead, step by step")
+    add("--ggml", action="store_true", help="only ggml's inputs, and so only llama.cpp as a peer")
     add("--small", action="store_true", help="shrink the shapes, for software devices")
     add("--peers", type=parse_peers, help=f"some of {','.join(ALL_PEERS)}, or none")
     add(
@@ -88,6 +97,8 @@ def foveal_arguments(options: argparse.Namespace) -> list[str]:
         arguments += ["--cpu-threads", str(options.cpu_threads)]
     if options.small:
         arguments.append("--small")
+    if options.ggml:
+        arguments.append("--ggml")
     if options.qwen_layer:
         arguments.append("--qwen-layer")
     return arguments
@@ -127,7 +138,7 @@ def add_peer(report: Report, peer: str, options: argparse.Namespace) -> None:
 def peers_among(available: Sequence[str], options: argparse.Namespace) -> Sequence[str]:
     peers: Sequence[str] = available if options.peers is None else options.peers
     if foreign := [peer for peer in peers if peer not in available]:
-        raise FovealError(f"{foreign[0]} is no peer on this device; it has {', '.join(available)}")
+        raise FovealError(f"{foreign[0]} is no peer in this run; it has {', '.join(available)}")
     return peers
 
 
@@ -150,15 +161,19 @@ def bench_cpu(options: argparse.Namespace, device: dict[str, Any]) -> Report:
 
 
 def bench_gpu(options: argparse.Namespace) -> Report:
-    peers = peers_among(PEERS, options)
-    report = run_foveal(foveal_program(options), foveal_arguments(options))
+    peers = peers_among(LLAMA_PEERS if options.ggml else PEERS, options)
+    program, arguments = foveal_program(options), foveal_arguments(options)
+    report = run_foveal(program, arguments)
     # Foveal also shrinks the shapes unasked, on a software driver.
     options.small = report.get("small", options.small)
     write_atomically(report, options.output)
+    if not options.ggml and options.llama_dir and set(peers) & set(LLAMA_PEERS):
+        add_ggml_run(report, program, arguments)
+        write_atomically(report, options.output)
     for peer in peers:
         add_peer(report, peer, options)
         write_atomically(report, options.output)
-    print(format_report(report, peers, show_bars=not options.small))
+    print(format_report(report, peers))
     return report
 
 
@@ -197,6 +212,8 @@ def bench_device(options: argparse.Namespace) -> Report:
     else:
         device = describe_device(foveal_program(options), options.device)
     is_cpu = device["name"].startswith("cpu")
+    if options.ggml and (is_cpu or device["name"].startswith("webgpu") or options.qwen_layer):
+        raise FovealError("--ggml compares with llama.cpp's Vulkan attention; use `foveal bench`")
     if options.qwen_layer:
         return bench_layer(options, is_cpu)
     if device["name"].startswith("webgpu"):
@@ -213,7 +230,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"bench: {error}", file=sys.stderr)
         return 2
     rows = report["workloads"]
-    checked = rows + [row["featured"] for row in rows if "featured" in row]
+    checked = rows + [row[run] for row in rows for run in ("featured", "ggml") if run in row]
     return 0 if all(figures["passed"] for figures in checked) else 1
 
 

@@ -32,14 +32,20 @@ def reason_to_skip(peer: str, workload: Workload, earlier: Mapping[str, PeerResu
         return None
     if workload.picked_blocks:
         return "takes no index lists"
+    if peer in WEBGPU_PEERS and workload.value_channels != workload.head_dim:
+        return "takes only equal head sizes"
+    if workload.scattered_run:
+        return "run only without a mask"
     is_sparse = bool(workload.window or workload.blocks)
     if peer == "flex":
         is_wanted = is_sparse and not workload.is_decode
         return None if is_wanted else "run only on sparse prefill, since it compiles slowly"
     if is_sparse:
         return "takes no window or block layout"
-    if workload.causal and workload.query_offset:
+    if peer in ("cudnn", *WEBGPU_PEERS) and workload.causal and workload.query_offset:
         return "its causal mask takes no query offset"
+    if peer == "efficient" and workload.values_in_keys:
+        return "would need a copy of the cache for each query head"
     if peer == "efficient" and times_of(("flash", "cudnn"), earlier):
         return "run only where neither flash nor cudnn runs"
     return None

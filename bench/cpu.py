@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from bench.bars import CPU_BARS
 from bench.catalog import CPU_PEERS
 from bench.isolation import PeerRun, run_peer
 from bench.report import FovealError, Report, speedup
-from bench.table import ABSENT, align, error_cell, notes, number, title, verdict
+from bench.table import ABSENT, align, error_cell, notes, number, title
 from bench.workload import LocalStrided, Workload
 
 TOLERANCE = 2e-3
@@ -89,10 +88,6 @@ def format_cpu_report(report: Report, peers: Sequence[str]) -> str:
     def milliseconds(microseconds: float | None) -> str:
         return number(microseconds and microseconds / 1e3, ",.2f")
 
-    def bar(row: dict[str, Any]) -> str:
-        has_bar = row["name"] in CPU_BARS and not report["small"]
-        return verdict(row, CPU_BARS[row["name"]]) if has_bar else ABSENT
-
     def scaled(row: dict[str, Any], threads: int) -> str:
         time, alone = row["scaling"][threads], row["scaling"][1]
         return f"{milliseconds(time)} ({alone / time:.1f}x)" if time and alone else ABSENT
@@ -105,7 +100,6 @@ def format_cpu_report(report: Report, peers: Sequence[str]) -> str:
             error_cell(row),
             *(milliseconds(row["peers"][peer].get("microseconds")) for peer in peers),
             number(row["speedup"], ".2f", "x"),
-            bar(row),
         ]
         for row in rows
     ]
@@ -116,7 +110,7 @@ def format_cpu_report(report: Report, peers: Sequence[str]) -> str:
             title(report["device"]),
             "Times are in milliseconds. The speed-up is over the fastest peer, at equal threads.",
             "",
-            *align([["workload", "foveal", "error", *peers, "speed-up", "bar"], *beside_peers]),
+            *align([["workload", "foveal", "error", *peers, "speed-up"], *beside_peers]),
             "",
             *align([["threads", *map(str, counts)], *by_threads]),
             "",

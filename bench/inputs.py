@@ -32,13 +32,14 @@ def random_inputs(workload: Workload) -> Inputs:
     """Standard normal values in float16, the same for every peer."""
     generator = np.random.default_rng(0)
 
-    def random_tensor(pool_rows: int, length: int, heads: int) -> PooledTensor:
-        pool = generator.standard_normal((pool_rows, workload.head_dim), dtype=np.float32)
+    def random_tensor(pool_rows: int, length: int, heads: int, channels: int) -> PooledTensor:
+        pool = generator.standard_normal((pool_rows, channels), dtype=np.float32)
         rows = np.arange(workload.batch * length * heads, dtype=np.int64) % pool_rows
         return PooledTensor(pool.astype(np.float16), rows.reshape(workload.batch, length, heads))
 
-    return Inputs(
-        q=random_tensor(Q_POOL_ROWS, workload.q_length, workload.q_heads),
-        k=random_tensor(K_POOL_ROWS, workload.kv_length, workload.kv_heads),
-        v=random_tensor(V_POOL_ROWS, workload.kv_length, workload.kv_heads),
-    )
+    cache = workload.kv_length, workload.kv_heads
+    q = random_tensor(Q_POOL_ROWS, workload.q_length, workload.q_heads, workload.head_dim)
+    k = random_tensor(K_POOL_ROWS, *cache, workload.head_dim)
+    if workload.values_in_keys:
+        return Inputs(q, k, PooledTensor(k.pool[:, : workload.value_channels].copy(), k.rows))
+    return Inputs(q, k, random_tensor(V_POOL_ROWS, *cache, workload.value_channels))

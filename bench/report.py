@@ -5,10 +5,12 @@ import os
 import shutil
 import subprocess
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from bench.catalog import LLAMA_PEERS, times_of
+from bench.workload import Workload
 
 Report = dict[str, Any]
 
@@ -51,10 +53,23 @@ def run_foveal(program: Sequence[str], arguments: Sequence[str]) -> Report:
     return report
 
 
+def add_ggml_run(report: Report, program: Sequence[str], arguments: Sequence[str]) -> None:
+    """Each row's "ggml" gets Foveal's figures for the inputs that llama.cpp takes."""
+    others = run_foveal(program, [*arguments, "--ggml"])["workloads"]
+    for row, other in zip(report["workloads"], others, strict=True):
+        row["ggml"] = own_figures(other)
+
+
+def own_figures(row: dict[str, Any]) -> dict[str, Any]:
+    """Of a second run, without what its row shares with that of the first."""
+    shared = {"peers", *(field.name for field in fields(Workload))}
+    return {key: value for key, value in row.items() if key not in shared}
+
+
 def speedup(row: dict[str, Any], rivals: tuple[str, ...] = LLAMA_PEERS) -> float | None:
-    """Foveal's speed-up over the fastest of the rivals, if any ran."""
-    times = times_of(rivals, row["peers"])
-    return min(times) / row["microseconds"] if times and row["microseconds"] else None
+    """Foveal's speed-up over the fastest of the rivals, if any ran, on the same inputs."""
+    times, own = times_of(rivals, row["peers"]), row.get("ggml", row)["microseconds"]
+    return min(times) / own if times and own else None
 
 
 def write_atomically(report: Report, path: Path) -> None:

@@ -4,20 +4,24 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from bench.bars import BARS
+from bench.catalog import LLAMA_PEERS
 from bench.report import Report
 from bench.workload import Workload
 
 ABSENT = "-"
 
 
-def format_report(report: Report, peers: Sequence[str], show_bars: bool) -> str:
-    header = ["workload", "foveal", "error", "rate", *peers, "speed-up"]
-    legend = "Times are in microseconds. The speed-up is over llama.cpp's faster mode."
-    if show_bars:
-        header += ["first bar", "tuned bar"]
-        legend += " The bars are set for an H100."
-    cells = [_cells(row, peers, show_bars) for row in report["workloads"]]
+def format_report(report: Report, peers: Sequence[str]) -> str:
+    rows = report["workloads"]
+    llama = [peer for peer in peers if peer in LLAMA_PEERS]
+    others = [peer for peer in peers if peer not in LLAMA_PEERS]
+    second_run = ["foveal-ggml", "error"] if any("ggml" in row for row in rows) else []
+    header = ["workload", "foveal", "error", "rate", *others, *second_run, *llama, "speed-up"]
+    legend = (
+        "Times are in microseconds. The speed-up is over llama.cpp's faster mode, "
+        "with ggml's inputs on both sides."
+    )
+    cells = [_cells(row, others, llama) for row in rows]
 
     table = align([header, *cells])
     return "\n".join([title(report["device"]), legend, "", *table, "", *notes(report, peers)])
@@ -31,33 +35,30 @@ def error_cell(row: dict[str, Any]) -> str:
     return number(row["error"], ".1e") + ("" if row["passed"] else " FAILED")
 
 
-def _cells(row: dict[str, Any], peers: Sequence[str], show_bars: bool) -> list[str]:
+def _cells(row: dict[str, Any], others: Sequence[str], llama: Sequence[str]) -> list[str]:
+    def times(peers: Sequence[str]) -> list[str]:
+        return [number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers]
+
+    def own(figures: dict[str, Any]) -> list[str]:
+        return [number(figures["microseconds"], ",.1f"), error_cell(figures)]
+
     if Workload.from_row(row).is_decode:
         rate = number(row["gigabytes_per_second"], ",.1f", " GB/s")
     else:
         rate = number(row["tflops"], ",.1f", " TFLOP/s")
-    cells = [
+    return [
         row["name"],
-        number(row["microseconds"], ",.1f"),
-        error_cell(row),
+        *own(row),
         rate,
-        *(number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers),
+        *times(others),
+        *(own(row["ggml"]) if "ggml" in row else []),
+        *times(llama),
         number(row["speedup"], ".2f", "x"),
     ]
-    if show_bars:
-        bars = BARS.get(row["name"])
-        cells += [verdict(row, bar) for bar in bars] if bars else [ABSENT, ABSENT]
-    return cells
 
 
 def number(value: float | None, style: str, unit: str = "") -> str:
     return ABSENT if value is None else f"{value:{style}}{unit}"
-
-
-def verdict(row: dict[str, Any], bar: float) -> str:
-    if row["speedup"] is None:
-        return f"{bar:g}"
-    return f"{bar:g} {'met' if row['passed'] and row['speedup'] >= bar else 'missed'}"
 
 
 def align(rows: list[list[str]]) -> list[str]:

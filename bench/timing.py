@@ -10,6 +10,8 @@ from bench.workload import Workload
 # Runs a recorded sequence of calls, one after another, and returns the seconds that they took.
 Replay = Callable[[], float]
 
+MOST_ROTATED_QUERIES = 64  # More are bound by arithmetic, wherever their cache is.
+
 
 @dataclass(frozen=True)
 class Method:
@@ -20,8 +22,8 @@ class Method:
     rotated_bytes: int  # far more than a GPU's L2 holds
 
     def cache_count(self, workload: Workload, cache_bytes: int) -> int:
-        """How many copies of K and V to take turns on, so that decode reads them from memory."""
-        if not workload.is_decode:
+        """How many copies of K and V to take turns on, so that they are read from memory."""
+        if workload.q_length > MOST_ROTATED_QUERIES:
             return 1
         return min(math.ceil(self.rotated_bytes / cache_bytes), self.max_calls)
 

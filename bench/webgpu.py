@@ -1,17 +1,17 @@
 """The WebGPU back end, without and with its optional features, beside ONNX Runtime."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
-from bench.bars import MATRIX_BARS, PORTABLE_BARS
 from bench.catalog import WEBGPU_PEERS
-from bench.report import FovealError, Report, run_foveal, speedup
-from bench.table import ABSENT, align, error_cell, notes, number, skip_notes, title, verdict
-from bench.workload import Workload
+from bench.report import FovealError, Report, own_figures, run_foveal, speedup
+from bench.table import ABSENT, align, error_cell, notes, number, skip_notes, title
 
-# Those with a bar, and then the sparse ones, which have no peer.
-DEFAULT_WORKLOADS = (*PORTABLE_BARS, "block-prefill", "topk-prefill", "topk-decode")
+DEFAULT_WORKLOADS = (
+    *("prefill-1k", "prefill-8k", "prefill-d64", "prefill-d256", "prefill-d512"),
+    *("decode-1k", "decode-32k"),
+    *("block-prefill", "topk-prefill", "topk-decode"),  # These have no peer.
+)
 
 
 def uses_features(row: dict[str, Any]) -> bool:
@@ -35,10 +35,9 @@ def add_featured(report: Report, program: Sequence[str], arguments: Sequence[str
         for row in rows:
             row["featured"] = {"skipped": str(error), "passed": False}
         return
-    shared = {"peers", *(field.name for field in fields(Workload))}
     for row, other in zip(rows, unlimited, strict=True):
         if uses_features(other):
-            row["featured"] = {key: value for key, value in other.items() if key not in shared}
+            row["featured"] = own_figures(other)
         else:
             row["featured"] = {
                 "skipped": "its kernels use no optional feature",
@@ -54,28 +53,27 @@ def add_speedups(report: Report) -> None:
 
 
 def format_webgpu_report(report: Report, peers: Sequence[str]) -> str:
-    def cells(figures: dict[str, Any], bar: float | None) -> list[str]:
+    def cells(figures: dict[str, Any]) -> list[str]:
         if "skipped" in figures:
-            return [ABSENT, ABSENT if figures["passed"] else "FAILED", ABSENT, ABSENT]
+            return [ABSENT, ABSENT if figures["passed"] else "FAILED", ABSENT]
         return [
             number(figures["microseconds"], ",.1f"),
             error_cell(figures),
             number(figures["speedup"], ".2f", "x"),
-            verdict(figures, bar) if bar and not report["small"] else ABSENT,
         ]
 
-    judged = ["error", "speed-up", "bar"]
+    judged = ["error", "speed-up"]
     header = ["workload", *peers, "portable", *judged, "featured", *judged]
     lines = [
         [
             row["name"],
             *(number(row["peers"][peer].get("microseconds"), ",.1f") for peer in peers),
-            *cells(row, PORTABLE_BARS.get(row["name"])),
-            *cells(row["featured"], MATRIX_BARS.get(row["name"])),
+            *cells(row),
+            *cells(row["featured"]),
         ]
         for row in report["workloads"]
     ]
-    legend = "Times are in microseconds. Speed-ups are over ONNX Runtime; the bars are for an H100."
+    legend = "Times are in microseconds. Speed-ups are over ONNX Runtime."
     table = align([header, *lines])
     remarks = skip_notes(
         "featured", [(row["name"], row["featured"]) for row in report["workloads"]]

@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+GOLDEN_RATIO_HASH = 2654435761  # As in cli/workloads.cpp.
+
 
 @dataclass(frozen=True)
 class LocalStrided:
@@ -51,6 +53,9 @@ class Workload:
     dtype: str  # of the cache
     blocks: LocalStrided | None = None
     picked_blocks: int = 0  # of four keys, at random, for each query; 0 is all
+    value_dim: int = 0  # 0 is the head_dim
+    values_in_keys: bool = False  # V is the first channels of K
+    scattered_run: int = 0  # of keys, of which a quarter are visible; 0 is none
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
@@ -62,6 +67,10 @@ class Workload:
     @property
     def is_decode(self) -> bool:
         return self.q_length == 1
+
+    @property
+    def value_channels(self) -> int:
+        return self.value_dim or self.head_dim
 
     @property
     def scale(self) -> float:
@@ -90,4 +99,7 @@ class Workload:
         if self.picked_blocks:
             ranks = np.random.default_rng(token).permutation(-(-self.kv_length // 4))
             is_visible &= np.repeat(ranks < self.picked_blocks, 4)[: self.kv_length]
+        if self.scattered_run:
+            runs = np.arange(self.kv_length, dtype=np.int64) // self.scattered_run
+            is_visible &= runs * GOLDEN_RATIO_HASH % 2**32 < 2**30
         return np.flatnonzero(is_visible)

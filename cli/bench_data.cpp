@@ -67,7 +67,8 @@ void BenchData::draw_caches(const Workload& workload, std::uint64_t rotation_byt
   }
   cache_bytes_ = cache_bytes(workload, on_host_);
   constexpr std::uint64_t most_copies = 1024;
-  calls_.assign(std::clamp<std::uint64_t>(core::divide_up<std::uint64_t>(rotation_bytes, cache_bytes_), 1, most_copies),
+  calls_.assign(std::clamp<std::uint64_t>(
+                    core::divide_up<std::uint64_t>(rotation_bytes, cache_bytes_), 1, most_copies),
                 signature);
 
   for (const Member member : cache_members) {
@@ -118,8 +119,7 @@ void BenchData::draw(Member member, const std::function<double()>& number) {
 void BenchData::draw_lists(const Workload& workload, std::uint64_t rotation_bytes) {
   constexpr double most_lists = 256;
   const std::vector<Attend> copies = std::exchange(calls_, {});
-  const double list_bytes =
-      static_cast<double>(cache_bytes_ * copies.size()) * demand_.cache_share;
+  const double list_bytes = static_cast<double>(cache_bytes_ * copies.size()) * demand_.cache_share;
   const double lists =
       std::clamp(static_cast<double>(rotation_bytes) / list_bytes, 1.0, most_lists);
   for (int list = 0; list < static_cast<int>(std::ceil(lists)); ++list) {

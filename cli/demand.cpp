@@ -19,7 +19,8 @@ Demand block_demand(const Workload& workload, const core::Blocks& blocks) {
         read_blocks.emplace(head / (workload.q_heads / workload.kv_heads), column);
         const core::KeyRange block{column * blocks.size, (column + 1) * blocks.size};
         for (std::int64_t position = std::max(first, row * blocks.size); position < end; ++position)
-          pairs += static_cast<double>(window.keys(workload.kv_length, position).within(block).size());
+          pairs +=
+              static_cast<double>(window.keys(workload.kv_length, position).within(block).size());
       }
     }
   }
@@ -36,7 +37,8 @@ Demand demand_of(const Workload& workload) {
   const core::Window window = window_of(workload);
   double pairs = 0;
   for (std::int64_t later = 0; later < workload.q_length; ++later)
-    pairs += static_cast<double>(window.keys(workload.kv_length, workload.kv_length - 1 - later).size());
+    pairs +=
+        static_cast<double>(window.keys(workload.kv_length, workload.kv_length - 1 - later).size());
   pairs *= static_cast<double>(workload.batch * workload.q_heads);
   if (workload.scattered_run != 0) return {pairs / 4, 0.25};
   if (workload.picked_blocks == 0) return {pairs};

@@ -69,7 +69,8 @@ CLI::Option* add_block_size(CLI::App& command, std::uint32_t& size, const std::s
   return add_parsed(command, "--block-size", help, take)->type_name("INT:{16,32,64,128}");
 }
 
-void add_two_sided_window(CLI::App& command, foveal_two_sided_window& window, CLI::Option* one_sided) {
+void add_two_sided_window(CLI::App& command, foveal_two_sided_window& window,
+                          CLI::Option* one_sided) {
   const auto add_side = [&](const char* flag, const char* help, std::int64_t& side) {
     const auto take = [&window, &side](const std::string& word) {
       if (!window.enabled) window = {true, -1, -1};
@@ -83,7 +84,8 @@ void add_two_sided_window(CLI::App& command, foveal_two_sided_window& window, CL
 
 // Other ways to give the same attention.
 void add_forms(CLI::App& command, Variation& variation) {
-  std::vector<CLI::Option*> earlier{command.get_option("--page-size"), command.get_option("--capacity")};
+  std::vector<CLI::Option*> earlier{command.get_option("--page-size"),
+                                    command.get_option("--capacity")};
   const auto add_form = [&](const char* flag, const char* help, const std::function<void()>& take) {
     CLI::Option* option = command.add_flag_callback(flag, take, help);
     for (CLI::Option* other : earlier) option->excludes(other);
@@ -93,13 +95,15 @@ void add_forms(CLI::App& command, Variation& variation) {
            [&variation] { variation.visibility = Visibility::boolean_mask; });
   add_form("--key-ranges", "Give causality and the window as a range for each query",
            [&variation] { variation.visibility = Visibility::key_ranges; });
-  add_form("--packed", "Pack the queries and the keys of the batch", [&variation] { variation.is_packed = true; });
+  add_form("--packed", "Pack the queries and the keys of the batch",
+           [&variation] { variation.is_packed = true; });
   add_form("--ggml-tensors", "Give f32 queries and outputs, and a token-major cache",
            [&variation] { variation.has_ggml_tensors = true; });
-  add_form("--ggml", "Give those, and the visible keys as an f16 mask, as llama.cpp does", [&variation] {
-    variation.has_ggml_tensors = true;
-    variation.visibility = Visibility::ggml_mask;
-  });
+  add_form("--ggml", "Give those, and the visible keys as an f16 mask, as llama.cpp does",
+           [&variation] {
+             variation.has_ggml_tensors = true;
+             variation.visibility = Visibility::ggml_mask;
+           });
 }
 
 CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation) {
@@ -113,7 +117,8 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
   add_whole(*shape, "--head-dim", workload.head_dim, "", 1);
   add_whole(*shape, "--value-dim", workload.value_dim, "The head size of V, if it differs");
   shape->add_flag("--causal", workload.causal);
-  add_two_sided_window(*shape, workload.two_sided_window, add_whole(*shape, "--window", workload.window, "", 0, max_length));
+  add_two_sided_window(*shape, workload.two_sided_window,
+                       add_whole(*shape, "--window", workload.window, "", 0, max_length));
   LocalStrided& blocks = workload.blocks;
   CLI::Option* block_size = add_block_size(*shape, blocks.block_size, "Use a block layout");
   add_whole(*shape, "--local-blocks", blocks.local_blocks, "The last blocks that a row keeps", 0,
@@ -162,8 +167,9 @@ void add_run(CLI::App& command, RunArguments& arguments) {
              "The first query's position; by default the last query is at the last key",
              take_offset)
       ->type_name("INT");
-  add_two_sided_window(command, arguments.options.two_sided_window, add_whole(command, "--window", arguments.options.window,
-            "The keys that a query sees, its own included", 1));
+  add_two_sided_window(command, arguments.options.two_sided_window,
+                       add_whole(command, "--window", arguments.options.window,
+                                 "The keys that a query sees, its own included", 1));
   add_whole(command, "--max-visible-keys", arguments.options.max_visible_keys,
             "A promise that the mask shows no query more", 1);
   add_real(command, "--softcap", arguments.options.softcap, "Cap the scores with a tanh");

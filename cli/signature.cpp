@@ -46,7 +46,8 @@ void describe_cache(const Workload& workload, Attend& attend) {
     };
     shape = {bounded(workload.batch) * pages_for(workload.kv_length), workload.kv_heads,
              workload.page_size, 0};
-    attend.page_table = tensor(FOVEAL_DTYPE_I32, {workload.batch, pages_for(stored_keys(workload))});
+    attend.page_table =
+        tensor(FOVEAL_DTYPE_I32, {workload.batch, pages_for(stored_keys(workload))});
   }
   if (workload.page_size != 0 || workload.capacity != 0)
     attend.kv_lengths = tensor(FOVEAL_DTYPE_I32, {workload.batch});
@@ -93,7 +94,8 @@ Attend signature_of(const Workload& workload) {
   foveal_dtype dtype = workload.dtype == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : workload.dtype;
   if (workload.has_ggml_tensors) dtype = FOVEAL_DTYPE_F32;
   const auto rows = [&](std::int64_t channels) {
-    return rows_of(workload, dtype, {workload.batch, workload.q_heads, workload.q_length, channels});
+    return rows_of(workload, dtype,
+                   {workload.batch, workload.q_heads, workload.q_length, channels});
   };
   Attend attend{.q = rows(workload.head_dim), .out = rows(workload.value_channels())};
   if (workload.is_packed)

@@ -37,7 +37,8 @@ std::vector<core::KeyRange> shown_runs(const Workload& workload, const core::Blo
 std::vector<std::int32_t> key_ranges_of(const Workload& workload) {
   const core::Window window = window_of(workload);
   std::vector<std::int32_t> ranges;
-  for (std::int64_t position = workload.kv_length - workload.q_length; position < workload.kv_length; ++position) {
+  for (std::int64_t position = workload.kv_length - workload.q_length;
+       position < workload.kv_length; ++position) {
     const auto [begin, end] = window.keys(workload.kv_length, position);
     ranges.insert(ranges.end(), {static_cast<std::int32_t>(begin), static_cast<std::int32_t>(end)});
   }

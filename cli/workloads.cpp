@@ -61,7 +61,8 @@ Workload varied(Workload workload, const Variation& variation) {
   workload.visibility = variation.visibility;
   workload.has_ggml_tensors = variation.has_ggml_tensors;
   workload.is_packed = variation.is_packed;
-  if (workload.scattered_run != 0 && !workload.has_mask()) workload.visibility = Visibility::boolean_mask;
+  if (workload.scattered_run != 0 && !workload.has_mask())
+    workload.visibility = Visibility::boolean_mask;
   // Scales and spare slots are laid out for K and V apart.
   workload.has_values_in_keys &= workload.dtype != FOVEAL_DTYPE_I8 && workload.capacity == 0;
   core::require(!workload.is_packed || (!workload.has_mask() && workload.picked_blocks == 0),
@@ -72,7 +73,9 @@ Workload varied(Workload workload, const Variation& variation) {
 }
 
 // The golden ratio scatters them evenly, and other programs can repeat it.
-bool is_own_run(std::int64_t run) { return static_cast<std::uint32_t>(run * 2654435761) < 1U << 30U; }
+bool is_own_run(std::int64_t run) {
+  return static_cast<std::uint32_t>(run * 2654435761) < 1U << 30U;
+}
 
 std::optional<BlockLayout> layout_of(const Workload& workload) {
   LocalStrided recipe = workload.blocks;

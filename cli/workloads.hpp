@@ -44,7 +44,9 @@ struct Workload {
   bool has_ggml_tensors = false;  // f32 queries and outputs, and all rows token-major.
   bool is_packed = false;
 
-  [[nodiscard]] std::int64_t value_channels() const { return value_dim != 0 ? value_dim : head_dim; }
+  [[nodiscard]] std::int64_t value_channels() const {
+    return value_dim != 0 ? value_dim : head_dim;
+  }
   [[nodiscard]] bool has_mask() const {
     return visibility == Visibility::boolean_mask || visibility == Visibility::ggml_mask;
   }

@@ -25,6 +25,7 @@ using foveal::KVCache;
 using foveal::NormRotary;
 using foveal::RmsNorm;
 using foveal::Rotary;
+using foveal::SummarizeMask;
 using foveal::Tensor;
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
@@ -320,7 +321,8 @@ void bind_selection(nb::module_& module) {
 class QwenReplay {
  public:
   QwenReplay(const foveal::QwenSparseLayer& layer, const Device& device, foveal::QwenSparse step)
-      : status_(device.create_buffer(sizeof(std::uint32_t))), recording_(device.create_recording()) {
+      : status_(device.create_buffer(sizeof(std::uint32_t))),
+        recording_(device.create_recording()) {
     clear_status();
     step.status = status_.tensor(FOVEAL_DTYPE_I32, {1});
     recording_.record(layer.bind(step));
@@ -399,7 +401,12 @@ void bind_attend(nb::module_& module) {
       .def_rw("softcap", &Attend::softcap)
       .def_rw("causal", &Attend::causal)
       .def_rw("window", &Attend::window)
+      .def_rw("key_ranges", &Attend::key_ranges)
+      .def_rw("kv_starts", &Attend::kv_starts)
       .def_rw("mask", &Attend::mask)
+      .def_rw("mask_factors", &Attend::mask_factors)
+      .def_rw("mask_summary", &Attend::mask_summary)
+      .def_rw("max_visible_keys", &Attend::max_visible_keys)
       .def_rw("alibi_slopes", &Attend::alibi_slopes)
       .def_rw("sinks", &Attend::sinks)
       .def_rw("gate", &Attend::gate)
@@ -407,6 +414,10 @@ void bind_attend(nb::module_& module) {
       .def_rw("blocks", &Attend::blocks)
       .def_rw("batch_invariant", &Attend::batch_invariant)
       .def_rw("round_cache_to_f16", &Attend::round_cache_to_f16)
+      .def("set_two_sided_window",
+           [](Attend& attend, std::int64_t left, std::int64_t right) {
+             attend.two_sided_window = {true, left, right};
+           })
       .def("align_to",
            [](Attend& attend, std::int64_t offset, const Tensor& offsets) {
              attend.alignment = FOVEAL_ALIGN_TO_OFFSET;
@@ -419,6 +430,13 @@ void bind_attend(nb::module_& module) {
             attend.tuning = {kernel, key_splits, tunables};
           },
           nb::keep_alive<1, 4>());
+  module.attr("SUMMARY_QUERIES") = FOVEAL_SUMMARY_QUERIES;
+  module.attr("SUMMARY_KEYS") = FOVEAL_SUMMARY_KEYS;
+  nb::class_<SummarizeMask>(module, "SummarizeMask")
+      .def(nb::init<>())
+      .def_rw("mask", &SummarizeMask::mask)
+      .def_rw("summary", &SummarizeMask::summary)
+      .def_rw("packed", &SummarizeMask::packed);
 }
 
 void bind_device(nb::module_& module) {
@@ -472,6 +490,7 @@ void bind_device(nb::module_& module) {
       .def("info", &Device::info)
       .def("create_buffer", &Device::create_buffer, WithoutGil())
       .def("attend", &Device::run<Attend>, WithoutGil())
+      .def("summarize_mask", &Device::run<SummarizeMask>, WithoutGil())
       .def("append", &Device::run<Append>, WithoutGil())
       .def("norm_rotary", &Device::run<NormRotary>, WithoutGil())
       .def("run_onnx", &Device::run<foveal::onnx::SparseAttention>, WithoutGil())

@@ -27,6 +27,7 @@ BASE_FUNCTIONS: Signatures = {
     "tensor_overhead": (c_size_t, []),
     "graph_overhead_custom": (c_size_t, [c_size_t, c_bool]),
     "new_tensor_4d": (c_void_p, [c_void_p, c_int, *[c_int64] * 4]),
+    "view_4d": (c_void_p, [c_void_p, c_void_p, *[c_int64] * 4, *[c_size_t] * 4]),
     "permute": (c_void_p, [c_void_p, c_void_p, *[c_int] * 4]),
     "flash_attn_ext": (c_void_p, [*[c_void_p] * 5, *[c_float] * 3]),
     "prec_set_acc": (c_bool, [c_void_p, c_int]),

@@ -70,7 +70,8 @@ class LlamaAttention:
         v, stored_v = encode_cache(workload, inputs.v)
         mask = attention_mask(workload)
         self.inputs = Inputs(inputs.q, stored_k, stored_v)
-        self.cache_count = method.cache_count(workload, k.nbytes + v.nbytes)
+        cache_bytes = k.nbytes + (0 if workload.values_in_keys else v.nbytes)
+        self.cache_count = method.cache_count(workload, cache_bytes)
 
         # A tensor and a view each for q and for every K and V, and the mask.
         self._input_count = 2 * (1 + 2 * self.cache_count) + 1
@@ -82,18 +83,23 @@ class LlamaAttention:
             uploads.append((tensor, data))
             return tensor
 
-        def declare_heads(data: NDArray[Any], element_type: int) -> Pointer:
-            """Stored token by token, as llama.cpp stores it, and viewed head by head."""
-            tensor = declare(data, element_type, (*data.shape[:3], workload.head_dim))
+        def by_head(tensor: Pointer) -> Pointer:
+            """llama.cpp stores its rows token by token, and views them head by head."""
             return Pointer(self._api.permute(context, tensor, 0, 2, 1, 3))
 
-        cache_type = CACHE_TYPES[workload.dtype]
-        self._q = declare_heads(q, ggml.TYPE_F32)
+        def declare_cache() -> tuple[Pointer, Pointer]:
+            cache_type, rows = CACHE_TYPES[workload.dtype], k.shape[:3]
+            keys = declare(k, cache_type, (*rows, workload.head_dim))
+            value_shape = (*rows, workload.value_channels)
+            if workload.values_in_keys:
+                values = self._api.view_4d(context, keys, *value_shape[::-1], *k.strides[2::-1], 0)
+            else:
+                values = declare(v, cache_type, value_shape)
+            return by_head(keys), by_head(values)
+
+        self._q = by_head(declare(q, ggml.TYPE_F32, q.shape))
         self._mask = declare(mask, ggml.TYPE_F16, mask.shape)
-        self._caches = [
-            (declare_heads(k, cache_type), declare_heads(v, cache_type))
-            for _ in range(self.cache_count)
-        ]
+        self._caches = [declare_cache() for _ in range(self.cache_count)]
         self._own_buffer(self._api.backend_alloc_ctx_tensors(context, self._backend))
         for tensor, data in uploads:
             self._api.backend_tensor_set(tensor, data.ctypes.data, 0, data.nbytes)
@@ -119,7 +125,7 @@ class LlamaAttention:
         return replay
 
     def read_row(self, row: RowIndex) -> NDArray[Any]:
-        values = np.empty(self._workload.head_dim, np.float32)
+        values = np.empty(self._workload.value_channels, np.float32)
         offset_bytes = int(np.ravel_multi_index(row, self._output_shape)) * values.nbytes
         self._api.backend_tensor_get(self._output, values.ctypes.data, offset_bytes, values.nbytes)
         return values

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention.bias import causal_lower_right
 from torch.nn.functional import scaled_dot_product_attention
 
 from bench.peers.interface import UnavailableError
@@ -23,11 +24,16 @@ SDPA_REFUSALS = ("No available kernel", "No viable backend", "No execution plans
 
 
 def forced_sdpa(backend: SDPBackend, workload: Workload) -> Kernel:
+    causality: dict[str, Any] = {"is_causal": workload.causal}
+    if workload.causal and workload.query_offset:
+        # It stands for the kernels' own causal flag, and is never written out.
+        causality = {"attn_mask": causal_lower_right(workload.q_length, workload.kv_length)}
+
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         try:
             with sdpa_kernel(backend):
                 return scaled_dot_product_attention(
-                    q, k, v, is_causal=workload.causal, enable_gqa=q.shape[1] != k.shape[1]
+                    q, k, v, **causality, enable_gqa=q.shape[1] != k.shape[1]
                 )
         except RuntimeError as error:
             if any(refusal in str(error) for refusal in SDPA_REFUSALS):

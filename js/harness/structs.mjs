@@ -16,8 +16,12 @@ export class Structs {
   operation(at) {
     const word = this.#wasm.abi.word("operation", this.#member("foveal_operation", at, "kind"));
     const call = { kind: camelCase(word), ...this.read(`foveal_${word}`, at) };
-    const isAtOffset = word === "attend" && this.#member("foveal_attend", at, "alignment") !== 0;
+    if (word !== "attend") return call;
+    const isAtOffset = this.#member("foveal_attend", at, "alignment") !== 0;
     if (isAtOffset && !call.queryOffsets) call.queryOffset ??= 0;
+    const sidesAt = at + offsetOf(this.#wasm.abi.struct("foveal_attend"), "twoSidedWindow");
+    const sides = this.read("foveal_two_sided_window", sidesAt);
+    if (sides?.enabled) call.window = [sides.left ?? 0, sides.right ?? 0];
     return call;
   }
 

@@ -37,7 +37,14 @@ export class Fields {
 }
 
 // What a caller does not give, since it follows from the rest.
-const derivedKeys = ["operation", "structSize", "reserved", "alignment", "partCount"];
+const derivedKeys = [
+  "operation",
+  "structSize",
+  "reserved",
+  "alignment",
+  "partCount",
+  "twoSidedWindow",
+];
 
 // C takes zero for their default, so the smallest normal number stands for zero itself.
 const smallestFloat = 2 ** -126;
@@ -82,9 +89,16 @@ function asValue(abi: Abi, type: string, name: string, value: unknown): Value {
   return abi.number(family, asChoice(name, value, abi.words(family)));
 }
 
+function twoSidedWindow(abi: Abi, name: string, sides: unknown[]): Fields {
+  if (sides.length !== 2) refuse(name, sides, "a number or [left, right]");
+  const [left, right] = asList(name, sides, (at, side) => asInteger(at, side, -1));
+  return asFields(abi, "foveal_two_sided_window", `${name}.`, { enabled: true, left, right });
+}
+
 function addDerived(abi: Abi, { struct, values }: Fields, prefix: string): void {
   if (struct.members.has("structSize")) values.set("structSize", struct.size);
-  if (values.has("window")) asInteger(`${prefix}window`, values.get("window"), 1);
+  for (const key of ["window", "maxVisibleKeys"])
+    if (values.has(key)) asInteger(prefix + key, values.get(key), 1);
   if (values.has("queryOffset") || values.has("queryOffsets"))
     values.set("alignment", abi.number("align", "to_offset"));
   if (!struct.members.has("partCount")) return;
@@ -104,6 +118,10 @@ export function asFields(abi: Abi, type: string, prefix: string, given: object):
   for (const [key, member] of fields.struct.members) {
     const value = (given as Record<string, unknown>)[key];
     if (value === undefined) continue;
+    if (key === "window" && Array.isArray(value)) {
+      fields.values.set("twoSidedWindow", twoSidedWindow(abi, prefix + key, value));
+      continue;
+    }
     const checked = asValue(abi, member.type, prefix + key, value);
     const isZero = zeroIsMeant.includes(`${type}.${key}`) && Math.fround(Number(checked)) === 0;
     fields.values.set(key, isZero ? smallestFloat : checked);

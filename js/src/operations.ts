@@ -105,14 +105,27 @@ export interface Attend extends Lengths, Packing, Cache {
   scale?: number;
   softcap?: number;
   causal?: boolean;
-  /** The keys that a query sees, its own included. Needs `causal`. */
-  window?: number;
+  /**
+   * The keys that a query sees, its own included, which needs `causal`. Or two sides: a query at
+   * position p sees the keys from p - left to p + right, and -1 is no limit.
+   */
+  window?: number | readonly [left: number, right: number];
+  /** i32 [B or 1, S, 2]: each query sees only the keys from its begin up to its end. */
+  keyRanges?: Tensor;
+  /** i32 [B + 1], like `qStarts`. k and v are then [tokens, Hkv, ...]. */
+  kvStarts?: Tensor;
   /** The position of the first query. By default the last query sits at the last key. */
   queryOffset?: number;
   /** i32 [B]: the same for each entry. */
   queryOffsets?: Tensor;
-  /** bool or additive; broadcasts to [B, H, S, L]. */
+  /** bool or additive; broadcasts to [B, H, S, L]. Any divisors of B and H repeat. */
   mask?: Tensor;
+  /** [H]: multiplies an additive mask. */
+  maskFactors?: Tensor;
+  /** From `SummarizeMask`. Without it the call makes its own. */
+  maskSummary?: Tensor;
+  /** A promise that the mask shows no query more keys. A prepared call needs a `status` with it. */
+  maxVisibleKeys?: number;
   /** Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
   addsLowestMaskValue?: boolean;
   /** [H] */
@@ -133,7 +146,19 @@ export interface Attend extends Lengths, Packing, Cache {
   tuning?: Tuning;
 }
 
-/** Joins the results of attention over disjoint sets of keys. */
+/** Finds the blocks that a mask hides or leaves alone, once for all the calls that use it. */
+export interface SummarizeMask {
+  kind: "summarizeMask";
+  /** [B, H, S, L], or the last axes of that */
+  mask: Tensor;
+  /** i32 [B, H, ceil(S / 4), ceil(L / 1024)] */
+  summary: Tensor;
+  /** The mask is [S, H, L], for calls with `qStarts`. */
+  packed?: boolean;
+  addsLowestMaskValue?: boolean;
+}
+
+/** Joins the results of attention over disjoint sets of keys, padded or packed. */
 export interface Merge {
   kind: "merge";
   /** Each [B, H, S, Dv] */
@@ -344,6 +369,7 @@ export interface OnnxAttention extends Status {
 
 export type Operation =
   | Attend
+  | SummarizeMask
   | Merge
   | Append
   | NormRotary

@@ -96,6 +96,31 @@ test("both builders give the same blocks, and attention sees only those", async 
   assertClose(out.data, expected(inputs, (query, key) => kept[3 * (query >> 4) + (key >> 4)]).out);
 });
 
+test("a window of two sides and key ranges both hide keys", async () => {
+  const inputs = randomInputs(3, 50);
+  const keyRanges = integers([0, 47, 46, 50, 45, 99], [1, 3, 2]);
+  const { out } = await foveal.attention({ ...inputs, window: [3, 1], keyRanges });
+  const isVisible = (query, key) => {
+    const [begin, end] = keyRanges.data.subarray(2 * query);
+    const position = 47 + query;
+    return key >= Math.max(begin, position - 3) && key < Math.min(end, position + 2);
+  };
+  assertClose(out.data, expected(inputs, isVisible).out);
+  await assert.rejects(foveal.attention({ ...inputs, window: [3] }), /a number or \[left, right]/);
+});
+
+test("a mask's summary serves later calls, and a promise about the mask is checked", async () => {
+  const inputs = randomInputs(3, 50);
+  const mask = { data: Uint8Array.from({ length: 50 }, (_, key) => key % 7 === 0), shape: [50] };
+  const summary = integers([0], [1, 1, 1, 1]);
+  await foveal.run({ kind: "summarizeMask", mask, summary });
+  const { out } = await foveal.attention({ ...inputs, mask, maskSummary: summary });
+  assertClose(out.data, expected(inputs, (_, key) => key % 7 === 0).out);
+  const promising = (maxVisibleKeys) => foveal.attention({ ...inputs, mask, maxVisibleKeys });
+  assertClose((await promising(8)).out.data, out.data);
+  await assert.rejects(promising(7), /more keys than maxVisibleKeys/);
+});
+
 test("merge joins parts into the whole", async () => {
   const inputs = randomInputs(3, 50);
   const partFrom = (first) => {

@@ -11,7 +11,7 @@ from ._device import Device, DeviceInfo, devices
 from ._errors import DeviceLostError, Error, NoDeviceError, UnsupportedError
 from ._kv_cache import KVCache
 from ._native import VERSION, Feature, Kernel
-from ._operations import attention, merge
+from ._operations import attention, merge, summarize_mask
 from ._options import Tuning
 from ._qwen import QwenSparseLayer
 from ._selection import pool, score, select, top_k
@@ -49,6 +49,7 @@ __all__ = [
     "pool",
     "score",
     "select",
+    "summarize_mask",
     "top_k",
 ]
 

@@ -109,12 +109,13 @@ class KVCache(Stateful):
     ) -> Any:
         """Attention of q [B, H, S, D], after its norm and rotary, over the keys so far.
 
-        The options are those of `attention`, less `kv_lengths`, `slots` and `device`. `q_lengths`
-        defaults to the last append's `new_lengths`.
+        The options are those of `attention`, less `kv_lengths`, `kv_starts`, `slots` and `device`.
+        `q_lengths` defaults to the last append's `new_lengths`.
         """
         if unknown := options.keys() - vars(Options()).keys():
             raise TypeError(f"KVCache.attend has no option {min(unknown)!r}")
-        if self._is_ring and not options.get("causal", True):
+        is_two_sided = isinstance(options.get("window"), tuple | list)
+        if self._is_ring and not is_two_sided and not options.get("causal", True):
             raise ValueError("attention: causal is False, but a cache with a window is causal")
         given = Options(**options)
         given.q_lengths, given.q_starts = on_host(given.q_lengths), on_host(given.q_starts)

@@ -6,6 +6,8 @@ import numpy as np
 import numpy.typing as npt
 
 VERSION: str
+SUMMARY_QUERIES: int
+SUMMARY_KEYS: int
 
 class Caller:
     pending_error: BaseException | None
@@ -187,7 +189,12 @@ class Attend(_WithCache):
     softcap: float
     causal: bool
     window: int
+    key_ranges: View
+    kv_starts: View
     mask: View
+    mask_factors: View
+    mask_summary: View
+    max_visible_keys: int
     alibi_slopes: View
     sinks: View
     gate: View
@@ -195,8 +202,14 @@ class Attend(_WithCache):
     indices: View
     batch_invariant: bool
     round_cache_to_f16: bool
+    def set_two_sided_window(self, left: int, right: int, /) -> None: ...
     def align_to(self, offset: int, offsets: View, /) -> None: ...
     def force(self, kernel: Kernel, key_splits: int, tunables: str, /) -> None: ...
+
+class SummarizeMask:
+    mask: View
+    summary: View
+    packed: bool
 
 class DeviceInfo:
     name: str
@@ -223,6 +236,7 @@ class Device:
     def info(self) -> DeviceInfo: ...
     def create_buffer(self, size_bytes: int, /) -> Buffer: ...
     def attend(self, attend: Attend, /) -> None: ...
+    def summarize_mask(self, summarize: SummarizeMask, /) -> None: ...
     def append(self, append: Append, /) -> None: ...
     def norm_rotary(self, norm_rotary: NormRotary, /) -> None: ...
     def run_onnx(self, node: _OnnxDecoder | OnnxAttention, /) -> None: ...

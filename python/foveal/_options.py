@@ -1,5 +1,6 @@
 """The keywords that `attention` and `KVCache.attend` share, and their way into a native call."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +26,13 @@ class Options:
     scale: float | None = None
     causal: bool = False
     query_offset: Any = None
-    window: int | None = None
+    window: int | Sequence[int] | None = None
+    key_ranges: Any = None
     softcap: float | None = None
     mask: Any = None
+    mask_factors: Any = None
+    mask_summary: Any = None
+    max_visible_keys: int | None = None
     alibi_slopes: Any = None
     sinks: Any = None
     gate: Any = None
@@ -50,6 +55,9 @@ class Options:
         attend = call.new(_native.Attend)
         attend.q = call.view(queries)
         attend.mask = call.optional("mask", self.mask, _host.as_mask)
+        attend.mask_factors = call.optional("mask_factors", self.mask_factors, _host.as_floats)
+        attend.mask_summary = call.optional("mask_summary", self.mask_summary)
+        attend.key_ranges = call.optional("key_ranges", self.key_ranges, _host.as_integers)
         attend.alibi_slopes = call.optional("alibi_slopes", self.alibi_slopes, _host.as_floats)
         attend.sinks = call.optional("sinks", self.sinks, _host.as_floats)
         attend.gate = call.optional("gate", self.gate, _host.as_floats)
@@ -80,9 +88,20 @@ class Options:
         if self.softcap is not None and self.softcap != 0:
             attend.softcap = _scalars.nonzero_float32("softcap", self.softcap)
         if self.window is not None:
-            attend.window = _scalars.integer("window", self.window, 1)
+            _set_window(attend, self.window)
+        if self.max_visible_keys is not None:
+            attend.max_visible_keys = _scalars.integer("max_visible_keys", self.max_visible_keys, 1)
         if self.tuning is not None:
             _force(attend, self.tuning)
+
+
+def _set_window(attend: _native.Attend, window: int | Sequence[int]) -> None:
+    if not isinstance(window, tuple | list):
+        attend.window = _scalars.integer("window", window, 1)
+    elif len(window) == 2:
+        attend.set_two_sided_window(*(_scalars.integer("window", side) for side in window))
+    else:
+        raise ValueError(f"window is {window!r}, but must be a number or (left, right)")
 
 
 def _align(call: Call, attend: _native.Attend, query_offset: object) -> None:

@@ -11,10 +11,10 @@ from ._transformers_cache import DeviceRows
 from ._transformers_causal import CausalMask
 from ._transformers_code import follows_only_the_mask, unknown_keywords
 from ._transformers_masks import (
-    can_reduce,
+    can_share,
     fully_masked_rows,
     is_traced,
-    reduction_of,
+    shared_mask,
     visible_pairs,
 )
 
@@ -29,11 +29,9 @@ def unmasked_options(
             "query_offset": 0 if q_length > 1 else None,
             "window": sliding_window,
         }
-    if sliding_window is not None and sliding_window < max(q_length, kv_length):
-        raise ValueError(
-            f"sliding_window is {sliding_window}, which needs a mask or a causal layer"
-        )
-    return {}
+    if sliding_window is None:
+        return {}
+    return {"window": (sliding_window - 1, sliding_window - 1)}
 
 
 def with_bias(mask: torch.Tensor | None, bias: torch.Tensor) -> torch.Tensor:
@@ -136,13 +134,13 @@ def attention_forward(
         mask = mask[..., :kv_length]
     if block_indices is not None:
         mask = with_blocks(mask, block_indices, module, heads, kv_length)
-    if mask is not None and not options and can_reduce(mask, q_length, kv_length):
-        reduction = reduction_of(mask, _device.resolve(device))
-        options, masked_rows = dict(reduction.options), reduction.fully_masked_rows
+    if mask is not None and position_bias is None and can_share(mask, q_length, kv_length):
+        shared = shared_mask(mask, _device.resolve(device))
+        options, masked_rows = options | shared.options, shared.fully_masked_rows
     elif mask is not None:
         options["mask"], masked_rows = mask, fully_masked_rows(mask)
     if position_bias is not None:
-        options["mask"] = with_bias(mask if "mask" in options else None, position_bias)
+        options["mask"] = with_bias(mask, position_bias)
 
     out = torch.empty((batch, q_length, heads, value.shape[3]), dtype=query.dtype)
     attention(

@@ -1,6 +1,5 @@
-"""Turns transformers' masks into options of `attention`, which lets kernels skip hidden keys."""
+"""Makes transformers' masks, and keeps each on the device with its summary for a whole pass."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,6 +12,7 @@ from transformers.utils.import_utils import is_tracing
 
 from . import _host
 from ._device import Device
+from ._operations import summarize_mask
 from ._tensor import Tensor
 from ._transformers_causal import CausalMask
 
@@ -20,7 +20,7 @@ from ._transformers_causal import CausalMask
 # again, so it goes by the class, which takes them only if every model seen with it does.
 _takes_sdpa_masks = WeakIdKeyDictionary()
 _class_takes_sdpa_masks: dict[type, bool] = {}
-_reductions = WeakIdKeyDictionary()
+_shared_masks = WeakIdKeyDictionary()
 
 
 def choose_masks(config: object, takes_sdpa_masks: bool) -> None:
@@ -63,53 +63,18 @@ def fully_masked_rows(mask: torch.Tensor) -> torch.Tensor:
     return mask.amax(dim=-1, keepdim=True) == torch.finfo(mask.dtype).min
 
 
-@dataclass(frozen=True)
-class Band:
-    """Query i sees no key after i + offset, and at most `width` keys up to that one."""
-
-    offset: int
-    width: int
-
-    def pair_count(self, q_length: int, kv_length: int) -> int:
-        ends = torch.arange(q_length) + self.offset + 1
-        return int((ends.clamp(0, kv_length) - (ends - self.width).clamp(0, kv_length)).sum())
-
-
-def band_around(mask: torch.Tensor) -> Band:
-    """The narrowest that holds all that a boolean mask [B, H, S, L] keeps."""
-    kept = mask.any(dim=(0, 1)).to(torch.uint8)
-    queries = kept.amax(dim=1).nonzero()[:, 0]
-    if len(queries) == 0:
-        return Band(0, 1)
-    first = kept.argmax(dim=1)[queries] - queries
-    last = kept.shape[1] - 1 - kept.flip(1).argmax(dim=1)[queries] - queries
-    offset = int(last.max())
-    return Band(offset, offset - int(first.min()) + 1)
-
-
 def _bits_of(mask: torch.Tensor) -> _host.Array:
     array = _host.as_array("attention_mask", mask)
     return array.view(f"u{array.itemsize}")
 
 
-class Reduction:
-    """A mask [B, 1, S, L] as a band, and as a tensor on the device if the band is not all."""
+class SharedMask:
+    """A mask on the device with its summary, as options of `attention`."""
 
     def __init__(self, mask: torch.Tensor, device: Device) -> None:
         self._bits, self._device = _bits_of(mask).copy(), device
-        visible = visible_pairs(mask)
-        band = band_around(visible)
-        batch, _, q_length, kv_length = mask.shape
-        self.options: dict[str, Any] = {
-            "causal": True,
-            "query_offset": band.offset,
-            "window": band.width,
-        }
-        pair_count = int(visible.count_nonzero())
-        if mask.dtype != torch.bool and mask.numel() - mask.count_nonzero() != pair_count:
-            self.options["mask"] = Tensor(mask, device)
-        elif pair_count != batch * band.pair_count(q_length, kv_length):
-            self.options["mask"] = Tensor(visible, device)
+        on_device = Tensor(mask, device)
+        self.options = {"mask": on_device, "mask_summary": summarize_mask(on_device)}
         rows = fully_masked_rows(mask)
         self.fully_masked_rows = rows if rows.any() else None
 
@@ -122,16 +87,16 @@ def is_traced(mask: torch.Tensor) -> bool:
     return is_tracing(mask) or get_proxy_mode() is not None
 
 
-def can_reduce(mask: torch.Tensor, q_length: int, kv_length: int) -> bool:
+def can_share(mask: torch.Tensor, q_length: int, kv_length: int) -> bool:
     """A trace has to work for other masks, and a mask for each head belongs to one layer."""
     if is_traced(mask):
         return False
     return bool(mask.shape[1:] == (1, q_length, kv_length) and mask.numel() and mask.itemsize <= 4)
 
 
-def reduction_of(mask: torch.Tensor, device: Device) -> Reduction:
-    """The layers of a forward pass share a mask, so they share this, until the mask changes."""
-    reduction: Reduction | None = _reductions.get(mask)
-    if reduction is None or not reduction.holds_for(mask, device):
-        reduction = _reductions[mask] = Reduction(mask, device)
-    return reduction
+def shared_mask(mask: torch.Tensor, device: Device) -> SharedMask:
+    """The layers of a forward pass get the same one, until the mask changes."""
+    shared: SharedMask | None = _shared_masks.get(mask)
+    if shared is None or not shared.holds_for(mask, device):
+        shared = _shared_masks[mask] = SharedMask(mask, device)
+    return shared

@@ -38,11 +38,11 @@ _NEUTRAL_IN_ATTENTION = {
 
 def _updates_past(given: Mapping[str, Any], is_traced: bool) -> bool:
     """Whether GroupQueryAttention's past has room. A tracer cannot see a tensor, and assumes so."""
-    shape = getattr(given.get("past_key"), "shape", ())
+    shape: tuple[int, ...] = getattr(given.get("past_key"), "shape", ())
     total = given.get("total_sequence_length")
     if len(shape) != 4 or total is None:
         return False
-    if is_traced and hasattr(total, "dtype"):
+    if is_traced and not isinstance(total, int) and hasattr(total, "dtype"):
         return True
     if is_traced and not isinstance(total, list | tuple):
         return bool(shape[2] >= total)

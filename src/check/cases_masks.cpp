@@ -20,7 +20,8 @@ void summaries(Trial& trial) {
       Random& random = trial.random();
       const Shape shape{random.between(1, 2), random.between(1, 3), random.between(1, 13),
                         random.pick({1, 63, 1024, 2051})};
-      const Layout layout = random.pick({Layout{}, Layout{}, transposed, Layout{.misalignment = 1}});
+      const Layout layout =
+          random.pick({Layout{}, Layout{}, transposed, Layout{.misalignment = 1}});
       const Tensor mask = trial.arena().place(dtype, shape, layout);
       fill_mask(trial, mask, pattern);
       summary_of(trial, mask);
@@ -32,12 +33,12 @@ void summaries_of_special_values(Trial& trial) {
   for (const auto& [dtype, lowest] :
        {std::pair(f32, -double{FLT_MAX}), {f16, -65504}, {bf16, -0x1.fep127}}) {
     const std::array values{lowest, minus_infinity, -0.0, 0x1p-24, not_a_number, infinity};
-    SummarizeMask summarize{.mask = trial.tensor(dtype, {1, 1, 64 * values.size()},
-                                                 [&](const Index& index) {
-                                                   return values.at(static_cast<std::size_t>(index[2] / 64));
-                                                 }),
-                            .summary = trial.arena().place(FOVEAL_DTYPE_I32, {1, 1, 1, 1}),
-                            .packed = true};
+    SummarizeMask summarize{
+        .mask = trial.tensor(
+            dtype, {1, 1, 64 * values.size()},
+            [&](const Index& index) { return values.at(static_cast<std::size_t>(index[2] / 64)); }),
+        .summary = trial.arena().place(FOVEAL_DTYPE_I32, {1, 1, 1, 1}),
+        .packed = true};
     for (const bool adds_lowest : {false, true}) {
       summarize.adds_lowest_mask_value = adds_lowest;
       trial.run(summarize);
@@ -48,8 +49,8 @@ void summaries_of_special_values(Trial& trial) {
 
 // One recording, whose mask changes. The sizes make a summary worth its pass on a large GPU.
 void changing_mask(Trial& trial, std::int64_t queries, std::int64_t keys, foveal_dtype dtype) {
-  Attend attend = trial.random_attend(
-      {.q_heads = 4, .kv_heads = 2, .q_length = queries, .kv_length = keys});
+  Attend attend =
+      trial.random_attend({.q_heads = 4, .kv_heads = 2, .q_length = queries, .kv_length = keys});
   attend.mask = trial.arena().place(dtype, {1, 1, queries, keys});
   attend.status = trial.integers({0});
   Recording recording = trial.record(attend);
@@ -67,7 +68,8 @@ void shared_summary(Trial& trial) {
   for (const Shape& shape :
        {Shape{2, 2, 9, 1100}, {1, 4, 1, 1100}, {4, 1, 9, 1}, {1, 1, 9, 1100}}) {
     attend.mask = trial.arena().place(f16, shape);
-    fill_mask(trial, attend.mask, shape[1] == 4 ? MaskPattern::nearly_hidden : MaskPattern::scattered);
+    fill_mask(trial, attend.mask,
+              shape[1] == 4 ? MaskPattern::nearly_hidden : MaskPattern::scattered);
     attend.mask_summary = summary_of(trial, attend.mask);
     attend.causal = !attend.causal;
     attend.tuning.key_splits = trial.random().pick({1U, 3U});
@@ -78,9 +80,10 @@ void shared_summary(Trial& trial) {
 // ggml's form: f32 queries and outputs, a token-major cache, and ALiBi as a factor for each head.
 void factors(Trial& trial) {
   const Sizes sizes{.batch = 2, .q_heads = 6, .kv_heads = 2, .q_length = 21, .kv_length = 256};
-  Attend attend = random_cache(trial, sizes, {.layout = token_major})
-                      .in(Attend{.q = trial.tensor(f32, {2, 6, 21, 64}, trial.normal(), token_major),
-                                 .out = trial.arena().place(f32, {2, 6, 21, 64}, token_major)});
+  Attend attend =
+      random_cache(trial, sizes, {.layout = token_major})
+          .in(Attend{.q = trial.tensor(f32, {2, 6, 21, 64}, trial.normal(), token_major),
+                     .out = trial.arena().place(f32, {2, 6, 21, 64}, token_major)});
   attend.mask = trial.tensor(f16, {1, 3, 21, 256}, [](const Index& index) {
     const std::int64_t ahead = index[channel_axis] - index[token_axis] - 50 * index[head_axis];
     return ahead > 0 ? minus_infinity : static_cast<double>(ahead);
@@ -93,9 +96,27 @@ void factors(Trial& trial) {
   trial.run(attend);
 }
 
+// Kernels keep scores in a unit that depends on the scale and on a row's size. A mask has its own.
+void mask_beside_extreme_rows(Trial& trial) {
+  for (const auto& [q_dtype, deviation] : {std::pair(f32, 1e7), {f16, 1e3}}) {
+    Attend attend =
+        trial.random_attend({.q_heads = 2, .kv_heads = 1, .q_length = 20, .kv_length = 150});
+    attend.mask = trial.tensor(f16, {20, 150}, trial.normal(3));
+    for (const double scale : {0.125, 0.125 / deviation}) {
+      attend.scale = static_cast<float>(scale);
+      attend.q = trial.tensor(q_dtype, {1, 2, 20, 64}, [&](const Index& index) {
+        const std::array sizes{0.125 / scale, 1e-5, 0.0, 0.01};
+        return sizes.at(static_cast<std::size_t>(index[token_axis] % 4)) * trial.random().normal();
+      });
+      trial.run(attend);
+    }
+  }
+}
+
 void masks_with_options(Trial& trial) {
   Attend attend = cached_attend(
-      trial, {.batch = 2, .q_heads = 4, .kv_heads = 2, .q_length = 40, .kv_length = 1200, .dtype = i8},
+      trial,
+      {.batch = 2, .q_heads = 4, .kv_heads = 2, .q_length = 40, .kv_length = 1200, .dtype = i8},
       {.page_size = 16});
   attend.kv_lengths = trial.integers({1200, 333});
   attend.q_lengths = trial.integers({40, 2});
@@ -166,6 +187,7 @@ std::vector<Case> mask_cases() {
       {"mask/changing-step", [](Trial& trial) { changing_mask(trial, 1, 40000, boolean); }},
       {"mask/shared-summary", shared_summary},
       {"mask/factors", factors},
+      {"mask/extreme-rows", mask_beside_extreme_rows},
       {"mask/with-options", masks_with_options},
       {"mask/invariant", invariant_under_masks},
       {"mask/promise-as-lists", [](Trial& trial) { promise(trial, 11, 37); }},

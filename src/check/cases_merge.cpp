@@ -44,7 +44,8 @@ void packed_parts(Trial& trial) {
     parts.outputs.push_back(trial.tensor(dtype, {23, 3, 40}, trial.normal()));
     parts.lses.push_back(trial.tensor(f32, {23, 3}, trial.normal(3)));
   }
-  trial.run(parts.merged_into(trial.arena().place(f16, {23, 3, 40}), trial.arena().place(f32, {23, 3})));
+  trial.run(
+      parts.merged_into(trial.arena().place(f16, {23, 3, 40}), trial.arena().place(f32, {23, 3})));
 }
 
 void ignores_empty_parts(Trial& trial) {

@@ -53,7 +53,8 @@ void add_any_positions(Trial& trial, Random& signature, const Sizes& sizes,
   attend.causal = !signature.one_in(3);
   if (attend.causal && signature.one_in(3)) attend.window = random.between(1, widest_window);
   if (attend.window == 0 && signature.one_in(4))
-    attend.two_sided_window = {true, random.between(0, widest_window), random.between(-1, widest_window)};
+    attend.two_sided_window = {true, random.between(0, widest_window),
+                               random.between(-1, widest_window)};
   if (signature.one_in(4)) {
     const Shape shape{random.pick({std::int64_t{1}, sizes.batch}), sizes.q_length, 2};
     attend.key_ranges = random_key_ranges(trial, shape, sizes.kv_length);

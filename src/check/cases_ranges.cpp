@@ -27,8 +27,11 @@ void known_windows(Trial& trial) {
 void two_sided_windows(Trial& trial) {
   Attend attend = trial.random_attend(ranged);
   attend.kv_lengths = trial.integers({300, 45});
-  for (const auto& [left, right] :
-       {std::pair<std::int64_t, std::int64_t>(64, 63), {0, 0}, {-1, 20}, {9, -1}, {1LL << 62U, 1LL << 62U}}) {
+  for (const auto& [left, right] : {std::pair<std::int64_t, std::int64_t>(64, 63),
+                                    {0, 0},
+                                    {-1, 20},
+                                    {9, -1},
+                                    {1LL << 62U, 1LL << 62U}}) {
     attend.two_sided_window = {true, left, right};
     attend.tuning.key_splits = trial.random().pick({1U, 3U});
     trial.run(attend);
@@ -50,7 +53,8 @@ void window_over_a_ring(Trial& trial) {
 // The ranges of real models, and one recording for them all.
 void ranges_of_models(Trial& trial) {
   Attend attend = trial.random_attend(ranged);
-  attend.key_ranges = trial.arena().place(FOVEAL_DTYPE_I32, {2, 70, 2}, {.axis_order = {2, 1, 0, 3}});
+  attend.key_ranges =
+      trial.arena().place(FOVEAL_DTYPE_I32, {2, 70, 2}, {.axis_order = {2, 1, 0, 3}});
   attend.status = trial.integers({0});
   Recording recording = trial.record(attend);
   const auto replay_with = [&](auto range_at) {

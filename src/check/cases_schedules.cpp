@@ -21,23 +21,38 @@ void uneven_rounds(Trial& trial, const Sizes& sizes, bool causal) {
 // Whatever a device's cores, some of these leave a partial round, along each axis of the grid.
 void uneven_entries(Trial& trial) {
   for (const std::int64_t batch : {5, 35})
-    uneven_rounds(trial, {.batch = batch, .q_heads = 4, .kv_heads = 4, .q_length = 33, .kv_length = 1800, .head_dim = 8}, true);
+    uneven_rounds(trial,
+                  {.batch = batch,
+                   .q_heads = 4,
+                   .kv_heads = 4,
+                   .q_length = 33,
+                   .kv_length = 1800,
+                   .head_dim = 8},
+                  true);
 }
 
 void uneven_heads(Trial& trial) {
   for (const std::int64_t heads : {19, 137})
-    uneven_rounds(trial, {.q_heads = heads, .kv_heads = heads, .q_length = 33, .kv_length = 1800, .head_dim = 8}, false);
+    uneven_rounds(
+        trial,
+        {.q_heads = heads, .kv_heads = heads, .q_length = 33, .kv_length = 1800, .head_dim = 8},
+        false);
 }
 
 void uneven_rows(Trial& trial) {
   for (const std::int64_t queries : {750, 5700})
-    uneven_rounds(trial, {.q_heads = 3, .q_length = queries, .kv_length = 1800, .head_dim = 8}, false);
+    uneven_rounds(trial, {.q_heads = 3, .q_length = queries, .kv_length = 1800, .head_dim = 8},
+                  false);
 }
 
 // Latent attention, with V at either end of K, and then just as wide but apart.
 void values_in_keys(Trial& trial, const CacheKind& kind) {
-  const Sizes sizes{
-      .batch = 2, .q_heads = 40, .q_length = 2, .kv_length = 150, .head_dim = 320, .value_dim = 256};
+  const Sizes sizes{.batch = 2,
+                    .q_heads = 40,
+                    .q_length = 2,
+                    .kv_length = 150,
+                    .head_dim = 320,
+                    .value_dim = 256};
   Attend attend = cached_attend(trial, sizes, kind);
   attend.kv_lengths = trial.integers({150, 77});
   attend.causal = true;

@@ -61,7 +61,8 @@ void fill_mask(Trial& trial, const Tensor& mask, MaskPattern pattern) {
 }
 
 Tensor summary_of(Trial& trial, const Tensor& mask) {
-  const Shape shape{mask.shape[0], mask.shape[1], core::divide_up(mask.shape[2], core::summary_queries),
+  const Shape shape{mask.shape[0], mask.shape[1],
+                    core::divide_up(mask.shape[2], core::summary_queries),
                     core::divide_up(mask.shape[3], core::summary_keys)};
   const Tensor summary = trial.arena().place(FOVEAL_DTYPE_I32, shape, token_major);
   trial.run(SummarizeMask{.mask = mask, .summary = summary});

@@ -118,7 +118,7 @@ Partials place_partials(const Choice& choice, const core::Attend& call, const St
 
 // A stage's kernel and its join get the same block, so that the second finds it in the caches.
 PassBuilder<AttendParameters> stage_parameters(const Choice& choice, const core::Attend& call,
-                                            const Stage& stage) {
+                                               const Stage& stage) {
   PassBuilder<AttendParameters> builder = parameters_of(call);
   // Row tiles are counted from the last, so the skipped ones lie past the end of the grid.
   builder->origin = {.x = to_u32(stage.skipped.head_groups), .z = to_u32(stage.skipped.entries)};

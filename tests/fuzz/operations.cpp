@@ -26,6 +26,7 @@ AnyOperation::AnyOperation(Choices& choices, Memory memory)
 void AnyOperation::choose_kind() {
   switch (kind_) {
     case FOVEAL_OPERATION_ATTEND: operation_ = attend(); break;
+    case FOVEAL_OPERATION_SUMMARIZE_MASK: operation_ = summarize_mask(); break;
     case FOVEAL_OPERATION_MERGE: operation_ = merge(); break;
     case FOVEAL_OPERATION_APPEND: operation_ = append(); break;
     case FOVEAL_OPERATION_NORM_ROTARY: operation_ = norm_rotary(); break;
@@ -56,11 +57,12 @@ Tensor AnyOperation::q_lengths() {
   return is_packed_ ? Tensor{} : tensors_.maybe(tensors_.integers({batch_}, 0, tokens_));
 }
 
-Tensor AnyOperation::q_starts() {
-  if (!is_packed_) return {};
+Tensor AnyOperation::q_starts() { return is_packed_ ? starts(tokens_) : Tensor{}; }
+
+Tensor AnyOperation::starts(std::int64_t tokens) {
   std::int64_t start = 0;
   return tensors_.make(i32, {batch_ + 1}, [&](std::int64_t place) {
-    return place == 0 ? start : (start = choices_.between(start, tokens_));
+    return place == 0 ? start : (start = choices_.between(start, tokens));
   });
 }
 
@@ -174,7 +176,43 @@ Attend AnyOperation::attend() {
     call.indices =
         tensors_.make(i32, lists, [&](std::int64_t place) { return first + place % (keys_ + 1); });
   }
+  add_visibility(call);
   return call;
+}
+
+void AnyOperation::add_visibility(Attend& call) {
+  if (call.window == 0 && choices_.one_in(4)) {
+    call.two_sided_window = {true, choices_.mostly(choices_.between(-1, keys_)),
+                             choices_.mostly(choices_.between(-1, 9))};
+  }
+  if (choices_.one_in(4)) {
+    const Shape ranges = is_packed_ ? Shape{tokens_, 2} : Shape{batch_, tokens_, 2};
+    call.key_ranges = tensors_.integers(ranges, -2, keys_ + 2);
+  }
+  if (call.page_table.rank == 0 && call.k_scales.rank == 0 && choices_.one_in(4)) {
+    call.k = tensors_.make(dtype_, {keys_, kv_heads_, head_dim_});
+    call.v = tensors_.make(dtype_, {keys_, kv_heads_, value_dim_});
+    call.kv_starts = starts(keys_);
+  }
+  if (call.mask.rank == 0) return;
+  call.mask_factors = tensors_.maybe(tensors_.floats({q_heads_}));
+  call.mask_summary = tensors_.maybe(summary());
+  if (choices_.one_in(3)) call.max_visible_keys = choices_.mostly(budget_);
+}
+
+// Any bits have to be safe.
+Tensor AnyOperation::summary() {
+  return tensors_.integers({is_packed_ ? 1 : batch_, 1, pieces(tokens_, FOVEAL_SUMMARY_QUERIES),
+                            pieces(keys_, FOVEAL_SUMMARY_KEYS)},
+                           INT32_MIN, INT32_MAX);
+}
+
+SummarizeMask AnyOperation::summarize_mask() {
+  is_packed_ = choices_.one_in(4);
+  return {.mask = rows(choices_.one_in(2) ? dtype_ : FOVEAL_DTYPE_BOOL, 1, keys_),
+          .summary = summary(),
+          .packed = is_packed_,
+          .adds_lowest_mask_value = choices_.one_in(2)};
 }
 
 Merge AnyOperation::merge() {

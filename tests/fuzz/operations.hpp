@@ -25,6 +25,8 @@ class AnyOperation {
   Tensor kv_lengths();
   Tensor q_lengths();
   Tensor q_starts();
+  Tensor starts(std::int64_t tokens);
+  Tensor summary();
   Tensor status();
   Cache cache();
   Blocks blocks();
@@ -33,6 +35,8 @@ class AnyOperation {
   foveal_tuning tuning();
 
   Attend attend();
+  void add_visibility(Attend& call);
+  SummarizeMask summarize_mask();
   Merge merge();
   Append append();
   NormRotary norm_rotary();
@@ -49,7 +53,7 @@ class AnyOperation {
 
   Choices& choices_;
   Tensors tensors_;
-  std::int64_t kind_ = choices_.between(FOVEAL_OPERATION_ATTEND, FOVEAL_OPERATION_QWEN_SPARSE);
+  std::int64_t kind_ = choices_.between(FOVEAL_OPERATION_ATTEND, FOVEAL_OPERATION_SUMMARIZE_MASK);
   std::int64_t batch_ = choices_.one_in(32) ? 0 : tensors_.size(1, 3);
   std::int64_t kv_heads_ = tensors_.size(1, 2);
   std::int64_t q_heads_ = kv_heads_ * choices_.pick({1, 2, 7});
@@ -62,8 +66,8 @@ class AnyOperation {
   foveal_dtype dtype_ = tensors_.float_dtype();
   bool is_packed_ = false;
   std::vector<Tensor> outputs_, lses_;
-  std::variant<Attend, Merge, Append, NormRotary, Pool, Score, TopK, Select, QwenSparse,
-               onnx::SparseAttention, onnx::GroupQueryAttention, onnx::Attention>
+  std::variant<Attend, SummarizeMask, Merge, Append, NormRotary, Pool, Score, TopK, Select,
+               QwenSparse, onnx::SparseAttention, onnx::GroupQueryAttention, onnx::Attention>
       operation_;
   const foveal_operation* header_ = nullptr;
 };

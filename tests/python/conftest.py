@@ -9,7 +9,9 @@ os.environ["FOVEAL_CACHE_DIR"] = ""
 
 
 def pytest_addoption(parser):
-    help = "run the tests on a GPU's back end in so many shares, of which FOVEAL_TEST_ROTATION picks"
+    help = (
+        "run the tests on a GPU's back end in so many shares, of which FOVEAL_TEST_ROTATION picks"
+    )
     parser.addoption("--gpu-shares", type=int, default=1, help=help)
 
 
@@ -19,7 +21,10 @@ def pytest_collection_modifyitems(config, items):
     turn = int(os.environ.get("FOVEAL_TEST_ROTATION", "0")) % shares
     for item in items:
         device = getattr(item, "callspec", None) and item.callspec.params.get("device")
-        if device in ("vulkan", "webgpu") and zlib.crc32(item.originalname.encode()) % shares != turn:
+        if (
+            device in ("vulkan", "webgpu")
+            and zlib.crc32(item.originalname.encode()) % shares != turn
+        ):
             item.add_marker(pytest.mark.skip(reason="it is in another commit's share"))
 
 

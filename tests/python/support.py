@@ -26,8 +26,10 @@ def reference(
     causal=False,
     query_offset=None,
     window=None,
+    key_ranges=None,
     softcap=None,
     mask=None,
+    mask_factors=None,
     alibi_slopes=None,
     sinks=None,
     gate=None,
@@ -54,7 +56,17 @@ def reference(
         scores = scores - per_head(alibi_slopes) * np.abs(distance)
     visible = (keys < kv_lengths) & (tokens < q_lengths)
     if causal:
-        visible = visible & (distance >= 0) & (distance < (window or np.inf))
+        visible = visible & (distance >= 0)
+    if window is not None:
+        left, right = window if isinstance(window, tuple) else (window - 1, 0)
+        visible = visible & ((distance <= left) | (left < 0)) & ((-distance <= right) | (right < 0))
+    if key_ranges is not None:
+        begin, end = np.moveaxis(key_ranges, -1, 0)[:, :, None, :, None]
+        visible = visible & (keys >= begin) & (keys < end)
+    if mask is not None and mask.ndim == 4:
+        mask = np.tile(mask, (q.shape[0] // mask.shape[0], q.shape[1] // mask.shape[1], 1, 1))
+    if mask_factors is not None:
+        mask = mask.astype(np.float64) * per_head(mask_factors)
     if mask is not None and mask.dtype == bool:
         visible = visible & mask
     elif mask is not None:

@@ -48,6 +48,8 @@ PREFILL = Workload(
 WINDOWED = replace(PREFILL, name="prefill-window", kv_length=30, window=7)
 DECODE = replace(PREFILL, name="decode-1k", q_length=1, kv_length=5000, causal=False)
 BLOCKS = replace(PREFILL, name="block-prefill", kv_length=90, blocks=LocalStrided(16, 1, 3, 3))
+LATENT = replace(DECODE, name="mla-decode", kv_heads=1, value_dim=24, values_in_keys=True)
+SHARED = replace(DECODE, name="decode-shared", scattered_run=16)
 DEVICE = {"name": "vulkan:0", "description": "A card", "driver": "1.0", "is_software": False}
 
 
@@ -66,7 +68,9 @@ def dense_attention(workload, inputs):
     return np.einsum("bhsl,blhd->bshd", weights / weights.sum(axis=-1, keepdims=True), v)
 
 
-@pytest.mark.parametrize("workload", [PREFILL, WINDOWED, DECODE, BLOCKS], ids=lambda w: w.name)
+@pytest.mark.parametrize(
+    "workload", [PREFILL, WINDOWED, DECODE, BLOCKS, LATENT, SHARED], ids=lambda w: w.name
+)
 def test_pooled_reference_equals_dense_attention(workload):
     inputs = random_inputs(workload)
     output = dense_attention(workload, inputs)
@@ -111,7 +115,7 @@ def test_q8_blocks_decode_to_the_values_that_are_checked_against():
 def test_timing_warms_up_rotates_whole_turns_and_hides_the_submission():
     cache_count = timing.FULL.cache_count(DECODE, cache_bytes=4 << 20)
     assert cache_count == 100
-    assert timing.FULL.cache_count(PREFILL, cache_bytes=4 << 20) == 1
+    assert timing.FULL.cache_count(replace(PREFILL, q_length=65), cache_bytes=4 << 20) == 1
     busy_seconds = 0.0
 
     def record(call_count):
@@ -166,16 +170,14 @@ def test_a_crash_costs_one_row_and_a_hang_only_the_rows_from_there_on():
     ]
 
 
-@pytest.mark.parametrize(("passed", "first_bar"), [(True, "2 met"), (False, "2 missed")])
-def test_bars_need_a_right_output_and_are_judged_against_the_faster_mode(passed, first_bar):
+def test_the_speed_up_is_for_ggmls_inputs_and_over_the_faster_mode():
     times = {"llama": 40.0, "llama-no-coopmat2": 25.0, "cudnn": 5.0}
     peers = {peer: {"microseconds": time, "error": 1e-3} for peer, time in times.items()}
-    row = foveal_row(PREFILL, peers=peers, passed=passed)
+    row = foveal_row(PREFILL, peers=peers, ggml=foveal_row(PREFILL, microseconds=12.5))
     row["speedup"] = report.speedup(row)
-    assert row["speedup"] == 2.5
     whole = {"device": DEVICE, "peers": dict.fromkeys(peers, "stand-in"), "workloads": [row]}
-    text = table.format_report(whole, list(peers), show_bars=True)
-    assert f"2.50x {first_bar} 3 missed" in " ".join(text.split())
+    text = " ".join(table.format_report(whole, list(peers)).split())
+    assert "TFLOP/s 5.0 12.5 3.0e-04 40.0 25.0 2.00x" in text
 
 
 def shell_script(path, body):
@@ -202,12 +204,13 @@ def test_a_failed_check_and_a_missing_peer_are_both_reported(tmp_path):
     assert process.returncode == 1
     assert f"bench --json {passed_on}" in process.stderr
     assert "FAILED" in process.stdout
-    assert "first bar" not in process.stdout
+    assert f"bench --json {passed_on} --ggml" in process.stderr
     assert list(output.parent.iterdir()) == [output]
     written = json.loads(output.read_text())["workloads"][0]
     reason = written["peers"]["llama"]["skipped"]
     assert "cannot open shared object" in reason
     assert reason in process.stdout
+    assert written.pop("ggml")["microseconds"] == 10
     assert written == {**rows[0], "peers": {"llama": {"skipped": reason}}, "speedup": None}
 
 
@@ -326,9 +329,9 @@ def webgpu_stand_in(path, matrix_passes=True, portable_kernel="prefill_tiled"):
 
 @pytest.mark.parametrize(
     ("matrix_passes", "matrix_cells"),
-    [(True, "2.0 3.0e-04 15.00x 12 met"), (False, "2.0 3.0e-04 FAILED 15.00x 12 missed")],
+    [(True, "2.0 3.0e-04 15.00x"), (False, "2.0 3.0e-04 FAILED 15.00x")],
 )
-def test_webgpu_judges_each_kind_of_kernel_by_its_own_bar(tmp_path, matrix_passes, matrix_cells):
+def test_webgpu_reports_each_kind_of_kernel(tmp_path, matrix_passes, matrix_cells):
     program = [str(webgpu_stand_in(tmp_path / "foveal", matrix_passes))]
     whole = webgpu.run_portable(program, [])
     webgpu.add_featured(whole, program, [])
@@ -340,12 +343,10 @@ def test_webgpu_judges_each_kind_of_kernel_by_its_own_bar(tmp_path, matrix_passe
     webgpu.add_speedups(whole)
 
     text = " ".join(webgpu.format_webgpu_report(whole, [peer]).split())
-    assert f"prefill-1k 30.0 10.0 3.0e-04 3.00x 3.5 missed {matrix_cells}" in text
-    assert "decode-1k 30.0 10.0 3.0e-04 3.00x 2 met - - - -" in text
+    assert f"prefill-1k 30.0 10.0 3.0e-04 3.00x {matrix_cells}" in text
+    assert "decode-1k 30.0 10.0 3.0e-04 3.00x - - -" in text
     assert "featured skipped decode-1k: its kernels use no optional feature" in text
     assert "summed FlashAttention 30.0; left out CopyKVCache 4.0" in text
-    shrunk = webgpu.format_webgpu_report({**whole, "small": True}, [peer])
-    assert "met" not in shrunk.split()
 
 
 def test_a_matrix_kernel_is_never_reported_as_portable(tmp_path):

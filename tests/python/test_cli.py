@@ -86,6 +86,22 @@ def test_a_dense_mask_gives_a_workload_the_same_work(device):
     assert masked["error"] == pytest.approx(plain["error"], rel=0.2)
 
 
+@pytest.mark.parametrize(
+    ("form", "workloads"),
+    [
+        ("--ggml", ["chunk-8k", "mla-decode", "decode-shared", "topk-decode", "block-decode"]),
+        ("--ggml-tensors", ["verify-32k"]),
+        ("--key-ranges", ["prefill-window"]),
+        ("--packed", ["encoder"]),
+    ],
+)
+def test_another_form_of_a_workload_is_right_too(form, workloads):
+    names = [f"--workload={name}" for name in workloads]
+    rows = json_of("bench", "--small", "--device", "cpu", form, *names)["workloads"]
+    assert {row["name"] for row in rows if row["passed"]} == set(workloads)
+    assert all(row["ggml_tensors"] == form.startswith("--ggml") for row in rows)
+
+
 def rows_of_the_script(folder, *arguments):
     command = [sys.executable, "-m", "bench", "--small", "--output", folder / "bench.json"]
     subprocess.run([*command, *arguments], cwd=ROOT, check=True)

@@ -63,6 +63,30 @@ def test_token_major_layout(tmp_path):
     assert_attention(out.swapaxes(1, 2), q, k, v)
 
 
+def test_ranges_factors_and_a_window_of_two_sides(tmp_path):
+    q, k, v = random_qkv()
+    tensors = {
+        "key_ranges": np.int64([[[0, 33], [31, 37], [9, 9], [-4, 99], [35, 36]]]),
+        "mask": np.linspace(-3, 3, 2 * 37, dtype=np.float16).reshape(1, 2, 1, 37),
+        "mask_factors": np.float32([1, 0.5, 0.25, 2]),
+    }
+    save_file({"q": q, "k": k, "v": v, **tensors}, tmp_path / "in.safetensors")
+    run(tmp_path, "in.safetensors", "--window-left=6", "--window-right=1", "-o", "out.npy")
+    assert_attention(np.load(tmp_path / "out.npy"), q, k, v, window=(6, 1), **tensors)
+    promise = ("in.safetensors", "--max-visible-keys=2", "-o", "other.npy")
+    assert_refused(tmp_path, "more keys than max_visible_keys", *promise)
+
+
+def test_packed_queries_and_keys(tmp_path):
+    q, k, v = random_qkv(batch=1)
+    rows = {name: x[0].swapaxes(0, 1).copy() for name, x in {"q": q, "k": k, "v": v}.items()}
+    starts = {"q_starts": np.int32([0, 2, 5]), "kv_starts": np.int32([0, 30, 37])}
+    save_file({**rows, **starts}, tmp_path / "in.safetensors")
+    run(tmp_path, "in.safetensors", "-o", "out.npy")
+    out = np.load(tmp_path / "out.npy").swapaxes(0, 1)[None]
+    assert_attention(out[:, :, 2:], q[:, :, 2:], k[:, :, 30:], v[:, :, 30:])
+
+
 def test_safetensors_with_metadata_options_and_other_tensors(tmp_path):
     q, k, v = random_qkv(BFLOAT16)
     tensors = {"sinks": np.float32([1, 2, 3, 4]), "kv_lengths": np.int64([9, 30])}

@@ -36,6 +36,16 @@ def attention_with_options(q, k, v):
     return foveal.attention(q, k, v, sinks=q[0, :, 0, 0], return_lse=True, **options)
 
 
+def attention_under_a_summarized_mask(q, k, v):
+    mask = (q[:, :1] @ k[:, :1].mT) > 0
+    return foveal.attention(q, k, v, mask=mask, mask_summary=foveal.summarize_mask(mask))
+
+
+def packed_attention(q, k, v):
+    q, k, v = (rows[0].transpose(0, 1) for rows in (q, k, v))
+    return foveal.attention(q, k, v, q_starts=[0, 2, 6], kv_starts=[0, 3, 6], window=(1, 1))
+
+
 def attention_into_a_view(q, k, v):
     out = q.new_zeros(2, q.shape[2], 2, 32)
     foveal.attention(q, k, v, out=out.transpose(1, 2))
@@ -73,6 +83,8 @@ CALLS = {
     "attention/options": attention_with_options,
     "attention/out": attention_into_a_view,
     "attention/bf16": lambda q, k, v: foveal.attention(q.bfloat16(), k.bfloat16(), v.bfloat16()),
+    "attention/packed": packed_attention,
+    "summarize_mask": attention_under_a_summarized_mask,
     "merge": lambda q, k, v: foveal.merge([q, k], [v[..., 0], v[..., 1]]),
     "append": append_to_int8,
     "norm_rotary": lambda q, k, v: foveal.norm_rotary(

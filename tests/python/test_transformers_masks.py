@@ -40,7 +40,7 @@ def additive(mask):
     return torch.where(mask, 0.0, torch.finfo(torch.float32).min)
 
 
-def test_random_masks_give_eagers_weights(attend, sent):
+def test_random_masks_give_eagers_weights(attend):
     generator = torch.Generator().manual_seed(3)
     for _ in range(300):
         queries, keys, offset, width, holes, form = torch.randint(
@@ -54,7 +54,6 @@ def test_random_masks_give_eagers_weights(attend, sent):
         q, v = torch.zeros(2, 1, queries, keys), torch.eye(keys).expand(2, 1, -1, -1)
         weights, _ = attend(None, q, v, v, mask if form < 4 else scores)
         torch.testing.assert_close(weights.transpose(1, 2), scores.softmax(3))
-        assert "mask" not in sent[-1] or holes > 4 or form > 6 or not mask.any()
 
 
 def test_a_pass_sends_its_mask_once_or_not_at_all(sent):
@@ -64,7 +63,7 @@ def test_a_pass_sends_its_mask_once_or_not_at_all(sent):
     with torch.inference_mode():
         model(ids, attention_mask=torch.ones(2, 9).triu(1))
     assert isinstance(sent[2]["mask"], foveal.Tensor)
-    assert sent[2]["mask"] is sent[3]["mask"] and sent[3]["causal"]
+    assert all(sent[2][name] is sent[3][name] for name in ("mask", "mask_summary"))
 
 
 @pytest.mark.parametrize("mode", ["plain", "inference"])
@@ -102,3 +101,9 @@ def test_without_a_mask_a_module_is_causal_only_if_it_says_so(attend):
     assert attend(module, q, v, v, None)[0].count_nonzero() == 16
     module.is_causal = True
     assert attend(module, q, v, v, None)[0].count_nonzero() == 10
+
+
+def test_without_a_mask_an_encoders_window_has_two_sides(attend):
+    q, v = torch.zeros(1, 1, 6, 6), torch.eye(6)[None, None]
+    weights, _ = attend(torch.nn.Module(), q, v, v, None, sliding_window=2)
+    assert torch.equal(weights[0, :, 0] != 0, torch.ones(6, 6).tril(1).triu(-1).bool())

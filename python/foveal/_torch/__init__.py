@@ -74,7 +74,9 @@ def call_operator(entry: Entry, args: Sequence[Any], kwargs: Mapping[str, Any]) 
         return autograd.run(entry, args, kwargs)
 
     obstacle = _obstacle_in_results(entry, arguments)
-    encoder = Encoder(arguments, entry.written(arguments, True))
+    # torch.jit.trace runs on real values.
+    hides_values = is_compiling() or not torch._C._is_tracing()
+    encoder = Encoder(arguments, entry.written(arguments, hides_values))
     obstacle = obstacle or encoder.obstacle
     if obstacle and is_compiling():
         return break_graph(autograd.run, (entry, args, kwargs), {})

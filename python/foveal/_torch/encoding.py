@@ -1,7 +1,8 @@
 """A call's arguments as an operator takes them: lists of tensors and numbers, and a text.
 
 The text says where each belongs, as in "call(q=r0, k=Int8(codes=r1, scales=r2), window=i0)". The
-letters stand for tensors that are read and written, integers and floats.
+letters stand for tensors that are read and written, integers and floats. `_written` names the
+arguments that the graph expects the call to write.
 """
 
 import ast
@@ -61,6 +62,7 @@ class Encoder:
             name + "=" + self._encode(name, value, name in written)
             for name, value in arguments.items()
         ]
+        parts.append("_written=" + repr(list(written)))
         self.text = "call(" + ", ".join(parts) + ")"
 
     def _encode(self, name: str, value: Any, is_written: bool) -> str:

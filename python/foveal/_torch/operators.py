@@ -3,6 +3,8 @@
 Each has an overload `mutating`, for the calls that write to an argument. It cannot return those, or
 a list. So both return three tensors, and an empty one of over four axes is a placeholder: for no
 result, or for the argument that the function writes and returns.
+
+TorchScript drops a call whose only effect is a write to a list, so it gets the overload `effectful`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,6 +23,7 @@ from .autograd import LIBRARY
 from .encoding import Encoder, decode
 
 _RESULTS = 3
+_LISTS = ("r", "w", "i", "f")
 _NO_RESULT_RANK = 5  # One more stands for the first of `Entry.writes`, and so on.
 _SCHEMA = (
     "(str call, Tensor[] reads, Tensor{}[] writes, SymInt[] integers, float[] floats)"
@@ -46,6 +49,8 @@ def call(entry: Entry, encoder: Encoder, arguments: Mapping[str, Any]) -> list[A
         writes = [*writes, torch.empty(1, dtype=torch.int32, device="cpu")]
     overloads = getattr(torch.ops.foveal, entry.operator_name)
     overload = overloads.mutating if writes else overloads.default
+    if writes and not is_compiling and torch._C._is_tracing():
+        overload = overloads.effectful
     returned = overload(encoder.text, encoder.reads, writes, encoder.integers, encoder.floats)
     if is_compiling and returned[-1].requires_grad:
         for memory in encoder.written_memory:
@@ -65,10 +70,10 @@ def _is_functionalized() -> bool:
 
 
 def _returned(
-    entry: Entry, arguments: Mapping[str, Any], result: Any, own: Any
+    names: Sequence[str], arguments: Mapping[str, Any], result: Any, own: Any
 ) -> tuple[torch.Tensor, ...]:
     """`own` makes any other result a dense torch tensor that shares no argument's memory."""
-    written = [arguments.get(name) for name in entry.written(arguments, True)]
+    written = [arguments.get(name) for name in names]
     results = [*result] if isinstance(result, tuple) else [result]
     returned = []
     for value in results + [None] * (_RESULTS - len(results)):
@@ -89,11 +94,12 @@ _BY_HANDLE = {"Device": lambda handle: _handles.look_up(int(handle)), "Tensor": 
 
 
 def _run(entry: Entry, text: str, *lists: Sequence[Any]) -> tuple[torch.Tensor, ...]:
-    arguments = decode(text, dict(zip("rwif", lists, strict=True)), _BY_HANDLE)
-    if entry.written(arguments) != entry.written(arguments, True):
+    arguments = decode(text, dict(zip(_LISTS, lists, strict=True)), _BY_HANDLE)
+    written = arguments.pop("_written")
+    if [*entry.written(arguments)] != written:
         raise ValueError(
-            f"{entry.name}: this call was traced as one that updates {entry.writes[0]} in place, "
-            "but that has no room; give its sizes as ints, which a tracer can see"
+            f"{entry.name}: whether {entry.writes[0]} has room to be updated in place has changed "
+            "since the call was traced; give its sizes as ints, which a tracer can see"
         )
     result = entry.function(**arguments)
     for tensor in lists[1]:
@@ -106,16 +112,17 @@ def _run(entry: Entry, text: str, *lists: Sequence[Any]) -> tuple[torch.Tensor, 
         shares_memory = value.untyped_storage().data_ptr() in storages
         return value.clone(memory_format=torch.contiguous_format) if shares_memory else value
 
-    return _returned(entry, arguments, result, own)
+    return _returned(written, arguments, result, own)
 
 
 def _run_on_shapes(entry: Entry, text: str, *lists: Sequence[Any]) -> tuple[torch.Tensor, ...]:
     stand_ins = [[*map(shapes.stand_in, tensors)] for tensors in lists[:2]]
     arguments = decode(
-        text, dict(zip("rwif", [*stand_ins, *lists[2:]], strict=True)), shapes.BY_HANDLE
+        text, dict(zip(_LISTS, [*stand_ins, *lists[2:]], strict=True)), shapes.BY_HANDLE
     )
+    written = arguments.pop("_written")
     result = entry.function(**{**arguments, "device": shapes.ShapeCall()})
-    return _returned(entry, arguments, result, shapes.empty_like)
+    return _returned(written, arguments, result, shapes.empty_like)
 
 
 def _track(entry: Entry, overload: Any, text: str, *lists: Sequence[Any]) -> Any:
@@ -130,9 +137,13 @@ def _track(entry: Entry, overload: Any, text: str, *lists: Sequence[Any]) -> Any
 
 
 def _register(entry: Entry) -> None:
-    for suffix, annotation in (("", ""), (".mutating", "(a!)")):
+    for suffix, annotation in (("", ""), (".mutating", "(a!)"), (".effectful", "")):
         name = entry.operator_name + suffix
-        LIBRARY.define(name + _SCHEMA.format(annotation), tags=[torch.Tag.pt2_compliant_tag])
+        schema = name + _SCHEMA.format(annotation)
+        if suffix == ".effectful":
+            LIBRARY.define(schema, alias_analysis="CONSERVATIVE")
+        else:
+            LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
         overload = getattr(getattr(torch.ops.foveal, entry.operator_name), suffix[1:] or "default")
         LIBRARY.impl(name, partial(_run, entry), "CompositeExplicitAutograd")
         torch.library.register_fake(overload, partial(_run_on_shapes, entry), lib=LIBRARY)

@@ -2,9 +2,9 @@
 //
 // Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their
 // outputs, and as much of their queries as fits, in registers. The workgroup stages each tile of K
-// and V in shared memory, and fetches one into registers while it multiplies the other. Where V is a
-// part of K, tiles of K alone take turns in two buffers.
-// Precision: 16-bit operands; scores, softmax and sums in f32.
+// and V in shared memory, and fetches one into registers while it multiplies the other. Where V is
+// a part of K, tiles of K alone take turns in two buffers. Precision: 16-bit operands; scores,
+// softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #define PINS_FETCHES

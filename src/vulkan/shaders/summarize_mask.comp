@@ -41,8 +41,8 @@ void main() {
                 ? classify_queries(position, row * SUMMARY_QUERIES, chunk, true)
                 : classify_queries(position, row * SUMMARY_QUERIES, chunk, false);
   }
-  uint bits = uint((found.shown & real_keys) != 0) |
-              uint((found.changed & real_keys) != 0) << SUMMARY_BLOCKS;
+  uint bits = uint((found.shown & real_keys) != 0) | uint((found.changed & real_keys) != 0)
+                                                         << SUMMARY_BLOCKS;
 
   if (thread == 0) word = 0;
   barrier();

@@ -20,8 +20,9 @@ CacheHead find_cache_head(Work work) {
   Entry entry = work.entry;
   uint head = work.head_group;
   if (KEY_WALK == WALK_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
-  return CacheHead(entry.index, first_row_of(call.k, entry, head), first_row_of(call.v, entry, head),
-                   first_row_of(call.k_scales, entry, head), first_row_of(call.v_scales, entry, head));
+  return CacheHead(entry.index, first_row_of(call.k, entry, head),
+                   first_row_of(call.v, entry, head), first_row_of(call.k_scales, entry, head),
+                   first_row_of(call.v_scales, entry, head));
 }
 
 // A kernel may stage slots here. At the end it holds the workgroup's verdict on their pages.

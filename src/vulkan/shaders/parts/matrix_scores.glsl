@@ -145,7 +145,8 @@ bool may_need_settling() {
   EACH_HELD_ROW(band, row) {
     uint held = band * LANE_ROWS + row;
     if (held % 2 == 1 && held + 1 < ROW_BANDS * LANE_ROWS)
-      sum = fma(SCORE(band, 0, row, 0), SCORE((held + 1) / LANE_ROWS, 0, (held + 1) % LANE_ROWS, 0), sum);
+      sum = fma(SCORE(band, 0, row, 0), SCORE((held + 1) / LANE_ROWS, 0, (held + 1) % LANE_ROWS, 0),
+                sum);
   }
   return any(bvec2(has_own_unit, !is_finite(sum)));
 }

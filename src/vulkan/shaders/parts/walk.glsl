@@ -49,7 +49,8 @@ void list_stretch(Work work, inout KeyWalk walk) {
   if (KEY_WALK == WALK_MASK) {
     uint last_end = divide_up(walk.ranges.seen_by_any_row.end, SUMMARY_KEYS);
     uint end = min(walk.stretch + stretch_words(), last_end);
-    walk.places = KeyRange(0, list_shown_blocks(work, walk.ranges, walk.stretch, end - walk.stretch));
+    walk.places =
+        KeyRange(0, list_shown_blocks(work, walk.ranges, walk.stretch, end - walk.stretch));
     walk.next_stretch = end < last_end ? end : NO_STRETCH;
     return;
   }
@@ -172,8 +173,8 @@ bool sees(Sight sight, KeyTile tile, uint key_in_tile) {
   if (KEY_WALK == WALK_INDICES)
     return all(
         bvec2(key_in_tile < own_places(tile), walk_tile[place_at(tile, key_in_tile)] != HIDDEN));
-  bvec3 tests =
-      bvec3(key_in_tile < own_places(tile), KEY_WALK == WALK_MASK || is_listed(span_at(tile, key_in_tile), sight.list),
-            contains(sight.keys, block_key(tile, key_in_tile)));
+  bvec3 tests = bvec3(key_in_tile < own_places(tile),
+                      KEY_WALK == WALK_MASK || is_listed(span_at(tile, key_in_tile), sight.list),
+                      contains(sight.keys, block_key(tile, key_in_tile)));
   return all(tests);  // Unlike &&, it has no branches.
 }

@@ -3,7 +3,7 @@
 // walk_tile has the key of each place, or HIDDEN, and then these.
 const uint LOWEST_KEY_AT = STRETCH_LENGTH;
 const uint LAST_PLACE_AT = STRETCH_LENGTH + 1;  // Plus one.
-const uint KEY_COUNT_AT = STRETCH_LENGTH + 2;  // Of those that need no masking.
+const uint KEY_COUNT_AT = STRETCH_LENGTH + 2;   // Of those that need no masking.
 const uint HIDDEN = 0xffffffffu;
 
 struct Listing {

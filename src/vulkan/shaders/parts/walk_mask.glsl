@@ -1,5 +1,5 @@
-// Lists the blocks that a dense mask shows to a tile, from the mask's summary; core/mask.hpp has its
-// format. Without a summary, all blocks are listed, and all need the mask.
+// Lists the blocks that a dense mask shows to a tile, from the mask's summary; core/mask.hpp has
+// its format. Without a summary, all blocks are listed, and all need the mask.
 //
 // A stretch is a run of the summary's words. The key splits share out the blocks that it shows.
 
@@ -43,9 +43,9 @@ void merge_summary(Work work, KeyRange seen, uint first_word, uint words) {
                        i += WORKGROUP_THREADS) {
     uint word = i % words, reader = i / words;
     uint bits = load_summary(work, reader % heads, first_row + reader / heads, first_word + word);
-    uint shown =
-        bits & bits_between(seen.begin / SUMMARY_BLOCK_KEYS, divide_up(seen.end, SUMMARY_BLOCK_KEYS),
-                            (first_word + word) * SUMMARY_BLOCKS, SUMMARY_BLOCKS);
+    uint shown = bits & bits_between(seen.begin / SUMMARY_BLOCK_KEYS,
+                                     divide_up(seen.end, SUMMARY_BLOCK_KEYS),
+                                     (first_word + word) * SUMMARY_BLOCKS, SUMMARY_BLOCKS);
     if (has(SPLITS_BY_POSITION)) shown = in_whole_tiles(shown);
     atomicOr(walk_tile[MERGED_AT + word], (bits & ~SHOWN_BLOCKS) | shown);
   }
@@ -81,7 +81,7 @@ uint list_shown_blocks(Work work, TileRanges ranges, uint first_word, uint words
       uint block = findLSB(left);
       uint key = (first_word + word) * SUMMARY_KEYS + block * SUMMARY_BLOCK_KEYS;
       uint is_mixed = (bits >> (SUMMARY_BLOCKS + block) & 1u) |
-                           uint(!contains(ranges.seen_by_all_rows, key, SUMMARY_BLOCK_KEYS));
+                      uint(!contains(ranges.seen_by_all_rows, key, SUMMARY_BLOCK_KEYS));
       if (contains(own, rank)) walk_tile[rank - own.begin] = key + is_mixed;
     }
   }

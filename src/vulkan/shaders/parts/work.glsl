@@ -62,7 +62,8 @@ void check_key_starts() {
   for (uint entry = gl_LocalInvocationIndex; entry < call.batch.entries;
        entry += WORKGROUP_THREADS) {
     uint start = uint(load_number(call.kv_starts, entry));
-    if (!are_sound_keys(start, uint(load_number(call.kv_starts, entry + 1)))) report(FAULT_KV_START);
+    if (!are_sound_keys(start, uint(load_number(call.kv_starts, entry + 1))))
+      report(FAULT_KV_START);
   }
 }
 
