@@ -128,8 +128,8 @@ def attention(
 def summarize_mask(mask: Any, *, packed: bool = False, device: Device | str | None = None) -> Any:
     """Finds the blocks that a mask hides or leaves alone, once for all the calls that use it.
 
-    The result is an int32 tensor of the mask's kind, for `attention`'s `mask_summary`. It holds only
-    until the mask changes. `packed` is for calls with `q_starts`.
+    The result is an int32 tensor of the mask's kind, for `attention`'s `mask_summary`. It holds
+    only until the mask changes. `packed` is for calls with `q_starts`.
     """
     with calling("summarize_mask", device, (mask,)) as call:
         values = call.read("mask", mask, _host.as_mask)

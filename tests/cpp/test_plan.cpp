@@ -61,11 +61,11 @@ TEST(Plan, TakesTallTilesOnlyForCallsThatFillThem) {
   const plan::Choice choice = choose(signature(prefill));
   const auto role_for = [&](std::int64_t tokens) {
     Sizes sizes = prefill;
-    sizes.q_length = tokens;
+    sizes.q_length = sizes.kv_length = tokens;
     return plan::schedule(choice, validated(signature(sizes)), {}).at(0).role;
   };
   EXPECT_EQ(role_for(4096), plan::Role::most_rows);
-  EXPECT_EQ(role_for(1024), plan::Role::many_rows);
+  EXPECT_EQ(role_for(512), plan::Role::many_rows);
 
   // Many entries, each of which would leave half of its tile empty.
   Sizes crowd = prefill;

@@ -1,4 +1,4 @@
-"""NaN and infinities never turn into a finite result. The case list has each input on each kernel."""
+"""NaN and infinities never give a finite result. The case list has each input on each kernel."""
 
 import foveal
 import numpy as np

@@ -285,9 +285,9 @@ def test_other_derivatives_and_vmap_are_refused(torch):
     attend = partial(foveal.attention, k=k, v=v)
     with pytest.raises(NotImplementedError, match="no backward"):
         torch.func.grad(lambda q: attend(q).sum())(q)
-    with pytest.raises(NotImplementedError, match="no backward"):
-        with torch.autograd.forward_ad.dual_level():
-            attend(torch.autograd.forward_ad.make_dual(q, k))
+    forward_ad = torch.autograd.forward_ad
+    with pytest.raises(NotImplementedError, match="no backward"), forward_ad.dual_level():
+        attend(forward_ad.make_dual(q, k))
     with pytest.raises(foveal.UnsupportedError, match="vmap"):
         torch.vmap(attend)(q[None])
 

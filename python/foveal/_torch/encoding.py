@@ -98,9 +98,9 @@ class Encoder:
         return "None"
 
     def _check(self, name: str, tensor: torch.Tensor) -> None:
-        if type(tensor) not in (torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor):
-            if _host.is_opaque(type(tensor)):
-                self.obstacle = f"{name} is a {type(tensor).__name__}, but must be a plain tensor"
+        known = (torch.Tensor, torch.nn.Parameter, FakeTensor, FunctionalTensor)
+        if type(tensor) not in known and _host.is_opaque(type(tensor)):
+            self.obstacle = f"{name} is a {type(tensor).__name__}, but must be a plain tensor"
 
     def _add_handle(self, handle: _handles.Handle) -> str:
         return _add(self.reads, "r", torch.from_numpy(handle))

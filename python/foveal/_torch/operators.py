@@ -4,7 +4,7 @@ Each has an overload `mutating`, for the calls that write to an argument. It can
 a list. So both return three tensors, and an empty one of over four axes is a placeholder: for no
 result, or for the argument that the function writes and returns.
 
-TorchScript drops a call whose only effect is a write to a list, so it gets the overload `effectful`.
+TorchScript drops a call whose only effect is a write to a list, so it gets a third: `effectful`.
 """
 
 from collections.abc import Mapping, Sequence
