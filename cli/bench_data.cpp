@@ -195,7 +195,10 @@ double BenchData::traffic_bytes() const {
 double BenchData::tolerance() const { return reference::tolerance(validated(on_host_)); }
 
 void BenchData::draw_queries(double deviation) {
-  draw(&Attend::q, [&] { return deviation * random_.normal(); });
+  // An f32 query has no more digits than the cache, just as the peers' have none.
+  const foveal_dtype digits =
+      on_host_.k.dtype == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : on_host_.k.dtype;
+  draw(&Attend::q, [&] { return core::rounded(deviation * random_.normal(), digits); });
   q_buffer_.write(on_host_.q.host, bytes_of(on_host_.q));
   spoil_output();
 }

@@ -82,6 +82,12 @@ const char* name_of(foveal_dtype dtype) { return facts.at(static_cast<std::size_
 
 double load_element(const std::byte* address, foveal_dtype dtype) { return loaded(address, dtype); }
 
+double rounded(double value, foveal_dtype dtype) {
+  std::array<std::byte, sizeof value> element{};
+  store_element(element.data(), dtype, value);
+  return loaded(element.data(), dtype);
+}
+
 void load_elements(const std::byte* first, std::int64_t step_bytes, foveal_dtype dtype,
                    std::span<double> values) {
   std::int64_t index = 0;

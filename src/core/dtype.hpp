@@ -29,6 +29,7 @@ void write_at(std::byte* address, Value value) {
 // One element of any dtype, at any alignment. Storing rounds to nearest even.
 double load_element(const std::byte* address, foveal_dtype dtype);
 void store_element(std::byte* address, foveal_dtype dtype, double value);
+double rounded(double value, foveal_dtype dtype);
 void load_elements(const std::byte* first, std::int64_t step_bytes, foveal_dtype dtype,
                    std::span<double> values);
 

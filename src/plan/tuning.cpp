@@ -51,6 +51,12 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::decode_tiled,    any,    any,  576, {0,    0,     0,         8,          4,       128}},
 });
 
+// Narrow heads leave room for two workgroups a core, so one works while the other starts or ends.
+constexpr auto tall_table = std::to_array<Row>({
+  {Shader::prefill_matrix,  nvidia, any,  64,  {4,    1,     8,         0,          2,       256}},
+  {Shader::prefill_matrix,  any,    any,  576, {8,    1,     4,         0,          1,       256}},
+});
+
 // With no V to fetch, the registers hold wider slices.
 constexpr auto values_in_keys_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
@@ -130,6 +136,7 @@ Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;
   if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
+  if (role == Role::most_rows) table = tall_table;
   if (role == Role::values_in_keys) table = values_in_keys_table;
   Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&

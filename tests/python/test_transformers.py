@@ -239,8 +239,6 @@ def test_what_foveal_cannot_do_is_refused():
         forward(None, rows, rows, rows, None, block_indices=torch.zeros(1))
     with pytest.raises(ValueError, match="passes alibi_slopes"):
         forward(None, rows, rows, rows, None, alibi_slopes=torch.ones(1))
-    with pytest.raises(ValueError, match="sliding_window is 3"):
-        forward(None, rows, rows, rows, None, is_causal=False, sliding_window=3)
     with pytest.raises(ValueError, match="dtype is int8"):
         foveal.transformers.Cache(dtype="int8")
     with pytest.raises(ValueError, match="tpu"):

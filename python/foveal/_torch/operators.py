@@ -4,7 +4,8 @@ Each has an overload `mutating`, for the calls that write to an argument. It can
 a list. So both return three tensors, and an empty one of over four axes is a placeholder: for no
 result, or for the argument that the function writes and returns.
 
-TorchScript drops a call whose only effect is a write to a list, so it gets a third: `effectful`.
+TorchScript would take that overload for the pure one, and drop the call. So it gets an operator of
+another name, which is declared to have effects.
 """
 
 from collections.abc import Mapping, Sequence
@@ -50,7 +51,7 @@ def call(entry: Entry, encoder: Encoder, arguments: Mapping[str, Any]) -> list[A
     overloads = getattr(torch.ops.foveal, entry.operator_name)
     overload = overloads.mutating if writes else overloads.default
     if writes and not is_compiling and torch._C._is_tracing():
-        overload = overloads.effectful
+        overload = getattr(torch.ops.foveal, entry.operator_name + "_effectful").default
     returned = overload(encoder.text, encoder.reads, writes, encoder.integers, encoder.floats)
     if is_compiling and returned[-1].requires_grad:
         for memory in encoder.written_memory:
@@ -137,14 +138,15 @@ def _track(entry: Entry, overload: Any, text: str, *lists: Sequence[Any]) -> Any
 
 
 def _register(entry: Entry) -> None:
-    for suffix, annotation in (("", ""), (".mutating", "(a!)"), (".effectful", "")):
+    for suffix, annotation in (("", ""), (".mutating", "(a!)"), ("_effectful", "")):
         name = entry.operator_name + suffix
         schema = name + _SCHEMA.format(annotation)
-        if suffix == ".effectful":
+        if suffix == "_effectful":
             LIBRARY.define(schema, alias_analysis="CONSERVATIVE")
         else:
             LIBRARY.define(schema, tags=[torch.Tag.pt2_compliant_tag])
-        overload = getattr(getattr(torch.ops.foveal, entry.operator_name), suffix[1:] or "default")
+        packet, _, overload_name = name.partition(".")
+        overload = getattr(getattr(torch.ops.foveal, packet), overload_name or "default")
         LIBRARY.impl(name, partial(_run, entry), "CompositeExplicitAutograd")
         torch.library.register_fake(overload, partial(_run_on_shapes, entry), lib=LIBRARY)
         LIBRARY.impl(name, partial(_track, entry, overload), "Autograd")

@@ -103,10 +103,26 @@ KeyWalk plan_walk(Work work) {
 struct KeyTile {
   KeyWalk walk;
   uint first_place;
+  // Where a tile is within one block of a mask: that block's listing, and the next tile's. They are
+  // read early, or each fetch would wait for shared memory.
+  uint listing;
+  uint next_listing;
 };
 
-KeyTile first_tile(KeyWalk walk) { return KeyTile(walk, walk.places.begin); }
-KeyTile next_tile(KeyTile tile) { return KeyTile(tile.walk, tile.first_place + TILE_KEYS); }
+uint listing_from(KeyWalk walk, uint place) {
+  return KEY_WALK == WALK_MASK ? listing_at(min(place, max(walk.places.end, 1) - 1)) : 0;
+}
+
+KeyTile first_tile(KeyWalk walk) {
+  uint place = walk.places.begin;
+  return KeyTile(walk, place, listing_from(walk, place), listing_from(walk, place + TILE_KEYS));
+}
+
+KeyTile next_tile(KeyTile tile) {
+  uint place = tile.first_place + TILE_KEYS;
+  return KeyTile(tile.walk, place, tile.next_listing, listing_from(tile.walk, place + TILE_KEYS));
+}
+
 bool is_valid(KeyTile tile) { return tile.first_place < tile.walk.places.end; }
 
 // A tile may reach into the next split's share, or past the walk's end.
@@ -122,10 +138,15 @@ uint span_at(KeyTile tile, uint key_in_tile) {
   return min(tile.first_place + span * SPAN_KEYS, tile.walk.places.end - SPAN_KEYS);
 }
 
+uint listing_of(KeyTile tile, uint span) {
+  return SPAN_KEYS == TILE_KEYS ? tile.listing : listing_at(span);
+}
+
 uint block_key(KeyTile tile, uint key_in_tile) {
   uint span = span_at(tile, key_in_tile);
-  return (KEY_WALK == WALK_MASK ? shown_key_at(span) : block_key_at(span, tile.walk.stretch)) +
-         key_in_tile % SPAN_KEYS;
+  uint first_key = KEY_WALK == WALK_MASK ? shown_key_at(listing_of(tile, span), span)
+                                         : block_key_at(span, tile.walk.stretch);
+  return first_key + key_in_tile % SPAN_KEYS;
 }
 
 // Whether some row does not see some key of the tile, or the mask may add to a score.
@@ -135,7 +156,8 @@ bool is_on_boundary(KeyTile tile) {
   uint partial_spans = uint(own_places(tile) < TILE_KEYS);
   UNROLLED(i, TILE_KEYS / SPAN_KEYS) {
     uint span = span_at(tile, i * SPAN_KEYS);
-    partial_spans |= uint(KEY_WALK == WALK_MASK ? needs_masking(span) : is_partly_hidden(span));
+    partial_spans |= uint(KEY_WALK == WALK_MASK ? needs_masking(listing_of(tile, span))
+                                                : is_partly_hidden(span));
   }
   return in_common(partial_spans) != 0;
 }

@@ -89,9 +89,6 @@ uint list_shown_blocks(Work work, TileRanges ranges, uint first_word, uint words
   return in_common(own.end - own.begin) * SUMMARY_BLOCK_KEYS;
 }
 
-// These take a place of the listed stretch.
-bool needs_masking(uint place) { return (walk_tile[place / SUMMARY_BLOCK_KEYS] & 1u) != 0; }
-
-uint shown_key_at(uint place) {
-  return (walk_tile[place / SUMMARY_BLOCK_KEYS] & ~1u) + place % SUMMARY_BLOCK_KEYS;
-}
+uint listing_at(uint place) { return walk_tile[place / SUMMARY_BLOCK_KEYS]; }
+bool needs_masking(uint listing) { return (listing & 1u) != 0; }
+uint shown_key_at(uint listing, uint place) { return (listing & ~1u) + place % SUMMARY_BLOCK_KEYS; }
