@@ -19,7 +19,8 @@ function validate({ planner }: Context, fields: Fields): void {
 // For a caller who gave no status word: one of Foveal's own, whose faults become errors.
 function withStatus({ subject, fields }: Call, word: Int32Array): Fields {
   const mayFault = fields.views().some(holdsIntegers) || fields.values.has("maxVisibleKeys");
-  if (!mayFault || !fields.struct.members.has("status") || fields.values.has("status")) return fields;
+  if (!mayFault || !fields.struct.members.has("status") || fields.values.has("status"))
+    return fields;
   return fields.with("status", asView(`${subject}: status`, { data: word, shape: [1] }));
 }
 

@@ -8,7 +8,7 @@ TorchScript would take that overload for the pure one, and drop the call. So it 
 another name, which is declared to have effects.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -91,7 +91,10 @@ def _view(handle: torch.Tensor, _dtype: str, *layout: Any) -> Tensor:
     return Tensor._of(_handles.look_up(int(handle)), *layout)
 
 
-_BY_HANDLE = {"Device": lambda handle: _handles.look_up(int(handle)), "Tensor": _view}
+_BY_HANDLE: dict[str, Callable[..., Any]] = {
+    "Device": lambda handle: _handles.look_up(int(handle)),
+    "Tensor": _view,
+}
 
 
 def _run(entry: Entry, text: str, *lists: Sequence[Any]) -> tuple[torch.Tensor, ...]:

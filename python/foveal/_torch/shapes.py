@@ -1,5 +1,6 @@
 """Runs a function's own body for the shapes of its results, with no device and no values."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -15,7 +16,7 @@ from .._stand_ins import StandIn
 _TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in _host.DTYPES}
 _NUMPY_DTYPES = {theirs: ours for ours, theirs in _TORCH_DTYPES.items()}
 
-BY_HANDLE = {
+BY_HANDLE: dict[str, Callable[..., Any]] = {
     "Device": lambda _handle: None,
     "Tensor": lambda _handle, dtype, shape, *_layout: StandIn(tuple(shape), np.dtype(dtype)),
 }

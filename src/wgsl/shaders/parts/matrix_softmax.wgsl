@@ -24,9 +24,9 @@ fn start_softmax(product_unit: f32) -> Softmax {
 }
 
 // Plain products are never scaled: the unit goes into the exponent's multiply-add.
-const SCALES_PRODUCTS = MODIFIES_SCORES != 0 || IS_MASKED;
+const SCALES_SCORES = MODIFIES_SCORES != 0 || IS_MASKED;
 
-fn score_unit(softmax: Softmax) -> f32 { return select(softmax.product_unit, 1, SCALES_PRODUCTS); }
+fn score_unit(softmax: Softmax) -> f32 { return select(softmax.product_unit, 1, SCALES_SCORES); }
 
 fn collect_scores(work: Work, tile: KeyTile, row: Row, product_unit: f32) -> Scores {
   var scores: Scores;
@@ -34,7 +34,7 @@ fn collect_scores(work: Work, tile: KeyTile, row: Row, product_unit: f32) -> Sco
     scores[i] = slice_products(0, owned_chunk(i));
     UNROLLED(slice, CHANNEL_SLICES - 1) { scores[i] += slice_products(slice + 1, owned_chunk(i)); }
     UNROLLED(half, 2) { scores[i][half] = nans_unless_finite(scores[i][half], scores[i][half]); }
-    if SCALES_PRODUCTS { scores[i] *= product_unit; }
+    if SCALES_SCORES { scores[i] *= product_unit; }
   }
   if MODIFIES_SCORES != 0 {
     let terms = score_terms(row);
