@@ -31,6 +31,10 @@ function systemCalls(wasm, words, streams) {
       }
       return 0;
     },
+    clock_time_get(_clock, _precision, nanosecondsAt) {
+      wasm.view.setBigUint64(nanosecondsAt, BigInt(Math.round(performance.now() * 1e6)), true);
+      return 0;
+    },
     fd_write(file, piecesAt, count, writtenAt) {
       let written = 0;
       for (let at = piecesAt; at < piecesAt + 8 * count; at += 8) {

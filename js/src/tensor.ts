@@ -1,5 +1,8 @@
-/** `bool` is one byte, and `i8` holds the codes of a cache. Only ONNX operators take `i64`. */
-export type DType = "f32" | "f16" | "bf16" | "i32" | "bool" | "i8" | "i64";
+/**
+ * `bool` is one byte, and `i8` holds the codes of a cache. Only ONNX operators take `i64`, and
+ * only the rotary tables of `run` may be `f64`.
+ */
+export type DType = "f32" | "f16" | "bf16" | "i32" | "bool" | "i8" | "i64" | "f64";
 
 interface Layout {
   /** At most four axes. */
@@ -17,9 +20,9 @@ export interface DeviceTensor extends Layout {
 }
 
 /**
- * A view of a typed array: a `Float32Array`, `Float16Array`, `Int32Array`, `Int8Array` or
- * `BigInt64Array`; a `Uint16Array` with the bits of f16 or bf16; or a `Uint8Array` of bools, or of
- * the bytes of any dtype.
+ * A view of a typed array: a `Float64Array`, `Float32Array`, `Float16Array`, `Int32Array`,
+ * `Int8Array` or `BigInt64Array`; a `Uint16Array` with the bits of f16 or bf16; or a `Uint8Array` of
+ * bools, or of the bytes of any dtype.
  */
 export interface HostTensor<Data extends ArrayBufferView = ArrayBufferView> extends Layout {
   data: Data;

@@ -25,11 +25,12 @@ export interface View {
 }
 
 const maxRank = 4;
-const elementBytes = { bool: 1, f32: 4, f16: 2, bf16: 2, i32: 4, i8: 1, i64: 8 };
+const elementBytes = { bool: 1, f32: 4, f16: 2, bf16: 2, i32: 4, i8: 1, i64: 8, f64: 8 };
 const dtypes = Object.keys(elementBytes) as DType[];
 
 // The first is the default.
 const dtypesOfArrays: Record<string, DType[]> = {
+  Float64Array: ["f64"],
   Float32Array: ["f32"],
   Float16Array: ["f16"],
   Int32Array: ["i32"],

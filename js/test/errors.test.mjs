@@ -65,8 +65,8 @@ const mistakes = [
   [{ q: { ...q, offsetBytes: 4 } }, "q covers bytes 4 to 132 of data that has 128"],
   [{ q: { ...q, strides: [0, -16, 0, 1] } }, "q covers bytes -64 to 64 of data that has 128"],
   [
-    { q: zeros(q.shape, Float64Array) },
-    "q.data is a Float64Array, but must be one of Float32Array",
+    { q: zeros(q.shape, Uint32Array) },
+    "q.data is a Uint32Array, but must be one of Float64Array, Float32Array",
   ],
   [{ q: zeros(q.shape, Uint16Array) }, "q.dtype, for its Uint16Array, is missing, but must be one"],
   [

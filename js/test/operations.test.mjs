@@ -150,6 +150,10 @@ test("normRotary works in place", async () => {
   const rotary = { cos: floats([0], [1, 1]), sin: floats([1], [1, 1]) };
   await foveal.run({ kind: "normRotary", x, out: x, norm, rotary });
   assertClose(x.data, [-1.6 * Math.SQRT2, 0.6 * Math.SQRT2]);
+
+  const doubles = (value) => ({ data: Float64Array.of(value), shape: [1, 1] });
+  await foveal.run({ kind: "normRotary", x, out: x, rotary: { cos: doubles(0), sin: doubles(-1) } });
+  assertClose(x.data, [0.6 * Math.SQRT2, 1.6 * Math.SQRT2]);
 });
 
 test("pool, score, topK and select pick the best blocks", async () => {

@@ -49,7 +49,8 @@ void fill_mask(Trial& trial, const Tensor& mask, MaskPattern pattern) {
     switch (pattern) {
       case MaskPattern::nearly_plain:
         // So large that a lone key changes the result of a long row.
-        return lone.contains(index) ? (is_boolean ? hidden : 6.0) : plain;
+        if (!lone.contains(index)) return plain;
+        return is_boolean ? hidden : 6.0;
       case MaskPattern::nearly_hidden: return lone.contains(index) ? plain : hidden;
       case MaskPattern::scattered:
         return owners[static_cast<std::size_t>(key)] == (entry + head + query / 19) % 4 ? plain

@@ -146,8 +146,11 @@ KeyRange keys_in_use(const Attend& attend, std::int64_t entry, std::int64_t keys
 // What depends on several lengths at once, where the host can see them all.
 void check_entries(const Attend& attend) {
   if (!attend.cache.is_ring && !attend.cache.page_table && !attend.blocks) return;
-  if (!attend.batch.is_on_host() || (attend.query_offsets && attend.query_offsets.host == nullptr))
-    return check_layout(attend.blocks, attend.kv_length, std::nullopt);
+  if (!attend.batch.is_on_host() ||
+      (attend.query_offsets && attend.query_offsets.host == nullptr)) {
+    check_layout(attend.blocks, attend.kv_length, std::nullopt);
+    return;
+  }
   std::vector<Positions> queries;
   const bool differ = attend.cache.page_table.host != nullptr || attend.query_offsets;
   const std::int64_t entries = differ ? attend.batch.size : attend.batch.distinct_entries();

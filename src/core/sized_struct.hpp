@@ -18,7 +18,7 @@ struct FirstRelease;
 #define FOVEAL_FIRST_RELEASE_ENDS_WITH(Struct, member)                                         \
   template <>                                                                                  \
   struct foveal::core::FirstRelease<Struct> {                                                  \
-    static constexpr std::size_t end = offsetof(Struct, member) + sizeof(Struct{}.member);     \
+    static constexpr std::size_t end = offsetof(Struct, member) + sizeof(Struct::member);      \
     static constexpr std::size_t bytes = (end + alignof(Struct) - 1) & ~(alignof(Struct) - 1); \
   }
 

@@ -88,7 +88,10 @@ void OnlineSoftmax::list_shown_keys(const Walk& walk, KeyRange& places, KeyTile&
   for (KeyList next; list.count < tile_keys && places.size() > 0;) {
     KeyRange rest = places;
     walk.list(rest, next);
-    const auto [shown, changed] = next.count != 0 ? classify(next) : MaskBits{};
+    auto [shown, changed] = next.count != 0 ? classify(next) : MaskBits{};
+    // Closing the gaps would let one query's mask change the order of another's sums.
+    if (shown != 0 && call_.batch_invariant && !call_.has_sparse_mask())
+      shown = bits_of_first(next.count);
     if (list.count + to_size(std::popcount(shown)) > tile_keys) return;
     for (std::uint64_t left = shown; left != 0; left &= left - 1)
       list.keys[list.count++] = next.keys[to_size(std::countr_zero(left))];

@@ -96,8 +96,8 @@ Tensor OnnxDecoder::add_append(StepList& list, const Numbers& numbers) const {
     return separate ? split_heads(separate, kv_heads_)
                     : heads.sliced(head_axis, first_head, first_head + kv_heads_);
   };
-  const Tensor queries = heads.sliced(head_axis, 0, q_heads_);
-  const Tensor turned = cos_ ? list.temporary(queries.dtype, queries.shape) : Tensor{};
+  Tensor queries = heads.sliced(head_axis, 0, q_heads_);
+  Tensor turned = cos_ ? list.temporary(queries.dtype, queries.shape) : Tensor{};
   const foveal_rotary rotary{.cos = list.view(cos_, forms::rotary_table),
                              .sin = list.view(sin_, forms::rotary_table),
                              .positions = list.view(numbers.positions, per_token),

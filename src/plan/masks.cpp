@@ -77,7 +77,7 @@ bool keeps_tiles_whole(const Stage& stage) {
 bool is_worth_a_pass(const Stage& stage) {
   constexpr std::int64_t least_tiles = 4;
   const Kernel& kernel = *stage.kernel;
-  const std::int64_t key_tiles =
+  const auto key_tiles =
       core::divide_up<std::int64_t>(stage.split_keys * stage.splits, SUMMARY_BLOCK_KEYS);
   return stage.tiles() * key_tiles > least_tiles * kernel.resident_workgroups;
 }

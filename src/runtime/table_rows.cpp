@@ -81,6 +81,7 @@ void TableRows::round_to_f32(core::Tensor& table) {
 core::Tensor TableRows::gather(core::Tensor& cos, core::Tensor& sin, const core::Axes& shape,
                                std::span<const std::int64_t> positions) {
   std::vector<Move> moves;
+  moves.reserve(positions.size());
   for (const std::int64_t position : positions) moves.push_back({position, std::ssize(moves)});
   for (core::Tensor* table : {&cos, &sin}) move_rows(*table, std::ssize(moves), moves);
   core::Tensor rows = allocate("rotary.positions", FOVEAL_DTYPE_I32, shape);
@@ -114,8 +115,11 @@ void TableRows::trim(core::Append& call) {
   }
   if (first == rotary.table_length() && last == -1) first = last = 0;  // All is padding.
   if (first < 0 || last >= rotary.table_length()) return;
-  if (last - first < std::ssize(positions) + few_rows) return keep_range(rotary, first, last);
-  rotary.positions = gather(rotary.cos, rotary.sin, {entries, 1, batch.tokens, 1}, positions);
+  if (last - first < std::ssize(positions) + few_rows) {
+    keep_range(rotary, first, last);
+  } else {
+    rotary.positions = gather(rotary.cos, rotary.sin, {entries, 1, batch.tokens, 1}, positions);
+  }
 }
 
 // Its kernels take no positions, so the rows keep their distances.

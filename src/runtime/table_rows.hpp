@@ -44,8 +44,8 @@ class TableRows {
   void move_rows(core::Tensor& table, std::int64_t rows, std::span<const Move> moves);
   core::Batch on_host(core::Batch batch);
 
-  std::vector<std::unique_ptr<std::byte[]>>
-      memory_;  // NOLINT(*-c-arrays): no vector skips zeroing.
+  // NOLINTNEXTLINE(*-c-arrays): no vector skips zeroing.
+  std::vector<std::unique_ptr<std::byte[]>> memory_;
 };
 
 }  // namespace foveal::runtime
