@@ -109,10 +109,10 @@ class InputReader {
         read(input, *name);
         refuse_padding_mask(input, *name);
       } else if (input.kind == Kind::required_rows) {
-        core::require(file_.has_value(),
-                      "{0} is missing: name a safetensors file, or a .npy file with --{0}",
-                      input.name);
-        file_->refuse_missing(input.name);
+        if (file_) file_->refuse_missing(input.name);
+        core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+                   "{0} is missing: name a safetensors file, or a .npy file with --{0}",
+                   input.name);
       }
     }
     return std::move(inputs_);

@@ -18,6 +18,10 @@ class Cgroup : public testing::Test {
     put(folder + "/cpu.cfs_quota_us", std::to_string(quota));
     put(folder + "/cpu.cfs_period_us", "100000");
   }
+  void put_quota(bool is_v1, const std::string& folder, std::int64_t quota) {
+    if (is_v1) put_v1_quota(folder, quota);
+    if (!is_v1) put(folder + "/cpu.max", (quota < 0 ? "max" : std::to_string(quota)) + " 100000");
+  }
   [[nodiscard]] std::uint64_t processors() const { return cpu::cgroup_processors(root_); }
 
   store::Path root_ = store::unique_name(store::Path(testing::TempDir()) / "foveal", "test");
@@ -32,18 +36,14 @@ TEST_F(Cgroup, TheLeastQuotaOfAGroupAndItsParentsCounts) {
                                      : "9 1 0:3 / /cg rw - cgroup2 none rw");
     std::uint64_t expected = cpu::unlimited;
     std::string group;
-    const auto put_quota = [&](const std::string& folder, std::int64_t quota) {
-      if (is_v1) put_v1_quota(folder, quota);
-      if (!is_v1) put(folder + "/cpu.max", (quota < 0 ? "max" : std::to_string(quota)) + " 100000");
-    };
     for (std::int64_t depth = random.between(1, 4); depth > 0; --depth) {
-      put_quota("cg" + group + "/sibling", 1000);
+      put_quota(is_v1, "cg" + group + "/sibling", 1000);
       group += "/a:b c.slice";
       const std::int64_t whole = random.one_in(2) ? random.between(2, 64) : 0;
-      put_quota("cg" + group, whole != 0 ? whole * 100'000 - random.between(0, 99'999) : -1);
+      put_quota(is_v1, "cg" + group, whole != 0 ? whole * 100'000 - random.between(0, 99'999) : -1);
       if (whole != 0) expected = std::min(expected, static_cast<std::uint64_t>(whole));
     }
-    put_quota("cg" + group + "/child", 1000);
+    put_quota(is_v1, "cg" + group + "/child", 1000);
     put("proc/self/cgroup", (is_v1 ? "5:cpuset:/sibling\n4:cpuacct,cpu:" : "0::") + group);
     EXPECT_EQ(processors(), expected) << "round " << round;
   }
