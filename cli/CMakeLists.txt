@@ -1,7 +1,7 @@
 add_library(foveal_files STATIC)
 foveal_sources(foveal_files files)
 target_include_directories(foveal_files PUBLIC .)
-target_link_libraries(foveal_files PUBLIC foveal_internal PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(foveal_files PUBLIC foveal_internal)
 
 add_executable(foveal_cli)
 foveal_sources(foveal_cli .)

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "check/compare.hpp"
+#include "check/random_rows.hpp"
 #include "core/arithmetic.hpp"
 #include "random_data.hpp"
 #include "reference/reference.hpp"
@@ -79,10 +80,8 @@ void BenchData::draw_caches(const Workload& workload, std::uint64_t rotation_byt
       for (Attend& call : calls_) call.v.buffer = call.k.buffer;
       continue;
     }
-    draw(member, [&] {
-      if (workload.dtype != FOVEAL_DTYPE_I8) return random_.normal();
-      return cached.dtype == FOVEAL_DTYPE_I8 ? random_.int8_code() : random_.int8_scale();
-    });
+    const bool is_scales = member == &Attend::k_scales || member == &Attend::v_scales;
+    draw(member, is_scales ? [&] { return random_.int8_scale(); } : check::random_elements(core::cache_format(cached.dtype), random_));
     if (has_spare_slots) {
       interleave_copies(member);
     } else {
@@ -197,7 +196,7 @@ double BenchData::tolerance() const { return reference::tolerance(validated(on_h
 void BenchData::draw_queries(double deviation) {
   // An f32 query has no more digits than the cache, just as the peers' have none.
   const foveal_dtype digits =
-      on_host_.k.dtype == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : on_host_.k.dtype;
+      core::cache_format(on_host_.k.dtype).is_quantized() ? FOVEAL_DTYPE_F16 : on_host_.k.dtype;
   draw(&Attend::q, [&] { return core::rounded(deviation * random_.normal(), digits); });
   q_buffer_.write(on_host_.q.host, bytes_of(on_host_.q));
   spoil_output();

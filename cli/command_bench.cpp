@@ -7,12 +7,6 @@
 namespace foveal::cli {
 namespace {
 
-const char* numpy_name_of(foveal_dtype dtype) {
-  if (dtype == FOVEAL_DTYPE_F32) return "float32";
-  if (dtype == FOVEAL_DTYPE_I8) return "int8";
-  return dtype == FOVEAL_DTYPE_F16 ? "float16" : "bfloat16";
-}
-
 Json to_json(const LocalStrided& blocks) {
   if (blocks.block_size == 0) return nullptr;
   return {{"block_size", blocks.block_size},
@@ -33,7 +27,8 @@ Json to_json(const Workload& workload) {
           {"values_in_keys", workload.has_values_in_keys},
           {"causal", workload.causal},
           {"window", workload.window},
-          {"dtype", numpy_name_of(workload.dtype)},
+          {"dtype", workload.key_format().name},
+{"value_dtype", workload.value_format().name},
           {"page_size", workload.page_size},
           {"capacity", workload.capacity},
           {"dense_mask", workload.has_mask()},
@@ -51,7 +46,7 @@ Json measure(const Workload& workload, BenchData& data, Timer& timer, bool with_
   double error = data.worst_error();
   row["kernels"] = timer.kernels();
   row["microseconds"] = microseconds;
-  if (with_wide_scores) {
+  if (with_wide_scores && !workload.rounds_cache) {
     data.draw_queries(BenchData::wide_deviation);
     row["wide_scores_microseconds"] = timer.median_microseconds();
     error = std::max(error, data.worst_error());

@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "files/names.hpp"
 #include "files/npy.hpp"
 #include "layout_picture.hpp"
 #include "plan/plan.hpp"

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "core/dtype.hpp"
+#include "files/names.hpp"
 #include "files/npy.hpp"
 #include "files/safetensors.hpp"
 #include "report.hpp"

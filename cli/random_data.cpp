@@ -21,15 +21,17 @@ std::vector<std::byte> bytes_from(const std::vector<std::int32_t>& numbers) {
 std::vector<std::byte> drawn(const Tensor& tensor, check::Random& random,
                              const std::function<double()>& number) {
   constexpr std::int64_t pool_elements = 1 << 18;
-  constexpr std::int64_t run_elements = 1021;  // A prime, so that runs do not line up with rows.
+  constexpr std::int64_t run_units = 1021;  // A prime, so that runs do not line up with rows.
   const std::int64_t size = core::size_of(tensor.dtype);
-  std::vector<std::byte> pool(static_cast<std::size_t>(pool_elements * size));
-  for (std::int64_t index = 0; index < pool_elements; ++index)
-    core::store_element(pool.data() + index * size, tensor.dtype, number());
+  const std::int64_t unit = core::has_blocks(tensor.dtype) ? core::cache_format(tensor.dtype).block_bytes : size;
+  const std::int64_t pool_units = pool_elements * size / unit;
+  std::vector<std::byte> pool(static_cast<std::size_t>(pool_units * unit));
+  for (std::int64_t at = 0; at < std::ssize(pool); at += size)
+    core::store_element(pool.data() + at, tensor.dtype, number());
   std::vector<std::byte> bytes(bytes_of(tensor));
-  for (std::int64_t at = 0; at < std::ssize(bytes); at += run_elements * size) {
-    std::copy_n(pool.begin() + random.between(0, pool_elements - run_elements) * size,
-                std::min(run_elements * size, std::ssize(bytes) - at), bytes.begin() + at);
+  for (std::int64_t at = 0; at < std::ssize(bytes); at += run_units * unit) {
+    std::copy_n(pool.begin() + random.between(0, pool_units - run_units) * unit,
+                std::min(run_units * unit, std::ssize(bytes) - at), bytes.begin() + at);
   }
   return bytes;
 }

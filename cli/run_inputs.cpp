@@ -7,6 +7,7 @@
 #include <ranges>
 #include <utility>
 
+#include "files/names.hpp"
 #include "files/npy.hpp"
 #include "files/safetensors.hpp"
 
@@ -109,7 +110,7 @@ class InputReader {
         read(input, *name);
         refuse_padding_mask(input, *name);
       } else if (input.kind == Kind::required_rows) {
-        if (file_) file_->refuse_missing(input.name);
+        if (file_) file_->require(input.name);
         core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
                    "{0} is missing: name a safetensors file, or a .npy file with --{0}",
                    input.name);

@@ -25,7 +25,7 @@ std::int64_t stored_keys(const Workload& workload) {
 // Its strides are spelt out, so that V can be a view of K.
 Tensor rows_of(const Workload& workload, foveal_dtype dtype, const core::Axes& shape) {
   const auto [entries, heads, tokens, channels] = shape;
-  const std::int64_t row = std::min(channels, core::max_head_dim);
+  const std::int64_t row = std::min(channels, 2 * core::max_head_dim);
   const std::int64_t entry = heads * bounded(tokens) * row;
   Tensor rows = tensor(dtype, {entries, heads, tokens, channels});
   core::Axes strides{entry, bounded(tokens) * row, row, 1};
@@ -51,14 +51,14 @@ void describe_cache(const Workload& workload, Attend& attend) {
   }
   if (workload.page_size != 0 || workload.capacity != 0)
     attend.kv_lengths = tensor(FOVEAL_DTYPE_I32, {workload.batch});
-  const auto describe = [&](Tensor& values, Tensor& scales, std::int64_t channels) {
-    shape.back() = channels;
-    values = rows_of(workload, workload.dtype, shape);
-    shape.back() = core::divide_up<std::int64_t>(bounded(channels), FOVEAL_SCALE_GROUP);
-    if (workload.dtype == FOVEAL_DTYPE_I8) scales = rows_of(workload, FOVEAL_DTYPE_F16, shape);
+  const auto describe = [&](Tensor& values, Tensor& scales, const core::CacheFormat& format, std::int64_t channels) {
+    shape.back() = format.has_blocks() ? format.row_elements(bounded(channels)) : channels;
+    values = rows_of(workload, format.dtype, shape);
+    shape.back() = format.row_scales(bounded(channels));
+    if (format.scales == FOVEAL_SCALES_PER_ROW) scales = rows_of(workload, FOVEAL_DTYPE_F16, shape);
   };
-  describe(attend.k, attend.k_scales, workload.head_dim);
-  describe(attend.v, attend.v_scales, workload.value_channels());
+  describe(attend.k, attend.k_scales, workload.key_format(), workload.head_dim);
+  describe(attend.v, attend.v_scales, workload.value_format(), workload.value_channels());
   if (!workload.has_values_in_keys) return;
   attend.v = attend.k;
   attend.v.shape[attend.v.rank - 1] = workload.value_channels();
@@ -91,13 +91,13 @@ void describe_visibility(const Workload& workload, Attend& attend) {
 
 Attend signature_of(const Workload& workload) {
   if (workload.visibility != Visibility::options) static_cast<void>(window_of(workload));
-  foveal_dtype dtype = workload.dtype == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : workload.dtype;
-  if (workload.has_ggml_tensors) dtype = FOVEAL_DTYPE_F32;
+  const foveal_dtype dtype = workload.has_ggml_tensors ? FOVEAL_DTYPE_F32 : workload.query_dtype();
   const auto rows = [&](std::int64_t channels) {
     return rows_of(workload, dtype,
                    {workload.batch, workload.q_heads, workload.q_length, channels});
   };
   Attend attend{.q = rows(workload.head_dim), .out = rows(workload.value_channels())};
+  attend.round_cache_to_f16 = workload.rounds_cache;
   if (workload.is_packed)
     attend.q_starts = attend.kv_starts = tensor(FOVEAL_DTYPE_I32, {workload.batch + 1});
   describe_cache(workload, attend);

@@ -56,6 +56,8 @@ Workload shrunk(Workload workload) {
 
 Workload varied(Workload workload, const Variation& variation) {
   workload.dtype = variation.dtype.value_or(workload.dtype);
+  workload.value_dtype = variation.value_dtype;
+  workload.rounds_cache = variation.rounds_cache;
   workload.page_size = variation.page_size;
   workload.capacity = variation.capacity;
   workload.visibility = variation.visibility;
@@ -64,7 +66,7 @@ Workload varied(Workload workload, const Variation& variation) {
   if (workload.scattered_run != 0 && !workload.has_mask())
     workload.visibility = Visibility::boolean_mask;
   // Scales and spare slots are laid out for K and V apart.
-  workload.has_values_in_keys &= workload.dtype != FOVEAL_DTYPE_I8 && workload.capacity == 0;
+  workload.has_values_in_keys &= !workload.key_format().is_quantized() && !workload.value_dtype && workload.capacity == 0;
   core::require(!workload.is_packed || (!workload.has_mask() && workload.picked_blocks == 0),
                 "--packed does not go with the masks or index lists of {}", workload.name);
   core::require(workload.capacity == 0 || workload.capacity >= workload.kv_length,

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/formats.hpp"
+
 namespace foveal::cli {
 
 inline constexpr std::int64_t picked_block_tokens = 4;
@@ -30,7 +32,7 @@ struct Workload {
   std::int64_t value_dim = 0;  // 0 is the head_dim.
   bool causal = false;
   std::int64_t window = 0;
-  foveal_dtype dtype = FOVEAL_DTYPE_F16;  // With an int8 cache, the other tensors are f16.
+  foveal_dtype dtype = FOVEAL_DTYPE_F16;  // Beside quantised keys, the other tensors are f16.
   LocalStrided blocks{};                  // Dense without a block size. It covers all the keys.
   std::int64_t picked_blocks = 0;         // At random, for the index list of each query.
   bool has_values_in_keys = false;        // V is the first channels of K.
@@ -43,7 +45,12 @@ struct Workload {
   Visibility visibility = Visibility::options;
   bool has_ggml_tensors = false;  // f32 queries and outputs, and all rows token-major.
   bool is_packed = false;
+  std::optional<foveal_dtype> value_dtype;
+  bool rounds_cache = false;
 
+  [[nodiscard]] const core::CacheFormat& key_format() const { return core::cache_format(dtype); }
+  [[nodiscard]] const core::CacheFormat& value_format() const { return core::cache_format(value_dtype.value_or(dtype)); }
+  [[nodiscard]] foveal_dtype query_dtype() const { return key_format().is_quantized() ? FOVEAL_DTYPE_F16 : dtype; }
   [[nodiscard]] std::int64_t value_channels() const {
     return value_dim != 0 ? value_dim : head_dim;
   }
@@ -54,12 +61,13 @@ struct Workload {
 
 // What can be changed about any workload.
 struct Variation {
-  std::optional<foveal_dtype> dtype;
+  std::optional<foveal_dtype> dtype, value_dtype;
   std::int64_t page_size = 0;
   std::int64_t capacity = 0;
   Visibility visibility = Visibility::options;
   bool has_ggml_tensors = false;
   bool is_packed = false;
+  bool rounds_cache = false;
 };
 
 Workload varied(Workload workload, const Variation& variation);

@@ -96,15 +96,27 @@ void translate_error(const std::exception_ptr& pointer, void* /*payload*/) {
 }
 
 void bind_enums(nb::module_& module) {
-  nb::enum_<foveal_dtype>(module, "DType")
-      .value("F32", FOVEAL_DTYPE_F32)
+  nb::enum_<foveal_dtype> dtypes(module, "DType");
+  dtypes.value("F32", FOVEAL_DTYPE_F32)
       .value("F16", FOVEAL_DTYPE_F16)
       .value("BF16", FOVEAL_DTYPE_BF16)
       .value("I32", FOVEAL_DTYPE_I32)
       .value("BOOL", FOVEAL_DTYPE_BOOL)
       .value("I8", FOVEAL_DTYPE_I8)
       .value("I64", FOVEAL_DTYPE_I64)
-      .value("F64", FOVEAL_DTYPE_F64);
+      .value("F64", FOVEAL_DTYPE_F64)
+      .value("F8_E4M3", FOVEAL_DTYPE_F8_E4M3);
+  nb::class_<foveal_format>(module, "Format")
+      .def_ro("name", &foveal_format::name)
+      .def_ro("dtype", &foveal_format::dtype)
+      .def_ro("block_channels", &foveal_format::block_channels)
+      .def_ro("block_bytes", &foveal_format::block_bytes);
+  nb::list formats;
+  for (std::uint32_t index = 0; const foveal_format* format = foveal_format_at(index); ++index) {
+    if (format->scales == FOVEAL_SCALES_IN_BLOCKS) dtypes.value(format->name, format->dtype);
+    formats.append(*format);
+  }
+  module.attr("FORMATS") = formats;
   nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
@@ -182,7 +194,25 @@ void bind_append(nb::module_& module) {
       .def_rw("cos", &Rotary::cos)
       .def_rw("sin", &Rotary::sin)
       .def_rw("positions", &Rotary::positions)
-      .def_rw("interleaved", &Rotary::interleaved);
+      .def_rw("interleaved", &Rotary::interleaved)
+      .def_rw("height_pairs", &Rotary::height_pairs)
+      .def_rw("width_pairs", &Rotary::width_pairs)
+      .def_rw("interleaved_axes", &Rotary::interleaved_axes);
+  using foveal::CacheView, foveal::CopyRows;
+  nb::class_<CacheView>(module, "CacheView")
+      .def(nb::init<>())
+      .def_rw("k", &CacheView::k)
+      .def_rw("v", &CacheView::v)
+      .def_rw("k_scales", &CacheView::k_scales)
+      .def_rw("v_scales", &CacheView::v_scales)
+      .def_rw("page_table", &CacheView::page_table)
+      .def_rw("ring", &CacheView::ring);
+  nb::class_<CopyRows>(module, "CopyRows")
+      .def(nb::init<>())
+      .def_rw("source", &CopyRows::source)
+      .def_rw("destination", &CopyRows::destination)
+      .def_rw("moves", &CopyRows::moves)
+      .def_rw("rows", &CopyRows::rows);
   bind_with_cache<Append>(module, "Append")
       .def_rw("k_cache", &Append::k_cache)
       .def_rw("v_cache", &Append::v_cache)
@@ -492,6 +522,7 @@ void bind_device(nb::module_& module) {
       .def("attend", &Device::run<Attend>, WithoutGil())
       .def("summarize_mask", &Device::run<SummarizeMask>, WithoutGil())
       .def("append", &Device::run<Append>, WithoutGil())
+      .def("copy_rows", &Device::run<foveal::CopyRows>, WithoutGil())
       .def("norm_rotary", &Device::run<NormRotary>, WithoutGil())
       .def("run_onnx", &Device::run<foveal::onnx::SparseAttention>, WithoutGil())
       .def("run_onnx", &Device::run<foveal::onnx::GroupQueryAttention>, WithoutGil())
@@ -504,20 +535,44 @@ void bind_device(nb::module_& module) {
 }
 
 void bind_kv_cache(nb::module_& module) {
-  const auto create = [](KVCache* cache, const Device& device,
-                         const std::array<std::int64_t, 5>& sizes, foveal_dtype dtype,
-                         std::int64_t window) {
-    const auto [batch, kv_heads, capacity, head_dim, value_dim] = sizes;
-    new (cache) KVCache(device, {0, batch, kv_heads, capacity, head_dim, value_dim, dtype, window});
+  using Options = foveal::KVCacheOptions;
+  nb::class_<Options>(module, "KVCacheOptions")
+      .def(nb::init<>())
+      .def_rw("batch", &Options::batch)
+      .def_rw("kv_heads", &Options::kv_heads)
+      .def_rw("capacity", &Options::capacity)
+      .def_rw("head_dim", &Options::head_dim)
+      .def_rw("value_dim", &Options::value_dim)
+      .def_rw("dtype", &Options::dtype)
+      .def_rw("value_dtype", &Options::value_dtype)
+      .def_rw("window", &Options::window);
+  const auto load = [](const Device& device, const nb::bytes& path) {
+    return KVCache::load(device, path.c_str());
+  };
+  const auto save = [](const KVCache& cache, const nb::bytes& path) { cache.save(path.c_str()); };
+  const auto deserialize = [](const Device& device, const nb::bytes& bytes) {
+    return KVCache::deserialize(device, bytes.data(), bytes.size());
+  };
+  const auto serialize = [](const KVCache& cache) {
+    const std::vector<char> bytes = cache.serialize();
+    const nb::gil_scoped_acquire gil;
+    return nb::bytes(bytes.data(), bytes.size());
   };
   nb::class_<KVCache>(module, "KVCache")
-      .def("__init__", create)
+      .def(nb::init<const Device&, Options>())
+      .def_static("load", load, WithoutGil())
+      .def_static("deserialize", deserialize, WithoutGil())
+      .def("options", &KVCache::options)
       .def("append", &KVCache::append, WithoutGil())
-      .def("attend", &KVCache::attend, WithoutGil())
+      .def("attend_from", &KVCache::attend_from, WithoutGil())
       .def("lengths", &KVCache::lengths)
       .def("truncate", &KVCache::truncate)
       .def("reorder", &KVCache::reorder, WithoutGil())
-      .def("read", &KVCache::read, WithoutGil());
+      .def("read", &KVCache::read, WithoutGil())
+      .def("grow", &KVCache::grow, WithoutGil())
+      .def("copy", &KVCache::copy, WithoutGil())
+      .def("save", save, WithoutGil())
+      .def("serialize", serialize, WithoutGil());
 }
 
 }  // namespace

@@ -7,13 +7,17 @@ set(library_definitions FOVEAL_BUILDING_LIBRARY FOVEAL_VERSION="${PROJECT_VERSIO
 add_library(foveal_portable OBJECT)
 foveal_sources(foveal_portable core plan store wgsl runtime layers api)
 foveal_embed_wgsl(foveal_portable)
+if(NOT MSVC)
+  # Quantising rounds each step as ggml does.
+  target_compile_options(foveal_portable PRIVATE -ffp-contract=off)
+endif()
 target_compile_definitions(foveal_portable PRIVATE ${library_definitions})
 target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers nlohmann_json::nlohmann_json)
 
 add_library(foveal_vulkan OBJECT)
 foveal_sources(foveal_vulkan vulkan)
 foveal_embed_shaders(foveal_vulkan
-  PLAIN prefill_tiled decode_tiled join_splits summarize_mask list_mask merge append recount pool score_tiled top_k
+  PLAIN prefill_tiled decode_tiled join_splits summarize_mask list_mask merge append copy_rows recount pool score_tiled top_k
   MATRIX prefill_matrix decode_matrix probe_lanes
   F16_MATRIX score_matrix)
 target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})

@@ -55,7 +55,11 @@ Shape read_shape(std::string_view header) {
   return shape;
 }
 
-Array read(InputFile file) {
+void write_little_endian(store::OutputFile& file, std::uint64_t value, std::size_t count) {
+  file.write(std::as_bytes(std::span(&value, 1)).first(count));
+}
+
+Array read(store::InputFile file) {
   file.refuse_archives();
   core::require(file.read_text(0, magic.size(), "its signature") == magic, "it is no .npy file");
   const std::uint64_t version = file.read_little_endian(magic.size(), 1, "its version");
@@ -93,7 +97,7 @@ Array read(InputFile file) {
 }  // namespace
 
 Array read_npy(const std::filesystem::path& path) {
-  return concerning(path.string(), [&] { return read(InputFile(path)); });
+  return store::concerning(path.string(), [&] { return read(store::InputFile(path)); });
 }
 
 void write_npy(store::OutputFile& file, const Array& array) {

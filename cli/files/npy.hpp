@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "files/array.hpp"
-#include "files/io.hpp"
+#include "store/input_file.hpp"
 
 namespace foveal::files {
 

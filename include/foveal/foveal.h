@@ -139,7 +139,38 @@ typedef FOVEAL_ENUM(foveal_dtype) {
   FOVEAL_DTYPE_I8 = 6,   /* The codes of a cache. */
   FOVEAL_DTYPE_I64 = 7,  /* Only where an ONNX operator has it. */
   FOVEAL_DTYPE_F64 = 8,  /* Only rotary tables in host memory; foveal_run rounds them to f32. */
+  /* Formats of a cache; see foveal_format. */
+  FOVEAL_DTYPE_F8_E4M3 = 9,
+  /* ggml's blocks. An element of such a tensor is a byte, so its last axis is the bytes of a row. */
+  FOVEAL_DTYPE_Q8_0 = 10,
+  FOVEAL_DTYPE_Q4_0 = 11,
+  FOVEAL_DTYPE_Q4_1 = 12,
+  FOVEAL_DTYPE_Q5_0 = 13,
+  FOVEAL_DTYPE_Q5_1 = 14,
+  FOVEAL_DTYPE_IQ4_NL = 15,
 } foveal_dtype;
+
+/* Where a format has its scales. */
+typedef FOVEAL_ENUM(foveal_scales) {
+  FOVEAL_SCALES_NONE = 0,
+  FOVEAL_SCALES_IN_BLOCKS = 1,
+  FOVEAL_SCALES_PER_ROW = 2,  /* k_scales is f16, of k's shape but for ceil(D / scale_channels). */
+  FOVEAL_SCALES_PER_HEAD = 3, /* k_scales is optional: f32 [1] or [Hkv]. */
+} foveal_scales;
+
+/* A dtype that K or V can have. docs/formats.md has their layouts. */
+typedef struct foveal_format {
+  foveal_dtype dtype;
+  const char* name;        /* As NumPy or ggml has it. */
+  uint32_t block_channels; /* The head size has to be a multiple of it. */
+  uint32_t block_bytes;
+  foveal_scales scales;
+  uint32_t scale_channels; /* That share a scale; 0 is all of a row. */
+  bool can_append;
+} foveal_format;
+
+/* Counts from 0, and is NULL past the last format. */
+FOVEAL_API const foveal_format* foveal_format_at(uint32_t index);
 
 typedef FOVEAL_ENUM(foveal_tensor_flag) {
   /* Strides of all zeros repeat one element. Set it when the strides come from another library. */
@@ -179,6 +210,7 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_SELECT = 11,
   FOVEAL_OPERATION_QWEN_SPARSE = 12,
   FOVEAL_OPERATION_SUMMARIZE_MASK = 13,
+  FOVEAL_OPERATION_COPY_ROWS = 14,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */
@@ -225,6 +257,7 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_SCORE = 512, /* An indexer's score, on its way to a selection, is not finite. */
   FOVEAL_FAULT_KV_START = 1024,
   FOVEAL_FAULT_VISIBLE_KEYS = 2048, /* A query sees more than max_visible_keys. */
+  FOVEAL_FAULT_MOVE = 4096,
 } foveal_fault;
 
 /* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
@@ -258,7 +291,7 @@ typedef struct foveal_attend {
   foveal_operation operation; /* FOVEAL_ATTEND */
   foveal_tensor q;            /* [B, H, S, D] */
   foveal_tensor k;            /* [B, Hkv, L, D] */
-  foveal_tensor v;            /* [B, Hkv, L, Dv], of k's dtype */
+  foveal_tensor v;            /* [B, Hkv, L, Dv]. k and v may each have any foveal_format. */
   foveal_tensor out;          /* [B, H, S, Dv] */
 
   /* The rest is optional. */
@@ -279,12 +312,12 @@ typedef struct foveal_attend {
   foveal_tensor kv_lengths;    /* i32 [B] */
   foveal_tensor q_lengths;     /* i32 [B] */
   foveal_tensor q_starts;      /* i32 [B + 1]: entry b has the tokens from [b] up to [b + 1]. */
-  foveal_tensor k_scales;      /* For an int8 cache: f16, of k's shape but for ceil(D / 64). */
+  foveal_tensor k_scales;      /* If k's format has them; see foveal_scales. */
   foveal_tensor v_scales;      /* The same for v. */
   foveal_tensor page_table;    /* i32 [B, max_pages]; k and v are [pages, Hkv, page_size, D]. */
   bool ring;                   /* Position j is in slot j mod L. Needs a window and kv_lengths. */
   foveal_tensor status;        /* i32 [1]. Kernels add foveal_fault bits and never clear them. */
-  bool round_cache_to_f16;     /* Lets an f32 cache use the matrix units, at f16 accuracy. */
+  bool round_cache_to_f16;     /* Lets f32 or ggml's blocks be rounded, which is faster. */
   bool batch_invariant;        /* An entry's bits depend on no other entry, and on no padding. */
   foveal_tuning tuning;
   /* Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
@@ -342,7 +375,12 @@ typedef struct foveal_rotary {
   foveal_tensor sin;       /* [positions, R / 2] */
   foveal_tensor positions; /* Optional: i32 [B or 1, S], each token's row of the tables. */
   bool interleaved;        /* Pairs are (2i, 2i + 1), not (i, i + R / 2). */
-  uint32_t reserved[3];    /* Zero. */
+  /* With these, positions may be [3, B or 1, S], for time, height and width. The last pairs go by
+   * the width, those before them by the height, and the rest by time. */
+  uint32_t height_pairs;
+  uint32_t width_pairs;
+  bool interleaved_axes; /* Instead the pairs take turns, while height and width have any left. */
+  uint8_t reserved[3];   /* Zero. */
 } foveal_rotary;
 
 /* Norm, rotary, conversion and the write to a cache, in one pass. Row s of entry b goes to position
@@ -352,7 +390,7 @@ typedef struct foveal_append {
   foveal_tensor k;            /* [B, Hkv, S, D] */
   foveal_tensor v;            /* [B, Hkv, S, Dv]. Leave it and v_cache out if V is a part of K. */
   foveal_tensor k_cache;      /* [B, Hkv, capacity, D] */
-  foveal_tensor v_cache;      /* [B, Hkv, capacity, Dv], of k_cache's dtype */
+  foveal_tensor v_cache;      /* [B, Hkv, capacity, Dv] */
 
   /* The rest is optional. */
   foveal_tensor kv_lengths; /* The totals after this step. Without it the cache starts empty. */
@@ -386,6 +424,33 @@ typedef struct foveal_norm_rotary {
   foveal_tensor status;
 } foveal_norm_rotary;
 #define FOVEAL_NORM_ROTARY {FOVEAL_OPERATION_NORM_ROTARY, sizeof(foveal_norm_rotary)}
+
+/* The members of foveal_attend that describe a cache. v is optional. */
+typedef struct foveal_cache_view {
+  foveal_tensor k;
+  foveal_tensor v;
+  foveal_tensor k_scales; /* Only those of FOVEAL_SCALES_PER_ROW, as the others are not copied. */
+  foveal_tensor v_scales;
+  foveal_tensor page_table;
+  bool ring;
+  uint32_t reserved[3]; /* Zero. */
+} foveal_cache_view;
+
+/* Copies runs of rows, with all their heads and scales, within a cache or to another of the same
+ * formats. All are read before any is written. Without a page table, a pool's pages are entries. */
+typedef struct foveal_copy_rows {
+  foveal_operation operation; /* FOVEAL_COPY_ROWS */
+  foveal_cache_view source;
+  /* i32 [N, 4]: the source's entry and position, then the destination's. A move that starts with -1
+   * is padding. */
+  foveal_tensor moves;
+
+  /* The rest is optional. */
+  foveal_cache_view destination; /* By default the source. */
+  int64_t rows;                  /* Of each move; 0 is 1. */
+  foveal_tensor status;
+} foveal_copy_rows;
+#define FOVEAL_COPY_ROWS {FOVEAL_OPERATION_COPY_ROWS, sizeof(foveal_copy_rows)}
 
 /* ---- Building block layouts ---- */
 
@@ -472,8 +537,9 @@ typedef struct foveal_kv_cache_options {
   int64_t capacity;
   int64_t head_dim;
   int64_t value_dim;  /* 0 is the head_dim. */
-  foveal_dtype dtype; /* A float or int8; none is f16. */
+  foveal_dtype dtype; /* Any format that can be appended to; none is f16. */
   int64_t window;     /* Makes it a ring, for causal attention with at most this window. */
+  foveal_dtype value_dtype; /* None is the dtype. */
 } foveal_kv_cache_options;
 
 /* Its calls run like foveal_run. One that fails leaves the lengths and their keys as they were. */
@@ -488,6 +554,12 @@ FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const fo
 FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
                                                 const foveal_rms_norm* norm,
                                                 const foveal_rotary* rotary);
+/* The same, as if each sequence began at first_key: masks, ranges, indices and query offsets count
+ * from there. Not for a ring. */
+FOVEAL_API foveal_status foveal_kv_cache_attend_from(foveal_kv_cache* cache, int64_t first_key,
+                                                     const foveal_attend* call,
+                                                     const foveal_rms_norm* norm,
+                                                     const foveal_rotary* rotary);
 /* In these three, count is the length of the array, and has to be the batch. */
 FOVEAL_API foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, int32_t* lengths,
                                                  uint64_t count);
@@ -500,6 +572,26 @@ FOVEAL_API foveal_status foveal_kv_cache_reorder(foveal_kv_cache* cache, const i
  * by slot. Slots without a key read as zero. */
 FOVEAL_API foveal_status foveal_kv_cache_read(const foveal_kv_cache* cache, const foveal_tensor* k,
                                               const foveal_tensor* v);
+/* Set options->struct_size before the call. */
+FOVEAL_API foveal_status foveal_describe_kv_cache(const foveal_kv_cache* cache,
+                                                  foveal_kv_cache_options* options);
+/* Moves the keys to new memory with at least as many slots. */
+FOVEAL_API foveal_status foveal_kv_cache_grow(foveal_kv_cache* cache, int64_t capacity);
+/* A new cache on the same device, whose entry b has the keys of entry entries[b] from first_key on.
+ * If entries is NULL, it has them all. A capacity of 0 is the same one. */
+FOVEAL_API foveal_status foveal_copy_kv_cache(const foveal_kv_cache* cache, const int32_t* entries,
+                                              uint64_t count, int64_t first_key, int64_t capacity,
+                                              foveal_kv_cache** copy);
+/* A safetensors file, which is written whole or not at all. Any device can load it. */
+FOVEAL_API foveal_status foveal_save_kv_cache(const foveal_kv_cache* cache, const char* path);
+FOVEAL_API foveal_status foveal_load_kv_cache(foveal_device* device, const char* path,
+                                              foveal_kv_cache** cache);
+/* The same file in memory. *size_bytes is the room there, and becomes the file's size. With bytes of
+ * NULL, only that is found. */
+FOVEAL_API foveal_status foveal_serialize_kv_cache(const foveal_kv_cache* cache, void* bytes,
+                                                   uint64_t* size_bytes);
+FOVEAL_API foveal_status foveal_deserialize_kv_cache(foveal_device* device, const void* bytes,
+                                                     uint64_t size_bytes, foveal_kv_cache** cache);
 FOVEAL_API void foveal_release_kv_cache(foveal_kv_cache* cache);
 
 #ifdef __cplusplus

@@ -23,6 +23,9 @@ using SummarizeMask = foveal_summarize_mask;
 using Merge = foveal_merge;
 using Append = foveal_append;
 using NormRotary = foveal_norm_rotary;
+using CacheView = foveal_cache_view;
+using CopyRows = foveal_copy_rows;
+using Format = foveal_format;
 using Pool = foveal_pool;
 using Score = foveal_score;
 using TopK = foveal_top_k;
@@ -80,6 +83,7 @@ inline const foveal_operation* header(Append& append) {
 inline const foveal_operation* header(NormRotary& norm_rotary) {
   return &(norm_rotary.operation = FOVEAL_NORM_ROTARY);
 }
+inline const foveal_operation* header(CopyRows& copy) { return &(copy.operation = FOVEAL_COPY_ROWS); }
 inline const foveal_operation* header(Pool& pool) { return &(pool.operation = FOVEAL_POOL); }
 inline const foveal_operation* header(Score& score) { return &(score.operation = FOVEAL_SCORE); }
 inline const foveal_operation* header(TopK& top_k) { return &(top_k.operation = FOVEAL_TOP_K); }
@@ -134,6 +138,23 @@ inline Tensor tensor(const std::int32_t* host, const Shape& shape) {
 }
 inline Tensor tensor(const std::int64_t* host, const Shape& shape) {
   return tensor(host, FOVEAL_DTYPE_I64, shape);
+}
+
+inline const Format& format_of(foveal_dtype dtype) {
+  for (std::uint32_t index = 0; foveal_format_at(index) != nullptr; ++index) {
+    if (foveal_format_at(index)->dtype == dtype) return *foveal_format_at(index);
+  }
+  throw Error(FOVEAL_ERROR_INVALID_ARGUMENT,
+              "the dtype " + std::to_string(dtype) + " is no format of a cache");
+}
+
+// The last axis of K or V for a head size, and that of their scales. Only int8 has scales by row.
+inline std::int64_t row_elements(const Format& format, std::int64_t head_dim) {
+  return format.block_channels == 1 ? head_dim : head_dim / format.block_channels * format.block_bytes;
+}
+inline std::int64_t row_scales(const Format& format, std::int64_t head_dim) {
+  const bool has_any = format.scales == FOVEAL_SCALES_PER_ROW && head_dim > 0;
+  return has_any ? (head_dim - 1) / format.scale_channels + 1 : 0;
 }
 
 // Builds the tensors of `Blocks` in host memory.
@@ -284,23 +305,38 @@ class Device {
 // See foveal_kv_cache. Copies of this object are the same cache.
 class KVCache {
  public:
-  KVCache(const Device& device, KVCacheOptions options)
-      : batch_(static_cast<std::size_t>(options.batch)) {
+  KVCache(const Device& device, KVCacheOptions options) {
     options.struct_size = sizeof options;
     handle_ =
         detail::own(foveal_release_kv_cache, foveal_create_kv_cache, device.handle(), &options);
   }
+  static KVCache load(const Device& device, const std::string& path) {
+    return KVCache(foveal_load_kv_cache, device.handle(), path.c_str());
+  }
+  static KVCache deserialize(const Device& device, const void* bytes, std::uint64_t size_bytes) {
+    return KVCache(foveal_deserialize_kv_cache, device.handle(), bytes, size_bytes);
+  }
 
+  [[nodiscard]] KVCacheOptions options() const {
+    KVCacheOptions options{};
+    options.struct_size = sizeof options;
+    detail::check(foveal_describe_kv_cache(handle(), &options));
+    return options;
+  }
   void append(Append step) {
     detail::header(step);
     detail::check(foveal_kv_cache_append(handle_.get(), &step));
   }
   void attend(Attend call, const RmsNorm& norm = {}, const Rotary& rotary = {}) const {
+    attend_from(0, call, norm, rotary);
+  }
+  void attend_from(std::int64_t first_key, Attend call, const RmsNorm& norm = {},
+                   const Rotary& rotary = {}) const {
     detail::header(call);
-    detail::check(foveal_kv_cache_attend(handle(), &call, &norm, &rotary));
+    detail::check(foveal_kv_cache_attend_from(handle(), first_key, &call, &norm, &rotary));
   }
   [[nodiscard]] std::vector<std::int32_t> lengths() const {
-    std::vector<std::int32_t> lengths(batch_);
+    std::vector<std::int32_t> lengths(static_cast<std::size_t>(options().batch));
     detail::check(foveal_kv_cache_lengths(handle(), lengths.data(), lengths.size()));
     return lengths;
   }
@@ -313,10 +349,30 @@ class KVCache {
   void read(const Tensor& k, const Tensor& v) const {
     detail::check(foveal_kv_cache_read(handle(), &k, &v));
   }
+  void grow(std::int64_t capacity) { detail::check(foveal_kv_cache_grow(handle(), capacity)); }
+  // With memory of its own. No entries stand for all.
+  [[nodiscard]] KVCache copy(const std::vector<std::int32_t>& entries = {},
+                             std::int64_t first_key = 0, std::int64_t capacity = 0) const {
+    return KVCache(foveal_copy_kv_cache, handle(), entries.empty() ? nullptr : entries.data(),
+                   entries.size(), first_key, capacity);
+  }
+  void save(const std::string& path) const {
+    detail::check(foveal_save_kv_cache(handle(), path.c_str()));
+  }
+  [[nodiscard]] std::vector<char> serialize() const {
+    std::uint64_t size_bytes = 0;
+    detail::check(foveal_serialize_kv_cache(handle(), nullptr, &size_bytes));
+    std::vector<char> bytes(static_cast<std::size_t>(size_bytes));
+    detail::check(foveal_serialize_kv_cache(handle(), bytes.data(), &size_bytes));
+    return bytes;
+  }
   [[nodiscard]] foveal_kv_cache* handle() const { return handle_.get(); }
 
  private:
-  std::size_t batch_;
+  template <class... Parameters, class... Arguments>
+  explicit KVCache(foveal_status (*create)(Parameters...), Arguments... arguments)
+      : handle_(detail::own(foveal_release_kv_cache, create, arguments...)) {}
+
   std::shared_ptr<foveal_kv_cache> handle_;
 };
 

@@ -18,12 +18,13 @@ struct QwenSparseOptions {
   std::int64_t budget = 2048;
   std::int64_t block_size = 4;
   bool fill_budget = false;
-  foveal_dtype dtype = FOVEAL_DTYPE_F16;        // Of K and V; it may be int8.
+  foveal_dtype dtype = FOVEAL_DTYPE_F16;        // Of K and V: any format that can be appended to.
   foveal_dtype index_dtype = FOVEAL_DTYPE_F32;  // Of the indexer's raw keys, which are all kept.
 };
 
 // In a step, leave out what the options and the caches give: the layer fills that in. A call that
-// throws leaves the lengths and their keys as they were.
+// throws leaves the lengths and their keys as they were. Either all steps since the layer was last
+// empty have rotary positions, or none has.
 class QwenSparseLayer {
  public:
   QwenSparseLayer(Device device, const QwenSparseOptions& options) : device_(std::move(device)) {
@@ -34,6 +35,8 @@ class QwenSparseLayer {
       Tensor& cached = own_.*member;
       if (cached.dtype != FOVEAL_DTYPE_NONE) cached.buffer = allocate(cached).handle();
     }
+    position_cache_ = tensor(FOVEAL_DTYPE_I32, {3, options.batch, options.capacity});
+    position_cache_.buffer = allocate(position_cache_).handle();
     lengths_.resize(static_cast<std::size_t>(options.batch));
   }
   QwenSparseLayer(QwenSparseLayer&&) = default;
@@ -46,7 +49,7 @@ class QwenSparseLayer {
   void step(const QwenSparse& given, const std::vector<std::int32_t>& new_lengths = {}) {
     QwenSparse call = completed(given);
     const std::int64_t tokens = given.q.rank == 4 ? given.q.shape[2] : 0;
-    std::vector<std::int32_t> totals = lengths_after(tokens, new_lengths);
+    std::vector<std::int32_t> totals = lengths_after(tokens, new_lengths, has_positions(given));
     // No more slots than are filled, which plans the work best.
     for (Tensor* cached : {&call.k_cache, &call.v_cache, &call.k_scales, &call.v_scales})
       cached->shape[2] = std::ranges::max(totals);
@@ -54,12 +57,13 @@ class QwenSparseLayer {
     if (!new_lengths.empty()) call.q_lengths = per_entry(new_lengths);
     device_.run(call);
     lengths_ = std::move(totals);
+    has_positions_ = has_positions(given);
   }
 
   // A step on tensors in buffers, for any length: record it once, and `advance` before each run.
   [[nodiscard]] Binding bind(const QwenSparse& given) const {
     const Tensor& table = given.rotary.cos;
-    require(table.dtype == FOVEAL_DTYPE_NONE || table.shape[0] >= capacity(),
+    require(table.dtype == FOVEAL_DTYPE_NONE || has_positions(given) || table.shape[0] >= capacity(),
             "to be replayed, the rotary tables need a row for each of the " +
                 std::to_string(capacity()) + " slots");
     const QwenSparse call = completed(given);
@@ -68,11 +72,13 @@ class QwenSparseLayer {
   }
 
   // Counts the new tokens of every entry, and gives the device the totals. The last run has to be
-  // over.
-  void advance(std::int64_t tokens) {
-    std::vector<std::int32_t> totals = lengths_after(tokens, {});
-    buffers_.back().write(totals.data(), totals.size() * sizeof(std::int32_t));
+  // over. `with_positions` says whether the recorded step has rotary positions.
+  void advance(std::int64_t tokens, bool with_positions = false) {
+    std::vector<std::int32_t> totals = lengths_after(tokens, {}, with_positions);
+    detail::check(foveal_write_buffer(own_.kv_lengths.buffer, 0, totals.data(),
+                                      totals.size() * sizeof(std::int32_t)));
     lengths_ = std::move(totals);
+    has_positions_ = with_positions;
   }
 
   // Rolls back, to any length.
@@ -91,6 +97,10 @@ class QwenSparseLayer {
     if (!holds) throw Error(FOVEAL_ERROR_INVALID_ARGUMENT, "Qwen sparse attention: " + message);
   }
 
+  static bool has_positions(const QwenSparse& step) {
+    return step.rotary.positions.dtype != FOVEAL_DTYPE_NONE;
+  }
+
   static Tensor per_entry(const std::vector<std::int32_t>& numbers) {
     return tensor(numbers.data(), {std::ssize(numbers)});
   }
@@ -102,12 +112,11 @@ class QwenSparseLayer {
     const auto index_keys = [&](foveal_dtype dtype, std::int64_t length) {
       return tensor(dtype, {options.batch, length, options.index_head_dim});
     };
-    own_.k_cache = own_.v_cache = rows(options.dtype, options.capacity, options.head_dim);
-    if (options.dtype == FOVEAL_DTYPE_I8) {
-      const std::int64_t groups =
-          options.head_dim > 0 ? (options.head_dim - 1) / FOVEAL_SCALE_GROUP + 1 : 0;
-      own_.k_scales = own_.v_scales = rows(FOVEAL_DTYPE_F16, options.capacity, groups);
-    }
+    const Format& format = format_of(options.dtype);
+    own_.k_cache = own_.v_cache =
+        rows(options.dtype, options.capacity, row_elements(format, options.head_dim));
+    if (const std::int64_t scales = row_scales(format, options.head_dim))
+      own_.k_scales = own_.v_scales = rows(FOVEAL_DTYPE_F16, options.capacity, scales);
     own_.raw_index_cache = index_keys(options.index_dtype, options.capacity);
     own_.pooled_index_cache = index_keys(FOVEAL_DTYPE_F32, options.capacity / options.block_size);
     own_.kv_lengths = tensor(FOVEAL_DTYPE_I32, {options.batch});
@@ -129,20 +138,22 @@ class QwenSparseLayer {
     std::int64_t elements = 1;
     for (std::uint32_t axis = cached.rank; axis-- > 0; elements *= cached.shape[axis])
       cached.strides[axis] = elements;
-    const bool is_word = cached.dtype == FOVEAL_DTYPE_F32 || cached.dtype == FOVEAL_DTYPE_I32;
-    const int small_size = cached.dtype == FOVEAL_DTYPE_I8 ? 1 : 2;
+    const Format& format = format_of(cached.dtype == FOVEAL_DTYPE_I32 ? FOVEAL_DTYPE_F32 : cached.dtype);
+    const std::int64_t element_bytes = format.block_channels == 1 ? format.block_bytes : 1;
     return buffers_.emplace_back(
-        device_.create_buffer(static_cast<std::uint64_t>(elements * (is_word ? 4 : small_size))));
+        device_.create_buffer(static_cast<std::uint64_t>(elements * element_bytes)));
   }
 
   [[nodiscard]] QwenSparse completed(QwenSparse call) const {
     bool is_left_out = call.budget == 0 && call.block_size == 0 && !call.fill_budget &&
                        !call.raw_index_ring && call.page_table.dtype == FOVEAL_DTYPE_NONE &&
-                       call.q_lengths.dtype == FOVEAL_DTYPE_NONE;
+                       call.q_lengths.dtype == FOVEAL_DTYPE_NONE &&
+ call.position_cache.dtype == FOVEAL_DTYPE_NONE;
     for (const auto member : kept_members)
       is_left_out =
           std::exchange(call.*member, own_.*member).dtype == FOVEAL_DTYPE_NONE && is_left_out;
     require(is_left_out, "the caches, the lengths and the budget are the layer's to fill in");
+    if (has_positions(call)) call.position_cache = position_cache_;
     call.budget = own_.budget;
     call.block_size = own_.block_size;
     call.fill_budget = own_.fill_budget;
@@ -163,8 +174,11 @@ class QwenSparseLayer {
   }
 
   [[nodiscard]] std::vector<std::int32_t> lengths_after(
-      std::int64_t tokens, const std::vector<std::int32_t>& new_lengths) const {
+      std::int64_t tokens, const std::vector<std::int32_t>& new_lengths, bool with_positions) const {
     require(tokens >= 0, "the number of tokens is negative");
+    require(with_positions == has_positions_ || std::ranges::max(lengths_) == 0,
+            std::string("the steps so far had ") + (has_positions_ ? "" : "no ") +
+                "positions, and this one has to be like them");
     if (!new_lengths.empty())
       check_each("new_lengths", new_lengths, [&](std::size_t) { return tokens; });
     std::vector<std::int32_t> totals = lengths_;
@@ -181,8 +195,10 @@ class QwenSparseLayer {
 
   Device device_;
   QwenSparse own_{};             // What the layer fills in.
-  std::vector<Buffer> buffers_;  // The last has the lengths.
+  Tensor position_cache_{};
+  std::vector<Buffer> buffers_;
   std::vector<std::int32_t> lengths_;
+  bool has_positions_ = false;
 };
 
 }  // namespace foveal

@@ -23,7 +23,7 @@ typedef struct foveal_pool {
   foveal_tensor q_lengths; /* The same for each entry; at most new_tokens. */
   bool ring;               /* Of k. Needs kv_lengths, and new_tokens + r - 1 slots. */
   foveal_rms_norm norm;
-  foveal_rotary rotary; /* Without positions. */
+  foveal_rotary rotary; /* Its positions are those of all of k, slot by slot. */
   foveal_tensor status;
 } foveal_pool;
 #define FOVEAL_POOL {FOVEAL_OPERATION_POOL, sizeof(foveal_pool)}
@@ -106,13 +106,14 @@ typedef struct foveal_qwen_sparse {
   foveal_rms_norm k_norm;
   foveal_rms_norm index_q_norm;
   foveal_rms_norm index_k_norm;
-  foveal_rotary rotary; /* For all four; without positions. */
+  foveal_rotary rotary; /* For all four. With positions it needs a position_cache. */
   int64_t budget;       /* 0 is 2048. */
   int64_t block_size;   /* 0 is 4. */
   bool fill_budget;
   float scale;
   foveal_tensor indices; /* Output: the selection, i32 [B, 1, S, budget + r - 1]. */
   foveal_tensor status;
+  foveal_tensor position_cache; /* i32 [3, B, the slots of raw_index_cache] */
 } foveal_qwen_sparse;
 #define FOVEAL_QWEN_SPARSE {FOVEAL_OPERATION_QWEN_SPARSE, sizeof(foveal_qwen_sparse)}
 

@@ -5,7 +5,7 @@ import { ArgumentError } from "./errors.js";
 import type { Attend } from "./operations.js";
 import { run } from "./run.js";
 import type { HostTensor } from "./tensor.js";
-import { asView, spanOf } from "./view.js";
+import { asView, channelsOf, spanOf } from "./view.js";
 
 export interface AttentionArguments<Data extends ArrayBufferView = ArrayBufferView>
   extends Omit<Attend, "kind" | "q" | "out" | "lse"> {
@@ -34,7 +34,7 @@ export async function attention<Data extends ArrayBufferView>(
   if (!q.bytes) throw new ArgumentError("attention: q has no data; run takes queries in a buffer");
 
   const rows = q.shape.slice(0, -1);
-  const out = { dtype: q.dtype, shape: [...rows, v.shape.at(-1) ?? 0] };
+  const out = { dtype: q.dtype, shape: [...rows, channelsOf(v)] };
   const lse = { dtype: "f32" as const, shape: rows };
   const call = { ...members, kind: "attend" };
   // Nonsense is refused before memory is taken for it.

@@ -12,5 +12,5 @@ export {
 export { type Feature, Foveal, type OpenOptions, type Options } from "./foveal.js";
 export type * from "./operations.js";
 export type { Prepared } from "./prepared.js";
-export type { DeviceTensor, DType, HostTensor, Tensor } from "./tensor.js";
+export type { DeviceTensor, DType, HostTensor, Quantized, Tensor } from "./tensor.js";
 export type { WasmSource } from "./wasm.js";

@@ -62,6 +62,14 @@ export interface Rotary {
   positions?: Tensor;
   /** Pairs are (2i, 2i + 1), not (i, i + R / 2). */
   interleaved?: boolean;
+  /**
+   * With these, positions may be [3, B or 1, S], for time, height and width. The last pairs go by
+   * the width, those before them by the height, and the rest by time.
+   */
+  heightPairs?: number;
+  widthPairs?: number;
+  /** Instead the pairs take turns, while height and width have any left. */
+  interleavedAxes?: boolean;
 }
 
 interface Status {
@@ -82,7 +90,7 @@ interface Packing {
 }
 
 interface Cache {
-  /** For an int8 cache: f16, of its shape but for ceil(D / 64) channels. */
+  /** For i8: f16, of its shape but for ceil(D / 64). For f8_e4m3, optionally: f32 [1] or [Hkv]. */
   kScales?: Tensor;
   vScales?: Tensor;
   /** i32 [B, max_pages]. The cache is then [pages, Hkv, page_size, D]. */
@@ -95,7 +103,7 @@ export interface Attend extends Lengths, Packing, Cache {
   q: Tensor;
   /** [B, Hkv, L, D] */
   k: Tensor;
-  /** [B, Hkv, L, Dv], of k's dtype */
+  /** [B, Hkv, L, Dv], in a format of its own */
   v: Tensor;
   /** [B, H, S, Dv] */
   out: Tensor;
@@ -178,7 +186,7 @@ export interface Append extends Lengths, Packing, Cache {
   v?: Tensor;
   /** [B, Hkv, capacity, D] */
   kCache: Tensor;
-  /** [B, Hkv, capacity, Dv], of `kCache`'s dtype */
+  /** [B, Hkv, capacity, Dv] */
   vCache?: Tensor;
   ring?: boolean;
   kNorm?: RmsNorm;
@@ -201,6 +209,25 @@ export interface NormRotary extends Lengths, Packing {
   rotary?: Rotary;
 }
 
+/** A cache as `Attend` describes it, but without scales for whole heads. */
+export interface CacheView extends Cache {
+  k: Tensor;
+  v?: Tensor;
+  ring?: boolean;
+}
+
+/** Copies runs of rows within a cache or to another. All are read before any is written. */
+export interface CopyRows extends Status {
+  kind: "copyRows";
+  source: CacheView;
+  /** i32 [N, 4]: the source's entry and position, then the destination's. -1 starts padding. */
+  moves: Tensor;
+  /** By default the source. */
+  destination?: CacheView;
+  /** Of each move; 1 by default. */
+  rows?: number;
+}
+
 /** The mean of a block's keys, then norm and rotary, for the blocks that new tokens complete. */
 export interface Pool extends Lengths {
   kind: "pool";
@@ -213,7 +240,7 @@ export interface Pool extends Lengths {
   newTokens?: number;
   ring?: boolean;
   norm?: RmsNorm;
-  /** Without positions. */
+  /** Its positions are those of all of k, slot by slot. */
   rotary?: Rotary;
 }
 
@@ -285,8 +312,10 @@ export interface QwenSparse extends Lengths, Cache {
   kNorm?: RmsNorm;
   indexQNorm?: RmsNorm;
   indexKNorm?: RmsNorm;
-  /** For all four; without positions. */
+  /** For all four. With positions it needs a `positionCache`. */
   rotary?: Rotary;
+  /** i32 [3, B, the slots of `rawIndexCache`] */
+  positionCache?: Tensor;
   /** 2048 by default. */
   budget?: number;
   /** 4 by default. */
@@ -373,6 +402,7 @@ export type Operation =
   | Merge
   | Append
   | NormRotary
+  | CopyRows
   | Pool
   | Score
   | TopK

@@ -1,8 +1,8 @@
-/**
- * `bool` is one byte, and `i8` holds the codes of a cache. Only ONNX operators take `i64`, and
- * only the rotary tables of `run` may be `f64`.
- */
-export type DType = "f32" | "f16" | "bf16" | "i32" | "bool" | "i8" | "i64" | "f64";
+/** Formats of a cache. The last axis of a tensor of ggml's blocks counts bytes. */
+export type Quantized = "i8" | "f8_e4m3" | "q8_0" | "q4_0" | "q4_1" | "q5_0" | "q5_1" | "iq4_nl";
+
+/** `bool` is one byte. Only ONNX operators take `i64`, and only `run`'s rotary tables `f64`. */
+export type DType = "f32" | "f16" | "bf16" | "i32" | "bool" | "i64" | "f64" | Quantized;
 
 interface Layout {
   /** At most four axes. */

@@ -25,8 +25,20 @@ export interface View {
 }
 
 const maxRank = 4;
-const elementBytes = { bool: 1, f32: 4, f16: 2, bf16: 2, i32: 4, i8: 1, i64: 8, f64: 8 };
-const dtypes = Object.keys(elementBytes) as DType[];
+const elementBytes: Partial<Record<DType, number>> = { bool: 1, f32: 4, f16: 2, bf16: 2, i32: 4, i8: 1, i64: 8, f64: 8, f8_e4m3: 1 };
+// Of 32 channels.
+const blockBytes: Partial<Record<DType, number>> = { q8_0: 34, q4_0: 18, q4_1: 20, q5_0: 22, q5_1: 24, iq4_nl: 18 };
+const dtypes = Object.keys({ ...elementBytes, ...blockBytes }) as DType[];
+
+function sizeOf(dtype: DType): number {
+  return elementBytes[dtype] ?? 1;
+}
+
+/** Those that a row stands for. */
+export function channelsOf({ dtype, shape }: View): number {
+  const [elements, bytes] = [shape.at(-1) ?? 0, blockBytes[dtype]];
+  return bytes ? 32 * Math.floor(elements / bytes) : elements;
+}
 
 // The first is the default.
 const dtypesOfArrays: Record<string, DType[]> = {
@@ -42,7 +54,7 @@ const dtypesOfArrays: Record<string, DType[]> = {
 
 /** The bytes that a tensor covers, from the element whose indices are all 0. */
 export function spanOf({ dtype, shape, strides }: Pick<View, "dtype" | "shape" | "strides">) {
-  const size = elementBytes[dtype];
+  const size = sizeOf(dtype);
   const count = shape.reduce((product, length) => product * length, 1);
   if (count === 0 || strides === undefined) return { begin: 0, end: count * size };
   const span = { begin: 0, end: size };
@@ -56,7 +68,7 @@ export function spanOf({ dtype, shape, strides }: Pick<View, "dtype" | "shape" |
 /** Calls `visit` with the offset and the size of each run of adjacent elements, in bytes. */
 export function forEachRun(view: View, visit: (offset: number, size: number) => void): void {
   const { shape, strides } = view;
-  const size = elementBytes[view.dtype];
+  const size = sizeOf(view.dtype);
   let [axes, run] = [shape.length, 1];
   for (; axes > 0 && (!strides || strides[axes - 1] === run || shape[axes - 1] === 1); --axes)
     run *= shape[axes - 1] ?? 1;

@@ -143,6 +143,17 @@ test("append writes the new rows and keeps the others", async () => {
   assert.deepEqual(kCache.data, wanted);
 });
 
+test("blocks are appended, copied and attended to", async () => {
+  const row = { data: Float32Array.from({ length: 32 }, (_, at) => at - 16), shape: [1, 1, 1, 32] };
+  const blocks = () => ({ data: new Uint8Array(44), dtype: "q5_0", shape: [1, 1, 2, 22] });
+  const [k, v] = [blocks(), blocks()];
+  await foveal.run({ kind: "append", k: row, v: row, kCache: k, vCache: v });
+  const moves = { data: Int32Array.of(0, 0, 0, 1), shape: [1, 4] };
+  await foveal.run({ kind: "copyRows", source: { k, v }, moves });
+  assert.deepEqual(v.data.slice(22), v.data.slice(0, 22));
+  assertClose((await foveal.attention({ q: row, k, v })).out.data, row.data);
+});
+
 test("normRotary works in place", async () => {
   const floats = (values, shape) => ({ data: Float32Array.from(values), shape });
   const x = floats([3e-4, 4e-4], [1, 1, 1, 2]);

@@ -132,7 +132,7 @@ test("its types have the members of the C structs, and refuse mistakes", async (
     ["foveal.Kernel", abi.words("kernel")],
     ["foveal.DType", abi.words("dtype").filter((word) => word !== "none")],
     ...kinds.map((word) => [typeOf(word), ["kind", ...keys(word)]]),
-    ...["tuning", "blocks", "rms_norm", "rotary", "local_strided"].map((word) => [
+    ...["tuning", "blocks", "rms_norm", "rotary", "cache_view", "local_strided"].map((word) => [
       typeOf(word),
       keys(word),
     ]),

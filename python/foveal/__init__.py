@@ -6,7 +6,8 @@ from types import ModuleType
 from . import _dispatch, onnx
 from ._append import RmsNorm, Rotary, append, norm_rotary
 from ._blocks import BlockLayout
-from ._cache_kinds import Int8, Paged, Ring
+from ._cache_kinds import Int8, Paged, Quantized, Ring
+from ._copy_rows import copy_rows
 from ._device import Device, DeviceInfo, devices
 from ._errors import DeviceLostError, Error, NoDeviceError, UnsupportedError
 from ._kv_cache import KVCache
@@ -33,6 +34,7 @@ __all__ = [
     "Kernel",
     "NoDeviceError",
     "Paged",
+    "Quantized",
     "QwenSparseLayer",
     "Ring",
     "RmsNorm",
@@ -42,6 +44,7 @@ __all__ = [
     "UnsupportedError",
     "append",
     "attention",
+    "copy_rows",
     "devices",
     "merge",
     "norm_rotary",

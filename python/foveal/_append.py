@@ -1,13 +1,15 @@
 """`append` and `norm_rotary`. docs/caches.md defines what they compute."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import _host, _native, _scalars
-from ._cache_kinds import Paged, Ring, describe_slots, rows_of, scales_of
+from ._cache_kinds import Paged, Ring, describe_slots, read_cached
 from ._call import Call, calling
 from ._device import Device
 from ._dispatch import operator
+from ._tensor import Tensor
 
 RENAMED = {"q_lengths": "new_lengths", "k_norm": "norm"}
 
@@ -26,12 +28,18 @@ class Rotary:
 
     The pairs are (i, i + R / 2), or (2i, 2i + 1) if `interleaved`. `positions` [B, S] picks each
     token's row of the tables; by default that is its place in the cache.
+
+    For images, `positions` is [3, B, S], with a time, a height and a width. `sections` says how
+    many pairs turn by each, like `mrope_section` in transformers. They lie one after another, or
+    take turns if `interleaved_sections`.
     """
 
     cos: Any
     sin: Any
     interleaved: bool = False
     positions: Any = None
+    sections: Sequence[int] | None = None
+    interleaved_sections: bool = False
 
 
 def native_norm(call: Call, norm: object, name: str = "norm") -> _native.RmsNorm:
@@ -44,6 +52,21 @@ def native_norm(call: Call, norm: object, name: str = "norm") -> _native.RmsNorm
     return native
 
 
+def _describe_sections(call: Call, rotary: Rotary, native: _native.Rotary) -> None:
+    if not isinstance(rotary.sections, tuple | list) or len(rotary.sections) != 3:
+        raise ValueError(f"rotary.sections is {rotary.sections!r}, but must be three numbers")
+    counts = [_scalars.integer("rotary.sections", count, 0, 2**31) for count in rotary.sections]
+    _, native.height_pairs, native.width_pairs = counts
+    native.interleaved_axes = _scalars.flag(
+        "rotary.interleaved_sections", rotary.interleaved_sections
+    )
+    table = rotary.cos if isinstance(rotary.cos, Tensor) else call.numbers("rotary.cos", rotary.cos)
+    if not native.interleaved_axes and len(table.shape) == 2 and sum(counts) != table.shape[1]:
+        raise ValueError(
+            f"rotary.sections has {sum(counts)} pairs, but the tables have {table.shape[1]}"
+        )
+
+
 def native_rotary(call: Call, rotary: object) -> _native.Rotary:
     native = call.new(_native.Rotary)
     if isinstance(rotary, Rotary):
@@ -51,6 +74,8 @@ def native_rotary(call: Call, rotary: object) -> _native.Rotary:
         native.sin = call.table("rotary.sin", rotary.sin)
         native.positions = call.optional("rotary.positions", rotary.positions, _host.as_integers)
         native.interleaved = _scalars.flag("rotary.interleaved", rotary.interleaved)
+        if rotary.sections is not None or rotary.interleaved_sections:
+            _describe_sections(call, rotary, native)
     elif rotary is not None:
         raise ValueError(f"rotary is a {type(rotary).__name__}, but must be a foveal.Rotary")
     return native
@@ -81,7 +106,7 @@ def append(
 ) -> None:
     """Writes new rows k [B, Hkv, S, D] and v [B, Hkv, S, Dv] into a cache that the caller holds.
 
-    The caches are tensors [B, Hkv, capacity, ...] or `foveal.Int8`s, and are changed in place. If V
+    The caches are tensors [B, Hkv, capacity, ...] or quantised ones, and are changed in place. If V
     is a part of K, pass None for v and v_cache.
 
     Args:
@@ -95,11 +120,9 @@ def append(
     arguments = (k, v, k_cache, v_cache, kv_lengths, new_lengths, q_starts, slots, norm, rotary)
     with calling("append", device, arguments, RENAMED) as call:
         step = new_rows(call, k, v, norm, rotary)
-        step.k_cache = call.given_output("k_cache", rows_of(k_cache))
+        step.k_cache, step.k_scales, _ = read_cached(call, "k_cache", k_cache, is_written=True)
         if v_cache is not None:
-            step.v_cache = call.given_output("v_cache", rows_of(v_cache))
-        step.k_scales = scales_of("k_scales", k_cache, call.given_output)
-        step.v_scales = scales_of("v_scales", v_cache, call.given_output)
+            step.v_cache, step.v_scales, _ = read_cached(call, "v_cache", v_cache, is_written=True)
         describe_slots(call, step, slots)
         call.describe_batch(step, kv_lengths, new_lengths, q_starts)
         call.native_device.append(step)

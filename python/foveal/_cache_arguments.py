@@ -1,23 +1,9 @@
 """Arguments of the classes that keep a cache and its lengths."""
 
-from typing import Any
-
 import numpy as np
 
 from . import _host, _scalars
 from ._tensor import Tensor
-
-_DTYPE_NAMES = ("float16", "bfloat16", "float32", "int8")
-
-
-def cache_dtype(dtype: Any, argument: str = "dtype") -> np.dtype[Any]:
-    try:
-        name = np.dtype(dtype).name
-    except (TypeError, ValueError):
-        name = str(dtype).removeprefix("torch.")
-    if name not in _DTYPE_NAMES:
-        raise ValueError(f"{argument} is {dtype!r}, but must be one of {', '.join(_DTYPE_NAMES)}")
-    return np.dtype(str(name))
 
 
 def on_host(numbers: object) -> object:

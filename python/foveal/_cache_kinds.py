@@ -1,11 +1,13 @@
 """How to describe a cache that the caller holds. docs/caches.md explains the kinds."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from . import _host, _native
 from ._call import Call
+from ._formats import format_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +16,18 @@ class Int8:
 
     codes: Any
     scales: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Quantized:
+    """Stands for k or v: uint8 `data` [..., row bytes] in a `format` such as "q8_0".
+
+    "float8_e4m3fn" may have a `scale`: one number, or one for each KV head.
+    """
+
+    data: Any
+    format: str
+    scale: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +42,57 @@ class Ring:
     """Position j is in slot j mod capacity. It needs a window and `kv_lengths`."""
 
 
-def rows_of(cached: object) -> object:
-    return cached.codes if isinstance(cached, Int8) else cached
+class Cached(NamedTuple):
+    """K or V, as the library takes it."""
+
+    rows: _native.View
+    scales: _native.View
+    channels: int
 
 
-def scales_of(
-    name: str, cached: object, view: Callable[[str, object], _native.View]
-) -> _native.View:
-    return view(name, cached.scales) if isinstance(cached, Int8) else _native.View()
+def _as_scale(name: str, array: _host.Array) -> _host.Array:
+    return np.asarray(_host.as_floats(name, array), np.float32)
 
 
-def describe_slots(call: Call, operation: "_native._WithCache", slots: object) -> None:
+def read_cached(
+    call: Call, name: str, cached: object, *, is_packed: bool = False, is_written: bool = False
+) -> Cached:
+    scales_name = f"{name[0]}_scales"
+    data = (
+        cached.codes
+        if isinstance(cached, Int8)
+        else cached.data
+        if isinstance(cached, Quantized)
+        else cached
+    )
+    if is_written:
+        call.check_writable(name, data)
+    if not isinstance(cached, Quantized):
+        rows, scales = call.rows(name, data, is_packed), _native.View()
+        if isinstance(cached, Int8):
+            scales = (call.given_output if is_written else call.required)(
+                scales_name, cached.scales
+            )
+        return Cached(call.view(rows), scales, rows.shape[-1])
+
+    known = format_of(cached.format, f"{name}.format")
+    is_fp8 = known.name == _host.FLOAT8.name
+    if known.block_channels == 1 and not is_fp8:
+        advice = "a foveal.Int8" if known.name == "int8" else "the tensor itself"
+        raise ValueError(f"{name}.format is {known.name}, for which Foveal takes {advice}")
+    if cached.scale is not None and not is_fp8:
+        raise ValueError(f"{name} has a scale, but {known.name} has its scales in its blocks")
+    rows = call.rows(name, data, is_packed, _host.BYTES)
+    if rows.dtype != _host.BYTES and not (is_fp8 and rows.dtype == _host.FLOAT8):
+        raise ValueError(f"{name}.data is {rows.dtype}, but must be uint8")
+    scales = call.optional(scales_name, cached.scale, _as_scale)
+    channels = rows.shape[-1] // known.block_bytes * known.block_channels
+    return Cached(call.view(rows, known.dtype), scales, channels)
+
+
+def describe_slots(
+    call: Call, operation: "_native._WithCache | _native.CacheView", slots: object
+) -> None:
     if isinstance(slots, Paged):
         operation.page_table = call.required("page_table", slots.table, _host.as_integers)
     elif isinstance(slots, Ring):

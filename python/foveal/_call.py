@@ -34,34 +34,47 @@ class Call:
         return _host.as_array(name, value)
 
     def read(
-        self, name: str, value: object, convert: Conversion | None = None
+        self,
+        name: str,
+        value: object,
+        convert: Conversion | None = None,
+        also: np.dtype[Any] | None = None,
     ) -> Tensor | _host.Array:
         if isinstance(value, Tensor):
             if value.device is not self.device:
                 raise ValueError(f"{name} belongs to another foveal.Device than the call")
+            _host.check_form(name, value.dtype, len(value.shape), also)
             return value
         array = _host.as_array(name, value)
-        return _host.addressable(name, _host.converted(name, array, convert) if convert else array)
+        return _host.addressable(
+            name, _host.converted(name, array, convert) if convert else array, also
+        )
 
     def table(self, name: str, value: object) -> _native.View:
         if value is None or isinstance(value, Tensor):
             return self.required(name, value)
         array = _host.as_table(name, _host.as_array(name, value))
-        return self.view(_host.addressable(name, array, allows_float64=True))
+        return self.view(_host.addressable(name, array, _host.FLOAT64))
 
-    def with_axes(self, name: str, value: object, axes: str) -> Tensor | _host.Array:
-        tensor = self.read(name, value)
+    def with_axes(
+        self, name: str, value: object, axes: str, also: np.dtype[Any] | None = None
+    ) -> Tensor | _host.Array:
+        tensor = self.read(name, value, also=also)
         if len(tensor.shape) != len(axes.split(",")):
             raise ValueError(f"{name} has {len(tensor.shape)} axes, but must be [{axes}]")
         return tensor
 
-    def rows(self, name: str, value: object, is_packed: bool = False) -> Tensor | _host.Array:
+    def rows(
+        self, name: str, value: object, is_packed: bool = False, also: np.dtype[Any] | None = None
+    ) -> Tensor | _host.Array:
         axes = "tokens, heads, head_dim" if is_packed else "batch, heads, length, head_dim"
-        return self.with_axes(name, value, axes)
+        return self.with_axes(name, value, axes, also)
 
-    def view(self, tensor: Tensor | _host.Array) -> _native.View:
+    def view(
+        self, tensor: Tensor | _host.Array, dtype: _native.DType | None = None
+    ) -> _native.View:
         self._held.append(tensor)
-        return tensor._view() if isinstance(tensor, Tensor) else _host.view_of(tensor)
+        return tensor._view(dtype) if isinstance(tensor, Tensor) else _host.view_of(tensor, dtype)
 
     def required(self, name: str, value: object, convert: Conversion | None = None) -> _native.View:
         if value is None:
@@ -83,8 +96,12 @@ class Call:
         operation.q_starts = self.optional("q_starts", q_starts, _host.as_integers)
 
     def given_output(self, name: str, value: object) -> _native.View:
+        self.check_writable(name, value)
+        return self.view(self.read(name, value))
+
+    def check_writable(self, name: str, value: object) -> None:
         if isinstance(value, Tensor):
-            return self.view(self.read(name, value))
+            return
         if not (isinstance(value, np.ndarray) or _host.is_torch(value)):
             raise ValueError(
                 f"{name} is a {type(value).__name__}, but must be an array or a tensor"
@@ -94,7 +111,6 @@ class Call:
             raise ValueError(f"{name} is a negated view, which cannot be written")
         if not _host.is_addressable(array) or not array.flags.writeable:
             raise ValueError(f"{name} must be writable, in native byte order, with whole strides")
-        return self.view(self.read(name, array))
 
     def new_output(
         self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike, fill: float | None = None

@@ -14,6 +14,8 @@ Array = npt.NDArray[Any]
 Conversion = Callable[[str, Array], Array]
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT8 = np.dtype(ml_dtypes.float8_e4m3fn)
+BYTES = np.dtype(np.uint8)  # Only for the data of a `Quantized`.
 DTYPES: dict[np.dtype[Any], _native.DType] = {
     np.dtype(np.float32): _native.DType.F32,
     np.dtype(np.float16): _native.DType.F16,
@@ -22,6 +24,7 @@ DTYPES: dict[np.dtype[Any], _native.DType] = {
     np.dtype(np.bool_): _native.DType.BOOL,
     np.dtype(np.int8): _native.DType.I8,
     np.dtype(np.int64): _native.DType.I64,
+    FLOAT8: _native.DType.F8_E4M3,
 }
 FLOAT64 = np.dtype(np.float64)
 _VIEW_DTYPES = {**DTYPES, FLOAT64: _native.DType.F64}
@@ -83,6 +86,8 @@ def _from_torch(tensor: Any) -> Array:
     # Through DLPack, some versions of torch give a read-only array, which could not be `out`.
     if tensor.dtype == torch.bfloat16:
         return np.asarray(tensor.view(torch.int16).numpy()).view(BFLOAT16)
+    if tensor.dtype == torch.float8_e4m3fn:
+        return np.asarray(tensor.view(torch.int8).numpy()).view(FLOAT8)
     return np.asarray(tensor.numpy())
 
 
@@ -90,6 +95,8 @@ def to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
     if array.dtype == BFLOAT16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if array.dtype == FLOAT8:
+        return torch.from_numpy(array.view(np.int8)).view(torch.float8_e4m3fn)
     return torch.from_numpy(array)
 
 
@@ -155,23 +162,27 @@ def is_addressable(array: Array) -> bool:
     )
 
 
-def check_form(name: str, dtype: np.dtype[Any], rank: int) -> None:
-    if dtype not in DTYPES:
+def check_form(
+    name: str, dtype: np.dtype[Any], rank: int, also: np.dtype[Any] | None = None
+) -> None:
+    if dtype not in DTYPES and (also is None or dtype != also):
         names = ", ".join(str(known) for known in DTYPES)
-        raise ValueError(f"{name} is {dtype}, but Foveal's dtypes are {names}")
+        advice = "; blocks go in a foveal.Quantized" if dtype == BYTES else ""
+        raise ValueError(f"{name} is {dtype}, but Foveal's dtypes are {names}{advice}")
     if rank > _MAX_RANK:
         raise ValueError(f"{name} has {rank} axes, and the limit is {_MAX_RANK}")
 
 
-def addressable(name: str, array: Array, *, allows_float64: bool = False) -> Array:
-    """The array itself if it can be, else a copy."""
+def addressable(name: str, array: Array, also: np.dtype[Any] | None = None) -> Array:
+    """The array itself if it can be, else a copy. `also` is one more dtype that it may have."""
     if not is_addressable(array):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
-    if not (allows_float64 and array.dtype == FLOAT64):
-        check_form(name, array.dtype, array.ndim)
+    check_form(name, array.dtype, array.ndim, also)
     return array
 
 
-def view_of(array: Array) -> _native.View:
+def view_of(array: Array, dtype: _native.DType | None = None) -> _native.View:
     strides = [stride // array.itemsize for stride in array.strides]
-    return _native.View(None, array.ctypes.data, _VIEW_DTYPES[array.dtype], array.shape, strides)
+    return _native.View(
+        None, array.ctypes.data, dtype or _VIEW_DTYPES[array.dtype], array.shape, strides
+    )

@@ -1,16 +1,19 @@
 """A KV cache that keeps its own memory and lengths."""
 
+import os
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _device, _host, _native, _scalars
+from . import _device, _native, _scalars
 from ._append import RENAMED, RmsNorm, Rotary, native_norm, native_rotary, new_rows
-from ._cache_arguments import cache_dtype, on_host, per_entry, truncated_lengths
+from ._cache_arguments import on_host, per_entry, truncated_lengths
 from ._call import calling
 from ._dispatch import eager_only
+from ._errors import NoDeviceError
+from ._formats import as_dtype, formats_of
 from ._options import Options
 from ._stateful import State, Stateful, all_or_nothing
 
@@ -18,9 +21,10 @@ from ._stateful import State, Stateful, all_or_nothing
 class KVCache(Stateful):
     """The keys and values of one layer, on a device.
 
-    `dtype` is "float16", "bfloat16", "float32" or "int8". `value_dim` is V's head size, if it is
-    not `head_dim`. A `window` makes the cache a ring, which never fills up: attention is then
-    causal with that window, and a step has at most capacity - window + 1 tokens.
+    `dtype` is a format such as "float16", "int8" or "q4_0", or a pair of them for K and V.
+    `value_dim` is V's head size, if it is not `head_dim`. A `window` makes the cache a ring, which
+    never fills up: attention is then causal with that window, and a step has at most
+    capacity - window + 1 tokens.
 
     A call that raises leaves the lengths and their keys as they were.
     """
@@ -33,7 +37,7 @@ class KVCache(Stateful):
         capacity: int,
         head_dim: int,
         *,
-        dtype: npt.DTypeLike = "float16",
+        dtype: npt.DTypeLike | tuple[npt.DTypeLike, npt.DTypeLike] = "float16",
         value_dim: int | None = None,
         window: int | None = None,
         device: _device.Device | str | None = None,
@@ -46,29 +50,42 @@ class KVCache(Stateful):
                 "head_dim": head_dim,
                 "value_dim": head_dim if value_dim is None else value_dim,
             }
-            self._sizes = [_scalars.integer(name, size, 1) for name, size in sizes.items()]
-            self._dtype = cache_dtype(dtype)
-            self._device = call.device
-            self._is_ring = window is not None
-            self._native = _native.KVCache(
-                call.device._native,
-                self._sizes,
-                _host.DTYPES[self._dtype],
-                0 if window is None else _scalars.integer("window", window, 1),
-            )
-        self._memory = State()
+            options = _native.KVCacheOptions()
+            for name, size in sizes.items():
+                setattr(options, name, _scalars.integer(name, size, 1))
+            options.dtype, options.value_dtype = (known.dtype for known in formats_of(dtype))
+            options.window = 0 if window is None else _scalars.integer("window", window, 1)
+            self._adopt(_native.KVCache(call.device._native, options), call.device)
+
+    def _adopt(self, native: _native.KVCache, device: _device.Device) -> "KVCache":
+        self._native, self._device, self._memory = native, device, State()
+        self._options = native.options()  # Only its capacity ever changes.
+        return self
+
+    @classmethod
+    @eager_only()
+    def load(
+        cls, path: str | bytes | os.PathLike[Any], device: _device.Device | str | None = None
+    ) -> "KVCache":
+        """What `save` wrote, on any device."""
+        with calling("load", device) as call:
+            native = _native.KVCache.load(call.device._native, _encoded(path))
+            return object.__new__(cls)._adopt(native, call.device)
 
     @property
     def device(self) -> _device.Device:
         return self._device
 
     @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._dtype
+    def dtype(self) -> np.dtype[Any] | str | tuple[np.dtype[Any] | str, np.dtype[Any] | str]:
+        """A pair only if K and V differ. Formats that NumPy lacks go by their names."""
+        keys, values = self._options.dtype, self._options.value_dtype
+        return as_dtype(keys) if keys == values else (as_dtype(keys), as_dtype(values))
 
     @property
     def capacity(self) -> int:
-        return self._sizes[2]
+        with self._memory.looking():
+            return int(self._native.options().capacity)
 
     @property
     @eager_only()
@@ -78,7 +95,9 @@ class KVCache(Stateful):
             return np.array(self._native.lengths(), np.int32)
 
     def __repr__(self) -> str:
-        return f"<foveal.KVCache {self.dtype} {self._sizes[:4]} on {self.device.info.name}>"
+        options = self._options
+        sizes = [options.batch, options.kv_heads, self.capacity, options.head_dim]
+        return f"<foveal.KVCache {self.dtype} {sizes} on {self.device.info.name}>"
 
     @all_or_nothing(writes=["self"])
     def append(
@@ -105,25 +124,36 @@ class KVCache(Stateful):
 
     @eager_only(writes=["out"])
     def attend(
-        self, q: Any, *, norm: RmsNorm | None = None, rotary: Rotary | None = None, **options: Any
+        self,
+        q: Any,
+        *,
+        norm: RmsNorm | None = None,
+        rotary: Rotary | None = None,
+        first_key: int = 0,
+        **options: Any,
     ) -> Any:
         """Attention of q [B, H, S, D], after its norm and rotary, over the keys so far.
 
         The options are those of `attention`, less `kv_lengths`, `kv_starts`, `slots` and `device`.
-        `q_lengths` defaults to the last append's `new_lengths`.
+        `q_lengths` defaults to the last append's `new_lengths`. With `first_key`, the keys before
+        it are left out, and masks, ranges, indices and query offsets count from there.
         """
         if unknown := options.keys() - vars(Options()).keys():
             raise TypeError(f"KVCache.attend has no option {min(unknown)!r}")
         is_two_sided = isinstance(options.get("window"), tuple | list)
-        if self._is_ring and not is_two_sided and not options.get("causal", True):
+        if self._options.window and not is_two_sided and not options.get("causal", True):
             raise ValueError("attention: causal is False, but a cache with a window is causal")
         given = Options(**options)
         given.q_lengths, given.q_starts = on_host(given.q_lengths), on_host(given.q_starts)
         with calling("attention", self.device) as call:
             queries = call.rows("q", q, given.q_starts is not None)
-            attend, result = given.describe(call, q, queries, self._sizes[4])
+            attend, result = given.describe(call, q, queries, self._options.value_dim)
             self._memory.use(
-                self._native.attend, attend, native_norm(call, norm), native_rotary(call, rotary)
+                self._native.attend_from,
+                _scalars.integer("first_key", first_key),
+                attend,
+                native_norm(call, norm),
+                native_rotary(call, rotary),
             )
             return result
 
@@ -131,7 +161,7 @@ class KVCache(Stateful):
     def truncate(self, lengths: Any) -> None:
         """Rolls back to shorter lengths: one for each entry, or one for all."""
         with calling("truncate", self.device):
-            kept = truncated_lengths(lengths, self._sizes[0])
+            kept = truncated_lengths(lengths, self._options.batch)
             self._memory.change(self._native.truncate, kept)
             if not any(kept):
                 self._memory.history = None
@@ -145,7 +175,68 @@ class KVCache(Stateful):
     @eager_only()
     def read(self) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
         """k and v as float32 [B, Hkv, capacity, ...], slot by slot, with zeros in empty slots."""
-        with calling("KVCache", self.device) as call:
-            k, v = (np.empty((*self._sizes[:3], size), np.float32) for size in self._sizes[3:])
+        options = self._options
+        with calling("KVCache", self.device) as call, self._memory.looking():
+            slots = (options.batch, options.kv_heads, self.capacity)
+            k, v = (
+                np.empty((*slots, size), np.float32)
+                for size in (options.head_dim, options.value_dim)
+            )
             self._memory.use(self._native.read, call.view(k), call.view(v))
             return k, v
+
+    @all_or_nothing()
+    def grow(self, capacity: int) -> None:
+        """Moves the keys to new memory with at least as many slots."""
+        with calling("grow", self.device):
+            self._memory.change(self._native.grow, _scalars.integer("capacity", capacity, 1))
+
+    @eager_only()
+    def copy(
+        self, entries: Any = None, *, first_key: int = 0, capacity: int | None = None
+    ) -> "KVCache":
+        """A cache on the same device, whose entry b has entries[b]'s keys from `first_key` on."""
+        with calling("copy", self.device):
+            picked = [] if entries is None else per_entry("entries", entries)
+            if entries is not None and not picked:
+                raise ValueError("entries is empty")
+            slots = 0 if capacity is None else _scalars.integer("capacity", capacity, 1)
+            native = self._memory.use(
+                self._native.copy, picked, _scalars.integer("first_key", first_key), slots
+            )
+        twin = object.__new__(type(self))._adopt(native, self.device)
+        twin._memory.history = self._memory.history
+        return twin
+
+    @eager_only()
+    def save(self, path: str | bytes | os.PathLike[Any]) -> None:
+        """Writes a safetensors file, whole or not at all, with the keys in their own format."""
+        with calling("save", self.device):
+            self._memory.use(self._native.save, _encoded(path))
+
+    def __copy__(self) -> "KVCache":
+        return self.copy()
+
+    def __deepcopy__(self, _memo: dict[int, object]) -> "KVCache":
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._unpickle, (self._memory.use(self._native.serialize), self.device.info.name)
+
+    @classmethod
+    def _unpickle(cls, contents: bytes, device_name: str) -> "KVCache":
+        """Pickles name this method and hold its arguments, so both have to stay."""
+        try:
+            device = _device.resolve(device_name)
+        except NoDeviceError:
+            device = _device.resolve(None)
+        return object.__new__(cls)._adopt(
+            _native.KVCache.deserialize(device._native, contents), device
+        )
+
+
+def _encoded(path: str | bytes | os.PathLike[Any]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"the path {path!r} has a null character")
+    return encoded

@@ -7,7 +7,7 @@ import numpy as np
 
 from . import _host, _native, _scalars
 from ._blocks import BlockLayout
-from ._cache_kinds import Paged, Ring, describe_slots, rows_of, scales_of
+from ._cache_kinds import Paged, Ring, describe_slots, read_cached
 from ._call import calling
 from ._device import Device
 from ._dispatch import operator
@@ -51,7 +51,7 @@ def attention(
 
     Tensors are NumPy arrays, torch tensors on the CPU or `foveal.Tensor`s, with any strides. The
     result, [B, H, S, Dv], is `out`, or else has the kind and dtype of q. k and v may also be
-    `foveal.Int8`s.
+    a `foveal.Int8` or a `foveal.Quantized`, each in a format of its own.
 
     Args:
         scale: Of the scores; 1 / sqrt(D) by default.
@@ -112,13 +112,12 @@ def attention(
     )
     with calling("attention", device, (q, k, v, options, slots, kv_starts)) as call:
         queries = call.rows("q", q, q_starts is not None)
-        keys = call.rows("k", rows_of(k), kv_starts is not None)
-        values = call.rows("v", rows_of(v), kv_starts is not None)
-        attend, result = options.describe(call, q, queries, values.shape[-1])
+        keys = read_cached(call, "k", k, is_packed=kv_starts is not None)
+        values = read_cached(call, "v", v, is_packed=kv_starts is not None)
+        attend, result = options.describe(call, q, queries, values.channels)
         attend.kv_starts = call.optional("kv_starts", kv_starts, _host.as_integers)
-        attend.k, attend.v = call.view(keys), call.view(values)
-        attend.k_scales = scales_of("k_scales", k, call.required)
-        attend.v_scales = scales_of("v_scales", v, call.required)
+        attend.k, attend.k_scales, _ = keys
+        attend.v, attend.v_scales, _ = values
         describe_slots(call, attend, slots)
         call.native_device.attend(attend)
         return result

@@ -9,9 +9,10 @@ import numpy.typing as npt
 
 from . import _device, _host, _native, _scalars
 from ._append import RmsNorm, Rotary, native_norm, native_rotary
-from ._cache_arguments import cache_dtype, per_entry, truncated_lengths
+from ._cache_arguments import per_entry, truncated_lengths
 from ._call import Call, calling
 from ._dispatch import eager_only
+from ._formats import format_of
 from ._stateful import State, Stateful, all_or_nothing
 from ._tensor import Tensor
 
@@ -22,7 +23,7 @@ class QwenSparseLayer(Stateful):
     """One layer's KV cache and indexer keys, on a device, and the step that uses them.
 
     The norms' weights are the whole factor, which is 1 + weight in transformers. They and the
-    rotary tables are copied to the device once. `dtype` is that of K and V, and may be "int8".
+    rotary tables are copied to the device once. `dtype` is that of K and V, and may be quantised.
     `index_dtype` is that of the indexer's raw keys, which are all kept for roll-backs.
 
     A call that raises leaves the lengths and their keys as they were.
@@ -70,8 +71,8 @@ class QwenSparseLayer(Stateful):
             for name, size in sizes.items():
                 setattr(self._options, name, _scalars.integer(name, size, 1))
             self._options.fill_budget = _scalars.flag("fill_budget", fill_budget)
-            self._options.dtype = _host.DTYPES[cache_dtype(dtype)]
-            self._options.index_dtype = _host.DTYPES[cache_dtype(index_dtype, "index_dtype")]
+            self._options.dtype = format_of(dtype).dtype
+            self._options.index_dtype = format_of(index_dtype, "index_dtype").dtype
             self._scale = 0 if scale is None else _scalars.nonzero_float32("scale", scale)
             self._device = call.device
             self._native = _native.QwenSparseLayer(call.device._native, self._options)
@@ -79,6 +80,8 @@ class QwenSparseLayer(Stateful):
                 name: _resident(call, name, x, RmsNorm, "weight") for name, x in norms.items()
             }
             self._rotary = _resident(call, "rotary", rotary, Rotary, "cos", "sin")
+            if rotary is not None and rotary.positions is not None:
+                raise ValueError("rotary has positions, but those go to each step")
         self._memory = State(constants=[*self._norms.values(), self._rotary])
 
     @property
@@ -111,6 +114,7 @@ class QwenSparseLayer(Stateful):
         index_k: Any,
         *,
         gate: Any = None,
+        positions: Any = None,
         new_lengths: Any = None,
         return_indices: bool = False,
         out: Any = None,
@@ -120,10 +124,13 @@ class QwenSparseLayer(Stateful):
         q and the gate are [B, H, S, D], k and v [B, Hkv, S, D], index_q [B, IH, S, ID] and index_k
         [B, S, ID]. `new_lengths` [B] gives the real tokens of each entry. With `return_indices` the
         result is a pair, with the selection second.
+
+        `positions` is as in `Rotary`, and [3, B, S] for images. Either all steps since the layer
+        was last empty have them, or none has.
         """
         inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
         with calling(_NAME, self.device) as call:
-            step = self._describe(call, inputs)
+            step = self._describe(call, inputs, positions)
             queries = call.rows("q", q)
             if out is None:
                 out, step.out = call.new_output(q, queries.shape, queries.dtype)
@@ -151,6 +158,7 @@ class QwenSparseLayer(Stateful):
         index_k: Tensor,
         *,
         gate: Tensor | None = None,
+        positions: Tensor | None = None,
     ) -> Callable[[], Tensor]:
         """Prepares `step` on these tensors once, and returns a function that replays it.
 
@@ -158,23 +166,28 @@ class QwenSparseLayer(Stateful):
         """
         inputs = {"q": q, "k": k, "v": v, "index_q": index_q, "index_k": index_k, "gate": gate}
         with calling(_NAME, self.device) as call, self._memory.looking():
-            for name, tensor in inputs.items():
-                if not isinstance(tensor, Tensor) and (name != "gate" or tensor is not None):
+            for name, tensor in {**inputs, "positions": positions}.items():
+                is_left_out = tensor is None and name in ("gate", "positions")
+                if not isinstance(tensor, Tensor) and not is_left_out:
                     raise ValueError(f"{name} must be a foveal.Tensor to be replayed")
-            step = self._describe(call, inputs)
+            step = self._describe(call, inputs, positions)
             out = Tensor.empty(q.shape, q.dtype, self.device)
             step.out = call.view(out)
             recording = self._native.record(self.device._native, step)
 
         def replay() -> Tensor:
-            return self._replay(recording, out, (q, k, v, index_q, index_k, gate))
+            return self._replay(recording, out, (q, k, v, index_q, index_k, gate), positions)
 
         return replay
 
     @all_or_nothing(writes=["self", "out"])
-    def _replay(self, recording: _native.Recording, out: Tensor, _inputs: object) -> Tensor:
+    def _replay(
+        self, recording: _native.Recording, out: Tensor, _inputs: object, positions: Tensor | None
+    ) -> Tensor:
         with calling(_NAME, self.device):
-            self._memory.change(self._native.advance, out.shape[2], undo=self._roll_back())
+            self._memory.change(
+                self._native.advance, out.shape[2], positions is not None, undo=self._roll_back()
+            )
             self._memory.use(recording.run)
         return out
 
@@ -187,13 +200,18 @@ class QwenSparseLayer(Stateful):
             if not any(kept):
                 self._memory.history = None
 
-    def _describe(self, call: Call, inputs: Mapping[str, object]) -> _native.QwenSparse:
+    def _describe(
+        self, call: Call, inputs: Mapping[str, object], positions: object
+    ) -> _native.QwenSparse:
         step = _native.QwenSparse()
         for name, tensor in inputs.items():
             setattr(step, name, call.optional(name, tensor))
         for name, norm in self._norms.items():
             setattr(step, name, native_norm(call, norm, name))
-        step.rotary, step.scale = native_rotary(call, self._rotary), self._scale
+        if positions is not None and self._rotary is None:
+            raise ValueError("positions is given, but the layer has no rotary")
+        rotary = self._rotary and replace(self._rotary, positions=positions)
+        step.rotary, step.scale = native_rotary(call, rotary), self._scale
         return step
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from itertools import starmap
-from typing import Any, NoReturn
+from typing import Any
 
 from . import _device, _dispatch, _native
 from ._dispatch import Function
@@ -41,10 +41,12 @@ class State:
         if self.is_in_use:
             raise Error("a signal handler cannot use the cache whose call it has interrupted")
 
-    def use(self, function: Callable[..., object], *arguments: object) -> None:
+    def use(self, function: Callable[..., object], *arguments: object) -> Any:
         """Makes a native call that changes nothing."""
+        results: list[object] = []
         with self.looking():
-            self._run([], function, arguments)
+            self._run(results, function, arguments)
+        return results[0]
 
     def change(
         self,
@@ -84,7 +86,7 @@ class Stateful:
         """The undo of a change that only adds keys."""
         return partial(self._native.truncate, self._native.lengths())
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"a foveal.{type(self).__name__} cannot be copied or pickled")
 
 

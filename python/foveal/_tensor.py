@@ -10,7 +10,13 @@ import numpy.typing as npt
 from . import _device, _handles, _host, _native, _scalars
 from ._dispatch import eager_only
 
-_DTYPE_NAMES = {dtype: dtype.name for dtype in _host.DTYPES}
+_DTYPE_NAMES = {dtype: dtype.name for dtype in [*_host.DTYPES, _host.BYTES]}
+
+
+def _dense(array: object) -> _host.Array:
+    return np.asarray(
+        _host.addressable("array", _host.as_array("array", array), _host.BYTES), order="C"
+    )
 
 
 class Memory:
@@ -30,7 +36,7 @@ class Tensor:
 
     @eager_only(writes=["self"], reads_self=False)
     def __init__(self, array: object, device: _device.Device | str | None = None) -> None:
-        source = np.asarray(_host.addressable("array", _host.as_array("array", array)), order="C")
+        source = _dense(array)
         self._allocate(source.shape, source.dtype, device)
         self._memory.buffer.write(source.ctypes.data, source.nbytes, 0)
 
@@ -48,7 +54,7 @@ class Tensor:
     def _allocate(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], device: _device.Device | str | None
     ) -> None:
-        _host.check_form("the tensor", dtype, len(shape))
+        _host.check_form("the tensor", dtype, len(shape), _host.BYTES)
         self._memory = Memory(_device.resolve(device), dtype, math.prod(shape))
         self._shape = shape
         self._strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -124,7 +130,7 @@ class Tensor:
     @eager_only(writes=["self"], reads_self=False)
     def write(self, array: object) -> None:
         """Replaces the contents with an array of the same shape and dtype."""
-        source = np.asarray(_host.addressable("array", _host.as_array("array", array)), order="C")
+        source = _dense(array)
         if (source.shape, source.dtype) != (self.shape, self.dtype):
             raise ValueError(
                 f"array is {source.dtype} {list(source.shape)}, "
@@ -166,8 +172,8 @@ class Tensor:
             raise ValueError("a foveal.Tensor is on a device, and can only be copied to the host")
         return np.asarray(self.numpy(), dtype)
 
-    def _view(self) -> _native.View:
+    def _view(self, dtype: _native.DType | None = None) -> _native.View:
         start = self._first_element * self.dtype.itemsize
         return _native.View(
-            self._memory.buffer, start, _host.DTYPES[self.dtype], self.shape, self._strides
+            self._memory.buffer, start, dtype or _host.DTYPES[self.dtype], self.shape, self._strides
         )

@@ -1,6 +1,8 @@
 """The function that transformers calls for each attention layer."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -65,18 +67,14 @@ def with_blocks(
 
 
 def mean_of_values(
-    query: torch.Tensor,
-    key: Any,
-    value: Any,
-    mask: torch.Tensor,
-    device: _device.Device | str | None,
+    query: torch.Tensor, value: torch.Tensor, mask: torch.Tensor, attend: Callable[..., Any]
 ) -> torch.Tensor:
     """[B, H, S or 1, Dv], found where the values are."""
     # A sum of two masks overflows to -inf, which still hides a key when the lowest value does not.
     if mask.dtype != torch.bool and (is_traced(mask) or mask.isneginf().any()):
-        return attention(torch.zeros_like(query), key, value, mask=~mask.isneginf(), device=device)
-    if not isinstance(value, torch.Tensor):
-        return attention(torch.zeros_like(query[:, :, :1]), key, value)
+        return attend(torch.zeros_like(query), mask=~mask.isneginf())
+    if isinstance(value, DeviceRows):
+        return attend(torch.zeros_like(query[:, :, :1]))
     mean = value.detach().mean(dim=2, keepdim=True).to(query.dtype)
     return mean.repeat_interleave(query.shape[1] // value.shape[1], dim=1)
 
@@ -112,11 +110,15 @@ def attention_forward(
             "does not take; load this model with another attention"
         )
 
-    device, k, v = registered_device, key, value
-    if isinstance(key, DeviceRows) and isinstance(value, DeviceRows):
-        device, k, v = key.rows.device, key.rows, value.rows
+    device = registered_device
+    attend: Callable[..., Any]
+    if isinstance(key, DeviceRows) and key.goes_with(value):
+        device, attend = key.cache.device, partial(key.cache.attend, first_key=key.keys.start)
     else:  # If the model computed with one of them, it has the model's dtype, not the cache's.
-        k, v = (rows.clone() if isinstance(rows, DeviceRows) else rows for rows in (key, value))
+        key, value = (
+            rows.clone() if isinstance(rows, DeviceRows) else rows for rows in (key, value)
+        )
+        attend = partial(attention, k=key, v=value, device=device)
     batch, heads, q_length, _ = query.shape
     kv_length = key.shape[2]
 
@@ -143,21 +145,18 @@ def attention_forward(
         options["mask"] = with_bias(mask, position_bias)
 
     out = torch.empty((batch, q_length, heads, value.shape[3]), dtype=query.dtype)
-    attention(
+    attend(
         query,
-        k,
-        v,
         scale=scaling,
         softcap=softcap,
         sinks=s_aux,
         indices=None if indices is None else indices[:, None],
         out=out.transpose(1, 2),
-        device=device,
         **options,
     )
     if masked_rows is not None and s_aux is None:
         # Eager weighs all keys alike there, and convolutions or pooling carry that to real tokens.
-        mean = mean_of_values(query, k, v, mask, device)
+        mean = mean_of_values(query, value, mask, attend)
         filled = torch.where(masked_rows, mean, out.transpose(1, 2))
         out = filled.transpose(1, 2).contiguous()
     return out, None

@@ -11,7 +11,7 @@ import transformers
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from . import _device
-from ._cache_arguments import cache_dtype
+from ._formats import formats_of
 from ._scalars import integer
 from ._transformers_attention import attention_forward
 from ._transformers_cache import NO_PICKLE, DeviceLayer
@@ -43,7 +43,7 @@ class Cache(transformers.DynamicCache):  # type: ignore[misc]
 
     Args:
         capacity: The tokens to make room for at first. The room doubles when it runs out.
-        dtype: Of the stored K and V: "float32", "float16" or "bfloat16". By default the model's.
+        dtype: Of the stored K and V, as for `foveal.KVCache`. By default the model's.
         device: By default that of `register`. Attention over this cache runs there.
         config: Says which layers have a window or other state, as for `DynamicCache`. By default
             that of the first model to use the cache.
@@ -54,7 +54,7 @@ class Cache(transformers.DynamicCache):  # type: ignore[misc]
         self,
         *,
         capacity: int = 256,
-        dtype: npt.DTypeLike | None = None,
+        dtype: npt.DTypeLike | tuple[npt.DTypeLike, npt.DTypeLike] | None = None,
         device: _device.Device | str | None = None,
         config: transformers.PreTrainedConfig | None = None,
         offloading: bool = False,
@@ -62,9 +62,10 @@ class Cache(transformers.DynamicCache):  # type: ignore[misc]
         if offloading:
             raise ValueError("offloading is on, but this cache stays on its device")
         super().__init__()
-        stored = None if dtype is None else cache_dtype(dtype)
-        if stored == "int8":
-            raise ValueError("dtype is int8, but this cache takes float32, float16 or bfloat16")
+        stored = None
+        if dtype is not None:
+            keys, values = formats_of(dtype)
+            stored = keys.name, values.name
         self.layer_class_to_replicate: Any = partial(
             DeviceLayer,
             _device.resolve(_registered_device if device is None else device),
@@ -93,12 +94,12 @@ class Cache(transformers.DynamicCache):  # type: ignore[misc]
     def reset(self) -> None:
         self._layers, self._has_layer_types = [], False
 
-    def __iter__(self) -> Iterator[tuple[Any, Any, None]]:
+    def __iter__(self) -> Iterator[tuple[Any, ...]]:
         """All tokens, also those behind a window, since a cache made of these counts them."""
         for index, layer in enumerate(self.layers):
             if not isinstance(layer, DeviceLayer):
                 raise TypeError(f"layer {index} of the cache holds other state than K and V")
-            yield *layer.rows_from(0), None
+            yield *layer.all_rows(), None
 
     def __copy__(self) -> "Cache":
         """Appends write in place, so two caches must never share their layers."""

@@ -15,17 +15,12 @@ void copy_text(const std::string& text, std::span<char> field) {
   text.copy(field.data(), field.size() - 1);
 }
 
-// The caller's struct may be from an earlier release, and shorter, or from a later one.
 void fill(const core::DeviceInfo& source, foveal_device_info& destination) {
-  const std::uint32_t size = destination.struct_size;
-  core::check_struct_size<foveal_device_info>(size);
-  foveal_device_info info{
-      .struct_size = size, .is_software = source.is_software, .memory_bytes = source.memory_bytes};
+  foveal_device_info info{.is_software = source.is_software, .memory_bytes = source.memory_bytes};
   copy_text(source.name, info.name);
   copy_text(source.description, info.description);
   copy_text(source.driver, info.driver);
-  std::memset(&destination, 0, size);
-  std::memcpy(&destination, &info, std::min<std::size_t>(size, sizeof info));
+  core::write_sized_struct(info, destination);
 }
 
 void check_range(const core::Buffer& buffer, std::uint64_t offset_bytes, const void* host,

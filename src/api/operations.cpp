@@ -78,3 +78,8 @@ foveal_status foveal_reset_recording(foveal_recording* recording) {
 }
 
 void foveal_release_recording(foveal_recording* recording) { api::release(recording); }
+
+const foveal_format* foveal_format_at(uint32_t index) {
+  const std::span formats = core::cache_formats();
+  return index < formats.size() ? &formats[index] : nullptr;
+}

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "check/random_rows.hpp"
 #include "core/arithmetic.hpp"
 
 namespace foveal::check {
@@ -17,7 +18,20 @@ Operation with_extras(const CacheTensors& cache, Operation operation) {
   return operation;
 }
 
+// The nearest one in which the bytes of a row are adjacent, and start on an even one.
+Layout suited_to_blocks(Layout layout) {
+  if (layout.axis_order.back() != core::channel_axis) layout.axis_order = token_major.axis_order;
+  layout.row_gap *= 2;
+  layout.misalignment *= 2;
+  return layout;
+}
+
 }  // namespace
+
+CacheView CacheTensors::view() const {
+  const auto copied = [](const Tensor& scales) { return scales.dtype == f16 ? scales : Tensor{}; };
+  return {k, v, copied(k_scales), copied(v_scales), page_table, ring};
+}
 
 Attend CacheTensors::in(Attend attend) const {
   attend.k = k;
@@ -43,14 +57,18 @@ CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind
         });
     shape = {std::ssize(pages), sizes.kv_heads, kind.page_size, 0};
   }
-  const auto place = [&](Tensor& rows, Tensor& scales, std::int64_t channels) {
-    shape.back() = channels;
-    rows = trial.arena().place(sizes.dtype, shape, kind.layout);
-    shape.back() = core::divide_up(channels, core::scale_group_channels);
-    if (sizes.dtype == i8) scales = trial.arena().place(f16, shape, kind.layout);
+  const auto place = [&](Tensor& rows, Tensor& scales, foveal_dtype dtype, std::int64_t channels) {
+    const core::CacheFormat& format = core::cache_format(dtype);
+    shape.back() = format.row_elements(channels);
+    rows = trial.arena().place(dtype, shape, format.has_blocks() ? suited_to_blocks(kind.layout) : kind.layout);
+    shape.back() = format.row_scales(channels);
+    if (shape.back() != 0) scales = trial.arena().place(f16, shape, kind.layout);
+    if (format.scales == FOVEAL_SCALES_PER_HEAD)
+      scales = trial.tensor(f32, {sizes.kv_heads}, [&](const Index&) { return 50 * trial.random().int8_scale(); });
   };
-  place(cache.k, cache.k_scales, sizes.head_dim);
-  place(cache.v, cache.v_scales, sizes.value_dim != 0 ? sizes.value_dim : sizes.head_dim);
+  place(cache.k, cache.k_scales, sizes.dtype, sizes.head_dim);
+  place(cache.v, cache.v_scales, sizes.value_dtype != FOVEAL_DTYPE_NONE ? sizes.value_dtype : sizes.dtype,
+        sizes.value_dim != 0 ? sizes.value_dim : sizes.head_dim);
   return cache;
 }
 
@@ -58,12 +76,9 @@ CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kin
   const CacheTensors cache = empty_cache(trial, sizes, kind);
   for (const auto& [rows, scales] :
        {std::pair(cache.k, cache.k_scales), {cache.v, cache.v_scales}}) {
-    if (sizes.dtype != i8) {
-      trial.arena().fill(rows, trial.normal());
-      continue;
-    }
-    trial.arena().fill(rows, [&](const Index&) { return trial.random().int8_code(); });
-    trial.arena().fill(scales, [&](const Index&) { return trial.random().int8_scale(); });
+    const std::function<double()> next = random_elements(core::cache_format(rows.dtype), trial.random());
+    trial.arena().fill(rows, [&](const Index&) { return next(); });
+    if (scales.dtype == f16) trial.arena().fill(scales, [&](const Index&) { return trial.random().int8_scale(); });
   }
   return cache;
 }
@@ -71,9 +86,18 @@ CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kin
 Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind) {
   Sizes queries = sizes;
   queries.kv_length = 0;
-  if (sizes.dtype == i8) queries.dtype = f16;
+  if (core::cache_format(sizes.dtype).is_quantized()) queries.dtype = f16;
   const Attend attend = trial.random_attend(queries);
   return random_cache(trial, sizes, kind).in(attend);
+}
+
+Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype, const CacheKind& kind) {
+  const CacheTensors cache = empty_cache(trial, sizes, kind);
+  const auto rows = [&](const Tensor& cached) {
+    const std::int64_t channels = core::cache_format(cached.dtype).channels(cached.shape[core::channel_axis]);
+    return trial.tensor(dtype, {sizes.batch, sizes.kv_heads, sizes.q_length, channels}, trial.normal(), kind.layout);
+  };
+  return cache.in(Append{.k = rows(cache.k), .v = rows(cache.v)});
 }
 
 Buffer huge_buffer(const Device& device, std::uint64_t size_bytes) {

@@ -15,6 +15,7 @@ struct CacheTensors {
   Tensor k, v, k_scales, v_scales, page_table;
   bool ring = false;
 
+  [[nodiscard]] CacheView view() const;
   [[nodiscard]] Attend in(Attend attend) const;
   [[nodiscard]] Append in(Append append) const;
 };
@@ -23,8 +24,11 @@ struct CacheTensors {
 CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
 // The same, with values of unit variance.
 CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
-// Over such a cache, with f16 queries if it is int8.
+// Over such a cache, with f16 queries if K is quantised.
 Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
+
+// New rows of `dtype` for an empty cache of these sizes.
+Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype, const CacheKind& kind = {});
 
 // Skips the case if the device has no room for it.
 Buffer huge_buffer(const Device& device, std::uint64_t size_bytes);

@@ -29,6 +29,10 @@ std::vector<Case> merge_cases();
 std::vector<Case> append_cases();
 // int8, rings and pages.
 std::vector<Case> cache_cases();
+// ggml's blocks and fp8, read and written, alone and in pairs.
+std::vector<Case> format_cases();
+// `copy_rows`.
+std::vector<Case> copy_cases();
 // Packed and invariant batches.
 std::vector<Case> batch_cases();
 std::vector<Case> block_cases();

@@ -13,18 +13,6 @@ using core::entry_axis;
 using core::head_axis;
 using core::token_axis;
 
-// New rows of `dtype` for an empty cache of these sizes.
-Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype,
-                     const CacheKind& kind = {}) {
-  const CacheTensors cache = empty_cache(trial, sizes, kind);
-  const auto rows = [&](const Tensor& cached) {
-    return trial.tensor(dtype,
-                        {sizes.batch, sizes.kv_heads, sizes.q_length, cached.shape[channel_axis]},
-                        trial.normal(), kind.layout);
-  };
-  return cache.in(Append{.k = rows(cache.k), .v = rows(cache.v)});
-}
-
 RmsNorm random_norm(Trial& trial, std::int64_t head_dim, foveal_dtype dtype, float eps = 0) {
   return {trial.tensor(dtype, {head_dim}, trial.normal()), eps};
 }
@@ -114,6 +102,35 @@ void rotary_forms(Trial& trial) {
                        [&](const Index&) { return trial.random().between(0, 29); });
       trial.run(call);
     }
+  }
+}
+
+// A picture's tokens have a time, a height and a width.
+void rotary_axes(Trial& trial) {
+  const auto positions = [&](const Shape& shape) {
+    return trial.tensor(FOVEAL_DTYPE_I32, shape, [&](const Index&) { return trial.random().between(0, 29); });
+  };
+  for (const bool take_turns : {false, true}) {
+    Append append = random_append(trial, {.batch = 2, .kv_heads = 2, .q_length = 5, .kv_length = 5, .head_dim = 80}, f32);
+    append.rotary = rotary_tables(trial, 30, 32);
+    append.rotary.interleaved = take_turns;
+    append.rotary.height_pairs = 11;
+    append.rotary.width_pairs = 9;
+    append.rotary.interleaved_axes = take_turns;
+    for (const Shape& shape : {Shape{2, 5}, Shape{3, 1, 5}, Shape{3, 2, 5}}) {
+      append.rotary.positions = positions(shape);
+      trial.run(append);
+    }
+    append.status = trial.integers({0});
+    trial.arena().fill(slice(append.rotary.positions, 0, 2, 3), constant(30));
+    const std::vector<std::byte> held = trial.arena().bits_of(append.k_cache);
+    trial.execute(append);
+    Trial::expect(trial.arena().at(append.status, {}) == int{FOVEAL_FAULT_ROTARY_POSITION} && held == trial.arena().bits_of(append.k_cache),
+                  "a width past the tables was not reported, or not ignored");
+
+    Pool pool{.k = trial.tensor(f16, {2, 23, 80}, trial.normal()), .out = trial.arena().place(f32, {2, 5, 80}), .block_size = 4, .rotary = append.rotary};
+    pool.rotary.positions = positions({3, 2, 23});
+    trial.run(pool);
   }
 }
 
@@ -239,6 +256,7 @@ std::vector<Case> append_cases() {
       {"append/hard-codes", hard_codes, false},
       {"append/packed-qkv", append_packed_qkv, false},
       {"append/rotary-forms", rotary_forms, false},
+      {"append/rotary-axes", rotary_axes, false},
       {"append/kinds-and-layouts", kinds_and_layouts, false},
       {"append/keys-alone", keys_alone, false},
       {"append/packed-tokens", packed_tokens, false},

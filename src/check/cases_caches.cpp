@@ -31,7 +31,7 @@ class Text {
     sizes_.dtype = dtype;
     sizes_.q_length = sizes_.kv_length = tokens;
     Sizes rows = sizes_;
-    if (dtype == i8) rows.dtype = f16;
+    if (core::cache_format(dtype).is_quantized()) rows.dtype = f16;
     text_ = trial.random_attend(rows);
     rejected_ = trial.random_attend(rows);
   }
@@ -275,6 +275,8 @@ std::vector<Case> cache_cases() {
                        std::bind_front(steps_agree, dtype, kind)});
     }
   }
+  cases.push_back({"cache/steps-q4_0-ring", std::bind_front(steps_agree, FOVEAL_DTYPE_Q4_0, kinds[1].second)});
+  cases.push_back({"cache/steps-f8_e4m3-paged", std::bind_front(steps_agree, FOVEAL_DTYPE_F8_E4M3, kinds[2].second)});
   return cases;
 }
 

@@ -111,7 +111,7 @@ struct Bounds {
 
 void random_attend(Trial& trial, Random& signature, const Sizes& sizes, const Bounds& bounds) {
   Random& random = trial.random();
-  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, value_dim, cache_dtype] =
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, value_dim, cache_dtype, value_dtype] =
       sizes;
   const auto mostly_alike = [&] {
     return signature.one_in(4) ? any_float(signature) : sizes.dtype;
@@ -140,13 +140,29 @@ void random_attend(Trial& trial, Random& signature, const Sizes& sizes, const Bo
   trial.run(attend);
 }
 
+// Of those that `append` writes.
+Sizes in_any_formats(Random& signature, Sizes sizes) {
+  const std::span formats = core::cache_formats();
+  const auto any_format = [&]() -> const core::CacheFormat& {
+    const core::CacheFormat& format = formats[static_cast<std::size_t>(signature.between(0, std::ssize(formats) - 1))];
+    return format.can_append ? format : core::cache_format(i8);
+  };
+  const core::CacheFormat& keys = any_format();
+  const core::CacheFormat& values = signature.one_in(2) ? keys : any_format();
+  sizes.dtype = keys.dtype;
+  sizes.value_dtype = values.dtype;
+  sizes.head_dim = core::round_up<std::int64_t>(sizes.head_dim, keys.block_channels);
+  sizes.value_dim = core::round_up<std::int64_t>(sizes.value_dim, values.block_channels);
+  return sizes;
+}
+
 // A serving engine's step: append to a cache of any kind, then attend, on a packed or padded batch.
 void random_step(Trial& trial, Random& signature, Sizes sizes, const Bounds& bounds) {
   Random& random = trial.random();
   const foveal_dtype dtype = sizes.dtype;
   sizes.batch = random.between(1, bounds.step_batch);
   sizes.kv_length += sizes.q_length;
-  if (signature.one_in(2)) sizes.dtype = i8;
+  if (!signature.one_in(3)) sizes = in_any_formats(signature, sizes);
   auto kind =
       signature.pick<CacheKind>({{}, {.is_ring = true}, {.page_size = 2}, {.page_size = 16}});
   kind.layout = any_layout(signature, random);

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "check/cases.hpp"
+#include "core/quantized_rows.hpp"
 #include "core/text.hpp"
 #include "reference/reference.hpp"
 
@@ -39,7 +40,7 @@ void expect_codes(const core::Tensor& codes, const core::Tensor& scales, Axes in
   constexpr double largest_code = 127;
   const auto clamped = [](double value) { return std::clamp(value, -65024.0, 65024.0); };
   Axes scale_index = index;
-  scale_index[channel_axis] /= core::scale_group_channels;
+  scale_index[channel_axis] /= FOVEAL_SCALE_GROUP;
   if (!std::ranges::all_of(group, [](double x) { return std::isfinite(x); })) {
     expect_rounded(scales, scale_index, not_a_number, 0);
     for (std::size_t channel = 0; channel < group.size(); ++channel, ++index[channel_axis])
@@ -63,6 +64,35 @@ void expect_codes(const core::Tensor& codes, const core::Tensor& scales, Axes in
   }
 }
 
+void expect_e4m3(const core::Tensor& rows, const core::Tensor& scales, const Axes& index, double value, double slack) {
+  const double scale = scales ? scales.host_element({0, index[core::head_axis], 0, 0}) : 1;
+  const double quotient = std::isfinite(value) ? std::clamp(value / scale, -448.0, 448.0) : not_a_number;
+  expect_rounded(rows, index, quotient, slack != 0 ? std::min(slack / std::abs(scale), 1.0) : 0);
+}
+
+// Values that were only converted have to get the very bits of the host's encoder.
+void expect_block(const core::Tensor& rows, const Axes& index, std::span<const double> values, bool is_computed) {
+  const core::CacheFormat& format = core::cache_format(rows.dtype);
+  const std::string place = core::format("the block at {}[{}]", rows.name, core::join(index, ", "));
+  if (!is_computed) {
+    std::array<float, core::block_channels> floats{};
+    std::ranges::transform(values, floats.begin(), [](double value) { return static_cast<float>(value); });
+    std::vector<std::byte> block(format.block_bytes);
+    core::encode_block(format.coding, floats, block.data());
+    Trial::expect(std::memcmp(block.data(), rows.host_address(index), block.size()) == 0, place + " has other bits");
+  }
+  const std::vector<double> found = core::decoded_row(rows.sliced(channel_axis, 0, format.block_bytes), {}, index);
+  const bool are_finite = std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
+  const double scale = std::abs(core::load_element(rows.host_address(index), f16));
+  const double largest = std::abs(std::ranges::max(found, {}, [](double x) { return std::abs(x); }));
+  for (std::size_t channel = 0; channel < found.size(); ++channel) {
+    const double wanted = std::clamp<double>(values[channel], -core::largest_quantized, core::largest_quantized);
+    // One end of an even number of codes is a whole step short.
+    Trial::expect(are_finite ? std::abs(found[channel] - wanted) <= scale + largest * 0x1p-9 + 0x1p-17 : std::isnan(found[channel]),
+                  core::format("{} has {} for {}", place, found[channel], wanted));
+  }
+}
+
 void expect_row(const core::Tensor& rows, const core::Tensor& scales, Axes index,
                 std::span<const double> values, bool is_computed) {
   constexpr double f32_tolerance = 2e-6;
@@ -70,14 +100,16 @@ void expect_row(const core::Tensor& rows, const core::Tensor& scales, Axes index
   for (const double value : values)
     if (is_computed && std::isfinite(value))
       slack = std::max(slack, f32_tolerance * std::abs(value));
-  const std::size_t step = scales ? std::size_t{core::scale_group_channels} : 1;
+  const core::CacheFormat& format = core::cache_format(rows.dtype);
+  const std::size_t step = std::max(format.scale_channels, 1U);
   for (std::size_t first = 0; first < values.size(); first += step) {
-    index[channel_axis] = static_cast<std::int64_t>(first);
-    if (scales) {
-      expect_codes(rows, scales, index,
-                   values.subspan(first, std::min(step, values.size() - first)), slack);
-    } else {
-      expect_rounded(rows, index, values[first], slack);
+    index[channel_axis] = format.row_elements(static_cast<std::int64_t>(first));
+    const std::span group = values.subspan(first, std::min(step, values.size() - first));
+    switch (format.scales) {
+      case FOVEAL_SCALES_NONE: expect_rounded(rows, index, values[first], slack); break;
+      case FOVEAL_SCALES_PER_ROW: expect_codes(rows, scales, index, group, slack); break;
+      case FOVEAL_SCALES_PER_HEAD: expect_e4m3(rows, scales, index, values[first], slack); break;
+      case FOVEAL_SCALES_IN_BLOCKS: expect_block(rows, index, group, is_computed);
     }
   }
 }

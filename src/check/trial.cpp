@@ -47,8 +47,8 @@ Tensor Trial::integers(const std::vector<std::int64_t>& values) {
 }
 
 Attend Trial::random_attend(const Sizes& sizes) {
-  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype] =
-      sizes;
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype,
+              value_dtype] = sizes;
   const std::int64_t value_dim = given_value_dim != 0 ? given_value_dim : head_dim;
   return {.q = tensor(dtype, {batch, q_heads, q_length, head_dim}, normal()),
           .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}, normal()),
@@ -204,6 +204,27 @@ void Trial::run_append(Operation operation) {
 
 void Trial::run(Append append) { run_append(append); }
 void Trial::run(NormRotary norm_rotary) { run_append(norm_rotary); }
+
+void Trial::run(CopyRows copy, std::uint32_t faults) {
+  Recording recording = record_operation(copy);
+  const bool has_status = copy.status.dtype != FOVEAL_DTYPE_NONE;
+  if (has_status) arena_.fill(copy.status, constant(0));
+  std::vector<std::byte> before = arena_.bytes();
+  std::vector<std::byte> expected = before;
+  const auto in = [&](std::vector<std::byte>& bytes) {
+    auto call = std::get<core::CopyRows>(arena_.mirrored(detail::header(copy)));
+    for (core::Tensor* tensor : core::CopyRows::tensors(call))
+      tensor->host = *tensor ? bytes.data() : nullptr;
+    return call;
+  };
+  reference::copy_rows(in(before), in(expected).destination());
+  if (has_status) core::write_at(in(expected).status.host_address({}), faults);
+  execute(recording, detail::header(copy));
+  for (const auto [begin, end] : scratch_)
+    std::copy(arena_.bytes().begin() + begin, arena_.bytes().begin() + end,
+              expected.begin() + begin);
+  expect(expected == arena_.bytes(), "the rows or the status are not as the moves say");
+}
 
 void Trial::execute(Pool pool) {
   Recording recording = record_operation(pool);

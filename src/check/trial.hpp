@@ -37,6 +37,7 @@ struct Sizes {
   std::int64_t head_dim = 64;
   std::int64_t value_dim = 0;  // 0 is the head_dim.
   foveal_dtype dtype = f16;
+  foveal_dtype value_dtype = FOVEAL_DTYPE_NONE;  // Of a cache. None is the dtype.
 };
 
 // What a run is held to, where its inputs are not of unit variance.
@@ -76,6 +77,8 @@ class Trial {
   void run(Merge merge);
   void run(Append append);
   void run(NormRotary norm_rotary);
+  // It has to set exactly these faults, if it has a status.
+  void run(CopyRows copy, std::uint32_t faults = 0);
   void run(Pool pool);
   void run(Score score);
   void run(TopK top_k);

@@ -13,10 +13,7 @@ void check_positions(const Rotary& rotary, Batch batch) {
   if (rotary.positions.host == nullptr || !batch.is_on_host()) return;
   for (std::int64_t entry = 0; entry < batch.size; ++entry) {
     for (std::int64_t token = 0; token < batch.lengths_of(entry).q_length; ++token) {
-      const std::int64_t position = rotary.positions.host_integer(batch.row_index(entry, 0, token));
-      require(position >= 0 && position < rotary.table_length(),
-              "rotary.positions is {} for token {} of entry {}, and the tables have {} rows",
-              position, token, entry, rotary.table_length());
+      rotary.check_position(batch.row_index(entry, 0, token), entry, token);
     }
   }
 }
@@ -82,8 +79,12 @@ void read_keys_and_values(const foveal_append& given, Append& append) {
           append.cache.heads(), append.k.shape[head_axis]);
   require(static_cast<bool>(append.cache.v) == (given.v.dtype != FOVEAL_DTYPE_NONE),
           "v and v_cache go together, but only one is given");
+  for (const Tensor* cached : {&append.cache.k, &append.cache.v}) {
+    require(!*cached || cache_format(cached->dtype).can_append,
+            "{} is {}, which Foveal reads but does not write", cached->name, name_of(cached->dtype));
+  }
   Axes values = append.k.shape;
-  values[channel_axis] = append.cache.v.shape[channel_axis];
+  values[channel_axis] = append.cache.v.channels();
   append.v = Argument("v", given.v, form).of_floats().of_shape(values);
 }
 

@@ -13,6 +13,14 @@
 
 namespace foveal::core {
 
+// Only from a KVCache, which stores keys less a centre and rotated; runtime/key_basis.hpp says why.
+// It applies to k if there is one, and else to q.
+struct BasisChange {
+  Tensor centers;                     // f32 [B, Hkv, 1, D]
+  Tensor product_offsets;             // Output: the product of each query and its centre.
+  std::int64_t rotated_channels = 0;  // So many at a time get a Hadamard rotation; 0 is none.
+};
+
 // foveal_append, validated. A foveal_norm_rotary becomes one that has only q and q_out.
 struct Append {
   Tensor q, k, v, q_out;
@@ -20,8 +28,11 @@ struct Append {
   Batch batch;
   RmsNorm q_norm, k_norm;
   Rotary rotary;
+  BasisChange basis;
   Tensor status;
 
+  // The rows whose basis changes.
+  [[nodiscard]] const Tensor& rebased_rows() const { return k ? k : q; }
   [[nodiscard]] std::int64_t most_keys() const;
   // More would meet in the slots of a ring.
   [[nodiscard]] std::int64_t most_entry_rows() const {
@@ -47,6 +58,8 @@ struct Append {
                        &self.rotary.cos,
                        &self.rotary.sin,
                        &self.rotary.positions,
+ &self.basis.centers,
+ &self.basis.product_offsets,
                        &self.status};
   }
   [[nodiscard]] Traits traits() const;

@@ -24,6 +24,8 @@ struct Attend {
   Blocks blocks;
   Mask mask;
   Tensor mask_factors, mask_summary;
+  // Only from a KVCache: f32 [B, H, S], what its stored keys lack of each query's products.
+  Tensor product_offsets;
   Tensor key_ranges, indices, query_offsets, alibi_slopes, sinks, gate, status;
   std::int64_t kv_length = 0;  // The most keys of an entry, and their number without kv_lengths.
   float scale = 1;
@@ -39,7 +41,7 @@ struct Attend {
   [[nodiscard]] std::int64_t q_heads() const { return q.shape[head_axis]; }
   [[nodiscard]] std::int64_t group_size() const { return q_heads() / cache.heads(); }
   [[nodiscard]] std::int64_t head_dim() const { return q.shape[channel_axis]; }
-  [[nodiscard]] std::int64_t value_dim() const { return cache.v.shape[channel_axis]; }
+  [[nodiscard]] std::int64_t value_dim() const { return cache.v.channels(); }
   // In a ring, more would need keys that the last of them have overwritten.
   [[nodiscard]] std::int64_t most_entry_queries() const {
     return cache.is_ring ? cache.capacity() - window.left : batch.tokens;
@@ -63,6 +65,7 @@ struct Attend {
                        &self.mask_factors,
                        &self.mask_summary,
                        &self.key_ranges,
+                       &self.product_offsets,
                        &self.sinks,
                        &self.alibi_slopes,
                        &self.gate,

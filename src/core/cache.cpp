@@ -11,42 +11,67 @@
 namespace foveal::core {
 namespace {
 
-Argument cached_rows(const char* name, const foveal_tensor& given, bool is_packed, Access access) {
-  return Argument(name, given, is_packed ? forms::packed_rows : forms::rows, access)
-      .of_dtype({FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16, FOVEAL_DTYPE_I8});
+void check_blocks(const Tensor& rows, const CacheFormat& format) {
+  require(rows.shape[channel_axis] % format.block_bytes == 0,
+          "{} has rows of {} bytes, but {} has blocks of {}", rows.name, rows.shape[channel_axis],
+          format.name, format.block_bytes);
+  if (rows.is_empty()) return;
+  require(rows.strides[channel_axis] == 1, "{} is {}, so the bytes of a row have to be adjacent",
+          rows.name, format.name);
+  // Host memory is copied, or read by the CPU.
+  const auto is_even = [&](Axis axis) { return rows.strides[axis] % 2 == 0; };
+  require(rows.host != nullptr || (rows.offset_bytes % 2 == 0 && is_even(entry_axis) &&
+                                   is_even(head_axis) && is_even(token_axis)),
+          "{} is {}, so its rows have to start on even bytes", rows.name, format.name);
+}
+
+Tensor cached_rows(const char* name, const foveal_tensor& given, bool is_packed, Access access) {
+  Tensor rows = Argument(name, given, is_packed ? forms::packed_rows : forms::rows, access);
+  if (!rows) return rows;
+  const CacheFormat& format = cache_format(rows.dtype, name);
+  if (format.has_blocks()) check_blocks(rows, format);
+  return rows;
+}
+
+void check_head_size(const Tensor& rows) {
+  require(rows.channels() >= 1 && rows.channels() <= max_head_dim,
+          "{} has a head size of {}, outside the limits of 1 to {}", rows.name, rows.channels(),
+          max_head_dim);
 }
 
 void check_values_match(const Tensor& v, const Tensor& k) {
   require(std::equal(k.shape.begin(), k.shape.end() - 1, v.shape.begin()),
           "{} has the shape [{}], which must match {}'s [{}] in all but the head size", v.name,
           join(v.shape, ", "), k.name, join(k.shape, ", "));
-  require(v.shape[channel_axis] >= 1 && v.shape[channel_axis] <= max_head_dim,
-          "{} has a head size of {}, outside the limits of 1 to {}", v.name, v.shape[channel_axis],
-          max_head_dim);
-  require(v.dtype == k.dtype, "{} is {} and {} is {}, but a cache has one dtype", v.name,
-          name_of(v.dtype), k.name, name_of(k.dtype));
+  check_head_size(v);
+}
+
+Tensor read_head_scales(const char* name, const foveal_tensor& given, const Tensor& codes) {
+  constexpr Form form{1, {head_axis}, "[kv_heads or 1]"};
+  return Argument(name, given, trailing_axes(form, given.rank))
+      .of_dtype({FOVEAL_DTYPE_F32})
+      .broadcast_to(codes.shape, form);
 }
 
 Tensor read_scales(const char* name, const foveal_tensor& given, const Tensor& codes,
                    bool is_packed) {
   constexpr Form padded{4, forms::rows.axes, "[batch, heads, length, ceil(head_dim / 64)]"};
   constexpr Form packed{3, forms::packed_rows.axes, "[tokens, heads, ceil(head_dim / 64)]"};
-  const bool has_codes = codes.dtype == FOVEAL_DTYPE_I8;
+  const foveal_scales kind = codes ? cache_format(codes.dtype).scales : FOVEAL_SCALES_NONE;
+  if (kind == FOVEAL_SCALES_PER_HEAD) return read_head_scales(name, given, codes);
+  const bool is_needed = kind == FOVEAL_SCALES_PER_ROW;
   const bool is_given = given.dtype != FOVEAL_DTYPE_NONE;
-  require(is_given || !has_codes, "{} is int8, but {} is missing", codes.name, name);
-  require(has_codes || !is_given, "{} is given, but {} is not int8", name, codes.name);
+  require(is_given || !is_needed, "{} is int8, but {} is missing", codes.name, name);
+  require(is_needed || !is_given, "{} is given, but {} is not int8 or fp8", name, codes.name);
   Axes shape = codes.shape;
-  shape[channel_axis] = divide_up(shape[channel_axis], scale_group_channels);
+  if (is_needed) shape[channel_axis] = cache_format(codes.dtype).row_scales(codes.channels());
   return Argument(name, given, is_packed ? packed : padded, codes.access)
       .of_dtype({FOVEAL_DTYPE_F16})
       .of_shape(shape);
 }
 
-void check_pool(const Cache& cache, std::int64_t batch) {
-  const Axes& table = cache.page_table.shape;
+void check_pool(const Cache& cache) {
   require(!cache.is_ring, "a cache cannot be both a ring and paged");
-  require(table[entry_axis] == batch, "page_table has {} rows, but the batch is {}",
-          table[entry_axis], batch);
   require(std::has_single_bit(static_cast<std::uint64_t>(cache.page_size())),
           "{} has pages of {} tokens, which is no power of two", cache.k.name, cache.page_size());
   require(cache.k.shape[entry_axis] > 0, "{} has no pages", cache.k.name);
@@ -59,6 +84,7 @@ void check_pool(const Cache& cache, std::int64_t batch) {
 std::int64_t Cache::most_keys() const { return is_ring ? max_length : capacity(); }
 
 std::optional<std::int64_t> Cache::start_of_values_in_keys() const {
+  if (k.dtype != v.dtype || is_quantized()) return {};
   const std::int64_t spare_channels = k.shape[channel_axis] - v.shape[channel_axis];
   // Tensors without memory tell by their strides alone, which only a narrower V can.
   const bool may_share = k.buffer == v.buffer && (k.buffer || spare_channels > 0);
@@ -74,37 +100,41 @@ Axes Cache::index_of(std::int64_t entry, std::int64_t head, std::int64_t positio
           position % page_size(), 0};
 }
 
-double cached_value(const Tensor& rows, const Tensor& scales, Axes index) {
-  const double stored = rows.host_element(index);
-  index[channel_axis] /= scale_group_channels;
-  return scales ? stored * scales.host_element(index) : stored;
-}
-
-Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch, Access access) {
+Cache read_cache(const GivenCache& given, Access access) {
   constexpr Form table_form{2, {entry_axis, token_axis}, "[batch, max_pages]"};
   Cache cache;
-  cache.k = cached_rows(given.k_name, given.k, given.is_packed, access).required();
+  cache.k = cached_rows(given.k_name, given.k, given.is_packed, access);
+  require(static_cast<bool>(cache.k), "{} is missing", given.k_name);
   cache.v = cached_rows(given.v_name, given.v, given.is_packed, access);
   cache.page_table = Argument("page_table", given.page_table, table_form).of_i32();
   cache.is_ring = given.ring;
-  const Axes& k = cache.k.shape;
-  if (given.is_packed) {
-    require(!cache.page_table && !cache.is_ring, "packed keys cannot be paged, or a ring");
-  } else if (cache.page_table) {
-    check_pool(cache, batch);
-  } else {
-    require(k[entry_axis] == batch, "{} has a batch of {}, and {} of {}", cache.k.name,
-            k[entry_axis], rows.name, batch);
-  }
-  require(cache.heads() > 0 && rows.shape[head_axis] % cache.heads() == 0,
-          "{} has {} heads, which does not divide the {} heads of {}", cache.k.name, cache.heads(),
-          rows.shape[head_axis], rows.name);
-  require(k[channel_axis] == rows.shape[channel_axis], "{} has a head size of {}, and {} of {}",
-          cache.k.name, k[channel_axis], rows.name, rows.shape[channel_axis]);
+  require(!given.is_packed || (!cache.page_table && !cache.is_ring),
+          "packed keys cannot be paged, or a ring");
+  if (cache.page_table) check_pool(cache);
   require(!cache.is_ring || cache.capacity() > 0, "{} is a ring without a slot", cache.k.name);
+  check_head_size(cache.k);
   if (cache.v) check_values_match(cache.v, cache.k);
   cache.k_scales = read_scales("k_scales", given.k_scales, cache.k, given.is_packed);
   cache.v_scales = read_scales("v_scales", given.v_scales, cache.v, given.is_packed);
+  return cache;
+}
+
+Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch, Access access) {
+  // What is wrong about K beside the rows would also make V look wrong beside K.
+  const Tensor k = cached_rows(given.k_name, given.k, given.is_packed, access);
+  if (k) {
+    const bool has_entries = !given.is_packed && given.page_table.dtype == FOVEAL_DTYPE_NONE;
+    require(!has_entries || k.shape[entry_axis] == batch, "{} has a batch of {}, and {} of {}",
+            k.name, k.shape[entry_axis], rows.name, batch);
+    require(k.shape[head_axis] > 0 && rows.shape[head_axis] % k.shape[head_axis] == 0,
+            "{} has {} heads, which does not divide the {} heads of {}", k.name, k.shape[head_axis],
+            rows.shape[head_axis], rows.name);
+    require(k.channels() == rows.channels(), "{} has a head size of {}, and {} of {}", k.name,
+            k.channels(), rows.name, rows.channels());
+  }
+  Cache cache = read_cache(given, access);
+  require(!cache.page_table || cache.entries() == batch,
+          "page_table has {} rows, but the batch is {}", cache.entries(), batch);
   return cache;
 }
 

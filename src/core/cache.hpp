@@ -6,17 +6,24 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/formats.hpp"
 #include "core/tensor.hpp"
 #include "core/window.hpp"
 
 namespace foveal::core {
 
-inline constexpr std::int64_t scale_group_channels = FOVEAL_SCALE_GROUP;
-
 struct Cache {
   Tensor k, v, k_scales, v_scales, page_table;
   bool is_ring = false;
 
+  [[nodiscard]] const CacheFormat& key_format() const { return cache_format(k.dtype); }
+  // That of K, if there is no V.
+  [[nodiscard]] const CacheFormat& value_format() const { return cache_format((v ? v : k).dtype); }
+  [[nodiscard]] bool has_dtype(foveal_dtype dtype) const { return k.dtype == dtype || v.dtype == dtype; }
+  [[nodiscard]] bool is_quantized() const {
+    return key_format().is_quantized() || value_format().is_quantized();
+  }
+  [[nodiscard]] std::int64_t entries() const { return (page_table ? page_table : k).shape[entry_axis]; }
   [[nodiscard]] std::int64_t heads() const { return k.shape[head_axis]; }
   [[nodiscard]] std::int64_t page_size() const { return k.shape[token_axis]; }
   // The keys that one entry can hold at a time.
@@ -31,9 +38,6 @@ struct Cache {
   [[nodiscard]] Axes index_of(std::int64_t entry, std::int64_t head, std::int64_t position) const;
 };
 
-// An element of k or v in host memory, times its scale if there are any.
-double cached_value(const Tensor& rows, const Tensor& scales, Axes index);
-
 // The members of an operation that describe its cache.
 struct GivenCache {
   const char* k_name;
@@ -43,7 +47,9 @@ struct GivenCache {
   bool is_packed = false;
 };
 
-// `rows` are the queries or the new keys. v may be absent.
+// v may be absent.
+Cache read_cache(const GivenCache& given, Access access);
+// One that suits `rows`, which are the queries or the new keys.
 Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch, Access access);
 
 // Checks the pages that hold those keys of an entry, if the host can see them. The others may be

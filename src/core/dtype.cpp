@@ -4,6 +4,9 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
+
+#include "core/formats.hpp"
 
 namespace foveal::core {
 namespace {
@@ -13,8 +16,8 @@ struct DtypeFacts {
   std::int64_t size_bytes;
 };
 
-// By enum value.
-constexpr std::array<DtypeFacts, 9> facts{{{"none", 0},
+// By enum value. ggml's blocks come after these, and their elements are bytes.
+constexpr std::array<DtypeFacts, 10> facts{{{"none", 0},
                                            {"f32", 4},
                                            {"f16", 2},
                                            {"bf16", 2},
@@ -22,7 +25,8 @@ constexpr std::array<DtypeFacts, 9> facts{{{"none", 0},
                                            {"bool", 1},
                                            {"i8", 1},
                                            {"i64", 8},
-                                           {"f64", 8}}};
+                                           {"f64", 8},
+ {"f8_e4m3", 1}}};
 
 float widen_f16(std::uint32_t bits) {
   const std::uint32_t magnitude = bits & 0x7fffU;
@@ -53,6 +57,22 @@ std::uint16_t narrow_to_bf16(float value) {
   return static_cast<std::uint16_t>(round_off(std::bit_cast<std::uint32_t>(value), 16));
 }
 
+// It has no infinity, and all ones is NaN.
+double widen_e4m3(std::uint32_t bits) {
+  if ((bits & 0x7fU) == 0x7fU) return std::numeric_limits<double>::quiet_NaN();
+  return 256 * widen_f16((bits & 0x80U) << 8U | (bits & 0x7fU) << 7U);
+}
+
+std::uint8_t narrow_to_e4m3(float value) {
+  const float magnitude = std::abs(value);
+  if (!std::isfinite(value)) return 0x7fU;
+  const std::uint32_t bits =
+      magnitude < 0x1p-6F
+          ? static_cast<std::uint32_t>(std::nearbyint(magnitude * 0x1p9F))
+          : std::min(round_off(std::bit_cast<std::uint32_t>(magnitude) - 0x3c000000U, 20), 0x7fU);
+  return static_cast<std::uint8_t>(bits | (std::signbit(value) ? 0x80U : 0U));
+}
+
 inline double loaded(const std::byte* address, foveal_dtype dtype) {
   switch (dtype) {
     case FOVEAL_DTYPE_F32: return read_at<float>(address);
@@ -66,19 +86,25 @@ inline double loaded(const std::byte* address, foveal_dtype dtype) {
     case FOVEAL_DTYPE_I64:
       return std::clamp(static_cast<double>(read_at<std::int64_t>(address)), -0x1p62, 0x1p62);
     case FOVEAL_DTYPE_F64: return read_at<double>(address);
-    case FOVEAL_DTYPE_NONE: break;
+    case FOVEAL_DTYPE_F8_E4M3: return widen_e4m3(read_at<std::uint8_t>(address));
+    case FOVEAL_DTYPE_NONE: return 0;
+    default: return read_at<std::uint8_t>(address);
   }
-  return 0;
 }
 
 }  // namespace
 
-bool is_known(foveal_dtype dtype) { return static_cast<std::size_t>(dtype) < facts.size(); }
+bool is_known(foveal_dtype dtype) {
+  return static_cast<std::size_t>(dtype) < facts.size() || find_format(dtype) != nullptr;
+}
 
 std::int64_t size_of(foveal_dtype dtype) {
-  return facts.at(static_cast<std::size_t>(dtype)).size_bytes;
+  return has_blocks(dtype) ? 1 : facts.at(static_cast<std::size_t>(dtype)).size_bytes;
 }
-const char* name_of(foveal_dtype dtype) { return facts.at(static_cast<std::size_t>(dtype)).name; }
+
+const char* name_of(foveal_dtype dtype) {
+  return has_blocks(dtype) ? cache_format(dtype).name : facts.at(static_cast<std::size_t>(dtype)).name;
+}
 
 double load_element(const std::byte* address, foveal_dtype dtype) { return loaded(address, dtype); }
 
@@ -104,7 +130,9 @@ void store_element(std::byte* address, foveal_dtype dtype, double value) {
     case FOVEAL_DTYPE_I8: write_at(address, static_cast<std::int8_t>(value)); break;
     case FOVEAL_DTYPE_I64: write_at(address, static_cast<std::int64_t>(value)); break;
     case FOVEAL_DTYPE_F64: write_at(address, value); break;
+    case FOVEAL_DTYPE_F8_E4M3: write_at(address, narrow_to_e4m3(static_cast<float>(value))); break;
     case FOVEAL_DTYPE_NONE: break;
+    default: write_at(address, static_cast<std::uint8_t>(value));
   }
 }
 

@@ -21,6 +21,7 @@ Operation validate_by_kind(const foveal_operation* given) {
     case FOVEAL_OPERATION_MERGE: return validate_as<foveal_merge>(given);
     case FOVEAL_OPERATION_APPEND: return validate_as<foveal_append>(given);
     case FOVEAL_OPERATION_NORM_ROTARY: return validate_as<foveal_norm_rotary>(given);
+    case FOVEAL_OPERATION_COPY_ROWS: return validate_as<foveal_copy_rows>(given);
     case FOVEAL_OPERATION_POOL: return validate_as<foveal_pool>(given);
     case FOVEAL_OPERATION_SCORE: return validate_as<foveal_score>(given);
     case FOVEAL_OPERATION_TOP_K: return validate_as<foveal_top_k>(given);

@@ -27,15 +27,20 @@ void read_lengths(const foveal_pool& given, Pool& pool) {
 }
 
 void check_entries(const Pool& pool) {
-  for (std::int64_t entry = 0; pool.batch.is_on_host() && entry < pool.batch.distinct_entries();
-       ++entry) {
+  const std::int64_t entries =
+      pool.rotary.positions.host != nullptr ? pool.batch.size : pool.batch.distinct_entries();
+  for (std::int64_t entry = 0; pool.batch.is_on_host() && entry < entries; ++entry) {
     const EntryLengths lengths = pool.batch.lengths_of(entry);
     const std::int64_t keys = lengths.kv_length.value_or(pool.capacity());
     require(!pool.batch.q_lengths || lengths.q_length <= keys,
             "q_lengths[{}] is {}, but the entry has only {} keys", entry, lengths.q_length, keys);
     const auto [begin, end] = pool.completed_blocks(entry);
+    for (std::int64_t block = begin; pool.rotary.positions.host != nullptr && block < end; ++block) {
+      const std::int64_t slot = block * pool.block_size % pool.capacity();
+      pool.rotary.check_position({entry, 0, slot, 0}, entry, slot);
+    }
     const std::int64_t position = (end - 1) * pool.block_size;
-    require(!pool.rotary.cos || begin == end || position < pool.rotary.table_length(),
+    require(!pool.rotary.cos || pool.rotary.positions || begin == end || position < pool.rotary.table_length(),
             "entry {} has a block at position {}, and the rotary tables have {} rows", entry,
             position, pool.rotary.table_length());
   }
@@ -64,9 +69,9 @@ Pool validate(const foveal_pool& given) {
                  .of_shape({pool.k.shape[entry_axis], 1, given.out.shape[1], pool.k.shape.back()});
   read_lengths(given, pool);
   pool.norm = read_norm("norm", given.norm, pool.k);
-  require(given.rotary.positions.dtype == FOVEAL_DTYPE_NONE,
-          "rotary.positions is given, but a block is turned at its own first position");
-  pool.rotary = read_rotary(given.rotary, pool.k, pool.batch);
+  Batch slots = pool.batch;
+  slots.tokens = pool.capacity();
+  pool.rotary = read_rotary(given.rotary, pool.k, slots);
   pool.status = read_status(given.status);
   check_entries(pool);
   return pool;

@@ -5,7 +5,10 @@
 #include <foveal/onnx.h>
 #include <foveal/top_k.h>
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 
 namespace foveal::core {
 
@@ -41,6 +44,15 @@ Struct read_sized_struct(const void* source, std::size_t source_bytes) {
   return copy;
 }
 
+// Into a struct from any release, which has its size set.
+template <class Struct>
+void write_sized_struct(Struct source, Struct& destination) {
+  const std::uint32_t size = source.struct_size = destination.struct_size;
+  check_struct_size<Struct>(size);
+  std::memset(&destination, 0, size);
+  std::memcpy(&destination, &source, std::min<std::size_t>(size, sizeof source));
+}
+
 }  // namespace foveal::core
 
 // Those of vulkan.h and webgpu.h are in src/api, which may include them.
@@ -53,6 +65,7 @@ FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_summarize_mask, adds_lowest_mask_value);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_merge, lse);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_append, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_norm_rotary, status);
+FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_copy_rows, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_pool, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_score, tuning);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_top_k, tuning);

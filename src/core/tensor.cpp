@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/formats.hpp"
+
 namespace foveal::core {
 
 bool Tensor::is_empty() const { return std::ranges::find(shape, 0) != shape.end(); }
+
+std::int64_t Tensor::channels() const {
+  return has_blocks(dtype) ? cache_format(dtype).channels(shape[channel_axis]) : shape[channel_axis];
+}
 
 ByteRange Tensor::span() const {
   if (is_empty()) return {};
@@ -18,10 +24,11 @@ ByteRange Tensor::span() const {
 }
 
 bool Tensor::is_vectorized() const {
-  if (shape[channel_axis] % 8 != 0) return false;
+  if (channels() % 8 != 0) return false;
   if (is_empty()) return true;
-  // Only a row of int8 can be an odd number of half vectors long.
-  const std::int64_t alignment = shape[channel_axis] * size_of(dtype) % 16 == 0 ? 16 : 8;
+  // Only a row of bytes can be an odd number of half vectors long.
+  std::int64_t alignment = shape[channel_axis] * size_of(dtype) % 16 == 0 ? 16 : 8;
+  if (has_blocks(dtype)) alignment = 4;
   const auto is_aligned = [&](Axis axis) { return stride_bytes(axis) % alignment == 0; };
   return strides[channel_axis] == 1 && offset_bytes % alignment == 0 && is_aligned(entry_axis) &&
          is_aligned(head_axis) && is_aligned(token_axis);

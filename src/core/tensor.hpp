@@ -41,9 +41,12 @@ struct Tensor {
   [[nodiscard]] std::int64_t stride_bytes(Axis axis) const {
     return strides[axis] * size_of(dtype);
   }
+  // Those that a row stands for. Only for blocks is that not its last axis.
+  [[nodiscard]] std::int64_t channels() const;
   // From the start of its memory.
   [[nodiscard]] ByteRange span() const;
-  // Whether every row is a whole number of aligned chunks of eight adjacent channels.
+  // Whether every row is a whole number of aligned chunks of eight adjacent channels. For blocks,
+  // whether every row starts on a word.
   [[nodiscard]] bool is_vectorized() const;
 
   // The part from `begin` up to `end` along one axis. An absent tensor stays absent.

@@ -1,10 +1,13 @@
 // A task is a run of tokens, with all their heads of q, k and v. A token with a bad number goes
 // nowhere.
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <vector>
 
+#include "core/hadamard.hpp"
 #include "cpu/cache_reader.hpp"
+#include "cpu/cache_writer.hpp"
 #include "cpu/norm_rotary.hpp"
 #include "cpu/steps.hpp"
 
@@ -27,7 +30,7 @@ struct NewToken {
 
 struct Destination {
   Slot slot;
-  std::int64_t rotary_position;
+  core::Rotary::Position rotary_position;
 };
 
 class TokenWriter {
@@ -51,9 +54,9 @@ class TokenWriter {
     for (std::int64_t head = 0; call_.k && head < call_.k.shape[head_axis]; ++head) {
       const core::Axes index{token.entry, head, token.index, 0};
       const core::Axes slot{destination->slot.entry, head, destination->slot.token, 0};
-      store_cached(transformed(call_.k, index, k_norm_, turn), cache.k, cache.k_scales, slot);
+      store_cached(simd_, transformed(call_.k, index, k_norm_, turn), cache.k, cache.k_scales, slot);
       if (call_.v)
-        store_cached(load_row(simd_, call_.v, index, row_.data()), cache.v, cache.v_scales, slot);
+        store_cached(simd_, load_row(simd_, call_.v, index, row_.data()), cache.v, cache.v_scales, slot);
     }
   }
 
@@ -73,11 +76,9 @@ class TokenWriter {
     const std::int64_t position = keys - token.span.end() + token.index;
 
     // Without positions of its own, an entry fits the tables as a whole or not at all.
-    const core::Tensor& positions = call_.rotary.positions;
-    const std::int64_t turned_to =
-        positions ? number_at(positions, {token.entry, 0, token.index, 0}) : position;
-    const bool fits = has_position(call_.rotary, turned_to) &&
-                      has_position(call_.rotary, positions ? turned_to : keys - 1);
+    const core::Rotary& rotary = call_.rotary;
+    const core::Rotary::Position turned_to = rotary.position_at({token.entry, 0, token.index, 0}, position);
+    const bool fits = has_position(rotary, turned_to) && (rotary.positions || has_position(rotary, keys - 1));
     if (!crew_.holds(fits, FOVEAL_FAULT_ROTARY_POSITION)) return {};
 
     if (const std::optional<Slot> slot = SlotFinder(call_.cache, token.entry).find(position))
@@ -91,17 +92,20 @@ class TokenWriter {
     const std::span<float> row = load_row(simd_, rows, index, row_.data());
     norm.apply(row);
     turn.apply(row);
+    if (call_.basis.centers && &rows == &call_.rebased_rows()) change_basis(row, index);
     return row;
   }
 
-  void store_cached(std::span<float> row, const core::Tensor& rows, const core::Tensor& scales,
-                    const core::Axes& slot) const {
-    if (scales) {
-      std::array<float, padded(most_channels / scale_group)> row_scales{};
-      simd_.quantize(row, row_scales.data());
-      store_row(simd_, row_scales.data(), scales, slot);
-    }
-    store_row(simd_, row.data(), rows, slot);
+  // Keys lose their centre, and queries note their product with it.
+  void change_basis(std::span<float> row, const core::Axes& index) const {
+    const auto& [centers, product_offsets, rotated_channels] = call_.basis;
+    const std::int64_t head = index[head_axis] * centers.shape[head_axis] / call_.rebased_rows().shape[head_axis];
+    FloatRow center;
+    load_row(simd_, centers, {index[core::entry_axis], head, 0, 0}, center.data());
+    if (call_.k) simd_.blend(row, 1, center.data(), -1);
+    if (product_offsets)
+      write_at(product_offsets.host_address(index), std::inner_product(row.begin(), row.end(), center.begin(), 0.0F));
+    core::hadamard_rotate(row, to_size(rotated_channels));
   }
 
   const core::Append& call_;

@@ -46,7 +46,8 @@ void point_at(const Simd& simd, const core::Tensor& values, const core::Tensor& 
   rows.count = slots.size();
   std::ranges::transform(slots, rows.addresses.begin(), HeadRows(values, head));
   std::ranges::fill(std::span(rows.addresses).subspan(rows.count), rows.addresses[rows.count - 1]);
-  if (scales) gather_scales(simd, scales, head, slots, rows);
+  rows.head_scale = scales.dtype == FOVEAL_DTYPE_F32 ? float_at(scales, {0, head, 0, 0}) : 1;
+  if (scales.dtype == FOVEAL_DTYPE_F16) gather_scales(simd, scales, head, slots, rows);
 }
 
 // Moves the keys that have a slot to the front, and returns their number.

@@ -13,6 +13,7 @@ void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
     statistics.maximum -= float_at(call.alibi_slopes, index) *
                           static_cast<float>(std::abs(position - nearest_key(entry, position)));
   }
+  if (call.softcap == 0 && has_keys) statistics.maximum += score_offset(call, index);
   // Where the mask is zero, no tile has looked at its factor.
   if (call.mask_factors && has_keys)
     statistics.sum = nan_unless_finite(float_at(call.mask_factors, index), statistics.sum);

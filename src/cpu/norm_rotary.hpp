@@ -1,6 +1,7 @@
 // The RMS norm and the rotary embedding, with their tensors widened once for many rows.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "core/norm_rotary.hpp"
@@ -30,15 +31,25 @@ inline bool has_position(const core::Rotary& rotary, std::int64_t position) {
                          position < rotary.first_position + rotary.table_length());
 }
 
+inline bool has_position(const core::Rotary& rotary, const core::Rotary::Position& position) {
+  return std::ranges::all_of(position, [&](std::int64_t along) { return has_position(rotary, along); });
+}
+
 // The rotary at one position.
 class Turn {
  public:
-  Turn(const Simd& simd, const core::Rotary& rotary, std::int64_t position)
+  Turn(const Simd& simd, const core::Rotary& rotary, const core::Rotary::Position& position)
       : simd_(simd), rotary_(rotary) {
     if (!rotary.cos) return;
-    const core::Axes row{0, 0, position - rotary.first_position, 0};
-    load_row(simd, rotary.cos, row, cosines_.data());
-    load_row(simd, rotary.sin, row, sines_.data());
+    const auto row = [&](std::size_t axis, std::int64_t pair) {
+      return core::Axes{0, 0, position.at(axis) - rotary.first_position, pair};
+    };
+    load_row(simd, rotary.cos, row(0, 0), cosines_.data());
+    load_row(simd, rotary.sin, row(0, 0), sines_.data());
+    for (std::int64_t pair = 0; rotary.has_axes() && pair < rotary.pairs(); ++pair) {
+      cosines_[to_size(pair)] = float_at(rotary.cos, row(rotary.axis_of(pair), pair));
+      sines_[to_size(pair)] = float_at(rotary.sin, row(rotary.axis_of(pair), pair));
+    }
   }
 
   void apply(std::span<float> row) const {

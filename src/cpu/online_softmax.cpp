@@ -26,6 +26,10 @@ std::int64_t nearest_key(const Entry& entry, std::int64_t position) {
   return std::max<std::int64_t>(std::min(position, entry.kv_length - 1), 0);
 }
 
+float score_offset(const core::Attend& call, const core::Axes& index) {
+  return call.product_offsets ? call.scale * float_at(call.product_offsets, index) : 0;
+}
+
 OnlineSoftmax::OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew& crew,
                              Workspace& workspace)
     : call_(call),
@@ -182,6 +186,7 @@ void OnlineSoftmax::modify_scores(const KeyTile& tile, std::int64_t token) {
     if (tile.needs_mask && (head == 0 || call_.mask.values.strides[core::head_axis] != 0))
       mask_.load(index, keys, !call_.indices);
     terms.slope = slopes_[row];
+    terms.offset = score_offset(call_, index);
     terms.mask_factor = call_.mask_factors ? float_at(call_.mask_factors, index) : 1;
     crew_.simd().modify_scores(scores_[row], keys, terms);
   }

@@ -16,6 +16,9 @@ namespace foveal::cpu {
 // adds the rest of the distance, which is the same for all.
 std::int64_t nearest_key(const Entry& entry, std::int64_t position);
 
+// What all of a row's scores lack, where a KVCache has stored its keys less a centre.
+float score_offset(const core::Attend& call, const core::Axes& index);
+
 class OnlineSoftmax {
  public:
   // Loads the queries.

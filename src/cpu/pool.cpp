@@ -24,23 +24,26 @@ core::Pool::BlockRange sound_blocks(const core::Pool& call, Crew& crew, std::int
     return {};
   const core::Pool::BlockRange blocks = call.completed_blocks(entry);
   const bool fits =
-      blocks.begin == blocks.end || has_position(call.rotary, (blocks.end - 1) * call.block_size);
+      blocks.begin == blocks.end || call.rotary.positions || has_position(call.rotary, (blocks.end - 1) * call.block_size);
   return crew.holds(fits, FOVEAL_FAULT_ROTARY_POSITION) ? blocks : core::Pool::BlockRange{};
 }
 
-void pool_block(const Simd& simd, const core::Pool& call, const Norm& norm, std::int64_t entry,
+void pool_block(Crew& crew, const core::Pool& call, const Norm& norm, std::int64_t entry,
                 std::int64_t block) {
+  const std::int64_t first = block * call.block_size;
+  const core::Rotary::Position turned_to = call.rotary.position_at({entry, 0, first % call.capacity(), 0}, first);
+  if (!crew.holds(has_position(call.rotary, turned_to), FOVEAL_FAULT_ROTARY_POSITION)) return;
+  const Simd& simd = crew.simd();
   FloatRow sums{};
   FloatRow key;
   const std::span mean = std::span(sums).first(format_of(call.k).channels);
-  const std::int64_t first = block * call.block_size;
   for (std::int64_t position = first; position < first + call.block_size; ++position) {
     load_row(simd, call.k, {entry, 0, position % call.capacity(), 0}, key.data());
     simd.blend(mean, 1, key.data(), 1);
   }
   simd.scale(mean, 1 / static_cast<float>(call.block_size));
   norm.apply(mean);
-  Turn(simd, call.rotary, first).apply(mean);
+  Turn(simd, call.rotary, turned_to).apply(mean);
   store_row(simd, mean.data(), call.out, {entry, 0, block, 0});
 }
 
@@ -55,7 +58,7 @@ void pool(const core::Pool& call, Crew& crew) {
         const std::int64_t first = begin + task % runs * task_blocks;
         const Norm norm(crew.simd(), call.norm);
         for (std::int64_t block = first; block < std::min(first + task_blocks, end); ++block)
-          pool_block(crew.simd(), call, norm, entry, block);
+          pool_block(crew, call, norm, entry, block);
       });
 }
 

@@ -7,7 +7,8 @@
 namespace foveal::cpu {
 namespace {
 
-bool fills_vectors(const RowFormat& format) {
+bool is_read_directly(const RowFormat& format) {
+  if (format.dtype == FOVEAL_DTYPE_F8_E4M3 || core::has_blocks(format.dtype)) return false;
   return format.step_bytes == core::size_of(format.dtype) && format.channels % widest_vector == 0;
 }
 
@@ -45,7 +46,7 @@ Matrix Products::staged(const StoredRows& rows) const {
 void Products::multiply_keys(Matrix queries, std::size_t rows, const StoredRows& keys,
                              Matrix products) const {
   StoredRows widened;
-  const bool is_direct = fills_vectors(keys.format);
+  const bool is_direct = is_read_directly(keys.format);
   if (!is_direct) point_at_staged(staged(keys), keys, widened);
   const StoredRows& readable = is_direct ? keys : widened;
   if (family_ == Family::few_rows) {
@@ -59,7 +60,7 @@ void Products::multiply_keys(Matrix queries, std::size_t rows, const StoredRows&
 }
 
 void Products::combine_values(const Combination& combination, const StoredRows& values) const {
-  if (family_ == Family::few_rows && fills_vectors(values.format)) {
+  if (family_ == Family::few_rows && is_read_directly(values.format)) {
     simd_.combine_stored(combination, values);
   } else {
     simd_.combine_staged(combination, staged(values), values.count, values.format.channels);

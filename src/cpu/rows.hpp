@@ -24,7 +24,7 @@ inline float float_at(const core::Tensor& values, const core::Axes& index) {
 }
 
 inline RowFormat format_of(const core::Tensor& rows) {
-  return {rows.dtype, to_size(rows.shape[core::channel_axis]),
+  return {rows.dtype, to_size(rows.channels()),
           rows.stride_bytes(core::channel_axis)};
 }
 

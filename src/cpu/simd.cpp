@@ -8,6 +8,8 @@
 #include <numbers>
 #include <utility>
 
+#include "core/dtype.hpp"
+
 // The loops use nothing that the other x86 targets add. Tiles are arrays of vectors, which the
 // vectors of SVE and RISC-V, having no size, cannot be.
 #define HWY_DISABLED_TARGETS                                                            \
@@ -28,6 +30,7 @@ namespace {
 // clang-format off: each uses those before it.
 #include "cpu/simd/vectors.inl"
 #include "cpu/simd/formats.inl"
+#include "cpu/simd/dequantize.inl"
 #include "cpu/simd/products.inl"
 #include "cpu/simd/softmax.inl"
 #include "cpu/simd/rows.inl"

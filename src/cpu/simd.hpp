@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/arithmetic.hpp"
+#include "core/formats.hpp"
 #include "core/limits.hpp"
 
 namespace foveal::cpu {
@@ -45,6 +46,7 @@ struct StoredRows {
   std::array<const std::byte*, tile_keys> addresses;  // The last is repeated up to padded(count).
   const StoredRows* upcoming;                         // To prefetch. It may be this tile itself.
   std::array<std::array<float, tile_keys>, most_channels / scale_group> scales;  // Of int8 codes.
+  float head_scale;  // Of fp8.
 };
 
 // sums[r] = keeps[r] * sums[r] + the sum over j of weights[r][j] * row j.
@@ -66,6 +68,7 @@ struct RunningSoftmax {
 struct ScoreTerms {
   std::int32_t first_key, end_key;  // It sees only these.
   float softcap;
+  float offset;  // What the scores lack, under the softcap.
   float slope;
   std::int32_t nearest_key;
   const float* mask;   // For the tile's keys, or null.
@@ -91,10 +94,10 @@ struct Simd {
   // The padding becomes zero. Narrowing rounds to nearest even, and f16 saturates.
   void (*widen)(const std::byte* source, RowFormat format, float* row);
   void (*narrow)(const float* row, RowFormat format, std::byte* destination);
-  // Widens a tile, with its scales.
+  // Widens a tile of any format, with its scales.
   void (*stage)(const StoredRows& rows, Matrix staged);
 
-  // These three need adjacent channels that fill whole vectors.
+  // These three need floats or int8, in adjacent channels that fill whole vectors.
   void (*transpose)(const StoredRows& rows, Matrix columns);
   void (*dot_rows)(Matrix queries, std::size_t rows, const StoredRows& keys, Matrix products);
   void (*combine_stored)(const Combination& combination, const StoredRows& rows);

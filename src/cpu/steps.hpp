@@ -15,6 +15,7 @@ core::Explanation explain(const core::Attend& call);
 core::Explanation explain(const core::SummarizeMask& call);
 core::Explanation explain(const core::Merge& call);
 core::Explanation explain(const core::Append& call);
+core::Explanation explain(const core::CopyRows& call);
 core::Explanation explain(const core::Recount& call);
 core::Explanation explain(const core::Pool& call);
 core::Explanation explain(const core::Select& call);
@@ -24,6 +25,7 @@ std::unique_ptr<Step> make_step(const core::Attend& call, const Resources& resou
 std::unique_ptr<Step> make_step(const core::SummarizeMask& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Merge& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Append& call, const Resources& resources);
+std::unique_ptr<Step> make_step(const core::CopyRows& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Recount& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Pool& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Select& call, const Resources& resources);

@@ -38,6 +38,7 @@ constexpr auto kinds = std::to_array<Kind>({
     {FOVEAL_OPERATION_MERGE, "merge", read_single},
     {FOVEAL_OPERATION_APPEND, "append", read_single},
     {FOVEAL_OPERATION_NORM_ROTARY, "norm_rotary", read_single},
+    {FOVEAL_OPERATION_COPY_ROWS, "copy_rows", read_single},
     {FOVEAL_OPERATION_POOL, "pool", read_single},
     {FOVEAL_OPERATION_SCORE, "score", read_single},
     {FOVEAL_OPERATION_TOP_K, "top_k", read_single},

@@ -23,6 +23,10 @@ foveal_rms_norm norm_in(StepList& list, const core::RmsNorm& norm) {
   return {.weight = list.view(norm.weight, forms::per_channel), .eps = norm.weight ? norm.eps : 0};
 }
 
+foveal_tensor scales_in(StepList& list, const Tensor& scales) {
+  return list.view(scales, scales.dtype == FOVEAL_DTYPE_F32 ? forms::per_head : forms::rows);
+}
+
 }  // namespace
 
 QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
@@ -34,9 +38,13 @@ QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
       scale_(given.scale) {
   read_attention(given);
   read_indexer(given);
-  require(given.rotary.positions.dtype == FOVEAL_DTYPE_NONE,
-          "rotary.positions is given, but a token is turned at its place in the cache");
   rotary_ = core::read_rotary(given.rotary, index_q_, batch_);
+  position_cache_ = Argument("position_cache", given.position_cache, core::padded_axis_positions, Access::update)
+          .of_i32()
+          .of_shape({batch_.size, 1, given.raw_index_cache.shape[1], core::position_axes});
+  position_cache_ = position_cache_.sliced(token_axis, 0, raw_.shape[token_axis]);
+  require(static_cast<bool>(position_cache_) == static_cast<bool>(rotary_.positions),
+          "rotary.positions and position_cache go together, but only one is given");
 }
 
 // The steps check what they take by the same name.
@@ -121,13 +129,31 @@ std::vector<Tensor*> QwenSparse::tensors() {
           &index_q_norm_.weight,
           &index_k_norm_.weight,
           &rotary_.cos,
-          &rotary_.sin};
+          &rotary_.sin,
+ &rotary_.positions,
+ &position_cache_};
 }
 
-foveal_rotary QwenSparse::rotary_in(StepList& list) const {
+foveal_rotary QwenSparse::rotary_in(StepList& list, const Tensor& positions) const {
+  constexpr core::Form one_axis{2, {core::entry_axis, token_axis}, "[batch, length]"};
   return {.cos = list.view(rotary_.cos, forms::rotary_table),
           .sin = list.view(rotary_.sin, forms::rotary_table),
-          .interleaved = rotary_.interleaved};
+          .positions = list.view(positions, rotary_.has_axes() ? core::padded_axis_positions : one_axis),
+          .interleaved = rotary_.interleaved,
+          .height_pairs = static_cast<std::uint32_t>(rotary_.height_pairs),
+          .width_pairs = static_cast<std::uint32_t>(rotary_.width_pairs),
+          .interleaved_axes = rotary_.interleaved_axes};
+}
+
+// A block is turned at its first token's position, which may have come in an earlier step.
+void QwenSparse::add_keeping_positions(StepList& list) const {
+  core::Append step{.k = rotary_.positions,
+                    .cache = {.k = position_cache_, .is_ring = raw_is_ring_},
+                    .batch = batch_,
+                    .status = status_};
+  step.k.shape = {batch_.size, 1, batch_.tokens, core::position_axes};
+  step.k.dtype = step.cache.k.dtype = FOVEAL_DTYPE_F32;  // Whose bits `append` leaves as they are.
+  list.add(std::move(step));
 }
 
 // With the lengths and the status word.
@@ -145,6 +171,9 @@ void QwenSparse::add_pooling(StepList& list) const {
     return list.view(tensor.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0),
                      form);
   };
+  // The new positions are not there yet, so the host must not look at them.
+  Tensor positions = position_cache_.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0);
+  positions.host = nullptr;
   const foveal_pool pool{.operation = FOVEAL_POOL,
                          .k = view(raw_, forms::index_keys),
                          .out = view(pooled_, forms::index_keys),
@@ -154,7 +183,7 @@ void QwenSparse::add_pooling(StepList& list) const {
                          .q_lengths = view(batch_.q_lengths, forms::per_entry),
                          .ring = raw_is_ring_,
                          .norm = norm_in(list, index_k_norm_),
-                         .rotary = rotary_in(list),
+                         .rotary = rotary_in(list, positions),
                          .status = list.view(status_, forms::single)};
   list.add(pool.operation);
 }
@@ -170,11 +199,12 @@ Tensor QwenSparse::add_selection(StepList& list) const {
                                     .x = list.view(index_q_),
                                     .out = list.view(queries),
                                     .norm = norm_in(list, index_q_norm_),
-                                    .rotary = rotary_in(list)});
+                                    .rotary = rotary_in(list, rotary_.positions)});
   add_step(list, foveal_append{.operation = FOVEAL_APPEND,
                                .k = list.view(index_k_),
                                .k_cache = list.view(raw_),
                                .ring = raw_is_ring_});
+  if (position_cache_) add_keeping_positions(list);
   add_pooling(list);
   add_step(list, foveal_select{.operation = FOVEAL_SELECT,
                                .index_q = list.view(queries),
@@ -196,11 +226,11 @@ runtime::Steps QwenSparse::steps() const {
                                .v = list.view(v_),
                                .k_cache = list.view(cache_.k),
                                .v_cache = list.view(cache_.v),
-                               .k_scales = list.view(cache_.k_scales),
-                               .v_scales = list.view(cache_.v_scales),
+                               .k_scales = scales_in(list, cache_.k_scales),
+                               .v_scales = scales_in(list, cache_.v_scales),
                                .page_table = list.view(cache_.page_table, page_table_form),
                                .k_norm = norm_in(list, k_norm_),
-                               .rotary = rotary_in(list),
+                               .rotary = rotary_in(list, rotary_.positions),
                                .q = list.view(q_),
                                .q_out = list.view(queries),
                                .q_norm = norm_in(list, q_norm_)});
@@ -214,8 +244,8 @@ runtime::Steps QwenSparse::steps() const {
                                .causal = true,
                                .gate = list.view(gate_),
                                .indices = list.view(indices),
-                               .k_scales = list.view(cache_.k_scales),
-                               .v_scales = list.view(cache_.v_scales),
+                               .k_scales = scales_in(list, cache_.k_scales),
+                               .v_scales = scales_in(list, cache_.v_scales),
                                .page_table = list.view(cache_.page_table, page_table_form)});
   return list.finish();
 }

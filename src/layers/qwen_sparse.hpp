@@ -20,13 +20,15 @@ class QwenSparse final : public runtime::Call {
  private:
   void read_attention(const foveal_qwen_sparse& given);
   void read_indexer(const foveal_qwen_sparse& given);
-  [[nodiscard]] foveal_rotary rotary_in(StepList& list) const;
+  [[nodiscard]] foveal_rotary rotary_in(StepList& list, const core::Tensor& positions) const;
   template <class Step>
   void add_step(StepList& list, Step step) const;
+  void add_keeping_positions(StepList& list) const;
   void add_pooling(StepList& list) const;
   core::Tensor add_selection(StepList& list) const;
 
   core::Tensor q_, k_, v_, gate_, out_, index_q_, index_k_, raw_, pooled_, indices_, status_;
+  core::Tensor position_cache_;
   core::Cache cache_;
   core::Batch batch_;
   core::RmsNorm q_norm_, k_norm_, index_q_norm_, index_k_norm_;

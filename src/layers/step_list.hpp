@@ -21,7 +21,8 @@ class StepList {
   core::Tensor temporary(foveal_dtype dtype, const core::Axes& shape);
 
   void add(const foveal_operation& step) { steps_.operations.push_back(core::validate(&step)); }
-  void add(core::Recount recount) { steps_.operations.emplace_back(std::move(recount)); }
+  // For what no caller can ask for.
+  void add(core::Operation step) { steps_.operations.push_back(std::move(step)); }
   // Converts as `append` does.
   void add_copy(const core::Tensor& source, const core::Tensor& destination);
   // Adds to a recount, and returns the temporary that it will fill.

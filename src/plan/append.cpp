@@ -4,10 +4,34 @@
 #include "plan/row_stream.hpp"
 
 namespace foveal::plan {
+namespace {
+
+std::uint32_t number_if_quantized(const core::Tensor& cached) {
+  const core::CacheFormat* format = core::find_format(cached.dtype);
+  return format != nullptr && format->is_quantized() ? number_of(*format) : FORMAT_NONE;
+}
+
+void use_basis(PassBuilder<AppendParameters>& builder, const core::Append& call) {
+  const auto& [centers, product_offsets, rotated_channels] = call.basis;
+  if (!centers) return;
+  const std::int64_t heads = call.rebased_rows().shape[core::head_axis];
+  builder->options.flags |= CHANGES_BASIS;
+  builder->basis = {.heads_per_center = divisor_of(to_u32(heads / centers.shape[core::head_axis])),
+                    .stream = call.k ? K_STREAM : Q_STREAM,
+                    .rotated_chunks = to_u32(rotated_channels / 8)};
+  builder.use(builder->basis.centers, centers);
+  builder.use(builder->basis.product_offsets, product_offsets);
+}
+
+}  // namespace
 
 Choice choose_for(const core::Append& signature, const Capabilities& capabilities) {
   Constants constants = stream_constants;
   constants.cache_slots = slots_of(signature.cache);
+  constants.k_format = number_if_quantized(signature.cache.k);
+  constants.v_format = number_if_quantized(signature.cache.v);
+  constants.scale_tile_vectors = stream_threads;
+  constants.absent_flags = flag_if(!signature.basis.centers, CHANGES_BASIS);
   return sole_kernel("append", {.shader = Shader::append, .constants = constants}, capabilities);
 }
 
@@ -16,15 +40,10 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Append& call,
   if (call.batch.size == 0) return {};
   const core::Rotary& rotary = call.rotary;
   PassBuilder<AppendParameters> builder;
-  builder->options = {.flags = flag_if(rotary.positions, HAS_ROTARY_POSITIONS) |
-                               flag_if(rotary.interleaved, IS_INTERLEAVED),
-                      .most_keys = to_u32(call.most_keys()),
-                      .first_table_position = to_u32(rotary.first_position),
-                      .table_rows = to_u32(rotary.table_length())};
+  builder->options = {.most_keys = to_u32(call.most_keys()), .table_rows = to_u32(rotary.table_length())};
   use_cache_and_batch(builder, call, call.most_entry_rows());
-  builder.use(builder->cosines, rotary.cos);
-  builder.use(builder->sines, rotary.sin);
-  builder.use(builder->positions, rotary.positions);
+  use_rotary(builder, rotary);
+  use_basis(builder, call);
 
   const core::Tensor no_scales;
   const core::RmsNorm no_norm;

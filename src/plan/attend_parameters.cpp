@@ -14,7 +14,7 @@ std::uint32_t flags_of(const core::Attend& call) {
          flag_if(call.mask_summary, HAS_MASK_SUMMARY) |
          flag_if(call.mask_factors, HAS_MASK_FACTORS) |
          flag_if(call.mask.adds_lowest_value, ADDS_LOWEST_MASK_VALUE) |
-         flag_if(call.batch_invariant, SPLITS_BY_POSITION);
+         flag_if(call.product_offsets, HAS_PRODUCT_OFFSETS) | flag_if(call.batch_invariant, SPLITS_BY_POSITION);
 }
 
 void use_mask(PassBuilder<AttendParameters>& builder, const core::Attend& call) {
@@ -41,6 +41,7 @@ PassBuilder<AttendParameters> parameters_of(const core::Attend& call) {
                       .window_right = static_cast<int>(call.window.right),
                       .query_offset = static_cast<int>(call.query_offset.value_or(0))};
   builder->lists.indices = to_u32(call.indices.shape[core::channel_axis]);
+  builder->kv_group = divisor_of(to_u32(call.group_size()));
   builder->packed_keys = to_u32(call.cache.capacity());
   builder->first_value_chunk = to_u32(call.cache.start_of_values_in_keys().value_or(0) / 8);
   use_cache_and_batch(builder, call, call.most_entry_queries());
@@ -54,6 +55,7 @@ PassBuilder<AttendParameters> parameters_of(const core::Attend& call) {
   builder.use(builder->kv_starts, call.batch.kv_starts);
   builder.use(builder->query_offsets, call.query_offsets);
   builder.use(builder->key_ranges, call.key_ranges);
+  builder.use(builder->product_offsets, call.product_offsets);
   builder.use(builder->indices, call.indices);
   builder.use(builder->lse, call.lse);
   builder.use(builder->sinks, call.sinks);

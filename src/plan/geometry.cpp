@@ -63,17 +63,30 @@ std::uint32_t published_blocks(const Constants& constants) {
 
 // A slice may start anywhere in a group of channels that share a scale.
 std::uint32_t scale_blocks(const Constants& constants) {
-  if (constants.cache_format != FORMAT_I8) return constants.head_blocks;
-  const std::uint32_t group_blocks = SCALE_GROUP / constants.matrix_columns;
+  const std::uint32_t group_blocks = constants.key_format().scale_channels / constants.matrix_columns;
+  if (constants.scales_products == 0) return constants.head_blocks;
   return constants.channel_slices > 1 ? std::gcd(constants.head_blocks, group_blocks)
                                       : group_blocks;
 }
 
-// Two chunks of codes fill a 16-byte load. They go to two runs of blocks, which have to pair up.
-std::uint32_t load_chunks(const Constants& constants, std::uint32_t vectorized,
+// Of K's scales and minima, for one key.
+std::uint32_t staged_scales(const Constants& constants) {
+  const core::CacheFormat& format = constants.key_format();
+  if (constants.scales_products == 0) return 0;
+  return divide_up(constants.head_dim, format.scale_channels) * (format.coding.has_minimum ? 2 : 1);
+}
+
+// decode_matrix reorders the channels of a block, so a slice has whole ones.
+std::uint32_t slice_unit(const core::CacheFormat& format, std::uint32_t run_blocks, const Constants& constants) {
+  return std::max(run_blocks, format.block_channels / constants.matrix_columns);
+}
+
+// Two chunks of codes fill a 16-byte load, or share the loads of a block. They go to two runs of
+// matrices, which have to pair up.
+std::uint32_t load_chunks(const core::CacheFormat& format, std::uint32_t vectorized,
                           std::uint32_t channels, bool runs_pair_up) {
-  const bool has_whole_vectors = vectorized != 0 && channels % (2 * chunk_channels) == 0;
-  return constants.cache_format == FORMAT_I8 && has_whole_vectors && runs_pair_up ? 2 : 1;
+  const bool has_pairs = format.has_blocks() || (vectorized != 0 && channels % (2 * chunk_channels) == 0);
+  return format.is_quantized() && has_pairs && runs_pair_up ? 2 : 1;
 }
 
 // Two bands' outputs leave few of 255 registers to their queries. A channel of the outputs, in f32,
@@ -105,8 +118,7 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
     constants.value_tile_vectors = 1;
   }
   constants.scale_blocks = scale_blocks(constants);
-  const std::uint32_t scales = constants.tile_keys * divide_up(constants.head_dim, SCALE_GROUP);
-  constants.scale_tile_vectors = word_vectors(constants.cache_format == FORMAT_I8 ? scales : 0);
+  constants.scale_tile_vectors = word_vectors(constants.tile_keys * staged_scales(constants));
   const std::uint32_t slot_words = 4 * constants.tile_keys;  // Two for each key of two tiles.
   constants.page_tile_vectors =
       word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? slot_words : 0);
@@ -145,13 +157,13 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   const std::uint32_t value_run_blocks = constants.right_lane_rows;
   constants.tile_rows = unit.rows;
   constants.tile_keys = tunables.teams * tunables.key_blocks * unit.columns;
-  constants.head_blocks = slice_blocks(constants.head_dim, key_run_blocks, constants);
-  constants.value_blocks = slice_blocks(constants.value_dim, value_run_blocks, constants);
+  constants.head_blocks = slice_blocks(constants.head_dim, slice_unit(constants.key_format(), key_run_blocks, constants), constants);
+  constants.value_blocks = slice_blocks(constants.value_dim, slice_unit(constants.value_format(), value_run_blocks, constants), constants);
   constants.scale_blocks = scale_blocks(constants);
   constants.key_load_chunks = load_chunks(
-      constants, constants.k_vectorized, constants.head_dim,
+      constants.key_format(), constants.k_vectorized, constants.head_dim,
       std::gcd(constants.head_blocks, constants.scale_blocks) % (2 * key_run_blocks) == 0);
-  constants.value_load_chunks = load_chunks(constants, constants.v_vectorized, constants.value_dim,
+  constants.value_load_chunks = load_chunks(constants.value_format(), constants.v_vectorized, constants.value_dim,
                                             constants.value_blocks % (2 * value_run_blocks) == 0);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
   constants.value_pitch = odd_pitch(2 * chunks_in(constants.value_blocks, constants));

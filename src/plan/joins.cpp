@@ -36,7 +36,7 @@ std::int64_t partial_channels(const core::Attend& attend) {
 std::int64_t without_stragglers(std::int64_t splits, const Pipeline& pipeline) {
   constexpr std::int64_t round = 2 * std::int64_t{OWN_JOIN_FETCHES};  // Of a chunk's two lanes.
   const bool waits_for_memory =
-      pipeline.shader == Shader::decode_matrix && pipeline.constants.cache_format != FORMAT_I8;
+      pipeline.shader == Shader::decode_matrix && !pipeline.constants.has_quantized_cache();
   const std::int64_t stragglers = splits % round;
   return waits_for_memory && stragglers <= splits / round ? splits - stragglers : splits;
 }

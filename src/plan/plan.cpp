@@ -6,6 +6,7 @@
 #include "core/scratch_stand_in.hpp"
 #include "plan/append.hpp"
 #include "plan/attend.hpp"
+#include "plan/copy_rows.hpp"
 #include "plan/masks.hpp"
 #include "plan/merge.hpp"
 #include "plan/pool.hpp"

@@ -25,6 +25,7 @@ enum class Shader : std::uint8_t {
   list_mask,
   merge,
   append,
+  copy_rows,
   recount,
   pool,
   score_matrix,
@@ -55,6 +56,8 @@ enum class Role : std::uint8_t {
   summarize_mask,
   list_mask,
   top_k,
+  gather_rows,
+  scatter_rows,
   whole_operation
 };
 

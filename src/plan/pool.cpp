@@ -16,9 +16,8 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Pool& call,
   PassBuilder<PoolParameters> builder;
   builder->options = {
       .flags = flag_if(batch.kv_lengths, HAS_KV_LENGTHS) | flag_if(batch.q_lengths, HAS_Q_LENGTHS) |
-               flag_if(call.status, HAS_STATUS) | flag_if(call.rotary.interleaved, IS_INTERLEAVED),
+               flag_if(call.status, HAS_STATUS),
       .most_keys = to_u32(call.most_keys()),
-      .first_table_position = to_u32(call.rotary.first_position),
       // With those that were cut off before it.
       .table_rows = to_u32(call.rotary.first_position + call.rotary.table_length())};
   builder->block_size = divisor_of(to_u32(call.block_size));
@@ -27,8 +26,7 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Pool& call,
   builder->keys = to_u32(call.capacity());
   builder.use(builder->kv_lengths, batch.kv_lengths);
   builder.use(builder->q_lengths, batch.q_lengths);
-  builder.use(builder->cosines, call.rotary.cos);
-  builder.use(builder->sines, call.rotary.sin);
+  use_rotary(builder, call.rotary);
   builder.use(builder->status, call.status);
   const std::uint32_t workgroups =
       use_stream(builder, builder->stream, {call.k, call.out, {}, call.norm, call.rotary.pairs()},

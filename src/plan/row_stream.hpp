@@ -19,6 +19,19 @@ struct Stream {
   std::int64_t turned_pairs;
 };
 
+// Adds to the flags.
+template <class Parameters>
+void use_rotary(PassBuilder<Parameters>& builder, const core::Rotary& rotary) {
+  builder->options.flags |= flag_if(rotary.positions, HAS_ROTARY_POSITIONS) |
+                            flag_if(rotary.interleaved, IS_INTERLEAVED) |
+                            flag_if(rotary.interleaved_axes, INTERLEAVES_AXES);
+  builder->options.first_table_position = to_u32(rotary.first_position);
+  builder->axes = {.height_pairs = to_u32(rotary.height_pairs), .width_pairs = to_u32(rotary.width_pairs)};
+  builder.use(builder->cosines, rotary.cos);
+  builder.use(builder->sines, rotary.sin);
+  builder.use(builder->positions, rotary.positions);
+}
+
 // Returns the workgroups that `tokens` of its tokens take.
 template <class Parameters>
 std::uint32_t use_stream(PassBuilder<Parameters>& builder, RowStream& parameters,

@@ -21,7 +21,7 @@ Pipeline scoring_pipeline(Shader shader, const core::Select& select, Vendor vend
           .unrolls = vendor != Vendor::software,
           .constants = {.head_dim = to_u32(select.head_dim()),
                         .q_format = to_u32(select.index_q.dtype),
-                        .cache_format = to_u32(select.index_k.dtype),
+                        .k_format = to_u32(select.index_k.dtype),
                         .q_vectorized = to_flag(select.index_q.is_vectorized()),
                         .k_vectorized = to_flag(select.index_k.is_vectorized())}};
 }

@@ -4,8 +4,6 @@
 #include <bit>
 #include <limits>
 
-#include "core/arithmetic.hpp"
-
 namespace foveal::plan {
 
 std::string to_text(const TunedKey& key) {
@@ -20,15 +18,13 @@ core::Attend call_like(const TunedKey& key, std::int64_t q_length) {
                        std::int64_t channels) {
     return foveal_tensor{.dtype = dtype, .rank = 4, .shape = {1, heads, tokens, channels}};
   };
-  const bool is_int8 = key.cache == FOVEAL_DTYPE_I8;
+  const core::CacheFormat& format = core::cache_format(key.cache);
   foveal_attend call{.operation = FOVEAL_ATTEND};
-  call.q = call.out = rows(is_int8 ? FOVEAL_DTYPE_F16 : key.cache,
+  call.q = call.out = rows(format.is_quantized() ? FOVEAL_DTYPE_F16 : key.cache,
                            key.group != 0 ? key.group : usual_group, q_length, key.head_dim);
-  call.k = call.v = rows(key.cache, 1, keys, key.head_dim);
-  if (is_int8) {
-    call.k_scales = call.v_scales = rows(
-        FOVEAL_DTYPE_F16, 1, keys, core::divide_up<std::int64_t>(key.head_dim, FOVEAL_SCALE_GROUP));
-  }
+  call.k = call.v = rows(key.cache, 1, keys, format.row_elements(key.head_dim));
+  if (const std::int64_t scales = format.row_scales(key.head_dim))
+    call.k_scales = call.v_scales = rows(FOVEAL_DTYPE_F16, 1, keys, scales);
   return std::get<core::Attend>(core::validate(&call.operation));
 }
 
@@ -47,7 +43,7 @@ const TunedRow* find_row(std::span<const TunedRow> rows, foveal_kernel kernel,
   const std::int64_t group = std::bit_ceil(static_cast<std::uint32_t>(call.group_size()));
   const auto found = std::ranges::find_if(rows, [&](const TunedRow& row) {
     const TunedKey& key = row.key;
-    return key.kernel == kernel && key.cache == call.cache.k.dtype &&
+    return key.kernel == kernel && key.cache == call.cache.k.dtype && key.cache == call.cache.v.dtype &&
            key.head_dim == call.head_dim() && key.head_dim == call.value_dim() &&
            (key.group == 0 || key.group == group);
   });

@@ -24,11 +24,11 @@ struct Row {
 constexpr std::nullopt_t any = std::nullopt;
 constexpr Vendor nvidia = Vendor::nvidia;
 constexpr foveal_dtype f16 = FOVEAL_DTYPE_F16;
-constexpr foveal_dtype int8 = FOVEAL_DTYPE_I8;
+constexpr foveal_dtype codes = FOVEAL_DTYPE_I8;  // See kind_of_cache.
 
 // The first row that matches is used. Registers set the pattern: a subgroup's queries and outputs
 // grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
-// Decode takes twice the keys of an int8 cache, to keep as many bytes in flight.
+// Decode takes twice the keys of a cache of bytes, to keep as many in flight.
 // clang-format off
 constexpr auto tuning_table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split
@@ -38,8 +38,8 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  512, {4,    2,     1,         0,          1,       128}},
   {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
-  {Shader::decode_matrix,   any,    int8, 128, {4,    1,     2,         0,          2,       64}},
-  {Shader::decode_matrix,   any,    int8, 256, {2,    2,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,   codes, 128, {4,    1,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,   codes, 256, {2,    2,     2,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  64,  {4,    1,     2,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  128, {4,    1,     1,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  256, {2,    2,     1,         0,          2,       64}},
@@ -67,10 +67,10 @@ constexpr auto values_in_keys_table = std::to_array<Row>({
 // its table, and key_blocks the keys of a thread in one round, or else its fetches in flight.
 constexpr auto wgsl_tuning_table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split stretch threads staged unrolled group
-  {Shader::prefill_matrix,  any,    int8, 64,  {8,    1,     2,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    int8, 128, {4,    2,     2,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    int8, 256, {2,    4,     1,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    int8, 576, {1,    8,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,   codes, 64,  {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,   codes, 128, {4,    2,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,   codes, 256, {2,    4,     1,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,   codes, 576, {1,    8,     1,         0,          1,       128}},
   {Shader::prefill_matrix,  any,    any,  128, {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  256, {4,    2,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
@@ -85,6 +85,14 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
   {Shader::decode_tiled,    any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
 });
 // clang-format on
+
+// WGSL's rows for codes are for keys with scales. Vulkan's are for int8 and fp8, as blocks need
+// their registers for decoding.
+foveal_dtype kind_of_cache(const core::Cache& cache, Api api) {
+  if (api == Api::webgpu) return cache.key_format().scale_channels != 0 ? codes : cache.k.dtype;
+  const auto is_bytes = [](const core::CacheFormat& format) { return format.block_bytes == 1; };
+  return is_bytes(cache.key_format()) && is_bytes(cache.value_format()) ? codes : FOVEAL_DTYPE_NONE;
+}
 
 // Long straight code was measured only on NVIDIA under Vulkan, and Direct3D's compilers choke on
 // it.
@@ -131,7 +139,7 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 
 Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities,
                       const core::Attend& attend) {
-  const foveal_dtype cache = attend.cache.k.dtype;
+  const foveal_dtype cache = kind_of_cache(attend.cache, capabilities.api);
   const std::int64_t widest_head = std::max(attend.head_dim(), attend.value_dim());
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;

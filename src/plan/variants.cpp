@@ -51,11 +51,14 @@ constexpr auto wgsl_variant_table = std::to_array<Variant>({
      "few rows, in f32, with the cache loaded straight into registers"},
 });
 
+// They have to hold K exactly, unless the caller allows otherwise, and the range of V.
 foveal_dtype narrowest_operands(const core::Attend& attend) {
-  const foveal_dtype cached = attend.cache.k.dtype;
-  if (cached == FOVEAL_DTYPE_I8 && attend.q.dtype == FOVEAL_DTYPE_BF16) return FOVEAL_DTYPE_BF16;
-  const bool rounds = cached == FOVEAL_DTYPE_F32 && attend.round_cache_to_f16;
-  return rounds || cached == FOVEAL_DTYPE_I8 ? FOVEAL_DTYPE_F16 : cached;
+  const core::Cache& cache = attend.cache;
+  if (cache.has_dtype(FOVEAL_DTYPE_F32) && !attend.round_cache_to_f16) return FOVEAL_DTYPE_F32;
+  if (cache.key_format().is_quantized() && attend.q.dtype == FOVEAL_DTYPE_BF16) return FOVEAL_DTYPE_BF16;
+  if (!cache.has_dtype(FOVEAL_DTYPE_BF16)) return FOVEAL_DTYPE_F16;
+  const bool keys_fit = cache.k.dtype == FOVEAL_DTYPE_BF16 || cache.key_format().is_quantized();
+  return keys_fit ? FOVEAL_DTYPE_BF16 : FOVEAL_DTYPE_F32;
 }
 
 const std::optional<MatrixUnit>& unit_for(foveal_dtype operands, const Capabilities& capabilities) {
@@ -70,14 +73,22 @@ foveal_dtype operands_for(const core::Attend& attend, const Capabilities& capabi
                                                                          : narrowest;
 }
 
+// Codes times their scales have more digits than 16-bit operands hold.
+bool scales_products(const core::Attend& attend, foveal_dtype operands) {
+  const core::CacheFormat& keys = attend.cache.key_format();
+  return keys.scale_channels != 0 && operands != FOVEAL_DTYPE_F32 && !(keys.has_blocks() && attend.round_cache_to_f16);
+}
+
 // Empty if the matrices can be used.
 std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
                             const Capabilities& capabilities) {
   const foveal_dtype operands = operands_for(attend, capabilities);
   const std::optional<MatrixUnit>& unit = unit_for(operands, capabilities);
   // Even f32 matrices would round a long sum once for every few keys.
-  if (narrowest_operands(attend) == FOVEAL_DTYPE_F32)
-    return "the cache is f32, and round_cache_to_f16 is off";
+  if (narrowest_operands(attend) == FOVEAL_DTYPE_F32) {
+    return attend.cache.v.dtype == FOVEAL_DTYPE_BF16 ? "no 16-bit operands hold both K and V"
+                : "the cache is f32, and round_cache_to_f16 is off";
+  }
   if (operands == FOVEAL_DTYPE_F16 && attend.q.dtype == FOVEAL_DTYPE_BF16) {
     return "a bf16 query would have to be narrowed to f16";
   }
@@ -85,8 +96,11 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   if (variant.needs == Needs::matrices_and_lanes && !unit->lanes) {
     return "the device's matrices have no lane layout that keeps scores in registers";
   }
-  if (variant.shader == Shader::decode_matrix && attend.cache.k_scales && unit->lanes &&
-      8 * unit->columns / unit->lanes->right.lane_rows > SCALE_GROUP) {
+  const core::CacheFormat& keys = attend.cache.key_format();
+  if (capabilities.api == Api::webgpu && keys.coding.has_minimum && scales_products(attend, operands))
+    return core::format("it would have to round keys of {}", keys.name);
+  if (variant.shader == Shader::decode_matrix && scales_products(attend, operands) && unit->lanes &&
+      8 * unit->columns / unit->lanes->right.lane_rows > keys.scale_channels) {
     return "the device's lane layout would mix channels of K that have different scales";
   }
   constexpr std::int64_t widest_tall_head = 128;
@@ -106,7 +120,7 @@ Constants operation_constants(const core::Attend& attend, Api api) {
   const Constants constants{.head_dim = to_u32(attend.head_dim()),
                             .value_dim = to_u32(attend.value_dim()),
                             .q_format = to_u32(attend.q.dtype),
-                            .cache_format = to_u32(attend.cache.k.dtype),
+                            .k_format = number_of(attend.cache.key_format()),
                             .q_vectorized = to_flag(attend.q.is_vectorized()),
                             .k_vectorized = to_flag(attend.cache.k.is_vectorized()),
                             .v_vectorized = to_flag(attend.cache.v.is_vectorized()),
@@ -114,7 +128,8 @@ Constants operation_constants(const core::Attend& attend, Api api) {
                             .cache_slots = slots_of(attend.cache),
                             .is_ragged = to_flag(is_ragged(attend)),
                             .page_tile_vectors = 1,
-                            .mask_format = to_u32(attend.mask.values.dtype)};
+                            .mask_format = to_u32(attend.mask.values.dtype),
+ .v_format = number_of(attend.cache.value_format())};
   Constants ended = with_ending(constants, attend, api);
   ended.absent_flags |=
       flag_if(!attend.key_ranges, HAS_KEY_RANGES) | flag_if(!attend.batch.kv_starts, HAS_KV_STARTS);
@@ -206,11 +221,14 @@ std::vector<foveal_kernel> all_kernels() {
 
 // The rarer tensors are ruled out all together or not at all, which keeps the pipelines few.
 Constants with_ending(Constants constants, const core::Attend& signature, Api api) {
+  // Only fp8 leaves its scales to the end.
+  if (signature.cache.k.dtype == FOVEAL_DTYPE_F8_E4M3) constants.k_format = FORMAT_F8_E4M3;
+  if (signature.cache.v.dtype == FOVEAL_DTYPE_F8_E4M3) constants.v_format = FORMAT_F8_E4M3;
   if (api == Api::webgpu) return constants;
   const bool has_extras =
       signature.lse || signature.sinks || signature.gate || signature.alibi_slopes;
   constants.absent_flags = flag_if(!has_extras, HAS_LSE | HAS_SINKS | HAS_GATE | HAS_ALIBI) |
-                           flag_if(!signature.mask_factors, HAS_MASK_FACTORS);
+                           flag_if(!signature.mask_factors, HAS_MASK_FACTORS) | flag_if(!signature.product_offsets, HAS_PRODUCT_OFFSETS);
   constants.out_format = to_u32(signature.out.dtype);
   constants.out_vectorized = to_flag(signature.out.is_vectorized());
   return constants;
@@ -234,6 +252,7 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
                      (capabilities.api == Api::webgpu && tunables.unrolled_vectors > 1);
   Constants of_operation = operation_constants(signature, capabilities.api);
   of_operation.operand_format = to_u32(pipeline.operands);
+  of_operation.scales_products = to_flag(scales_products(signature, pipeline.operands));
   of_operation.values_in_keys = to_flag(variant.role == Role::values_in_keys);
   for (;;) {
     pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables), variant.role,

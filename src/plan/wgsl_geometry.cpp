@@ -66,10 +66,11 @@ std::uint32_t wgsl_threads_down(const Tunables& tunables) {
 Constants wgsl_prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
                                        const Tunables& tunables) {
   const bool has_f32_operands = constants.operand_format == FORMAT_F32;
-  const bool scales_products = constants.cache_format == FORMAT_I8 && !has_f32_operands;
+  const std::uint32_t scale_channels = constants.key_format().scale_channels;
+  const bool scales_products = constants.scales_products != 0;
   const std::uint32_t slices =
-      scales_products ? divide_up(constants.head_dim, SCALE_GROUP) : tunables.channel_slices;
-  const std::uint32_t slice_channels = scales_products ? std::min(constants.head_dim, SCALE_GROUP)
+      scales_products ? divide_up(constants.head_dim, scale_channels) : tunables.channel_slices;
+  const std::uint32_t slice_channels = scales_products ? std::min(constants.head_dim, scale_channels)
                                                        : divide_up(constants.head_dim, slices);
   constants.workgroup_threads = tunables.teams * slices * unit.subgroup_size();
   constants.matrix_rows = unit.rows;

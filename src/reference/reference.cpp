@@ -5,8 +5,11 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <tuple>
+
+#include "core/quantized_rows.hpp"
 
 namespace foveal::reference {
 namespace {
@@ -15,15 +18,6 @@ using core::Axes;
 using core::Tensor;
 
 constexpr double hidden = -std::numeric_limits<double>::infinity();
-
-std::vector<double> cached_row(const Tensor& rows, const Tensor& scales, const Axes& index) {
-  std::vector<double> values = row_of(rows, index);
-  if (!scales) return values;
-  const std::vector<double> factors = row_of(scales, index);
-  for (std::size_t channel = 0; channel < values.size(); ++channel)
-    values[channel] *= factors[channel / core::scale_group_channels];
-  return values;
-}
 
 double lowest_finite(foveal_dtype dtype) {
   if (dtype == FOVEAL_DTYPE_F16) return -65504;
@@ -145,7 +139,7 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
     const double addend = mask_addend(attend, {row[0], row[1], row[2], key});
     if (addend == hidden || !is_in_range(attend, row, position, key) || !is_listed(key)) continue;
     double score = attend.scale * nan_unless_finite(dot(
-                                      query, cached_row(cache.k, cache.k_scales, index_of(key))));
+                                      query, core::decoded_row(cache.k, cache.k_scales, index_of(key))));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
     if (attend.alibi_slopes)
       score -= nan_unless_finite(attend.alibi_slopes.host_element(row)) *
@@ -155,7 +149,7 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
 
   const double sink = attend.sinks && !is_padding ? attend.sinks.host_element(row) : hidden;
   Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t place) {
-    return cached_row(cache.v, cache.v_scales,
+    return core::decoded_row(cache.v, cache.v_scales,
                       index_of(first_key + static_cast<std::int64_t>(place)));
   });
   if (!is_padding && attend.gate) {
@@ -191,12 +185,11 @@ Row compute_row(const core::Merge& merge, const Axes& row) {
 
 std::vector<double> transformed_row(const Tensor& rows, const Axes& row, const core::RmsNorm& norm,
                                     const core::Rotary& rotary, std::int64_t position) {
-  return transformed(row_of(rows, row), norm, rotary,
-                     rotary.positions ? rotary.positions.host_integer(row) : position);
+  return transformed(row_of(rows, row), norm, rotary, rotary.position_at(row, position));
 }
 
 std::vector<double> transformed(std::vector<double> values, const core::RmsNorm& norm,
-                                const core::Rotary& rotary, std::int64_t position) {
+                                const core::Rotary& rotary, const core::Rotary::Position& position) {
   if (norm.weight) {
     const double root =
         std::sqrt(dot(values, values) / static_cast<double>(values.size()) + norm.eps);
@@ -204,16 +197,37 @@ std::vector<double> transformed(std::vector<double> values, const core::RmsNorm&
                            [&](double value, double weight) { return value * weight / root; });
   }
   if (!rotary.cos) return values;
-  const Axes table_row{0, 0, position, 0};
-  const std::vector<double> cosines = row_of(rotary.cos, table_row);
-  const std::vector<double> sines = row_of(rotary.sin, table_row);
-  for (std::size_t pair = 0; pair < cosines.size(); ++pair) {
-    double& a = values[rotary.interleaved ? 2 * pair : pair];
-    double& b = values[rotary.interleaved ? 2 * pair + 1 : pair + cosines.size()];
-    std::tie(a, b) =
-        std::pair(a * cosines[pair] - b * sines[pair], a * sines[pair] + b * cosines[pair]);
+  for (std::int64_t pair = 0; pair < rotary.pairs(); ++pair) {
+    const Axes in_table{0, 0, position.at(rotary.axis_of(pair)), pair};
+    const double cosine = rotary.cos.host_element(in_table);
+    const double sine = rotary.sin.host_element(in_table);
+    double& a = values[static_cast<std::size_t>(rotary.interleaved ? 2 * pair : pair)];
+    double& b = values[static_cast<std::size_t>(rotary.interleaved ? 2 * pair + 1 : pair + rotary.pairs())];
+    std::tie(a, b) = std::pair(a * cosine - b * sine, a * sine + b * cosine);
   }
   return values;
+}
+
+void copy_rows(const core::CopyRows& copy, const core::Cache& destination) {
+  const auto slot_of = [&](const core::Cache& cache, const Axes& row, std::int64_t column) -> std::optional<Axes> {
+    const std::int64_t entry = copy.moves.host_integer({row[0], 0, 0, column});
+    const std::int64_t start = copy.moves.host_integer({row[0], 0, 0, column + 1});
+    if (!copy.fits(cache, entry, start)) return {};
+    const Axes slot = cache.index_of(entry, row[1], start + row[2]);
+    return slot[0] >= 0 && slot[0] < cache.k.shape[0] ? std::optional(slot) : std::nullopt;
+  };
+  core::for_each_row({copy.move_count(), destination.heads(), copy.rows, 1}, [&](const Axes& row) {
+    std::optional<Axes> from = slot_of(copy.source, row, 0);
+    std::optional<Axes> to = slot_of(destination, row, 2);
+    if (!from || !to) return;
+    for (const auto part : core::CopyRows::parts) {
+      const Tensor& rows = copy.source.*part;
+      for (std::int64_t element = 0; rows && element < rows.shape.back(); ++element) {
+        from->back() = to->back() = element;
+        std::copy_n(rows.host_address(*from), core::size_of(rows.dtype), (destination.*part).host_address(*to));
+      }
+    }
+  });
 }
 
 double tolerance_of(foveal_dtype dtype) {
@@ -223,7 +237,7 @@ double tolerance_of(foveal_dtype dtype) {
 
 double tolerance(const core::Attend& attend) {
   const double coarsest =
-      std::max({tolerance_of(attend.q.dtype), tolerance_of(attend.cache.k.dtype),
+      std::max({tolerance_of(attend.q.dtype), tolerance_of(attend.cache.k.dtype), tolerance_of(attend.cache.v.dtype),
                 tolerance_of(attend.out.dtype),
                 tolerance_of(attend.round_cache_to_f16 ? FOVEAL_DTYPE_F16 : FOVEAL_DTYPE_F32)});
   return attend.head_dim() < 32 ? 2 * coarsest : coarsest;

@@ -32,7 +32,10 @@ std::vector<double> transformed_row(const core::Tensor& rows, const core::Axes& 
                                     const core::RmsNorm& norm, const core::Rotary& rotary,
                                     std::int64_t position);
 std::vector<double> transformed(std::vector<double> values, const core::RmsNorm& norm,
-                                const core::Rotary& rotary, std::int64_t position);
+                                const core::Rotary& rotary, const core::Rotary::Position& position);
+
+// To a destination in other memory. A row with a bad number on either side is left out.
+void copy_rows(const core::CopyRows& copy, const core::Cache& destination);
 
 // The largest error that a row may have, relative to that norm.
 double tolerance_of(foveal_dtype dtype);

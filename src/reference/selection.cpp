@@ -17,7 +17,8 @@ std::vector<double> pooled_row(const core::Pool& pool, std::int64_t entry, std::
                              return sum + value / static_cast<double>(pool.block_size);
                            });
   }
-  return transformed(mean, pool.norm, pool.rotary, first);
+  return transformed(mean, pool.norm, pool.rotary,
+ pool.rotary.position_at({entry, 0, first % pool.capacity(), 0}, first));
 }
 
 Scores scores_of(const core::Select& select, std::int64_t entry, std::int64_t token) {

@@ -56,14 +56,20 @@ std::uint64_t Store::spare_bytes(std::span<const std::int32_t> sources,
   return bytes;
 }
 
-foveal_tensor Store::view(std::int64_t slots) {
+foveal_tensor Store::view(core::KeyRange slots) {
   if (!buffer_.object) return {};
   foveal_tensor tensor{
       .buffer = &buffer_, .dtype = dtype_, .rank = 4, .flags = FOVEAL_TENSOR_EXACT_STRIDES};
   std::ranges::copy(shape_, std::begin(tensor.shape));
   std::ranges::copy(strides(), std::begin(tensor.strides));
-  tensor.shape[token_axis] = slots;
+  tensor.shape[token_axis] = slots.size();
+  tensor.offset_bytes = static_cast<std::uint64_t>(slots.begin * shape_[channel_axis] * core::size_of(dtype_));
   return tensor;
+}
+
+core::Tensor Store::tensor() const {
+  if (!buffer_.object) return {};
+  return {.name = "the cache", .access = core::Access::update, .buffer = buffer_.object, .dtype = dtype_, .shape = shape_, .strides = strides()};
 }
 
 void Store::plan_reordering(std::span<const std::int32_t> sources,

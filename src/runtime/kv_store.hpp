@@ -18,8 +18,9 @@ class Store {
   Store() = default;
   Store(core::Device& device, foveal_dtype dtype, const core::Axes& shape);
 
-  // Of the first slots, valid while the store stays where it is.
-  [[nodiscard]] foveal_tensor view(std::int64_t slots);
+  // Of some of the slots, valid while the store stays where it is.
+  [[nodiscard]] foveal_tensor view(core::KeyRange slots);
+  [[nodiscard]] core::Tensor tensor() const;
   // What `plan_reordering` needs in its spare buffer.
   [[nodiscard]] std::uint64_t spare_bytes(std::span<const std::int32_t> sources,
                                           std::span<const std::int64_t> filled_slots) const;

@@ -85,7 +85,7 @@ core::Tensor TableRows::gather(core::Tensor& cos, core::Tensor& sin, const core:
   for (const std::int64_t position : positions) moves.push_back({position, std::ssize(moves)});
   for (core::Tensor* table : {&cos, &sin}) move_rows(*table, std::ssize(moves), moves);
   core::Tensor rows = allocate("rotary.positions", FOVEAL_DTYPE_I32, shape);
-  for (std::int64_t row = 0; row < shape[core::entry_axis] * shape[core::token_axis]; ++row)
+  for (std::int64_t row = 0; row < std::ssize(positions); ++row)
     core::write_at(rows.host + row * core::size_of(rows.dtype), static_cast<std::int32_t>(row));
   return rows;
 }
@@ -96,21 +96,24 @@ void TableRows::trim(core::Append& call) {
     return;
   const core::Batch batch = on_host(call.batch);
   const core::Tensor given = on_host(rotary.positions);
+  const std::int64_t axes = given ? given.shape[core::channel_axis] : 1;
 
   const std::int64_t entries = batch.is_packed() ? 1 : batch.size;
-  std::vector<std::int64_t> positions(static_cast<std::size_t>(entries * batch.tokens));
+  std::vector<std::int64_t> positions(static_cast<std::size_t>(entries * batch.tokens * axes));
   std::int64_t first = rotary.table_length();
   std::int64_t last = -1;
   for (std::int64_t entry = 0; entry < batch.size; ++entry) {
     const core::EntryLengths lengths = batch.lengths_of(entry);
     if (lengths.first_token < 0 || lengths.first_token + lengths.q_length > batch.tokens) return;
     for (std::int64_t token = 0; token < lengths.q_length; ++token) {
-      const core::Axes index = batch.row_index(entry, 0, token);
-      const std::int64_t position = given ? given.host_integer(index) : lengths.past() + token;
-      positions[static_cast<std::size_t>(index[core::entry_axis] * batch.tokens +
-                                         index[core::token_axis])] = position;
-      first = std::min(first, position);
-      last = std::max(last, position);
+      core::Axes index = batch.row_index(entry, 0, token);
+      const std::int64_t row = index[core::entry_axis] * batch.tokens + index[core::token_axis];
+      for (; index.back() < axes; ++index.back()) {
+        const std::int64_t position = given ? given.host_integer(index) : lengths.past() + token;
+        positions[static_cast<std::size_t>(row * axes + index.back())] = position;
+        first = std::min(first, position);
+        last = std::max(last, position);
+      }
     }
   }
   if (first == rotary.table_length() && last == -1) first = last = 0;  // All is padding.
@@ -118,14 +121,14 @@ void TableRows::trim(core::Append& call) {
   if (last - first < std::ssize(positions) + few_rows) {
     keep_range(rotary, first, last);
   } else {
-    rotary.positions = gather(rotary.cos, rotary.sin, {entries, 1, batch.tokens, 1}, positions);
+    rotary.positions = gather(rotary.cos, rotary.sin, {entries, 1, batch.tokens, axes}, positions);
   }
 }
 
-// Its kernels take no positions, so the rows keep their distances.
+// The rows keep their distances.
 void TableRows::trim(core::Pool& call) {
   core::Rotary& rotary = call.rotary;
-  if (!can_trim(rotary.cos, rotary.sin, call.batch.is_on_host())) return;
+  if (rotary.positions || !can_trim(rotary.cos, rotary.sin, call.batch.is_on_host())) return;
   core::Pool seen = call;
   seen.batch = on_host(call.batch);
   std::vector<Move> moves;

@@ -85,12 +85,11 @@ foveal_kernel kernel_in(const Json& row, const char* name) {
 }
 
 foveal_dtype cache_in(const Json& row) {
-  for (const foveal_dtype dtype :
-       {FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16, FOVEAL_DTYPE_I8}) {
-    if (member(row, "cache") == core::name_of(dtype)) return dtype;
+  std::vector<const char*> names;
+  for (const core::CacheFormat& format : core::cache_formats()) {
+    if (member(row, "cache") == names.emplace_back(core::name_of(format.dtype))) return format.dtype;
   }
-  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "cache is {}, but must be f32, f16, bf16 or i8",
-             shown(member(row, "cache")));
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "cache is {}, but must be one of {}", shown(member(row, "cache")), core::join(names, ", "));
 }
 
 plan::TunedRow read_row(const Json& row) {

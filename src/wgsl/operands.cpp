@@ -18,6 +18,7 @@ Operand elements(std::string_view name, std::size_t at, const Tensor& tensor,
 
 Operand chunks(std::string_view name, std::size_t at, const Tensor& tensor, Sharing sharing = {}) {
   Operand operand = elements(name, at, tensor, sharing);
+  if (core::has_blocks(tensor.dtype)) return operand;  // They are moved in words.
   operand.is_vectorized = tensor && tensor.is_vectorized();
   operand.has_chunks = true;
   return operand;
@@ -25,8 +26,13 @@ Operand chunks(std::string_view name, std::size_t at, const Tensor& tensor, Shar
 
 // For a tensor whose alignment the signature has fixed.
 Operand chunks_if(std::uint32_t is_vectorized, Operand operand) {
-  operand.is_vectorized = is_vectorized != 0;
+  operand.is_vectorized = is_vectorized != 0 && !core::has_blocks(operand.tensor.dtype);
   return operand;
+}
+
+// Scales for whole heads are few, and are bound whole.
+Operand scales(std::string_view name, std::size_t at, const Tensor& tensor, Sharing cached) {
+  return elements(name, at, tensor, tensor.dtype == FOVEAL_DTYPE_F32 ? Sharing{} : cached);
 }
 
 struct Context {
@@ -110,13 +116,14 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       chunks_if(lists ? 0 : 1, context.scratch_at(in_scratch)),
       elements("LSE", offsetof(Block, lse), call.lse, rows),
       mask_operand(offsetof(Block, mask), call.mask, mask_sharing(call, rows)),
-      elements("K_SCALES", offsetof(Block, k_scales), cache.k_scales, cached),
-      elements("V_SCALES", offsetof(Block, v_scales), cache.v_scales, cached),
+      scales("K_SCALES", offsetof(Block, k_scales), cache.k_scales, cached),
+      scales("V_SCALES", offsetof(Block, v_scales), cache.v_scales, cached),
       chunks_if(constants.q_vectorized, chunks("Q", offsetof(Block, q), call.q, rows)),
       chunks("GATE", offsetof(Block, gate), call.gate, rows),
       elements("INDICES", offsetof(Block, indices), call.indices, rows),
       elements("MASK_SUMMARY", offsetof(Block, mask_summary), call.mask_summary),
       elements("KEY_RANGES", offsetof(Block, key_ranges), call.key_ranges, rows),
+      elements("PRODUCT_OFFSETS", offsetof(Block, product_offsets), call.product_offsets, rows),
       elements("COLUMNS", offsetof(Block, columns), call.blocks.columns),
       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
       elements("ROW_OFFSETS", offsetof(Block, row_offsets), call.blocks.row_offsets),
@@ -128,12 +135,14 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
   if (joins || lists) {
-    leave_out({"Q", "K", "V", "K_SCALES", "V_SCALES", "MASK_SUMMARY", "INDICES", "COLUMNS",
+    leave_out({"Q", "K", "V", "MASK_SUMMARY", "INDICES", "COLUMNS",
                "PAGE_TABLE", "ROW_OFFSETS"},
               operands);
+    if (lists || cache.k.dtype != FOVEAL_DTYPE_F8_E4M3) leave_out({"K_SCALES"}, operands);
+    if (lists || cache.v.dtype != FOVEAL_DTYPE_F8_E4M3) leave_out({"V_SCALES"}, operands);
   }
   if (joins) leave_out({"MASK", "KEY_RANGES"}, operands);
-  if (lists) leave_out({"OUT", "LSE", "GATE", "SINKS", "ALIBI_SLOPES", "MASK_FACTORS"}, operands);
+  if (lists) leave_out({"OUT", "LSE", "GATE", "SINKS", "ALIBI_SLOPES", "MASK_FACTORS", "PRODUCT_OFFSETS"}, operands);
   return operands;
 }
 
@@ -150,8 +159,8 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
       chunks("", at(plan::Q_STREAM, offsetof(Stream, destination)), call.q_out, rows),
       chunks("", at(plan::K_STREAM, offsetof(Stream, destination)), cache.k, cached),
       chunks("", at(plan::V_STREAM, offsetof(Stream, destination)), cache.v, cached),
-      elements("", at(plan::K_STREAM, offsetof(Stream, scales)), cache.k_scales, cached),
-      elements("", at(plan::V_STREAM, offsetof(Stream, scales)), cache.v_scales, cached),
+      scales("", at(plan::K_STREAM, offsetof(Stream, scales)), cache.k_scales, cached),
+      scales("", at(plan::V_STREAM, offsetof(Stream, scales)), cache.v_scales, cached),
       elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
       elements("SINES", offsetof(Block, sines), call.rotary.sin),
       chunks("", at(plan::Q_STREAM, offsetof(Stream, source)), call.q, rows),
@@ -159,10 +168,30 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
       chunks("", at(plan::V_STREAM, offsetof(Stream, source)), call.v, rows),
       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
       elements("POSITIONS", offsetof(Block, positions), call.rotary.positions),
+      elements("PRODUCT_OFFSETS", offsetof(Block, basis.product_offsets), call.basis.product_offsets, rows),
+      chunks("CENTERS", offsetof(Block, basis.centers), call.basis.centers, rows),
       chunks("", at(plan::Q_STREAM, offsetof(Stream, norm_weight)), call.q_norm.weight),
       chunks("", at(plan::K_STREAM, offsetof(Stream, norm_weight)), call.k_norm.weight),
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
+  return operands;
+}
+
+Operands operands_for(const core::CopyRows& call, const Context& context) {
+  using Block = plan::CopyParameters;
+  const core::Cache& cache = context.pipeline.constants.scatters != 0 ? call.destination() : call.source;
+  Operands operands;
+  std::vector in_scratch{offsetof(Block, found)};
+  std::size_t at = offsetof(Block, parts);
+  for (const auto part : core::CopyRows::parts) {
+    operands.push_back(elements("", at + offsetof(plan::CopiedPart, cached), cache.*part));
+    in_scratch.push_back(at + offsetof(plan::CopiedPart, staged));
+    at += sizeof(plan::CopiedPart);
+  }
+  operands.insert(operands.end(), {context.scratch_at(in_scratch),
+       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
+       elements("MOVES", offsetof(Block, moves), call.moves),
+       elements("STATUS", offsetof(Block, status), call.status)});
   return operands;
 }
 
@@ -173,6 +202,7 @@ Operands operands_for(const core::Pool& call, const Context& /*context*/) {
                     chunks("", offsetof(Block, stream.source), call.k, rows),
                     elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
                     elements("SINES", offsetof(Block, sines), call.rotary.sin),
+                    elements("POSITIONS", offsetof(Block, positions), call.rotary.positions),
                     chunks("", offsetof(Block, stream.norm_weight), call.norm.weight)};
   add_lengths_and_status<Block>(call, operands);
   return operands;

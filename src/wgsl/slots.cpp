@@ -18,7 +18,7 @@ bool is_written(const core::Tensor& tensor) {
 Element element_for(const Operand& operand) {
   const core::Tensor& tensor = operand.tensor;
   if (operand.is_vectorized)
-    return tensor.dtype == FOVEAL_DTYPE_I8 ? Element::pair : Element::vector;
+    return core::size_of(tensor.dtype) == 1 ? Element::pair : Element::vector;
   const bool shares_words =
       core::size_of(tensor.dtype) < 4 || tensor.access == core::Access::update;
   return is_written(tensor) && shares_words ? Element::atomic_word : Element::word;

@@ -55,6 +55,7 @@ const char* name_of(plan::Shader shader) {
     case list_mask: return "list_mask";
     case merge: return "merge";
     case append: return "append";
+    case copy_rows: return "copy_rows";
     case recount: return "recount";
     case pool: return "pool";
     case score_tiled: return "score_tiled";

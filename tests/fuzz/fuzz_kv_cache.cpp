@@ -16,12 +16,13 @@ class ModelledCache {
         keys_(static_cast<std::size_t>(options.batch)) {}
 
   void step() {
-    switch (choices_.between(0, 4)) {
+    switch (choices_.between(0, 5)) {
       case 0:
       case 1: append(); break;
       case 2: attend(); break;
       case 3: truncate(); break;
-      default: reorder();
+      case 4: reorder(); break;
+      default: replace();
     }
     compare();
   }
@@ -96,6 +97,23 @@ class ModelledCache {
       keys_[entry] = before.at(static_cast<std::size_t>(entries[entry]));
   }
 
+  // The cache gives way to its copy, which may be larger or come from its file.
+  void replace() {
+    foveal_kv_cache* copy = nullptr;
+    const std::int64_t capacity = options_.capacity + choices_.between(0, 3);
+    if (capacity == options_.capacity) {
+      std::uint64_t size_bytes = 0;
+      detail::check(foveal_serialize_kv_cache(cache_.get(), nullptr, &size_bytes));
+      std::vector<std::byte> bytes(size_bytes);
+      detail::check(foveal_serialize_kv_cache(cache_.get(), bytes.data(), &size_bytes));
+      detail::check(foveal_deserialize_kv_cache(cpu().handle(), bytes.data(), size_bytes, &copy));
+    } else {
+      detail::check(foveal_copy_kv_cache(cache_.get(), nullptr, 0, 0, capacity, &copy));
+    }
+    cache_.reset(copy, foveal_release_kv_cache);
+    options_.capacity = capacity;
+  }
+
   void compare() const {
     std::vector<std::int32_t> lengths(keys_.size());
     detail::check(foveal_kv_cache_lengths(cache_.get(), lengths.data(), lengths.size()));
@@ -104,7 +122,8 @@ class ModelledCache {
     const Tensor k_view = tensor(k.data(), rows(options_.capacity));
     const Tensor v_view = tensor(v.data(), rows(options_.capacity));
     detail::check(foveal_kv_cache_read(cache_.get(), &k_view, &v_view));
-    expect(k == v, "K and V are kept alike");
+    const auto are_near = [](float a, float b) { return std::abs(a - b) < 0.25F; };
+    expect(options_.dtype == FOVEAL_DTYPE_I8 ? std::ranges::equal(k, v, are_near) : k == v, "K and V are kept alike");
     for (std::int64_t entry = 0; entry < options_.batch; ++entry) {
       const std::vector<float>& keys = keys_[static_cast<std::size_t>(entry)];
       expect(lengths[static_cast<std::size_t>(entry)] == std::ssize(keys), "a length is right");

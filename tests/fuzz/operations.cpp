@@ -30,6 +30,7 @@ void AnyOperation::choose_kind() {
     case FOVEAL_OPERATION_MERGE: operation_ = merge(); break;
     case FOVEAL_OPERATION_APPEND: operation_ = append(); break;
     case FOVEAL_OPERATION_NORM_ROTARY: operation_ = norm_rotary(); break;
+    case FOVEAL_OPERATION_COPY_ROWS: operation_ = copy_rows(); break;
     case FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION: operation_ = onnx_sparse_attention(); break;
     case FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION:
       operation_ = onnx_group_query_attention();
@@ -77,12 +78,19 @@ AnyOperation::Cache AnyOperation::cache() {
     made.page_table = tensors_.integers({batch_, pieces(keys_, page_size)}, 0, shape[0] - 1);
     keys_ = pieces(keys_, page_size) * page_size;
   }
-  const foveal_dtype dtype = choices_.one_in(3) ? FOVEAL_DTYPE_I8 : dtype_;
   const auto add = [&](Tensor& stored, Tensor& scales, std::int64_t channels) {
-    shape.back() = channels;
-    stored = tensors_.make(dtype, shape);
+    const auto index =
+        static_cast<std::size_t>(choices_.between(0, 3 * std::ssize(core::cache_formats())));
+    const Format& format =
+        index < core::cache_formats().size() ? core::cache_formats()[index] : format_of(dtype_);
+    shape.back() = format.block_channels == 1
+                       ? channels
+                       : std::clamp<std::int64_t>(channels / 32, -1, 99) * format.block_bytes;
+    stored = tensors_.make(format.dtype, shape);
     shape.back() = pieces(channels, FOVEAL_SCALE_GROUP);
-    if (dtype == FOVEAL_DTYPE_I8) scales = tensors_.make(FOVEAL_DTYPE_F16, shape);
+    if (format.scales == FOVEAL_SCALES_PER_ROW) scales = tensors_.make(FOVEAL_DTYPE_F16, shape);
+    if (format.scales == FOVEAL_SCALES_PER_HEAD)
+      scales = tensors_.make(FOVEAL_DTYPE_F32, {kv_heads_});
   };
   add(made.k, made.k_scales, head_dim_);
   add(made.v, made.v_scales, value_dim_);
@@ -265,6 +273,26 @@ NormRotary AnyOperation::norm_rotary() {
           .q_lengths = q_lengths(),
           .q_starts = q_starts(),
           .status = status()};
+}
+
+CopyRows AnyOperation::copy_rows() {
+  const Cache kept = cache();
+  const std::int64_t run = choices_.between(1, 3);
+  const std::int64_t last_position = std::max<std::int64_t>(keys_ - run, 0);
+  const auto entry_or_position = [&](std::int64_t place) {
+    return choices_.between(0, place % 2 == 0 ? std::max<std::int64_t>(batch_ - 1, 0) : last_position);
+  };
+  CopyRows call{.source = {.k = kept.k,
+                           .v = kept.v,
+                           .k_scales = kept.k_scales,
+                           .v_scales = kept.v_scales,
+                           .page_table = kept.page_table,
+                           .ring = choices_.one_in(4)},
+                .moves = tensors_.make(i32, {block_size_, 4}, entry_or_position),
+                .rows = choices_.mostly(run),
+                .status = status()};
+  if (choices_.one_in(3)) call.destination = call.source;
+  return call;
 }
 
 Pool AnyOperation::pool() {

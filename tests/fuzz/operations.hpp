@@ -40,6 +40,7 @@ class AnyOperation {
   Merge merge();
   Append append();
   NormRotary norm_rotary();
+  CopyRows copy_rows();
   Pool pool();
   Score score();
   TopK top_k();
@@ -53,7 +54,7 @@ class AnyOperation {
 
   Choices& choices_;
   Tensors tensors_;
-  std::int64_t kind_ = choices_.between(FOVEAL_OPERATION_ATTEND, FOVEAL_OPERATION_SUMMARIZE_MASK);
+  std::int64_t kind_ = choices_.between(FOVEAL_OPERATION_ATTEND, FOVEAL_OPERATION_COPY_ROWS);
   std::int64_t batch_ = choices_.one_in(32) ? 0 : tensors_.size(1, 3);
   std::int64_t kv_heads_ = tensors_.size(1, 2);
   std::int64_t q_heads_ = kv_heads_ * choices_.pick({1, 2, 7});
@@ -66,7 +67,7 @@ class AnyOperation {
   foveal_dtype dtype_ = tensors_.float_dtype();
   bool is_packed_ = false;
   std::vector<Tensor> outputs_, lses_;
-  std::variant<Attend, SummarizeMask, Merge, Append, NormRotary, Pool, Score, TopK, Select,
+  std::variant<Attend, SummarizeMask, Merge, Append, NormRotary, CopyRows, Pool, Score, TopK, Select,
                QwenSparse, onnx::SparseAttention, onnx::GroupQueryAttention, onnx::Attention>
       operation_;
   const foveal_operation* header_ = nullptr;

@@ -17,6 +17,12 @@ from support import (
 DTYPES = ["float16", "bfloat16", "float32", "int8"]
 
 
+def assert_near_keys(found, given):
+    """int8 keys are rounded in another basis, so only a row's error has a bound."""
+    errors = np.linalg.norm(found - given, axis=-1)
+    assert np.all(errors <= 0.011 * np.linalg.norm(given, axis=-1))
+
+
 def as_stored(rows, dtype):
     if dtype != "int8":
         return rows.astype(dtype).astype(np.float32)
@@ -33,9 +39,10 @@ def test_read_gives_what_was_appended_and_zeros_after_it(dtype):
     assert cache.lengths.tolist() == [37, 32]
     for found, rows in zip(cache.read(), (k, v), strict=True):
         expected = np.zeros((2, 2, 50, 80), np.float32)
-        expected[:, :, :37] = as_stored(rows, dtype)
+        is_rebased = dtype == "int8" and rows is k
+        expected[:, :, :37] = rows if is_rebased else as_stored(rows, dtype)
         expected[1, :, 32:] = 0
-        np.testing.assert_array_equal(found, expected)
+        (assert_near_keys if is_rebased else np.testing.assert_array_equal)(found, expected)
 
 
 @pytest.mark.parametrize("window", [None, 9])
@@ -46,26 +53,27 @@ def test_any_steps_agree_with_one_prefill(dtype, window):
     norm = foveal.RmsNorm(np.linspace(0.5, 1.5, 64), 1e-5)
     rotary = foveal.Rotary(*rotary_tables(30, 16))
 
+    queries = foveal.norm_rotary(q, norm=norm, rotary=rotary)
+
     def feed(step, rolls_back):
+        """Checks each step against the keys as they are stored by then, and returns the last."""
         capacity = window + step - 1 if window else 30
         cache = foveal.KVCache(2, 2, capacity, 64, dtype=dtype, window=window)
-        outputs = []
         for begin in range(0, 30, step):
-            part = np.s_[:, :, begin : begin + step]
+            part, end = np.s_[:, :, begin : begin + step], min(begin + step, 30)
             if rolls_back:
                 cache.append(v[part], k[part])
                 cache.truncate(begin)
             cache.append(k[part], v[part], norm=norm, rotary=rotary)
-            outputs.append(cache.attend(q[part], norm=norm, rotary=rotary, causal=True))
-        return np.concatenate(outputs, axis=2), cache
+            found = cache.attend(q[part], norm=norm, rotary=rotary, causal=True)
+            held = [x[:, :, np.arange(max(end - capacity, 0), end) % capacity] for x in cache.read()]
+            assert_attention(found, queries[part], *held, causal=True, window=window)
+        return held
 
-    whole, cache = feed(30, False)
-    keys, values = (stored[:, :, :30] for stored in cache.read())
-    queries = foveal.norm_rotary(q, norm=norm, rotary=rotary)
-    expected_keys = rotated(rms_normed(k, norm), rotary, np.arange(30))
-    np.testing.assert_allclose(keys, expected_keys, atol=0.025)
-    for found in (whole, feed(1, False)[0], feed(7, False)[0], feed(4, True)[0]):
-        assert_attention(found, queries, keys, values, causal=True, window=window)
+    whole = feed(30, False)
+    assert_near_keys(whole[0], rotated(rms_normed(k, norm), rotary, np.arange(30)))
+    for held in (feed(1, False), feed(7, False), feed(4, True)):
+        np.testing.assert_equal(held, [x[:, :, -held[0].shape[2] :] for x in whole])
 
 
 def test_attend_takes_its_query_lengths_from_the_last_append():
@@ -205,13 +213,18 @@ class CacheAgainstLists(RuleBasedStateMachine):
         q, k, v = self.generator.standard_normal((3, 3, 2, 4, 64)).astype(np.float16)
         self.cache.append(k, v, new_lengths=counts)
         out = self.cache.attend(q, causal=True)
+        stored_keys, _ = self.cache.read()
         for entry, count in enumerate(counts):
-            new = as_stored(np.stack([k[entry], v[entry]])[:, :, :count], self.dtype)
+            new = np.stack([k[entry], as_stored(v[entry], self.dtype)])[:, :, :count]
             self.rows[entry] = rows = np.concatenate([self.rows[entry], new], axis=2)
             part = np.s_[entry : entry + 1, :, :count]
             if count:
+                seen = np.arange(rows.shape[2])[-(self.window or 200) - count + 1 :]
+                keys = stored_keys[entry : entry + 1, :, seen % self.cache.capacity]
+                check = assert_near_keys if self.dtype == "int8" else np.testing.assert_array_equal
+                check(keys, rows[:1, :, seen])
                 options = {"causal": True, "window": self.window}
-                assert_attention(out[part], q[part], rows[:1], rows[1:], **options)
+                assert_attention(out[part], q[part], keys, rows[1:, :, seen], **options)
 
     @rule(drops=st.lists(st.sampled_from([0, 1, 5, 99]), min_size=3, max_size=3))
     def truncate(self, drops):

@@ -1,9 +1,20 @@
 """Caches that the caller holds: `append`, `norm_rotary`, and the kinds that `attention` reads."""
 
+import subprocess
+import sys
+
 import foveal
 import numpy as np
 import pytest
-from support import assert_attention, quantized, random_qkv, rms_normed, rotary_tables, rotated
+from support import (
+    ROOT,
+    assert_attention,
+    quantized,
+    random_qkv,
+    rms_normed,
+    rotary_tables,
+    rotated,
+)
 
 
 @pytest.mark.parametrize("interleaved", [False, True])
@@ -86,7 +97,7 @@ RING = {"slots": foveal.Ring(), "causal": True, "kv_lengths": [99, 99]}
     ("words", "arguments", "options"),
     [
         ("k is int8, but k_scales is missing", (Q, CODES.codes, CODES.codes), {}),
-        ("a cache has one dtype", (Q, CODES, V), {}),
+        ("v is i32, but must be", (Q, CODES, V.astype(np.int32)), {}),
         ("k_scales has the shape", (Q, foveal.Int8(CODES.codes, K), CODES), {}),
         (r"page_table\[1, 0\] is 2", (Q, K, V), {"slots": foveal.Paged([[0], [2]])}),
         ("page_table has 1 rows", (Q, K, V), {"slots": foveal.Paged([[0]])}),
@@ -166,3 +177,8 @@ def test_a_refused_append_writes_nothing(words, options):
     with pytest.raises(ValueError, match=words):
         foveal.append(Q[:, :2], Q[:, 2:], *caches, **options)
     np.testing.assert_array_equal([cache.numpy() for cache in caches], [K, V])
+
+
+def test_the_example_of_continuous_batching():
+    example = ROOT / "examples" / "continuous_batching.py"
+    assert subprocess.check_output([sys.executable, example], text=True).startswith("6 requests")

@@ -27,6 +27,7 @@ VALUES = {
     "Int8": lambda: foveal.Int8(ARRAY, ARRAY),
     "Kernel": lambda: foveal.Kernel.DECODE_TILED,
     "Paged": lambda: foveal.Paged(ARRAY),
+    "Quantized": lambda: foveal.Quantized(ARRAY, "q4_0"),
     "Ring": foveal.Ring,
     "RmsNorm": lambda: foveal.RmsNorm(ARRAY, 0.5),
     "Rotary": lambda: foveal.Rotary(ARRAY, ARRAY, True),
@@ -53,17 +54,16 @@ def test_a_value_comes_back_equal(name, duplicate):
         assert twin is value if isinstance(value, enum.Enum) else twin.args == value.args
 
 
-@pytest.mark.parametrize("name", HOLDERS)
+@pytest.mark.parametrize("name", [name for name in HOLDERS if name != "KVCache"])
 def test_what_lives_on_a_device_refuses_pickling_by_name(name):
     with pytest.raises(TypeError, match=f"foveal.{name} cannot be"):
         pickle.dumps(HOLDERS[name]())
 
 
 @pytest.mark.parametrize("duplicate", COPIES)
-@pytest.mark.parametrize("name", ["KVCache", "QwenSparseLayer"])
-def test_a_cache_refuses_a_copy_that_would_share_its_keys(name, duplicate):
-    with pytest.raises(TypeError, match=f"foveal.{name} cannot be copied"):
-        duplicate(HOLDERS[name]())
+def test_qwens_layer_refuses_a_copy_that_would_share_its_keys(duplicate):
+    with pytest.raises(TypeError, match=r"foveal\.QwenSparseLayer cannot be copied"):
+        duplicate(HOLDERS["QwenSparseLayer"]())
 
 
 @pytest.mark.parametrize("duplicate", COPIES)

@@ -46,10 +46,13 @@ def by_operations(device, inputs, dtype="float16", fill_budget=False):
         fill_budget=fill_budget,
         device=device,
     )
-    cache = foveal.KVCache(BATCH, 2, CAPACITY, 64, dtype=dtype, device=device)
-    cache.append(inputs["k"], inputs["v"], norm=NORMS["k_norm"], rotary=ROTARY)
-    options = {"norm": NORMS["q_norm"], "rotary": ROTARY, "gate": inputs["gate"]}
-    return cache.attend(inputs["q"], indices=indices, **options), indices
+    caches = [np.zeros(inputs["k"].shape, dtype) for _ in "kv"]
+    if dtype == "int8":
+        caches = [foveal.Int8(x, np.zeros((*x.shape[:3], 1), np.float16)) for x in caches]
+    foveal.append(inputs["k"], inputs["v"], *caches, norm=NORMS["k_norm"], **on_device)
+    q = foveal.norm_rotary(inputs["q"], norm=NORMS["q_norm"], **on_device)
+    options = {"indices": indices, "gate": inputs["gate"], "device": device}
+    return foveal.attention(q, *caches, **options), indices
 
 
 def assert_same(found, expected, tokens):

@@ -17,7 +17,7 @@ REAL = {"heads": 24, "head_dim": 256, "index_head_dim": 128, "budget": 2048}
 class Model:
     """One seeded layer in f32 with its input, less the projection of its output."""
 
-    def __init__(self, tokens, heads, head_dim, index_head_dim, budget):
+    def __init__(self, tokens, heads, head_dim, index_head_dim, budget, positions=None):
         import torch
         from transformers.models.qwen4_exp import Qwen4ExpTextConfig, modeling_qwen4_exp
 
@@ -50,8 +50,13 @@ class Model:
         for name, weight in self.attention.named_parameters():
             weight.normal_(std=0.2 if "norm" in name else 256**-0.5)
         self.hidden = torch.randn(1, tokens, 256)
-        positions = torch.arange(tokens).expand(3, 1, -1)
-        self.tables = self.modeling.Qwen4ExpTextRotaryEmbedding(config)(self.hidden, positions)
+        self.positions = positions
+        self.embedding = self.modeling.Qwen4ExpTextRotaryEmbedding(config)
+        self.tables = self.text_tables = self.embedding(
+            self.hidden, torch.arange(tokens).expand(3, 1, -1)
+        )
+        if positions is not None:
+            self.tables = self.embedding(self.hidden, torch.from_numpy(positions))
         self.causal = torch.full((1, 1, tokens, tokens), torch.finfo().min).triu(1)
 
     def projections(self):
@@ -86,7 +91,11 @@ class Model:
             config.head_dim,
             index_head_dim=config.indexer_head_dim,
             budget=config.indexer_budget,
-            rotary=foveal.Rotary(*(table[0].chunk(2, dim=1)[0] for table in self.tables)),
+            rotary=foveal.Rotary(
+                *(table[0].chunk(2, dim=1)[0] for table in self.text_tables),
+                sections=self.embedding.mrope_section,
+                interleaved_sections=True,
+            ),
             dtype=dtype,
             device=device,
             **{name: foveal.RmsNorm(1 + norm.weight, norm.eps) for name, norm in norms.items()},
@@ -126,7 +135,9 @@ def assert_agrees(model, device, dtype, ends, tolerance):
     layer, inputs = model.layer(device, dtype), model.projections()
     steps = [
         layer.step(
-            **{name: x[..., begin:end, :] for name, x in inputs.items()}, return_indices=True
+            **{name: x[..., begin:end, :] for name, x in inputs.items()},
+            positions=None if model.positions is None else model.positions[..., begin:end],
+            return_indices=True,
         )
         for begin, end in pairwise([0, *ends])
     ]
@@ -150,6 +161,20 @@ def assert_agrees(model, device, dtype, ends, tolerance):
 def test_a_small_layer_well_past_its_budget(device, tokens, chunk):
     ends = [*range(chunk, tokens, chunk), tokens]
     assert_agrees(Model(tokens, **SMALL), device, "float32", ends, TOLERANCES[np.dtype("f4")])
+
+
+def positions_around_an_image(before, height, width, after):
+    """[3, 1, tokens]. The text goes on from the image's largest position."""
+    image = before + np.indices((1, height, width)).reshape(3, -1)
+    text = np.arange(before), image.max() + 1 + np.arange(after)
+    return np.hstack([np.tile(text[0], (3, 1)), image, np.tile(text[1], (3, 1))])[:, None]
+
+
+@pytest.mark.parametrize("chunk", [1, 37, 256])
+def test_a_prompt_with_an_image(device, chunk):
+    model = Model(201, **SMALL, positions=positions_around_an_image(13, 9, 14, 62))
+    ends = [*range(chunk, 201, chunk), 201]
+    assert_agrees(model, device, "float32", ends, TOLERANCES[np.dtype("f4")])
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,14 @@ def append_to_int8(q, k, v):
     return foveal.attention(q, keys, values, kv_lengths=[5, 5])
 
 
+def copy_quantized_rows(q, k, v):
+    blocks, numbers = k.new_zeros(2, 2, 16, 18).byte(), k.new_zeros(2, 2, 16, 32).byte()
+    caches = foveal.Quantized(blocks, "q4_0"), foveal.Quantized(numbers, "float8_e4m3fn", 0.5)
+    foveal.append(k, v, *caches)
+    foveal.copy_rows(*caches, [[0, 0, 1, 1]], rows=3)
+    return foveal.attention(q, *caches, kv_lengths=[5, 5])
+
+
 def sparse_attention(q, k, v):
     caches = k.new_zeros(2, 2, 16, 32), k.new_zeros(2, 2, 16, 32)
     layout, total = (LAYOUT.row_offsets, LAYOUT.columns), q.shape[2]
@@ -87,6 +95,7 @@ CALLS = {
     "summarize_mask": attention_under_a_summarized_mask,
     "merge": lambda q, k, v: foveal.merge([q, k], [v[..., 0], v[..., 1]]),
     "append": append_to_int8,
+    "copy_rows": copy_quantized_rows,
     "norm_rotary": lambda q, k, v: foveal.norm_rotary(
         q, norm=foveal.RmsNorm(k[0, 0, 0]), rotary=ROTARY
     ),

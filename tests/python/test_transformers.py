@@ -129,8 +129,10 @@ def test_a_step_sends_only_its_new_token(device, monkeypatch):
     cache = foveal.transformers.Cache(capacity=200)
     ours(prompts(200)["input_ids"], past_key_values=cache)
     sizes, view_of = [], foveal._host.view_of
-    monkeypatch.setattr(foveal._host, "view_of", lambda a: sizes.append(a.size) or view_of(a))
-    monkeypatch.delattr(foveal.Tensor, "numpy")
+    monkeypatch.setattr(
+        foveal._host, "view_of", lambda a, dtype: sizes.append(a.size) or view_of(a, dtype)
+    )
+    monkeypatch.delattr(foveal.KVCache, "read")
     ours(prompts(1)["input_ids"], past_key_values=cache)
     assert sorted(sizes) == [32] * 4 + [64] * 4  # k, v, q and the output, for two layers
 
@@ -210,6 +212,48 @@ def test_a_cache_is_pickled_through_a_copy_on_the_host():
     torch.testing.assert_close(logits, eager(ids).logits[:, 8:], atol=2e-4, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"),
+    [
+        ("int8", 0.03),
+        ("q8_0", 0.03),
+        ("float8_e4m3fn", 0.1),
+        ("q4_0", 0.3),
+        (("q5_1", "q4_1"), 0.3),
+    ],
+)
+def test_a_quantised_cache_stays_near_eager(dtype, tolerance):
+    eager, ours = twins("mistral", "cpu", **FAMILIES["mistral"], head_dim=32)
+    ids, cache = prompts(50)["input_ids"], foveal.transformers.Cache(dtype=dtype, capacity=4)
+    steps = [ours(part, past_key_values=cache).logits for part in ids.split(7, dim=1)]
+    expected = eager(ids).logits
+    assert 1e-4 < (torch.cat(steps, dim=1) - expected).norm() / expected.norm() < tolerance
+
+
+@pytest.mark.filterwarnings("ignore:K or V was copied")
+def test_a_window_layer_keeps_only_what_it_can_need():
+    eager, ours = twins("mistral", "cpu", **FAMILIES["mistral"])
+    ids, cache = prompts(200)["input_ids"], foveal.transformers.Cache(capacity=4)
+    expected = eager(ids).logits
+
+    def feed(begin, end, into=cache):
+        logits = ours(ids[:, begin:end], past_key_values=into).logits
+        torch.testing.assert_close(logits, expected[:, begin:end], atol=2e-4, rtol=0)
+
+    feed(0, 100)
+    for token in range(100, 150):
+        feed(token, token + 1)
+        assert cache.layers[0]._cache.capacity <= 2 * ours.config.sliding_window
+    feed(150, 160, transformers.DynamicCache(cache))
+    with pytest.raises(ValueError, match="activate_past_recording"):
+        cache.crop(-40)
+    cache.activate_past_recording()
+    for token in range(150, 190, 4):
+        feed(token, token + 4)
+    cache.crop(-40)
+    feed(150, 200)
+
+
 def test_a_cache_that_was_reset_serves_another_model():
     cache = foveal.transformers.Cache()
     for family in ("mistral", "llama"):
@@ -239,8 +283,8 @@ def test_what_foveal_cannot_do_is_refused():
         forward(None, rows, rows, rows, None, block_indices=torch.zeros(1))
     with pytest.raises(ValueError, match="passes alibi_slopes"):
         forward(None, rows, rows, rows, None, alibi_slopes=torch.ones(1))
-    with pytest.raises(ValueError, match="dtype is int8"):
-        foveal.transformers.Cache(dtype="int8")
+    with pytest.raises(ValueError, match="dtype is 'q3_0'"):
+        foveal.transformers.Cache(dtype="q3_0")
     with pytest.raises(ValueError, match="tpu"):
         foveal.transformers.register("tpu")
 

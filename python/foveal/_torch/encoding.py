@@ -20,13 +20,13 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from .. import _handles, _host
 from .._append import RmsNorm, Rotary
 from .._blocks import BlockLayout
-from .._cache_kinds import Int8, Paged, Ring
+from .._cache_kinds import Int8, Paged, Quantized, Ring
 from .._device import Device
 from .._options import Tuning
 from .._stateful import Stateful
 from .._tensor import Memory, Tensor
 
-_RECORDS = (BlockLayout, Int8, Paged, Ring, RmsNorm, Rotary, Tuning)
+_RECORDS = (BlockLayout, Int8, Paged, Quantized, Ring, RmsNorm, Rotary, Tuning)
 _MEMBERS = {kind.__name__: [field.name for field in dataclasses.fields(kind)] for kind in _RECORDS}
 _PLAIN = frozenset([type(None), bool, int, float, str, np.ndarray, Device])
 

@@ -13,7 +13,7 @@ from .. import _host, _native
 from .._call import Call
 from .._stand_ins import StandIn
 
-_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in _host.DTYPES}
+_TORCH_DTYPES = {dtype: getattr(torch, dtype.name) for dtype in [*_host.DTYPES, _host.BYTES]}
 _NUMPY_DTYPES = {theirs: ours for ours, theirs in _TORCH_DTYPES.items()}
 
 BY_HANDLE: dict[str, Callable[..., Any]] = {
@@ -63,17 +63,17 @@ class ShapeCall(Call):
             value = value[0]
         return replace(form, number=value) if isinstance(value, int | torch.SymInt) else form
 
-    def read(self, name: str, value: object, convert: object = None) -> Any:
+    def read(self, name: str, value: object, convert: object = None, also: object = None) -> Any:
         return stand_in(value)
 
-    def view(self, tensor: object) -> _native.View:
+    def view(self, tensor: object, dtype: object = None) -> _native.View:
         return _native.View()
 
     def table(self, name: str, value: object) -> _native.View:
         return _native.View()
 
-    def given_output(self, name: str, value: object) -> _native.View:
-        return _native.View()
+    def check_writable(self, name: str, value: object) -> None:
+        pass
 
     def new_output(
         self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike, fill: float | None = None

@@ -146,7 +146,7 @@ struct StagedSource {
                            std::size_t /*channels*/) const {}
 };
 
-void stage(const StoredRows& rows, Matrix staged) {
+void stage_elements(const StoredRows& rows, Matrix staged) {
   with_element_of(rows.format.dtype, [&]<class Element>() HWY_ATTR {
     const StoredSource<Element> source{rows};
     const RowFormat format = rows.format;

@@ -6,7 +6,7 @@ CONSTANT(0, WORKGROUP_THREADS, workgroup_threads)
 CONSTANT(1, HEAD_DIM, head_dim)
 CONSTANT(2, VALUE_DIM, value_dim)
 CONSTANT(3, Q_FORMAT, q_format)
-CONSTANT(4, CACHE_FORMAT, cache_format)
+CONSTANT(4, K_FORMAT, k_format)
 CONSTANT(5, Q_VECTORIZED, q_vectorized)
 CONSTANT(6, K_VECTORIZED, k_vectorized)
 CONSTANT(7, V_VECTORIZED, v_vectorized)
@@ -75,3 +75,6 @@ CONSTANT(50, OUT_VECTORIZED, out_vectorized)
 
 CONSTANT(51, MASK_FORMAT, mask_format)
 CONSTANT(52, VALUES_IN_KEYS, values_in_keys)  // prefill_matrix: V is a run of K's channels.
+CONSTANT(53, V_FORMAT, v_format)
+CONSTANT(54, SCATTERS, scatters)  // copy_rows: from the scratch, and not into it.
+CONSTANT(55, SCALES_PRODUCTS, scales_products)  // Matrix kernels: K's scales are not in its operands.

@@ -10,8 +10,15 @@ const uint FORMAT_I32 = 4;
 const uint FORMAT_BOOL = 5;
 const uint FORMAT_I8 = 6;
 const uint FORMAT_I64 = 7;
+const uint FORMAT_F8_E4M3 = 9;
+// A format of blocks adds its core::BlockCoding to its dtype, so kernels need no list of them.
+const uint FORMAT_CODE_BITS_UNIT = 256;
+const uint FORMAT_ZERO_POINT_UNIT = 4096;
+const uint FORMAT_HAS_MINIMUM = 131072;
+const uint FORMAT_HAS_LEVELS = 262144;
 
-const uint SCALE_GROUP = 64;
+const uint BLOCK_CHANNELS = 32;
+const uint SCALE_GROUP = 64;  // Of int8.
 
 const uint SLOTS_IN_ORDER = 0;
 const uint SLOTS_IN_RING = 1;
@@ -41,6 +48,7 @@ const uint FAULT_INDEX = 256;
 const uint FAULT_SCORE = 512;
 const uint FAULT_KV_START = 1024;
 const uint FAULT_VISIBLE_KEYS = 2048;
+const uint FAULT_MOVE = 4096;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -155,6 +163,9 @@ const uint HAS_KV_STARTS = 16777216;
 const uint HAS_MASK_FACTORS = 33554432;
 const uint LISTS_COME_FROM_MASK = 67108864;
 const uint SPLITS_BY_POSITION = 134217728;  // Not by what the mask shows.
+const uint HAS_PRODUCT_OFFSETS = 268435456;
+const uint CHANGES_BASIS = 536870912;
+const uint INTERLEAVES_AXES = 1073741824;
 
 // The splits that a thread fetches at once, in join_splits and in the last split of a tile.
 const uint JOIN_PASS_FETCHES = 4;
@@ -207,6 +218,8 @@ struct AttendParameters {
   TensorView mask;
   TensorView mask_factors;
   TensorView key_ranges;
+  TensorView product_offsets;
+  Divisor kv_group;  // The query heads of a KV head.
   NumbersView kv_starts;
   uvec2 unused;
   uint packed_keys;        // With kv_starts: of all entries.
@@ -252,6 +265,24 @@ struct AppendOptions {
   uint table_rows;
 };
 
+// The pairs that turn by a token's height, and by its width.
+struct RotaryAxes {
+  uint height_pairs;
+  uint width_pairs;
+  uint unused_0;
+  uint unused_1;
+};
+
+// See core::BasisChange.
+struct BasisChange {
+  TensorView centers;
+  TensorView product_offsets;
+  Divisor heads_per_center;
+  uint stream;
+  uint rotated_chunks;
+  uvec2 unused;
+};
+
 struct AppendParameters {
   GridOrigin origin;
   AppendOptions options;
@@ -265,6 +296,39 @@ struct AppendParameters {
   TensorView sines;
   TensorView positions;
   TensorView status;
+  RotaryAxes axes;
+  BasisChange basis;
+};
+
+// K, V or their scales, on the way between a cache and the scratch.
+struct CopiedPart {
+  TensorView cached;  // It is vectorized if its rows are whole, aligned words.
+  TensorView staged;
+  Divisor row_words;
+  uint row_bytes;
+  uint element_bytes;
+  uint first_workgroup;
+  uint unused;
+};
+
+const uint COPIED_PARTS = 4;
+
+struct CopyOptions {
+  uint flags;
+  uint rows;
+  uint entries;
+  uint last_start;  // The last position at which a move's rows fit.
+};
+
+struct CopyParameters {
+  GridOrigin origin;
+  CopyOptions options;
+  Divisor heads;
+  SlotMap slots;
+  CopiedPart parts[COPIED_PARTS];
+  TensorView moves;
+  TensorView found;  // A word for each row of a move: whether its source exists.
+  TensorView status;
 };
 
 struct PoolParameters {
@@ -277,7 +341,9 @@ struct PoolParameters {
   NumbersView q_lengths;
   TensorView cosines;
   TensorView sines;
+  TensorView positions;
   TensorView status;
+  RotaryAxes axes;
   uint new_tokens;
   uint keys;  // Without kv_lengths.
   uvec2 unused;

@@ -13,69 +13,42 @@ layout(set = 0, binding = 0, std140) uniform Parameters { AppendParameters call;
 
 #include "parts/untrusted.glsl"
 
-#include "parts/new_row.glsl"
 #include "parts/norm_rotary.glsl"
 
-// Vulkan's division may be 2.5 units off, which could tip a rounding. This mends it.
-vec4 divided(vec4 dividends, float divisor) {
-  precise vec4 quotients = dividends / divisor;
-  return quotients + fma(-quotients, vec4(divisor), dividends) / divisor;
-}
+#include "parts/new_row.glsl"
+#include "parts/quantize.glsl"
 
-// In exact steps, because roundEven sends ties away from zero on lavapipe at some vector widths.
-ivec4 nearest_ties_to_even(vec4 values) {
-  ivec4 below = ivec4(abs(values));
-  vec4 fractions = abs(values) - vec4(below);
-  ivec4 raised =
-      mix(ivec4(greaterThan(fractions, vec4(0.5))), below & 1, equal(fractions, vec4(0.5)));
-  return ivec4(sign(values)) * (below + raised);
-}
-
-uint four_codes(vec4 values, float scale) {
-  if (scale == 0) return 0;
-  ivec4 codes = nearest_ties_to_even(clamp(divided(values, scale), -127, 127));
-  uvec4 bytes = (uvec4(codes) & 0xffu) << uvec4(0, 8, 16, 24);
-  return bytes.x | bytes.y | bytes.z | bytes.w;
-}
-
-void store_codes(Address destination, RowFormat form, uvec2 codes) {
-  if (form.vectorized) {
-    Codes(destination).at[own_chunk] = codes;
-    return;
+// Symmetric and orthonormal, over each run of so many chunks.
+Chunk hadamard_rotated(Chunk values, uint run_chunks) {
+  values = Chunk(values[0] + values[1], values[0] - values[1]);
+  UNROLLED(part, 2) {
+    vec4 sums = values[part].xyxy + values[part].zwzw * vec4(1, 1, -1, -1);
+    values[part] = sums.xxzz + sums.yyww * vec4(1, -1, 1, -1);
   }
-  for (uint channel = 8 * own_chunk; channel < min(8 * own_chunk + 8, form.channels); ++channel) {
-    store_bits(advance(destination, channel, form.channel_stride), codes.x, 0xffu);
-    codes = (codes >> 8) | (codes.yx << 24);
+  share_channels(values);
+  float sums[8] = elements_of(ZERO_CHUNK);
+  uint place = own_chunk % run_chunks;
+  for (uint other = 0; other < run_chunks; ++other) {
+    float factor = bitCount(place & other) % 2 == 0 ? 1 : -1;
+    UNROLLED(i, 8) sums[i] += factor * shared_channel(8 * (own_chunk - place + other) + i);
   }
+  return chunk_of(sums) * inversesqrt(float(8 * run_chunks));
 }
 
-Address cached_row(TensorView cached, NewRow row) {
-  return slot_address(cached, cache_head_address(cached, row.entry, row.head), row.slot);
-}
-
-// A group with a value that is not finite gets codes of zero, and NaN as its scale.
-void quantize_and_store(Chunk values, RowStream stream, NewRow row) {
-  const float LARGEST = 65024;  // 127 times a scale, and still an f16.
-  const float NOT_FINITE = 2 * LARGEST;
-  const uint GROUP_CHUNKS = SCALE_GROUP / 8;
-  float own_largest = 0;
-  UNROLLED(i, 8) {
-    float value = values[i / 4][i % 4];
-    own_largest = max(own_largest, is_finite(value) ? min(abs(value), LARGEST) : NOT_FINITE);
+// Keys lose their centre, and queries note their product with it.
+Chunk in_stored_basis(Chunk values, NewRow row, uint channels) {
+  Chunk center = ZERO_CHUNK;
+  if (row.is_real) {
+    center = load_chunk(head_address(call.basis.centers, row.entry, divide(row.head, call.basis.heads_per_center)),
+                        row_format(call.basis.centers, channels), own_chunk);
   }
-  UNROLLED(part, 2) values[part] = clamp(values[part], -LARGEST, LARGEST);
-  uint group = own_chunk / GROUP_CHUNKS, first_chunk = group * GROUP_CHUNKS;
-  float largest =
-      reduce(own_largest, first_chunk, min(GROUP_CHUNKS, row_chunks - first_chunk), true);
-  if (!row.is_real) return;
-  uint scale_bits = largest == NOT_FINITE ? 0x7e00u : f16_bits(divided(vec4(largest), 127)).x;
-  float scale = largest == NOT_FINITE ? 0 : widen_element(scale_bits, FORMAT_F16);
-  store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
-              uvec2(four_codes(values[0], scale), four_codes(values[1], scale)));
-  if (own_chunk == first_chunk) {
-    store_bits(advance(cached_row(stream.scales, row), group, stream.scales.channel_stride),
-               scale_bits, 0xffffu);
+  if (call.basis.stream == K_STREAM) values -= center;
+  if (call.basis.product_offsets.format != FORMAT_NONE) {
+    float product = row_sum(dot(values[0], center[0]) + dot(values[1], center[1]));
+    if (own_chunk == 0 && (row.is_real || row.is_padding))
+      Word(row_address(call.basis.product_offsets, row.entry, row.head, row.token)).bits = floatBitsToUint(product);
   }
+  return call.basis.rotated_chunks != 0 ? hadamard_rotated(values, call.basis.rotated_chunks) : values;
 }
 
 void main() {
@@ -93,15 +66,17 @@ void main() {
     values = load_chunk(row_address(stream.source, row.entry, row.head, row.token),
                         row_format(stream.source, stream.channels), own_chunk);
   }
-  values = transformed(values, stream, row.is_real, row.table_row);
+  values = transformed(values, stream, row.is_real, row.table_rows);
+  if (has(CHANGES_BASIS) && kind == call.basis.stream) values = in_stored_basis(values, row, stream.channels);
 
-  RowFormat form = row_format(stream.destination, stream.channels);
-  if (form.format == FORMAT_I8) {
-    quantize_and_store(values, stream, row);
+  // These constants name only quantised formats, so that all floats share a pipeline.
+  uint quantized = kind == K_STREAM ? K_FORMAT : kind == V_STREAM ? V_FORMAT : FORMAT_NONE;
+  if (quantized != FORMAT_NONE) {
+    store_quantized(values, quantized, stream, row);
   } else if (row.is_real || (kind == Q_STREAM && row.is_padding)) {
     Address destination = kind == Q_STREAM
                               ? row_address(stream.destination, row.entry, row.head, row.token)
                               : cached_row(stream.destination, row);
-    store_chunk(destination, form, own_chunk, row.is_real ? values : ZERO_CHUNK);
+    store_chunk(destination, row_format(stream.destination, stream.channels), own_chunk, row.is_real ? values : ZERO_CHUNK);
   }
 }

@@ -8,6 +8,7 @@
 // in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
+#define FOLDS_NIBBLES
 #include "parts/prelude.glsl"
 
 #include "parts/matrix_attend.glsl"
@@ -15,6 +16,9 @@
 #include "parts/last_split.glsl"
 
 const uint TEAMS = SUBGROUPS / CHANNEL_SLICES;
+
+// As a quantised cache does. The others wait for memory.
+const bool WAITS_FOR_ARITHMETIC = K_FORMAT >= FORMAT_I8 || V_FORMAT >= FORMAT_I8;
 
 // In a right matrix the channels are K's rows and V's columns. A lane holds a few channels of each
 // matrix, so its chunk spans a run of matrices.
@@ -31,8 +35,10 @@ RawChunk fetched_keys[KEY_BLOCKS][RIGHT_LANE_COLUMNS][KEY_RUNS];
 RawChunk fetched_values[KEY_BLOCKS][RIGHT_LANE_ROWS][VALUE_RUNS];
 
 // Each lane looks after one key of a block: its scales, and its page, which it looks up a tile
-// before that key is fetched.
-uint fetched_key_scales[KEY_BLOCKS][SCALE_STEPS];
+// before that key is fetched. The lanes of one key take turns at its scales.
+const uint KEY_LANES = LANES / MATRIX_COLUMNS;
+const uint SCALE_FETCHES = (SCALE_STEPS + KEY_LANES - 1) / KEY_LANES;
+uvec2 fetched_key_scales[KEY_BLOCKS][SCALE_FETCHES];
 uint looked_up_pages[KEY_BLOCKS];
 uint pages[KEY_BLOCKS];
 
@@ -78,8 +84,9 @@ Slot own_slot(KeyTile tile, uint block, uint in_block) {
 void fetch_key_scales(CacheHead head, KeyTile tile) {
   UNROLLED(block, KEY_BLOCKS) {
     uint key = own_key(tile, block, gl_SubgroupInvocationID % MATRIX_COLUMNS);
-    UNROLLED(step, SCALE_STEPS) {
-      fetched_key_scales[block][step] =
+    UNROLLED(fetch, SCALE_FETCHES) {
+      uint step = fetch * KEY_LANES + gl_SubgroupInvocationID / MATRIX_COLUMNS % KEY_LANES;
+      fetched_key_scales[block][fetch] =
           fetch_key_scale(head, slot_of(key, pages[block]), first_channel_of(step));
     }
   }
@@ -109,7 +116,7 @@ void fetch_keys(CacheHead head, KeyTile tile) {
         }
       }
     }
-  if (IS_INT8) fetch_key_scales(head, tile);
+  if (SCALES_PRODUCTS != 0) fetch_key_scales(head, tile);
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
@@ -161,8 +168,9 @@ float load_queries(Row row) {
                    KEY_RUN_CHUNKS, KEY_LOAD_CHUNKS);
       uint channel = block % KEY_RUN_BLOCKS * RIGHT_LANE_ROWS +
                      column_bits(LEFT_LAYOUT, element, element_row_bits());
-      uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + chunk;
-      uint word = exchange[vector][channel / 2];
+      uvec2 place = unfolded(K_FORMAT, chunk, channel);
+      uint vector = region + row_of_element(LEFT_LAYOUT, element) * ROW_PITCH + place.x;
+      uint word = exchange[vector][place.y / 2];
       queries[block][element] = channel % 2 == 0 ? operand_in(word, 0) : operand_in(word, 1);
     }
   subgroupBarrier();
@@ -182,9 +190,10 @@ RightMatrix key_matrix(uint channel_block, uint block) {
   return keys;
 }
 
-float key_scale(uint step, uint block, uint column) {
-  float own_scale = widen_element(fetched_key_scales[block][step], FORMAT_F16);
-  return subgroupShuffle(own_scale, key_of(0, column));
+vec2 key_scale(uint step, uint block, uint column) {
+  vec2 own = widen_key_scale(fetched_key_scales[block][step / KEY_LANES]);
+  uint lane = step % KEY_LANES * MATRIX_COLUMNS + key_of(0, column);
+  return vec2(subgroupShuffle(own.x, lane), ADDS_MINIMA ? subgroupShuffle(own.y, lane) : 0);
 }
 
 void accumulate_values() {
@@ -215,7 +224,8 @@ void publish_output_row(uint row, uint start) {
       uint chunk = chunk_at(block / VALUE_RUN_BLOCKS, place, VALUE_RUN_CHUNKS, VALUE_LOAD_CHUNKS);
       uint channel = block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS +
                      column_bits(SUM_LAYOUT, element, element_column_bits());
-      exchange[start + channel / 4 * SLICE_CHUNKS + chunk][channel % 4] =
+      uvec2 stored = unfolded(V_FORMAT, chunk, channel);
+      exchange[start + stored.y / 4 * SLICE_CHUNKS + stored.x][channel % 4] =
           floatBitsToUint(weighted_values[0][block][element]);
     }
 }
@@ -254,7 +264,7 @@ void store_half(Work work, uint first_row) {
                        chunk += ROW_THREADS) {
     Chunk values = ZERO_CHUNK;
     UNROLLED(team, TEAMS) values += published_output(team, in_half, chunk) * factors[team];
-    store_chunk_of_row(ending, chunk, in_cached_order(values) * exp2(-WEIGHT_HEADROOM));
+    store_chunk_of_row(ending, chunk, in_order_of(V_FORMAT, values) * exp2(-WEIGHT_HEADROOM));
   }
 }
 
@@ -284,8 +294,7 @@ void add_tile(Work work, KeyTile tile) {
     barrier();
   }
   collect_scores(tile, first_own_key());
-  // Only an int8 cache waits for arithmetic more than for memory.
-  if (IS_INT8) {
+  if (WAITS_FOR_ARITHMETIC) {
     mask_and_raise_where_needed(work, tile, first_own_key());
   } else {
     if (MODIFIES_SCORES == 0) settle_scores();
@@ -301,20 +310,23 @@ void add_tile(Work work, KeyTile tile) {
 
 // Registers are refilled as soon as they are free, so that loads are always in flight. What is
 // fetched under a condition may be copied at once, which waits for it, so the last tile comes after
-// the loop. With an int8 cache that takes too many registers.
+// the loop. With a quantised cache that takes too many registers. Blocks fetch their last key once
+// more instead, and the fewer loads of int8 and fp8 can bear the condition.
+const bool LOOP_HAS_LAST_TILE = WAITS_FOR_ARITHMETIC;
+const bool GUARDS_FETCHES = (K_FORMAT | V_FORMAT) < FORMAT_CODE_BITS_UNIT && LOOP_HAS_LAST_TILE;
+
 void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
-  const bool LOOP_HAS_LAST_TILE = IS_INT8;
   KeyTile tile = first_tile(walk);
   if (!LOOP_HAS_LAST_TILE && !is_valid(tile)) return;
   [[dont_unroll]] for (; is_valid(LOOP_HAS_LAST_TILE ? tile : next_tile(tile));
                        tile = next_tile(tile)) {
     multiply_keys();
-    if (!LOOP_HAS_LAST_TILE || is_valid(next_tile(tile))) {
+    if (!GUARDS_FETCHES || is_valid(next_tile(tile))) {
       turn_pages_to(head, next_tile(tile));
       fetch_keys(head, next_tile(tile));
     }
     add_tile(work, tile);
-    if (LOOP_HAS_LAST_TILE && !is_valid(next_tile(tile))) break;
+    if (GUARDS_FETCHES && !is_valid(next_tile(tile))) break;
     fetch_values(head, next_tile(tile));
   }
   if (LOOP_HAS_LAST_TILE) return;
@@ -331,6 +343,7 @@ void main() {
 
   start_fetching(head, first_tile(walk));
   start_scores(0, row, load_queries(row));
+  sum_queries();
   start_softmax();
   [[dont_unroll]] for (;;) {
     walk_stretch(work, head, walk);

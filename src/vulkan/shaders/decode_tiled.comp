@@ -51,7 +51,7 @@ void score_tile(CacheHead head, KeyTile tile) {
       fetched[i] = fetch_key_chunk(head, slot, PADDED_CHUNKS * 8, first, i);
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       if (PADDED_CHUNKS == HEAD_CHUNKS || first + i < HEAD_CHUNKS) {
-        Chunk channels = widen_cached(fetched[i]);
+        Chunk channels = widen_cached(fetched[i], K_FORMAT);
         UNROLLED(row, TILE_ROWS)
           UNROLLED(part, 2) {
             products[row] += channels[part] * row_tile[2 * (row * HEAD_CHUNKS + first + i) + part];
@@ -130,7 +130,7 @@ void accumulate_values(CacheHead head, KeyTile tile) {
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       uint key = first + i * KEY_LANES;
       if (key < end) {
-        Chunk values = widen_cached(fetched[i]);
+        Chunk values = widen_cached(fetched[i], V_FORMAT);
         UNROLLED(row, TILE_ROWS) sums[row] += values * exchange[row * TILE_KEYS + key];
       }
     }

@@ -9,6 +9,7 @@
 
 #include "parts/work.glsl"
 
+#include "parts/dequantize.glsl"
 #include "parts/epilogue.glsl"
 
 const uint SPLITS_IN_FLIGHT = JOIN_PASS_FETCHES;

@@ -24,7 +24,7 @@ uvec2 completed_blocks(uint entry) {
   uint begin = divide(keys - min(tokens, keys), call.block_size),
        end = divide(keys, call.block_size);
   bool fits = (end - 1) * call.block_size.value < call.options.table_rows;
-  bool is_turned = begin < end && call.stream.turned_pairs != 0;
+  bool is_turned = begin < end && call.stream.turned_pairs != 0 && !has(HAS_ROTARY_POSITIONS);
   return holds(fits || !is_turned, FAULT_ROTARY_POSITION) ? uvec2(begin, end) : uvec2(0);
 }
 
@@ -45,10 +45,15 @@ void main() {
   uint block = blocks.x + position.x * rows + row_in_run;
   uint first_position = block * call.block_size.value;
   bool is_real = row_in_run < rows && block < blocks.y;
+  uvec3 table_rows = uvec3(first_position - call.options.first_table_position);
+  if (is_real && has(HAS_ROTARY_POSITIONS)) {
+    table_rows = load_table_rows(position.z, remainder(first_position, call.slots));
+    is_real = holds(all(lessThan(table_rows, uvec3(call.options.table_rows))), FAULT_ROTARY_POSITION);
+  }
 
   Chunk values = is_real ? mean_from(position.z, first_position) : ZERO_CHUNK;
   values =
-      transformed(values, call.stream, is_real, first_position - call.options.first_table_position);
+      transformed(values, call.stream, is_real, table_rows);
   if (is_real) {
     store_chunk(row_address(call.stream.destination, position.z, 0, block),
                 row_format(call.stream.destination, call.stream.channels), own_chunk, values);

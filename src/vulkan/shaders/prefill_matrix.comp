@@ -19,19 +19,20 @@ const uint VALUE_ROW_CHUNKS = PADDED_VALUE_DIM / 8;
 const uint KEY_FETCHES = (TILE_KEYS * KEY_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint VALUE_FETCHES =
     (TILE_KEYS * VALUE_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
-const uint KEY_SCALE_GROUPS = (HEAD_DIM + SCALE_GROUP - 1) / SCALE_GROUP;
+const uint KEY_SCALE_GROUPS = (HEAD_DIM + KEY_SCALE_CHANNELS - 1) / KEY_SCALE_CHANNELS;
+const uint MINIMA_AT = KEY_SCALE_GROUPS * TILE_KEYS;
 const uint SCALE_FETCHES =
     (TILE_KEYS * KEY_SCALE_GROUPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
-shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key]
+shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key], then the minima alike.
 
 LeftMatrix held_queries[ROW_BANDS][HELD_QUERY_BLOCKS];
 RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
-uint fetched_key_scales[SCALE_FETCHES];
+uvec2 fetched_key_scales[SCALE_FETCHES];
 uint looked_up_pages[PAGE_FETCHES];
 uint key_buffer = 0;  // Where the staged tile starts.
 
@@ -52,6 +53,15 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
                      thread % row_chunks, exists);
   }
   return TileChunk(index / row_chunks, index % row_chunks, exists);
+}
+
+// Two fetches in a row take chunks of one block, which share its address and scale, and the bytes
+// of their nibbles. Every other run of four threads swaps them, to keep clear of the same banks.
+TileChunk cached_chunk(uint format, uint fetch, uint row_chunks) {
+  if (!has_blocks(format) || row_chunks % 4 != 0 || TILE_KEYS * row_chunks % (2 * WORKGROUP_THREADS) != 0)
+    return tile_chunk(fetch, row_chunks);
+  TileChunk pair = tile_chunk(fetch / 2, row_chunks / 2);
+  return TileChunk(pair.key, pair.chunk / 2 * 4 | (pair.chunk / 4 ^ fetch) % 2 * 2 | pair.chunk % 2, true);
 }
 
 // page_tile has the slots of this tile's keys and of the next tile's.
@@ -84,21 +94,21 @@ Slot slot_for(KeyTile tile, TileChunk place) {
 
 void fetch_keys(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, KEY_FETCHES) {
-    TileChunk place = tile_chunk(fetch, KEY_ROW_CHUNKS);
+    TileChunk place = cached_chunk(K_FORMAT, fetch, KEY_ROW_CHUNKS);
     fetched_keys[fetch] =
         fetch_key_chunk(head, slot_for(tile, place), PADDED_HEAD_DIM, place.chunk, 0);
   }
-  if (!IS_INT8) return;
+  if (SCALES_PRODUCTS == 0) return;
   UNROLLED(fetch, SCALE_FETCHES) {
     TileChunk place = tile_chunk(fetch, KEY_SCALE_GROUPS);
     fetched_key_scales[fetch] =
-        fetch_key_scale(head, slot_for(tile, place), place.chunk * SCALE_GROUP);
+        fetch_key_scale(head, slot_for(tile, place), place.chunk * KEY_SCALE_CHANNELS);
   }
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, VALUE_FETCHES) {
-    TileChunk place = tile_chunk(fetch, VALUE_ROW_CHUNKS);
+    TileChunk place = cached_chunk(V_FORMAT, fetch, VALUE_ROW_CHUNKS);
     fetched_values[fetch] =
         fetch_value_chunk(head, slot_for(tile, place), PADDED_VALUE_DIM, place.chunk, 0);
   }
@@ -107,21 +117,23 @@ void fetch_values(CacheHead head, KeyTile tile) {
 void stage_keys() {
   if (VALUES_IN_KEYS != 0) key_buffer = KEY_TILE_VECTORS / 2 - key_buffer;
   UNROLLED(fetch, KEY_FETCHES) {
-    TileChunk place = tile_chunk(fetch, KEY_ROW_CHUNKS);
+    TileChunk place = cached_chunk(K_FORMAT, fetch, KEY_ROW_CHUNKS);
     uvec4 operands = key_operands(fetched_keys[fetch]);
     if (place.exists) key_tile[key_buffer + place.key * KEY_PITCH + place.chunk] = operands;
   }
-  if (!IS_INT8) return;
+  if (SCALES_PRODUCTS == 0) return;
   UNROLLED(fetch, SCALE_FETCHES) {
     TileChunk place = tile_chunk(fetch, KEY_SCALE_GROUPS);
-    float scale = widen_element(fetched_key_scales[fetch], FORMAT_F16);
-    if (place.exists) key_scale_tile[place.chunk * TILE_KEYS + place.key] = scale;
+    vec2 scale = widen_key_scale(fetched_key_scales[fetch]);
+    uint index = place.chunk * TILE_KEYS + place.key;
+    if (place.exists) key_scale_tile[index] = scale.x;
+    if (place.exists && ADDS_MINIMA) key_scale_tile[MINIMA_AT + index] = scale.y;
   }
 }
 
 void stage_values() {
   UNROLLED(fetch, VALUE_FETCHES) {
-    TileChunk place = tile_chunk(fetch, VALUE_ROW_CHUNKS);
+    TileChunk place = cached_chunk(V_FORMAT, fetch, VALUE_ROW_CHUNKS);
     uvec4 operands = value_operands(fetched_values[fetch]);
     if (place.exists) value_tile[place.key * VALUE_PITCH + place.chunk] = operands;
   }
@@ -169,9 +181,10 @@ RightMatrix key_matrix(uint channel_block, uint block) {
   return keys;
 }
 
-float key_scale(uint step, uint block, uint column) {
-  uint group = min(first_channel_of(step) / SCALE_GROUP, KEY_SCALE_GROUPS - 1);
-  return key_scale_tile[group * TILE_KEYS + key_of(block, column)];
+vec2 key_scale(uint step, uint block, uint column) {
+  uint group = min(first_channel_of(step) / KEY_SCALE_CHANNELS, KEY_SCALE_GROUPS - 1);
+  uint index = group * TILE_KEYS + key_of(block, column);
+  return vec2(key_scale_tile[index], ADDS_MINIMA ? key_scale_tile[MINIMA_AT + index] : 0);
 }
 
 RightMatrix value_matrix(uint key_block, uint block) {
@@ -265,6 +278,8 @@ void main() {
 
   start_fetching(head, first_tile(walk));
   place_queries(work);
+  if (ADDS_MINIMA) subgroupBarrier();
+  sum_queries();
   start_softmax();
   [[dont_unroll]] for (;;) {
     walk_stretch(work, head, walk);

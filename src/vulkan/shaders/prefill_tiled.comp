@@ -54,7 +54,7 @@ void stage_queries_and_keys(CacheHead head, KeyTile tile, uint step) {
     uint key = staged_row(fetch);
     if (key < TILE_KEYS) {
       Slot slot = locate(head, readable_key(tile, key));
-      Chunk values = widen_cached(fetch_key_chunk(head, slot, PADDED_DIM, chunk, 0));
+      Chunk values = widen_cached(fetch_key_chunk(head, slot, PADDED_DIM, chunk, 0), K_FORMAT);
       UNROLLED(i, 2) key_tile[key * KEY_PITCH + 2 * in_step + i] = values[i];
     }
   }
@@ -128,7 +128,7 @@ void stage_values(CacheHead head, KeyTile tile, uint step) {
     uint key = tile_row(fetch);
     Slot slot = locate(head, readable_key(tile, key));
     Chunk values = widen_cached(fetch_value_chunk(head, slot, VALUE_STEPS * THREAD_COLUMNS * 8,
-                                                  own_column(), step * THREAD_COLUMNS));
+                                                  own_column(), step * THREAD_COLUMNS), V_FORMAT);
     UNROLLED(i, 2) key_tile[key * VALUE_PITCH + i * THREAD_COLUMNS + own_column()] = values[i];
   }
 }

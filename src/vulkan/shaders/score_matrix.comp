@@ -16,7 +16,7 @@
 
 const uint PADDED_DIM = HEAD_BLOCKS * MATRIX_COLUMNS;
 const uint QUERY_PARTS = Q_FORMAT == FORMAT_F32 ? 2 : 1;
-const uint KEY_PARTS = CACHE_FORMAT == FORMAT_F32 ? 2 : 1;
+const uint KEY_PARTS = K_FORMAT == FORMAT_F32 ? 2 : 1;
 const uint ROW_THREADS = WORKGROUP_THREADS / MATRIX_COLUMNS;  // They are in one subgroup.
 const uint QUERY_FETCHES = (PADDED_DIM / 8 + ROW_THREADS - 1) / ROW_THREADS;
 const uint PART_VECTORS = MATRIX_COLUMNS * ROW_PITCH;
@@ -55,7 +55,7 @@ void load_keys(ScoringWork work) {
     UNROLLED(block, HEAD_BLOCKS) {
       chunks[block] = widen(fetch_padded_chunk(key, index_key_format(), PADDED_DIM, owned_chunk(),
                                                block * BLOCK_CHUNKS),
-                            CACHE_FORMAT);
+                            K_FORMAT);
       magnitude = largest_magnitude(chunks[block], magnitude);
     }
     if (BLOCK_CHUNKS == 2) magnitude = max(magnitude, subgroupShuffleXor(magnitude, 1));

@@ -50,7 +50,7 @@ void multiply_keys(ScoringWork work) {
         keys[i][key] =
             widen(fetch_padded_chunk(index_key(work, own_block(work, key)), index_key_format(),
                                      HEAD_CHUNKS * 8, first, i * CHANNEL_SLICES),
-                  CACHE_FORMAT);
+                  K_FORMAT);
       }
     UNROLLED(i, FETCHES_IN_FLIGHT)
       UNROLLED(row, STAGED_ROWS)

@@ -3,65 +3,47 @@
 // Grid: x is a run of rows, first through q, then k, then v; z is the batch entry, unless packed. A
 // thread has one chunk of one row.
 // Precision: f32. A row with neither norm nor rotary meets no arithmetic before its conversion.
-#include "new_row.wgsl"
-#include "norm_rotary.wgsl"
+#include "quantize.wgsl"
 
 @group(0) @binding(0) var<uniform> call: AppendParameters;
 
-// A division may be 2.5 units off, which could tip a rounding. This mends it.
-fn divided(dividends: vec4f, divisor: f32) -> vec4f {
-  let quotients = dividends / divisor;
-  return quotients + fma(-quotients, vec4f(divisor), dividends) / divisor;
-}
-
-// In exact steps, because `round` sends ties away from zero on lavapipe at some vector widths.
-fn nearest_ties_to_even(values: vec4f) -> vec4i {
-  let below = vec4i(abs(values));
-  let fractions = abs(values) - vec4f(below);
-  let raised = select(vec4i(fractions > vec4f(0.5)), below & vec4i(1), fractions == vec4f(0.5));
-  return vec4i(sign(values)) * (below + raised);
-}
-
-fn four_codes(values: vec4f, scale: f32) -> u32 {
-  if scale == 0 { return 0; }
-  let codes = nearest_ties_to_even(clamp(divided(values, scale), vec4f(-127), vec4f(127)));
-  let bytes = (vec4u(codes) & vec4u(0xff)) << vec4u(0, 8, 16, 24);
-  return bytes.x | bytes.y | bytes.z | bytes.w;
-}
-
-fn store_codes(row: StoredRow, all_codes: vec2u) {
-  if row.seat.is_vectorized {
-    store_pair(row.seat.slot, row.address / 8 + own_chunk, all_codes);
-    return;
+// Symmetric and orthonormal, over each run of so many chunks.
+fn hadamard_rotated(given: Chunk, run_chunks: u32) -> Chunk {
+  var values = Chunk(given[0] + given[1], given[0] - given[1]);
+  UNROLLED(half, 2) {
+    let sums = values[half].xyxy + values[half].zwzw * vec4f(1, 1, -1, -1);
+    values[half] = sums.xxzz + sums.yyww * vec4f(1, -1, 1, -1);
   }
-  var codes = all_codes;
-  for (var channel = 8 * own_chunk; channel < min(8 * own_chunk + 8, row.channels); channel++) {
-    store_bits(row.seat, row.address + channel * row.channel_stride, codes.x, 0xffu);
-    codes = (codes >> vec2u(8)) | (codes.yx << vec2u(24));
+  share_channels(values);
+  values = Chunk();
+  let place = own_chunk % run_chunks;
+  for (var other = 0u; other < run_chunks; other++) {
+    let factor = select(-1.0, 1.0, countOneBits(place & other) % 2 == 0);
+    let first = 8 * (own_chunk - place + other);
+    UNROLLED(i, 8) { values[i / 4][i % 4] += factor * shared_channel(first + i); }
   }
+  return values * inverseSqrt(f32(8 * run_chunks));
 }
 
-// A group with a value that is not finite gets codes of zero, and NaN as its scale.
-fn quantize_and_store(given: Chunk, stream: RowStream, row: NewRow, destination: StoredRow) {
-  const LARGEST = vec4f(65024);  // 127 times a scale, and still an f16.
-  const NOT_FINITE = 2 * LARGEST.x;
-  const GROUP_CHUNKS = SCALE_GROUP / 8;
-  var all_finite = true;
-  UNROLLED(i, 8) { all_finite &= is_finite(given[i / 4][i % 4]); }
-  let values = Chunk(clamp(given[0], -LARGEST, LARGEST), clamp(given[1], -LARGEST, LARGEST));
-  let group = own_chunk / GROUP_CHUNKS;
-  let first_chunk = group * GROUP_CHUNKS;
-  let largest = reduce(select(NOT_FINITE, largest_magnitude(values), all_finite), first_chunk,
-                       min(GROUP_CHUNKS, row_chunks - first_chunk), true);
-  if !row.is_real { return; }
-  let scale_bits = select(f16_bits(divided(vec4f(largest), 127)).x, 0x7e00u, largest == NOT_FINITE);
-  let scale = select(widen_element(scale_bits, FORMAT_F16), 0, largest == NOT_FINITE);
-  store_codes(destination, vec2u(four_codes(values[0], scale), four_codes(values[1], scale)));
-  if own_chunk == first_chunk {
-    let scales = cached_address(stream.scales, row.head, row.location);
-    store_bits(seat_of(stream.scales), scales + group * stream.scales.channel_stride.x, scale_bits,
-               0xffffu);
+// Keys lose their centre, and queries note their product with it.
+fn in_stored_basis(given: Chunk, row: NewRow, channels: u32) -> Chunk {
+  let basis = call.basis;
+  var center = Chunk();
+  if row.is_real {
+    let address = row_address(basis.centers, row.entry, row.head / basis.heads_per_center.value, 0);
+    center = load_chunk(stored_row(CENTERS, basis.centers, address, channels), own_chunk);
   }
+  var values = given;
+  if basis.stream == K_STREAM { values -= center; }
+  if is_given(PRODUCT_OFFSETS) {
+    let product = row_sum(dot(values[0], center[0]) + dot(values[1], center[1]));
+    if own_chunk == 0 && (row.is_real || row.is_padding) {
+      store_u32(PRODUCT_OFFSETS, row_address(basis.product_offsets, row.entry, row.head, row.token),
+                bitcast<u32>(product));
+    }
+  }
+  if basis.rotated_chunks != 0 { values = hadamard_rotated(values, basis.rotated_chunks); }
+  return values;
 }
 
 @compute @workgroup_size(WORKGROUP_THREADS)
@@ -80,14 +62,19 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
     let address = row_address(stream.source, row.entry, row.head, row.token);
     values = load_chunk(stream_row(stream, stream.source, address), own_chunk);
   }
-  values = transformed(values, stream, row.is_real, row.table_row);
+  values = transformed(values, stream, row.is_real, row.table_rows);
+  if is_given(CENTERS) && kind == call.basis.stream {
+    values = in_stored_basis(values, row, stream.channels);
+  }
 
   var location = row.location;
   if kind == Q_STREAM { location = Location(row.entry, row.token); }
   let destination = stream_row(stream, stream.destination,
                                cached_address(stream.destination, row.head, location));
-  if stream.destination.format == FORMAT_I8 {
-    quantize_and_store(values, stream, row, destination);
+  // These constants name only quantised formats, so that all floats share a program.
+  let quantized = select(select(FORMAT_NONE, K_FORMAT, kind == K_STREAM), V_FORMAT, kind == V_STREAM);
+  if quantized != FORMAT_NONE {
+    store_quantized(values, quantized, stream, row, destination);
   } else if row.is_real || (kind == Q_STREAM && row.is_padding) {
     if !row.is_real { values = Chunk(); }
     store_chunk(destination, own_chunk, values);

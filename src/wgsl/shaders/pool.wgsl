@@ -17,7 +17,7 @@ fn completed_blocks(entry: u32) -> vec2u {
   }
   let blocks = vec2u(keys - min(tokens, keys), keys) / call.block_size.value;
   let fits = (blocks.y - 1) * call.block_size.value < call.options.table_rows;
-  let is_turned = blocks.x < blocks.y && call.stream.turned_pairs != 0;
+  let is_turned = blocks.x < blocks.y && call.stream.turned_pairs != 0 && !is_given(POSITIONS);
   return select(vec2u(), blocks, holds(fits || !is_turned, FAULT_ROTARY_POSITION));
 }
 
@@ -38,12 +38,16 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   let blocks = completed_blocks(position.z);
   let block = blocks.x + place.number;
   let first_position = block * call.block_size.value;
-  let is_real = place.is_whole && block < blocks.y;
+  var is_real = place.is_whole && block < blocks.y;
+  var table_rows = vec3u(first_position - call.options.first_table_position);
+  if is_real && is_given(POSITIONS) {
+    table_rows = load_table_rows(position.z, first_position % call.slots.value);
+    is_real = holds(all(table_rows < vec3u(call.options.table_rows)), FAULT_ROTARY_POSITION);
+  }
 
   var values = Chunk();
   if is_real { values = mean_from(position.z, first_position); }
-  values = transformed(values, call.stream, is_real,
-                       first_position - call.options.first_table_position);
+  values = transformed(values, call.stream, is_real, table_rows);
   if is_real {
     let pooled = call.stream.destination;
     store_chunk(stream_row(call.stream, pooled, row_address(pooled, position.z, 0, block)),

@@ -48,7 +48,7 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   if finish_if_idle(work, walk) { return; }
   let row = find_row(work, owned_row());
   let query = query_at(address_of(call.q, row));
-  let scale = scale_for(query);
+  let scale = scale_for(query, score_scale(work));
   var softmax = start_softmax(scale.unit);
   var queries: array<LeftMatrix, HEAD_BLOCKS>;
   var outputs: array<SumMatrix, VALUE_BLOCKS>;

@@ -75,16 +75,16 @@ fn fetch_step(fetched: ptr<function, FetchedStep>, work: Work, tile: KeyTile, st
 
 // The scale goes into the queries. Applied to the products, it could be fused with the subtraction
 // of the maximum, which the largest score would then no longer equal.
-fn stage_step(fetched: ptr<function, FetchedStep>) {
+fn stage_step(fetched: ptr<function, FetchedStep>, scale: f32) {
   UNROLLED(i, QUERY_FETCHES) {
     let place = tile_chunk(i, TILE_ROWS, STEP_CHUNKS);
-    let query = widen((*fetched).queries[i], Q_FORMAT) * call.options.scale;
+    let query = widen((*fetched).queries[i], Q_FORMAT) * scale;
     stage_chunk(place.row * KEY_PITCH, STEP_CHUNKS, place, query);
   }
   UNROLLED(i, KEY_FETCHES) {
     let place = tile_chunk(i, TILE_KEYS, STEP_CHUNKS);
     stage_chunk(KEYS_AT + place.row * KEY_PITCH, STEP_CHUNKS, place,
-                widen_cached((*fetched).keys[i]));
+                widen_cached((*fetched).keys[i], K_FORMAT));
   }
 }
 
@@ -104,7 +104,7 @@ fn score_tile(fetched: ptr<function, FetchedStep>, work: Work, tile: KeyTile) ->
   var scores: Scores;
   for (var step = 1u; step <= HEAD_STEPS; step++) {
     workgroupBarrier();
-    stage_step(fetched);
+    stage_step(fetched, score_scale(work));
     workgroupBarrier();
     // After its last step come the next tile's keys.
     let is_last = step == HEAD_STEPS;
@@ -203,7 +203,7 @@ fn stage_round(weights: ptr<function, Scores>, values: ptr<function, FetchedValu
   UNROLLED(i, VALUE_FETCHES) {
     let place = tile_chunk(i, ROUND_KEYS, THREAD_COLUMNS);
     stage_chunk(VALUES_AT + place.row * VALUE_PITCH, THREAD_COLUMNS, place,
-                widen_cached((*values)[i]));
+                widen_cached((*values)[i], V_FORMAT));
   }
 }
 

@@ -62,7 +62,7 @@ fn load_key_chunk(work: ScoringWork, key: u32, chunk: u32) -> Chunk {
   let address =
       row_address(call.k, work.entry, 0, min(own_block(work, key), call.sizes.blocks - 1));
   return widen(fetch_padded_chunk(stored_row(K, call.k, address, HEAD_DIM), HEAD_CHUNKS, chunk),
-               CACHE_FORMAT);
+               K_FORMAT);
 }
 
 fn multiply_keys(work: ScoringWork) -> Products {

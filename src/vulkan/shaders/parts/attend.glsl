@@ -2,6 +2,7 @@
 #include "work.glsl"
 
 #include "walk.glsl"
+#include "dequantize.glsl"
 #include "cache.glsl"
 #include "score.glsl"
 #include "epilogue.glsl"

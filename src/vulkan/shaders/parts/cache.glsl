@@ -1,7 +1,14 @@
 // Reads a key's rows of K and V, whatever their form.
 #include "slots.glsl"
 
-const bool IS_INT8 = CACHE_FORMAT == FORMAT_I8;
+const uint KEY_SCALE_CHANNELS = K_FORMAT >= FORMAT_CODE_BITS_UNIT ? BLOCK_CHANNELS : SCALE_GROUP;
+
+float key_head_scale = 1;
+
+// What multiplies the products of queries and keys.
+float score_scale() {
+  return K_FORMAT == FORMAT_F8_E4M3 ? call.options.scale * key_head_scale : call.options.scale;
+}
 
 struct CacheHead {
   uint entry;
@@ -20,6 +27,7 @@ CacheHead find_cache_head(Work work) {
   Entry entry = work.entry;
   uint head = work.head_group;
   if (KEY_WALK == WALK_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
+  key_head_scale = head_scale(K_FORMAT, call.k_scales, head);
   return CacheHead(entry.index, first_row_of(call.k, entry, head),
                    first_row_of(call.v, entry, head), first_row_of(call.k_scales, entry, head),
                    first_row_of(call.v_scales, entry, head));
@@ -51,61 +59,64 @@ Slot locate(CacheHead head, uint key) {
   return slot_of(key, checked_page(look_up_page(head.entry, key)));
 }
 
-// The f16 scale of a channel, in the low bits. A padded channel gets the last one.
-uint fetch_scale(TensorView scales, Address head, Slot slot, uint channel, uint channels) {
+// int8's f16 scale of a channel, in the low bits. A padded channel gets the last one.
+uint fetch_row_scale(TensorView scales, Address head, Slot slot, uint channel, uint channels) {
   uint group = min(channel / SCALE_GROUP, (channels - 1) / SCALE_GROUP);
   return load_half(advance(slot_address(scales, head, slot), group, scales.channel_stride));
 }
 
-uint fetch_key_scale(CacheHead head, Slot slot, uint channel) {
-  return fetch_scale(call.k_scales, head.key_scales, slot, channel, HEAD_DIM);
+Address key_row(CacheHead head, Slot slot) { return slot_address(call.k, head.keys, slot); }
+Address value_row(CacheHead head, Slot slot) { return slot_address(call.v, head.values, slot); }
+
+RowFormat key_format() {
+  return RowFormat(K_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
+}
+RowFormat value_format() {
+  return RowFormat(V_FORMAT, V_VECTORIZED != 0, VALUE_DIM, call.v.channel_stride);
 }
 
-uint fetch_value_scale(CacheHead head, Slot slot, uint channel) {
-  return fetch_scale(call.v_scales, head.value_scales, slot, channel, VALUE_DIM);
+// And its minimum.
+uvec2 fetch_key_scale(CacheHead head, Slot slot, uint channel) {
+  if (K_FORMAT == FORMAT_I8)
+    return uvec2(fetch_row_scale(call.k_scales, head.key_scales, slot, channel, HEAD_DIM), 0);
+  return fetch_block_header(key_row(head, slot), K_FORMAT,
+                            min(channel, HEAD_DIM - 1) / BLOCK_CHANNELS)
+      .xy;
+}
+
+vec2 widen_key_scale(uvec2 raw) {
+  return vec2(widen_element(raw.x, FORMAT_F16), widen_element(raw.y, FORMAT_F16));
+}
+
+RawChunk with_value_scale(RawChunk raw, CacheHead head, Slot slot, uint chunk) {
+  if (V_FORMAT == FORMAT_I8)
+    raw.second.x = fetch_row_scale(call.v_scales, head.value_scales, slot, chunk * 8, VALUE_DIM);
+  return raw;
 }
 
 RawChunk fetch_key_chunk(CacheHead head, Slot slot, uint padded_dim, uint first_chunk, uint step) {
-  RowFormat form = RowFormat(CACHE_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
-  Address row = slot_address(call.k, head.keys, slot);
-  RawChunk raw = fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
-  if (IS_INT8) raw.second.x = fetch_key_scale(head, slot, (first_chunk + step) * 8);
+  RawChunk raw =
+      fetch_cached_chunk(key_row(head, slot), key_format(), padded_dim, first_chunk, step);
+  if (K_FORMAT == FORMAT_I8) raw.second.x = fetch_key_scale(head, slot, (first_chunk + step) * 8).x;
   return raw;
 }
 
 RawChunk fetch_value_chunk(CacheHead head, Slot slot, uint padded_dim, uint first_chunk,
                            uint step) {
-  RowFormat form = RowFormat(CACHE_FORMAT, V_VECTORIZED != 0, VALUE_DIM, call.v.channel_stride);
-  Address row = slot_address(call.v, head.values, slot);
-  RawChunk raw = fetch_padded_chunk(row, form, padded_dim, first_chunk, step);
-  if (IS_INT8) raw.second.x = fetch_value_scale(head, slot, (first_chunk + step) * 8);
-  return raw;
+  return with_value_scale(
+      fetch_cached_chunk(value_row(head, slot), value_format(), padded_dim, first_chunk, step),
+      head, slot, first_chunk + step);
 }
 
-// Chunks 2n and 2n + 1 of a row of codes, for n = first_pair + step. They share a scale.
-struct ChunkPair {
-  RawChunk chunks[2];
-};
-
-ChunkPair fetch_code_pair(Address row, uint dim, uint padded_dim, uint first_pair, uint step,
-                          uint scale) {
-  RowFormat as_halves = RowFormat(FORMAT_F16, true, dim / 2, uvec2(2, 0));
-  uvec4 codes = fetch_padded_chunk(row, as_halves, padded_dim / 2, first_pair, step).first;
-  return ChunkPair(
-      RawChunk[](RawChunk(codes.xyxy, uvec4(scale)), RawChunk(codes.zwzw, uvec4(scale))));
-}
-
+// Without int8's scale.
 ChunkPair fetch_key_pair(CacheHead head, Slot slot, uint padded_dim, uint first_pair, uint step) {
-  return fetch_code_pair(slot_address(call.k, head.keys, slot), HEAD_DIM, padded_dim, first_pair,
-                         step, fetch_key_scale(head, slot, (first_pair + step) * 16));
+  return fetch_cached_pair(key_row(head, slot), key_format(), padded_dim, first_pair, step);
 }
 
 ChunkPair fetch_value_pair(CacheHead head, Slot slot, uint padded_dim, uint first_pair, uint step) {
-  return fetch_code_pair(slot_address(call.v, head.values, slot), VALUE_DIM, padded_dim, first_pair,
-                         step, fetch_value_scale(head, slot, (first_pair + step) * 16));
-}
-
-Chunk widen_cached(RawChunk raw) {
-  if (IS_INT8) return widen_codes(raw.first.xy) * widen_element(raw.second.x, FORMAT_F16);
-  return widen(raw, CACHE_FORMAT);
+  ChunkPair pair =
+      fetch_cached_pair(value_row(head, slot), value_format(), padded_dim, first_pair, step);
+  pair.chunks[0] = with_value_scale(pair.chunks[0], head, slot, 2 * (first_pair + step));
+  pair.chunks[1].second = pair.chunks[0].second;
+  return pair;
 }

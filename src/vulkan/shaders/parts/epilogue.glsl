@@ -25,10 +25,17 @@ RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
   // Where the mask is zero, no tile has looked at its factor.
   if (has(HAS_MASK_FACTORS) && statistics.sum != 0)
     statistics.sum = nan_unless_finite(mask_factor(row.head), statistics.sum);
+  if (has(HAS_PRODUCT_OFFSETS) && call.options.softcap == 0 && statistics.sum != 0)
+    statistics.maximum += score_offset(row);
   float factor = 1;
+  if ((K_FORMAT == FORMAT_F8_E4M3 || V_FORMAT == FORMAT_F8_E4M3) && statistics.sum != 0) {
+    uint kv_head = divide(row.head, call.kv_group);
+    statistics.sum = nan_unless_finite(head_scale(K_FORMAT, call.k_scales, kv_head), statistics.sum);
+    factor = head_scale(V_FORMAT, call.v_scales, kv_head);
+  }
   if (has(HAS_SINKS)) {
     float sink = load_float(row_address(call.sinks, row), call.sinks.format);
-    factor = absorb(statistics, Statistics(sink, 1.0)).x;
+    factor *= absorb(statistics, Statistics(sink, 1.0)).x;
   }
   if (row.is_padding) statistics = NO_KEYS;
   if (is_leader && row.exists && has(HAS_LSE)) {

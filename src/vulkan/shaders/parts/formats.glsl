@@ -10,8 +10,7 @@ float[8] elements_of(Chunk c) {
   return float[](c[0].x, c[0].y, c[0].z, c[0].w, c[1].x, c[1].y, c[1].z, c[1].w);
 }
 
-// A chunk as it lies in memory. Only f32 fills `second`. int8 has its codes in `first.xy`, and its
-// f16 scale in `second.x`.
+// A chunk as it lies in memory. Of the floats, only f32 fills `second`. Bytes are in `first.xy`.
 struct RawChunk {
   uvec4 first;
   uvec4 second;
@@ -30,12 +29,6 @@ Chunk widen(RawChunk raw, uint format) {
   if (format == FORMAT_F32) return Chunk(uintBitsToFloat(raw.first), uintBitsToFloat(raw.second));
   return Chunk(widen_pair(raw.first.x, format), widen_pair(raw.first.y, format),
                widen_pair(raw.first.z, format), widen_pair(raw.first.w, format));
-}
-
-vec4 widen_four_codes(uint word) { return vec4(ivec4(uvec4(word) << uvec4(24, 16, 8, 0)) >> 24); }
-
-Chunk widen_codes(uvec2 words) {
-  return Chunk(widen_four_codes(words.x), widen_four_codes(words.y));
 }
 
 // Rounds to nearest even, and saturates finite values. packHalf2x16 would leave both to the driver.

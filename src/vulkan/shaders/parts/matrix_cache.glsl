@@ -1,44 +1,56 @@
 // Turns cached chunks into matrix operands.
 //
-// int8 codes are exact as operands. V's are multiplied by their scale here. K's scales multiply the
-// products instead, as the exponential would magnify a rounding of K.
+// Codes are exact as operands. V's get their scale and minimum here. K's scales multiply the
+// products instead, as the exponential would magnify a rounding of K, unless the call allows one.
 
 // The cheapest conversion of codes swaps the middle two of every four channels. So the queries are
-// swapped alike, and the output is swapped back.
-Chunk in_cached_order(Chunk values) {
-  return IS_INT8 ? Chunk(values[0].xzyw, values[1].xzyw) : values;
+// swapped like K, and the output is swapped back from V's order.
+Chunk in_order_of(uint format, Chunk values) {
+  return is_quantized(format) ? Chunk(values[0].xzyw, values[1].xzyw) : values;
 }
 
-uvec4 in_cached_order(uvec4 operands) {
-  if (!IS_INT8) return operands;
+uvec4 in_order_of(uint format, uvec4 operands) {
+  if (!is_quantized(format)) return operands;
   uvec2 even = (operands.xz & 0xffffu) | (operands.yw << 16);
   uvec2 odd = (operands.xz >> 16) | (operands.yw & 0xffff0000u);
   return uvec4(even.x, odd.x, even.y, odd.y);
 }
 
 #ifdef FLAVOUR_BF16
-uvec4 code_operands(RawChunk raw, bool is_scaled) {
-  Chunk values = is_scaled ? widen_cached(raw) : widen_codes(raw.first.xy);
-  return narrow(in_cached_order(values), FORMAT_BF16).first;
+uvec4 code_operands(RawChunk raw, uint format, bool is_scaled) {
+  Chunk values = is_scaled ? widen_cached(raw, format) : widen_codes(raw, format);
+  return narrow(in_order_of(format, values), FORMAT_BF16).first;
 }
 #else
-uvec4 code_operands(RawChunk raw, bool is_scaled) {
-  f16vec2 scale = unpackFloat2x16(raw.second.x).xx;
+// Of bytes `first` and `first + 2`.
+f16vec2 code_pair(uint codes, uint first, uint format) {
+  if (format == FORMAT_F8_E4M3) return unpackFloat2x16(e4m3_as_halves(codes << 8 - 8 * first));
+  // Under the exponent of 1024, a byte reads as 1024 more than itself.
+  uint sign_bit = has_signed_codes(format) ? 0x80 : 0;
+  uint bytes = codes >> 8 * first & 0x00ff00ffu;
+  precise f16vec2 pair = unpackFloat2x16(bytes ^ (0x6400 | sign_bit) * 0x10001u) -
+                         f16vec2(float(1024 + sign_bit + zero_point(format)));
+  return pair;
+}
+
+uvec4 code_operands(RawChunk raw, uint format, bool is_scaled) {
+  uvec2 codes = codes_of(raw, format);
+  f16vec2 scale = unpackFloat2x16(raw.second.x).xx, minimum = unpackFloat2x16(raw.second.y).xx;
   uvec4 operands;
-  UNROLLED(pair, 4) {
-    // Under the exponent of 1024, a byte with its sign flipped reads as 1152 more than its code.
-    uint bytes = (raw.first[pair / 2] >> (pair % 2 * 8)) & 0x00ff00ffu;
-    precise f16vec2 codes = unpackFloat2x16(bytes ^ 0x64806480u) - f16vec2(1152);
-    operands[pair] = packFloat2x16(is_scaled ? codes * scale : codes);
+  UNROLLED(i, 4) {
+    f16vec2 pair = code_pair(codes[i / 2], i % 2, format);
+    if (is_scaled && has_group_scales(format))
+      pair = has_minimum(format) ? fma(pair, scale, minimum) : pair * scale;
+    operands[i] = packFloat2x16(pair);
   }
   return operands;
 }
 #endif
 
 uvec4 key_operands(RawChunk raw) {
-  return IS_INT8 ? code_operands(raw, false) : to_operands(raw, CACHE_FORMAT);
+  return is_quantized(K_FORMAT) ? code_operands(raw, K_FORMAT, SCALES_PRODUCTS == 0) : to_operands(raw, K_FORMAT);
 }
 
 uvec4 value_operands(RawChunk raw) {
-  return IS_INT8 ? code_operands(raw, true) : to_operands(raw, CACHE_FORMAT);
+  return is_quantized(V_FORMAT) ? code_operands(raw, V_FORMAT, true) : to_operands(raw, V_FORMAT);
 }

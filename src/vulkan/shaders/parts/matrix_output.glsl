@@ -48,7 +48,7 @@ void store_first_band_as_operands(RowEnding owned) {
     UNROLLED(part, RUN_BLOCKS) {
       if (exists && is_stored[part])
         Vectors(destinations[part]).at[run_start] =
-            is_padding[part] ? uvec4(0) : in_cached_order(operands[part]);
+            is_padding[part] ? uvec4(0) : in_order_of(V_FORMAT, operands[part]);
     }
   }
 }
@@ -84,7 +84,7 @@ void store_first_band(RowEnding ending) {
     return;
   }
   bool has_floats_as_output = OUT_FORMAT == FORMAT_F32 && OUT_VECTORIZED != 0 && !has(HAS_GATE);
-  if (LANES_KNOWN != 0 && !IS_INT8 && holds_column_pairs() &&
+  if (LANES_KNOWN != 0 && !is_quantized(V_FORMAT) && holds_column_pairs() &&
       (call.sizes.key_splits.value > 1 || has_floats_as_output)) {
     store_first_band_as_floats(ending);
     return;
@@ -93,7 +93,8 @@ void store_first_band(RowEnding ending) {
     write_sums(private_block(), weighted_values[0][0]);
     UNROLLED(later, VALUE_BLOCKS - 1) weighted_values[0][later] = weighted_values[0][later + 1];
     uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS + owned_chunk();
-    store_values(ending, chunk, in_cached_order(read_private_block()) * exp2(-WEIGHT_HEADROOM));
+    store_values(ending, chunk,
+                 in_order_of(V_FORMAT, read_private_block()) * exp2(-WEIGHT_HEADROOM));
   }
 }
 

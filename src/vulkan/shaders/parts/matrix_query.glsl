@@ -12,7 +12,7 @@ bool rescales_queries() {
          (IS_MASKED && MASK_FORMAT != FORMAT_BOOL);
 }
 
-uint scale_bits() { return floatBitsToUint(max(abs(call.options.scale), SMALLEST_NORMAL)); }
+uint scale_bits() { return floatBitsToUint(max(abs(score_scale()), SMALLEST_NORMAL)); }
 
 // Rescaled queries take the scale's exponent, which leaves a number from 1 to 2.
 float common_unit() {
@@ -45,11 +45,11 @@ void fetch_queries(uint band, Row row) {
 // Gives the lane's chunks of its subgroup's slice, and returns the row's own unit. That is a power
 // of two, and 1 unless the row would leave the range in which f16 is accurate.
 float take_query_chunks(uint band, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
-  uint sign_bits = call.options.scale < 0 ? 0x80008000u : 0u;
+  uint sign_bits = score_scale() < 0 ? 0x80008000u : 0u;
   if (!rescales_queries()) {
     UNROLLED(block, HEAD_BLOCKS)
       chunks[block] =
-          in_cached_order(to_operands(fetched_queries[band][block], Q_FORMAT)) ^ sign_bits;
+          in_order_of(K_FORMAT, to_operands(fetched_queries[band][block], Q_FORMAT)) ^ sign_bits;
     return 1;
   }
   float power = uintBitsToFloat(scale_bits() & 0x7f800000u);
@@ -60,7 +60,7 @@ float take_query_chunks(uint band, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
     float values[8] = elements_of(widen(fetched_queries[band][block], Q_FORMAT) * factor);
     uvec4 operands;
     UNROLLED(i, 4) operands[i] = operand_pair(values[2 * i], values[2 * i + 1]);
-    chunks[block] = in_cached_order(operands) ^ sign_bits;
+    chunks[block] = in_order_of(K_FORMAT, operands) ^ sign_bits;
   }
   return fits ? 1 : unit_for(largest) * power;
 }

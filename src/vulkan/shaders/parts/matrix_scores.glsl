@@ -101,16 +101,18 @@ void take_products(uint band, uint block) {
 ScoreTerms held_terms(uint band, uint row) {
   uint owner = owner_of(matrix_row(row));
   ScoreTerms owned = owned_terms[band];
-  return ScoreTerms(subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner));
+  return ScoreTerms(subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner), subgroupShuffle(owned.offset, owner));
 }
 
 // Here and below, the subgroup's keys start at `first_in_tile`. This is modify_score with its
 // branches outside the loops.
 void modify_scores(KeyTile tile, uint first_in_tile) {
   if (call.options.softcap != 0) {
-    EACH_HELD_ROW(band, row)
+    EACH_HELD_ROW(band, row) {
+      ScoreTerms terms = held_terms(band, row);
       EACH_HELD_KEY(block, column)
-        SCORE(band, block, row, column) = capped(SCORE(band, block, row, column));
+        SCORE(band, block, row, column) = capped(SCORE(band, block, row, column), terms);
+    }
   }
   if (!has(HAS_ALIBI)) return;
   EACH_HELD_ROW(band, row) {

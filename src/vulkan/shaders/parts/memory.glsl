@@ -96,12 +96,15 @@ RawChunk fetch_chunk(Address row, RowFormat form, uint first_chunk, uint step) {
   return raw;
 }
 
+bool is_past_row(RowFormat form, uint padded_channels, uint chunk) {
+  return padded_channels >= form.channels + 8 && chunk * 8 >= form.channels;
+}
+
 // The same for rows that a kernel pads to `padded_channels`: chunks past the end are zero.
 RawChunk fetch_padded_chunk(Address row, RowFormat form, uint padded_channels, uint first_chunk,
                             uint step) {
-  if (padded_channels < form.channels + 8 || (first_chunk + step) * 8 < form.channels) {
+  if (!is_past_row(form, padded_channels, first_chunk + step))
     return fetch_chunk(row, form, first_chunk, step);
-  }
   return RawChunk(uvec4(0), uvec4(0));
 }
 

@@ -6,7 +6,7 @@ struct NewRow {
   uint entry;
   uint head;
   uint token;      // In the tensors.
-  uint table_row;  // For its rotary.
+  uvec3 table_rows;  // For its rotary.
   Slot slot;
   bool is_real;
   bool is_padding;  // It has a place in a padded tensor, but nothing to put there.
@@ -24,11 +24,10 @@ bool place_row(inout NewRow row, TokenSpan span) {
   uint position = keys - span.count + row.token - span.first;
 
   // Without positions of its own, an entry fits the tables as a whole or not at all.
-  uint turned_to = position, furthest = keys - 1;
-  if (has(HAS_ROTARY_POSITIONS))
-    turned_to = furthest = InputWord(row_address(call.positions, row.entry, 0, row.token)).bits;
-  row.table_row = turned_to - call.options.first_table_position;
-  bool fits = furthest - call.options.first_table_position < call.options.table_rows;
+  row.table_rows = uvec3(position - call.options.first_table_position);
+  uvec3 furthest = uvec3(keys - 1 - call.options.first_table_position);
+  if (has(HAS_ROTARY_POSITIONS)) row.table_rows = furthest = load_table_rows(row.entry, row.token);
+  bool fits = all(lessThan(furthest, uvec3(call.options.table_rows)));
   if (!holds(call.cosines.format == FORMAT_NONE || fits, FAULT_ROTARY_POSITION)) return false;
 
   row.slot = slot_of(position, look_up_page(row.entry, position));
@@ -38,7 +37,7 @@ bool place_row(inout NewRow row, TokenSpan span) {
 // Rows are numbered by token, then head.
 NewRow find_new_row(uint entry, uint number, Divisor heads, bool has_threads) {
   NewRow row =
-      NewRow(entry, remainder(number, heads), divide(number, heads), 0, Slot(0, 0), false, false);
+      NewRow(entry, remainder(number, heads), divide(number, heads), uvec3(0), Slot(0, 0), false, false);
   if (has(HAS_Q_STARTS)) check_starts();
   if (!has_threads || row.token >= call.batch.tokens) return row;
   if (has(HAS_Q_STARTS)) row.entry = entry_at(TOKEN_PLACES, row.token);

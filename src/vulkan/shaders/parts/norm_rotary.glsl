@@ -17,22 +17,27 @@ uint take_place_in_row(uint row_channels, out uint rows) {
   return gl_LocalInvocationIndex / row_chunks;
 }
 
-// Every thread has to call it. `count` stays inside the row.
-float reduce(float own, uint first_chunk, uint count, bool takes_maximum) {
+// Every thread has to call these two.
+float row_sum(float own) {
   barrier();
   reduced[gl_LocalInvocationIndex] = own;
   barrier();
-  float result = 0;
-  for (uint chunk = first_chunk; chunk < first_chunk + count; ++chunk) {
-    float other = reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
-    result = takes_maximum ? max(result, other) : result + other;
-  }
-  return result;
+  float sum = 0;
+  for (uint chunk = 0; chunk < row_chunks; ++chunk) sum += reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
+  return sum;
 }
 
+void share_channels(Chunk values) {
+  float own[8] = elements_of(values);
+  barrier();
+  UNROLLED(i, 8) channels[8 * gl_LocalInvocationIndex + i] = own[i];
+  barrier();
+}
+
+float shared_channel(uint channel) { return channels[min(8 * first_thread + channel, 8 * WORKGROUP_THREADS - 1)]; }
+
 Chunk normalized(Chunk values, RowStream stream) {
-  float squares =
-      reduce(dot(values[0], values[0]) + dot(values[1], values[1]), 0, row_chunks, false);
+  float squares = row_sum(dot(values[0], values[0]) + dot(values[1], values[1]));
   Chunk weights = load_chunk(address_from(stream.norm_weight.address),
                              row_format(stream.norm_weight, stream.channels), own_chunk);
   return matrixCompMult(values * inversesqrt(squares / float(stream.channels) + stream.eps),
@@ -44,10 +49,24 @@ float table_value(TensorView table, uint table_row, uint pair) {
                     table.format);
 }
 
-Chunk turned(Chunk values, uint pairs, bool is_real, uint table_row) {
+// A token's rows of the tables, by its time, height and width.
+uvec3 load_table_rows(uint entry, uint token) {
+  Address first = row_address(call.positions, entry, 0, token);
+  uvec3 positions;
+  UNROLLED(axis, 3) positions[axis] = InputWord(advance(first, axis, call.positions.channel_stride)).bits;
+  return positions - call.options.first_table_position;
+}
+
+uint table_row_of(uvec3 table_rows, uint pair, uint pairs) {
+  uint height = call.axes.height_pairs, width = call.axes.width_pairs;
+  bool by_height = has(INTERLEAVES_AXES) ? pair % 3 == 1 && pair / 3 < height : pair + height + width >= pairs;
+  bool by_width = has(INTERLEAVES_AXES) ? pair % 3 == 2 && pair / 3 < width : pair + width >= pairs;
+  return by_width ? table_rows.z : by_height ? table_rows.y : table_rows.x;
+}
+
+Chunk turned(Chunk values, uint pairs, bool is_real, uvec3 table_rows) {
   float own[8] = elements_of(values);
-  UNROLLED(i, 8) channels[8 * gl_LocalInvocationIndex + i] = own[i];
-  barrier();
+  share_channels(values);
   if (!is_real || 4 * own_chunk >= pairs) return values;
   // Choosing, not branching, lets all the loads start.
   UNROLLED(i, 8) {
@@ -55,16 +74,17 @@ Chunk turned(Chunk values, uint pairs, bool is_real, uint table_row) {
     bool is_second = has(IS_INTERLEAVED) ? i % 2 == 1 : channel >= pairs;
     uint pair = has(IS_INTERLEAVED) ? channel / 2 : channel - (is_second ? pairs : 0);
     uint partner = has(IS_INTERLEAVED) ? channel ^ 1u : pair + (is_second ? 0 : pairs);
+    uint table_row = table_row_of(table_rows, pair, pairs);
     float sine = table_value(call.sines, table_row, pair);
     float turned_value = own[i] * table_value(call.cosines, table_row, pair) +
-                         channels[8 * first_thread + partner] * (is_second ? sine : -sine);
+                         shared_channel(partner) * (is_second ? sine : -sine);
     own[i] = channel == 8 * own_chunk + i ? turned_value : own[i];
   }
   return chunk_of(own);
 }
 
-Chunk transformed(Chunk values, RowStream stream, bool is_real, uint table_row) {
+Chunk transformed(Chunk values, RowStream stream, bool is_real, uvec3 table_rows) {
   if (stream.norm_weight.format != FORMAT_NONE) values = normalized(values, stream);
-  if (stream.turned_pairs != 0) values = turned(values, stream.turned_pairs, is_real, table_row);
+  if (stream.turned_pairs != 0) values = turned(values, stream.turned_pairs, is_real, table_rows);
   return values;
 }

@@ -5,11 +5,12 @@
 struct ScoreTerms {
   float slope;
   int nearest_key;
+  float offset;  // Only a softcap cannot leave it to the epilogue.
 };
 
 ScoreTerms score_terms(Row row) {
-  if (MODIFIES_SCORES == 0) return ScoreTerms(0.0, 0);
-  return ScoreTerms(alibi_slope(row), row.nearest_key);
+  if (MODIFIES_SCORES == 0) return ScoreTerms(0.0, 0, 0.0);
+  return ScoreTerms(alibi_slope(row), row.nearest_key, score_offset(row));
 }
 
 // The built-in tanh is good to only 11 bits on some devices, and overflows on others.
@@ -21,7 +22,8 @@ float accurate_tanh(float x) {
   return square < 0.0625 ? x + x * square * series : sign(x) * (1 - decay) / (1 + decay);
 }
 
-float capped(float score) {
+float capped(float score, ScoreTerms terms) {
+  if (has(HAS_PRODUCT_OFFSETS)) score += terms.offset;
   return call.options.softcap * accurate_tanh(score / call.options.softcap);
 }
 
@@ -30,7 +32,7 @@ float sloped(float score, ScoreTerms terms, uint key) {
 }
 
 float modify_score(float score, ScoreTerms terms, uint key) {
-  return sloped(call.options.softcap != 0 ? capped(score) : score, terms, key);
+  return sloped(call.options.softcap != 0 ? capped(score, terms) : score, terms, key);
 }
 
 struct MaskRow {
@@ -55,6 +57,6 @@ float masked(float score, MaskRow row, uint key) {
 // For kernels that scale each product. `precise` keeps the scale out of a later multiply-add, where
 // the largest score would no longer equal the maximum that it is compared with.
 float scaled_score(float product, ScoreTerms terms, KeyTile tile, uint key_in_tile) {
-  precise float score = nan_unless_finite(product) * call.options.scale;
+  precise float score = nan_unless_finite(product) * score_scale();
   return MODIFIES_SCORES != 0 ? modify_score(score, terms, readable_key(tile, key_in_tile)) : score;
 }

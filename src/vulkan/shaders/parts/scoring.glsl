@@ -40,7 +40,7 @@ RowFormat index_query_format() {
 }
 
 RowFormat index_key_format() {
-  return RowFormat(CACHE_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
+  return RowFormat(K_FORMAT, K_VECTORIZED != 0, HEAD_DIM, call.k.channel_stride);
 }
 
 // Twice max(product, 0), but NaN for NaN and -inf, which max would make zero.

@@ -192,6 +192,12 @@ float alibi_slope(Row row) {
       load_float(row_address(call.alibi_slopes, row), call.alibi_slopes.format));
 }
 
+// What all of a row's scores lack, where a KVCache has stored its keys less a centre.
+float score_offset(Row row) {
+  if (!has(HAS_PRODUCT_OFFSETS)) return 0;
+  return call.options.scale * load_float(row_address(call.product_offsets, row), FORMAT_F32);
+}
+
 Address mask_row_address(uint entry, uint head, uint token) {
   return row_address(call.mask, remainder(entry, call.masks.entries),
                      remainder(head, call.masks.heads), token);

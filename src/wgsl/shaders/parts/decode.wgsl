@@ -61,7 +61,7 @@ fn stage_queries(work: Work) {
   for (var i = thread; i < TILE_ROWS * PADDED_CHUNKS; i += WORKGROUP_THREADS) {
     let query = query_at(address_of(call.q, find_row(work, i / PADDED_CHUNKS)));
     let values = widen(fetch_padded_chunk(query, PADDED_CHUNKS, i % PADDED_CHUNKS), Q_FORMAT);
-    UNROLLED(half, 2) { row_tile[2 * i + half] = values[half] * call.options.scale; }
+    UNROLLED(half, 2) { row_tile[2 * i + half] = values[half] * score_scale(work); }
   }
   workgroupBarrier();
 }
@@ -70,7 +70,7 @@ fn stage_queries(work: Work) {
 fn multiply_keys(keys: ptr<function, FetchedKeys>) -> RowNumbers {
   var sums: RowNumbers;
   UNROLLED(i, KEY_FETCHES) {
-    let channels = widen_cached((*keys)[i]);
+    let channels = widen_cached((*keys)[i], K_FORMAT);
     UNROLLED(row, TILE_ROWS) {
       let query = 2 * (row * PADDED_CHUNKS + key_chunk(i));
       sums[row] = add_dot(add_dot(sums[row], channels[0], row_tile[query]), channels[1],
@@ -92,7 +92,7 @@ fn finish_score(product: f32, work: Work, tile: KeyTile, row: u32, key: u32) -> 
 
 fn accumulate_values(rows: ptr<function, Rows>, fetched: ptr<function, FetchedValues>) {
   var values: array<Chunk, VALUE_FETCHES>;
-  UNROLLED(i, VALUE_FETCHES) { values[i] = widen_cached((*fetched)[i]); }
+  UNROLLED(i, VALUE_FETCHES) { values[i] = widen_cached((*fetched)[i], V_FORMAT); }
   UNROLLED(row, TILE_ROWS) {
     let before = (*rows)[row];
     let weights = weigh_keys(row, before.statistics.maximum);

@@ -1,5 +1,6 @@
 // What becomes of a row's sum of weighted values: the result, with its sink, gate and log-sum-exp,
 // or one split's share of it, which join_splits finishes.
+#include "dequantize.wgsl"
 #include "softmax_state.wgsl"
 #include "work.wgsl"
 
@@ -23,11 +24,20 @@ fn end_whole_row(row: Row, of_keys: Statistics, is_leader: bool) -> RowEnding {
   if is_given(MASK_FACTORS) && statistics.sum != 0 {
     statistics.sum = nan_unless_finite(mask_factor(row), statistics.sum);
   }
+  if is_given(PRODUCT_OFFSETS) && call.options.softcap == 0 && statistics.sum != 0 {
+    statistics.maximum += score_offset(row);
+  }
   var factor = 1.0;
+  if (K_FORMAT == FORMAT_F8_E4M3 || V_FORMAT == FORMAT_F8_E4M3) && statistics.sum != 0 {
+    let kv_head = row.head / call.kv_group.value;
+    let key_scale = head_scale(K_FORMAT, K_SCALES, call.k_scales, kv_head);
+    statistics.sum = nan_unless_finite(key_scale, statistics.sum);
+    factor = head_scale(V_FORMAT, V_SCALES, call.v_scales, kv_head);
+  }
   if is_given(SINKS) {
     let given = load_float(SINKS, address_of(call.sinks, row));
     let sink = select(given, HIDDEN_SCORE, bitcast<u32>(given) == MINUS_INFINITY_BITS);
-    factor = absorb(&statistics, Statistics(sink, 1)).x;
+    factor *= absorb(&statistics, Statistics(sink, 1)).x;
   }
   if row.is_padding { statistics = NO_KEYS; }
   if is_given(LSE) && is_leader && row.exists {

@@ -2,8 +2,7 @@
 
 alias Chunk = mat2x4f;
 
-// A chunk as it lies in memory. Only f32 fills `second`. int8 has its codes in `first.xy`, and its
-// f16 scale in `second.x`.
+// A chunk as it lies in memory. Of the floats, only f32 fills `second`. Bytes are in `first.xy`.
 struct RawChunk {
   first: vec4u,
   second: vec4u,
@@ -34,16 +33,6 @@ fn widen(raw: RawChunk, format: u32) -> Chunk {
   if format == FORMAT_F32 { return Chunk(bitcast<vec4f>(raw.first), bitcast<vec4f>(raw.second)); }
   return Chunk(vec4f(widen_pair(raw.first.x, format), widen_pair(raw.first.y, format)),
                vec4f(widen_pair(raw.first.z, format), widen_pair(raw.first.w, format)));
-}
-
-// As the last byte of a float near 2^23, a code with its sign flipped needs no slow conversion.
-fn widen_four_codes(word: u32) -> vec4f {
-  let bytes = (vec4u(word ^ 0x80808080u) >> vec4u(0, 8, 16, 24)) & vec4u(0xff);
-  return bitcast<vec4f>(bytes | vec4u(0x4b000000)) - 8388736.0;
-}
-
-fn widen_codes(words: vec2u) -> Chunk {
-  return Chunk(widen_four_codes(words.x), widen_four_codes(words.y));
 }
 
 // Rounds to nearest even, and saturates finite values. pack2x16float truncates on Direct3D 12.

@@ -1,10 +1,9 @@
 // Stages tiles of K and V as matrix operands.
 //
-// int8 codes are exact in f16. V's are multiplied by their scale here. K's scales multiply the
+// Codes are exact in f16. V's are multiplied by their scale here. K's scales multiply the
 // products instead, as the exponential would magnify a rounding of K; a slice then has one scale.
 #include "matrix_query.wgsl"
 
-const SCALES_PRODUCTS = IS_INT8 && OPERAND_FORMAT == FORMAT_F16;
 const PADDED_VALUE_CHUNKS = CHANNEL_SLICES * VALUE_BLOCKS * BLOCK_CHUNKS;
 const KEY_FETCHES = (TILE_KEYS * PADDED_HEAD_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const VALUE_FETCHES = (TILE_KEYS * PADDED_VALUE_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
@@ -38,23 +37,23 @@ fn fetch_values(work: Work, tile: KeyTile) -> FetchedValues {
 
 fn fetch_key_scales(work: Work, tile: KeyTile) -> FetchedScales {
   var fetched: FetchedScales;
-  if SCALES_PRODUCTS {
+  if SCALES_PRODUCTS != 0 {
     UNROLLED(i, SCALE_FETCHES) {
       let place = tile_chunk(i, TILE_KEYS, CHANNEL_SLICES);
-      fetched[i] = fetch_key_scale(key_at(work, tile, place.row), place.chunk * SCALE_GROUP);
+      fetched[i] = fetch_key_scale(key_at(work, tile, place.row), place.chunk * KEY_SCALE_CHANNELS);
     }
   }
   return fetched;
 }
 
-fn value_operands(raw: RawChunk) -> RawChunk {
-  if IS_INT8 { return as_operands(widen_cached(raw)); }
-  return to_operands(raw, CACHE_FORMAT);
+fn cached_operands(raw: RawChunk, format: u32) -> RawChunk {
+  if is_quantized(format) { return as_operands(widen_cached(raw, format)); }
+  return to_operands(raw, format);
 }
 
 fn key_operands(raw: RawChunk) -> RawChunk {
-  if SCALES_PRODUCTS { return as_operands(widen_codes(raw.first.xy)); }
-  return value_operands(raw);
+  if SCALES_PRODUCTS != 0 { return as_operands(widen_codes(raw, K_FORMAT)); }
+  return cached_operands(raw, K_FORMAT);
 }
 
 fn stage_keys(fetched: ptr<function, FetchedKeys>) {
@@ -70,7 +69,7 @@ fn stage_keys(fetched: ptr<function, FetchedKeys>) {
 fn stage_values(fetched: ptr<function, FetchedValues>) {
   UNROLLED(i, VALUE_FETCHES) {
     let place = tile_chunk(i, TILE_KEYS, PADDED_VALUE_CHUNKS);
-    let operands = value_operands((*fetched)[i]);
+    let operands = cached_operands((*fetched)[i], V_FORMAT);
     let start = place.row * VALUE_PITCH + place.chunk * CHUNK_VECTORS;
     if place.exists { value_tile[start] = operands.first; }
     if place.exists && CHUNK_VECTORS == 2 { value_tile[start + 1] = operands.second; }
@@ -78,7 +77,7 @@ fn stage_values(fetched: ptr<function, FetchedValues>) {
 }
 
 fn stage_key_scales(fetched: ptr<function, FetchedScales>) {
-  if !SCALES_PRODUCTS { return; }
+  if SCALES_PRODUCTS == 0 { return; }
   UNROLLED(i, SCALE_FETCHES) {
     let place = tile_chunk(i, TILE_KEYS, CHANNEL_SLICES);
     if place.exists {
@@ -89,7 +88,7 @@ fn stage_key_scales(fetched: ptr<function, FetchedScales>) {
 
 fn slice_products(slice: u32, chunk: u32) -> Chunk {
   var products = read_sums(slice, chunk);
-  if SCALES_PRODUCTS {
+  if SCALES_PRODUCTS != 0 {
     UNROLLED(i, 8) { products[i / 4][i % 4] *= key_scales[slice * TILE_KEYS + chunk * 8 + i]; }
   }
   return products;

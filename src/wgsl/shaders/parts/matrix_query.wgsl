@@ -13,8 +13,7 @@ struct QueryScale {
 }
 
 // f16 queries must not be rounded again, and f32 ones are brought into range by a power of two.
-fn scale_for(query: StoredRow) -> QueryScale {
-  let scale = call.options.scale;
+fn scale_for(query: StoredRow, scale: f32) -> QueryScale {
   if OPERAND_FORMAT == FORMAT_F32 { return QueryScale(scale, 1); }
   var exponent = 127u;
   if Q_FORMAT == FORMAT_F32 {

@@ -87,11 +87,13 @@ fn fetch_chunk(row: StoredRow, chunk: u32) -> RawChunk {
   return RawChunk(load_vector(slot, start + 2 * chunk), load_vector(slot, start + 2 * chunk + 1));
 }
 
+fn is_past_row(row: StoredRow, padded_chunks: u32, chunk: u32) -> bool {
+  return padded_chunks * 8 >= row.channels + 8 && chunk * 8 >= row.channels;
+}
+
 // The same for rows that a kernel pads to `padded_chunks`: chunks past the end are zero.
 fn fetch_padded_chunk(row: StoredRow, padded_chunks: u32, chunk: u32) -> RawChunk {
-  if padded_chunks * 8 < row.channels + 8 || chunk * 8 < row.channels {
-    return fetch_chunk(row, chunk);
-  }
+  if !is_past_row(row, padded_chunks, chunk) { return fetch_chunk(row, chunk); }
   return RawChunk();
 }
 

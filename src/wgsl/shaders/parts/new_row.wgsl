@@ -5,8 +5,8 @@
 struct NewRow {
   entry: u32,
   head: u32,
-  token: u32,      // In the tensors.
-  table_row: u32,  // For its rotary.
+  token: u32,         // In the tensors.
+  table_rows: vec3u,  // For its rotary.
   location: Location,
   is_real: bool,
   is_padding: bool,  // It has a place in a padded tensor, but nothing to put there.
@@ -20,14 +20,13 @@ fn place_row(row: ptr<function, NewRow>, span: TokenSpan) -> bool {
   let position = keys - span.count + (*row).token - span.first;
 
   // Without positions of its own, an entry fits the tables as a whole or not at all.
-  var turned_to = position;
-  var furthest = keys - 1;
+  (*row).table_rows = vec3u(position - call.options.first_table_position);
+  var furthest = vec3u(keys - 1 - call.options.first_table_position);
   if is_given(POSITIONS) {
-    turned_to = load_u32(POSITIONS, row_address(call.positions, entry, 0, (*row).token));
-    furthest = turned_to;
+    furthest = load_table_rows(entry, (*row).token);
+    (*row).table_rows = furthest;
   }
-  (*row).table_row = turned_to - call.options.first_table_position;
-  let fits = furthest - call.options.first_table_position < call.options.table_rows;
+  let fits = all(furthest < vec3u(call.options.table_rows));
   if !holds(fits || !is_given(COSINES), FAULT_ROTARY_POSITION) { return false; }
 
   (*row).location = look_up(entry, position);
@@ -36,7 +35,8 @@ fn place_row(row: ptr<function, NewRow>, span: TokenSpan) -> bool {
 
 // Rows are numbered by token, then head.
 fn find_new_row(entry: u32, place: RowInRun, heads: u32) -> NewRow {
-  var row = NewRow(entry, place.number % heads, place.number / heads, 0, Location(), false, false);
+  var row =
+      NewRow(entry, place.number % heads, place.number / heads, vec3u(), Location(), false, false);
   if !place.is_whole || row.token >= call.batch.tokens { return row; }
   var span = TokenSpan(0, load_number_or(Q_LENGTHS, call.q_lengths, entry, call.batch.tokens));
   if is_given(Q_STARTS) {

@@ -26,30 +26,57 @@ fn stream_row(stream: RowStream, tensor: TensorView, address: u32) -> StoredRow 
   return stored_row(seat_of(tensor), tensor, address, stream.channels);
 }
 
-// Every thread has to call it. `count` stays inside the row.
-fn reduce(own: f32, first_chunk: u32, count: u32, takes_maximum: bool) -> f32 {
+// Every thread has to call these two.
+fn row_sum(own: f32) -> f32 {
   workgroupBarrier();
   reduced[thread] = own;
   workgroupBarrier();
-  var result = 0.0;
-  for (var chunk = first_chunk; chunk < first_chunk + count; chunk++) {
-    let other = reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
-    result = select(result + other, max(result, other), takes_maximum);
+  var sum = 0.0;
+  for (var chunk = 0u; chunk < row_chunks; chunk++) {
+    sum += reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
   }
-  return result;
+  return sum;
+}
+
+fn share_channels(values: Chunk) {
+  workgroupBarrier();
+  UNROLLED(i, 8) { channels[8 * thread + i] = values[i / 4][i % 4]; }
+  workgroupBarrier();
+}
+
+fn shared_channel(channel: u32) -> f32 {
+  return channels[min(8 * first_thread + channel, 8 * WORKGROUP_THREADS - 1)];
 }
 
 fn normalized(values: Chunk, stream: RowStream) -> Chunk {
-  let squares = reduce(dot(values[0], values[0]) + dot(values[1], values[1]), 0, row_chunks, false);
+  let squares = row_sum(dot(values[0], values[0]) + dot(values[1], values[1]));
   let weights =
       load_chunk(stream_row(stream, stream.norm_weight, stream.norm_weight.address.x), own_chunk);
   let scaled = values * inverseSqrt(squares / f32(stream.channels) + stream.eps);
   return Chunk(scaled[0] * weights[0], scaled[1] * weights[1]);
 }
 
-fn turned(values: Chunk, pairs: u32, is_real: bool, table_row: u32) -> Chunk {
-  UNROLLED(i, 8) { channels[8 * thread + i] = values[i / 4][i % 4]; }
-  workgroupBarrier();
+// A token's rows of the tables, by its time, height and width.
+fn load_table_rows(entry: u32, token: u32) -> vec3u {
+  var positions: vec3u;
+  UNROLLED(axis, 3) {
+    positions[axis] = load_u32(POSITIONS, element_address(call.positions, entry, 0, token, axis));
+  }
+  return positions - call.options.first_table_position;
+}
+
+fn table_row_of(table_rows: vec3u, pair: u32, pairs: u32) -> u32 {
+  let height = call.axes.height_pairs;
+  let width = call.axes.width_pairs;
+  let take_turns = has(INTERLEAVES_AXES);
+  let by_height =
+      select((pair + height + width >= pairs), (pair % 3 == 1 && pair / 3 < height), take_turns);
+  let by_width = select((pair + width >= pairs), (pair % 3 == 2 && pair / 3 < width), take_turns);
+  return select(select(table_rows.x, table_rows.y, by_height), table_rows.z, by_width);
+}
+
+fn turned(values: Chunk, pairs: u32, is_real: bool, table_rows: vec3u) -> Chunk {
+  share_channels(values);
   var result = values;
   if is_real && 4 * own_chunk < pairs {
     // Choosing, not branching, lets all the loads start.
@@ -58,22 +85,22 @@ fn turned(values: Chunk, pairs: u32, is_real: bool, table_row: u32) -> Chunk {
       let is_second = select(channel >= pairs, i % 2 == 1, has(IS_INTERLEAVED));
       let pair = select(channel - select(0, pairs, is_second), channel / 2, has(IS_INTERLEAVED));
       let partner = select(pair + select(pairs, 0, is_second), channel ^ 1, has(IS_INTERLEAVED));
+      let table_row = table_row_of(table_rows, pair, pairs);
       let cosine = load_float(COSINES, element_address(call.cosines, 0, 0, table_row, pair));
       let sine = load_float(SINES, element_address(call.sines, 0, 0, table_row, pair));
       let own = values[i / 4][i % 4];
-      let value =
-          own * cosine + channels[8 * first_thread + partner] * select(-sine, sine, is_second);
+      let value = own * cosine + shared_channel(partner) * select(-sine, sine, is_second);
       result[i / 4][i % 4] = select(own, value, channel == 8 * own_chunk + i);
     }
   }
   return result;
 }
 
-fn transformed(given: Chunk, stream: RowStream, is_real: bool, table_row: u32) -> Chunk {
+fn transformed(given: Chunk, stream: RowStream, is_real: bool, table_rows: vec3u) -> Chunk {
   var values = given;
   if stream.norm_weight.format != FORMAT_NONE { values = normalized(values, stream); }
   if is_given(COSINES) && stream.turned_pairs != 0 {
-    values = turned(values, stream.turned_pairs, is_real, table_row);
+    values = turned(values, stream.turned_pairs, is_real, table_rows);
   }
   return values;
 }

@@ -7,10 +7,11 @@
 struct ScoreTerms {
   slope: f32,
   nearest_key: i32,
+  offset: f32,  // Only a softcap cannot leave it to the epilogue.
 }
 
 fn score_terms(row: Row) -> ScoreTerms {
-  return ScoreTerms(alibi_slope(row), row.nearest_key);
+  return ScoreTerms(alibi_slope(row), row.nearest_key, score_offset(row));
 }
 
 // The built-in tanh is good to only 11 bits on some devices, and overflows on others.
@@ -24,7 +25,7 @@ fn accurate_tanh(x: f32) -> f32 {
 fn modify_score(scaled_product: f32, terms: ScoreTerms, key: u32) -> f32 {
   var score = scaled_product;
   let cap = call.options.softcap;
-  if cap != 0 { score = cap * accurate_tanh(score / cap); }
+  if cap != 0 { score = cap * accurate_tanh((score + terms.offset) / cap); }
   if is_given(ALIBI_SLOPES) { score -= terms.slope * f32(abs(terms.nearest_key - i32(key))); }
   return score;
 }

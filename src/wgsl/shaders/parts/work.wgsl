@@ -181,6 +181,12 @@ fn mask_row_address(row: Row) -> u32 {
                      row.head % call.masks.heads.value, row.token);
 }
 
+// What all of a row's scores lack, where a KVCache has stored its keys less a centre.
+fn score_offset(row: Row) -> f32 {
+  if !is_given(PRODUCT_OFFSETS) { return 0; }
+  return call.options.scale * load_float(PRODUCT_OFFSETS, address_of(call.product_offsets, row));
+}
+
 fn mask_factor(row: Row) -> f32 {
   if !is_given(MASK_FACTORS) { return 1; }
   return load_float(MASK_FACTORS, address_of(call.mask_factors, row));

@@ -1,11 +1,10 @@
-#include "files/io.hpp"
+#include "store/input_file.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstring>
 #include <system_error>
 
-namespace foveal::files {
+namespace foveal::store {
 
 InputFile::InputFile(const std::filesystem::path& path) {
   std::error_code error;
@@ -13,7 +12,7 @@ InputFile::InputFile(const std::filesystem::path& path) {
   if (!is_pipe_) size_bytes_ = std::filesystem::file_size(path, error);
   core::require(!error, "it cannot be read: {}", error.message());
   stream_.open(path, std::ios::binary);
-  core::require(stream_.is_open(), "it cannot be read: {}", store::system_error_text());
+  core::require(stream_.is_open(), "it cannot be read: {}", system_error_text());
 }
 
 std::uint64_t InputFile::size_up_to(std::uint64_t most) {
@@ -23,7 +22,7 @@ std::uint64_t InputFile::size_up_to(std::uint64_t most) {
     piped_.resize(size_bytes_ + count);
     stream_.read(reinterpret_cast<char*>(&piped_[size_bytes_]),
                  static_cast<std::streamsize>(count));
-    core::require(!stream_.bad(), "it cannot be read: {}", store::system_error_text());
+    core::require(!stream_.bad(), "it cannot be read: {}", system_error_text());
     size_bytes_ += static_cast<std::uint64_t>(stream_.gcount());
   }
   return std::min(size_bytes_, most);
@@ -35,14 +34,14 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
   core::require(count <= size && offset <= size - count,
                 "it is truncated: {} needs {} bytes from byte {}, but the file has {}", what, count,
                 offset, size_bytes_);
-  if (is_pipe_) {
-    const auto part = std::span(piped_).subspan(offset, count);
+  if (is_pipe_ || !stream_.is_open()) {
+    const auto part = (is_pipe_ ? std::span<const std::byte>(piped_) : memory_).subspan(offset, count);
     return {part.begin(), part.end()};
   }
   std::vector<std::byte> bytes(count);
   stream_.seekg(static_cast<std::streamoff>(offset));
   stream_.read(reinterpret_cast<char*>(bytes.data()), static_cast<std::streamsize>(count));
-  core::require(stream_.good(), "{} cannot be read: {}", what, store::system_error_text());
+  core::require(stream_.good(), "{} cannot be read: {}", what, system_error_text());
   return bytes;
 }
 
@@ -67,14 +66,4 @@ void InputFile::refuse_archives() {
       "it is a zip archive, as from numpy.savez or torch.save; use numpy.save or safetensors");
 }
 
-void write_little_endian(store::OutputFile& file, std::uint64_t value, std::size_t count) {
-  file.write(std::as_bytes(std::span(&value, 1)).first(count));
-}
-
-bool has_ending(std::string_view name, std::string_view ending) {
-  const auto lower = [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); };
-  return name.size() >= ending.size() &&
-         std::ranges::equal(name.substr(name.size() - ending.size()), ending, {}, lower);
-}
-
-}  // namespace foveal::files
+}  // namespace foveal::store

@@ -12,13 +12,15 @@
 #include "core/error.hpp"
 #include "store/output_file.hpp"
 
-namespace foveal::files {
+namespace foveal::store {
 
 // Checks each range against the file's size first, so that a header cannot ask for absurd memory.
 // A pipe or a device is read only as far as it is asked for, and that much of it is kept.
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
+  // The bytes have to outlive it.
+  explicit InputFile(std::span<const std::byte> bytes) : memory_(bytes), size_bytes_(bytes.size()) {}
 
   // The size, or `most` if that is less. A pipe may have no end.
   std::uint64_t size_up_to(std::uint64_t most);
@@ -33,13 +35,9 @@ class InputFile {
   std::ifstream stream_;
   bool is_pipe_ = false;
   std::vector<std::byte> piped_;
+  std::span<const std::byte> memory_;
   std::uint64_t size_bytes_ = 0;  // Of a pipe, so far.
 };
-
-void write_little_endian(store::OutputFile& file, std::uint64_t value, std::size_t count);
-
-// In any case. `ending` is in lower case.
-bool has_ending(std::string_view name, std::string_view ending);
 
 // Puts `subject` before the message of any error from `body`.
 template <class Body>
@@ -51,4 +49,4 @@ auto concerning(const std::string& subject, Body body) {
   }
 }
 
-}  // namespace foveal::files
+}  // namespace foveal::store

@@ -1,0 +1,84 @@
+#include "runtime/key_basis.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "core/hadamard.hpp"
+
+namespace foveal::runtime {
+namespace {
+
+float median_of(std::vector<float>& values) {
+  if (values.empty()) return 0;
+  std::ranges::sort(values);
+  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
+}
+
+}  // namespace
+
+KeyBasis::KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads, std::int64_t channels)
+    : centers(static_cast<std::size_t>(batch * heads * channels)),
+      samples(static_cast<std::size_t>(batch)),
+      heads_(heads),
+      channels_(channels) {
+  constexpr std::int64_t widest_rotation = 128;
+  // Each number of fp8 has an exponent of its own, so no channel sets another's scale.
+  if (format.scale_channels != 0 && channels % 8 == 0) rotated_channels = std::gcd(channels, widest_rotation);
+}
+
+core::BasisChange KeyBasis::change() {
+  if (!*this) return {};
+  const core::Axes shape{std::ssize(samples), heads_, 1, channels_};
+  return {.centers = {.name = "the centres", .host = reinterpret_cast<std::byte*>(centers.data()), .dtype = FOVEAL_DTYPE_F32, .shape = shape, .strides = core::dense_strides(shape)},
+          .rotated_channels = rotated_channels};
+}
+
+void KeyBasis::find_center(std::size_t entry) {
+  const auto floats = static_cast<std::size_t>(key_floats());
+  std::vector<float> values;
+  for (std::size_t channel = 0; channel < floats; ++channel) {
+    values.clear();
+    for (std::size_t at = channel; at < samples[entry].size(); at += floats) {
+      if (std::isfinite(samples[entry][at])) values.push_back(samples[entry][at]);
+    }
+    centers[entry * floats + channel] = median_of(values);
+  }
+}
+
+void KeyBasis::add_samples(std::size_t entry, const core::Tensor& keys) {
+  const std::int64_t count = std::min(keys.shape[core::token_axis], sampled_keys - sample_count(entry));
+  for (std::int64_t token = 0; token < count; ++token) {
+    for (std::int64_t at = 0; at < key_floats(); ++at)
+      samples[entry].push_back(core::read_at<float>(keys.host_address({0, at / channels_, token, at % channels_})));
+  }
+  find_center(entry);
+}
+
+void KeyBasis::keep_samples(std::size_t entry, std::int64_t count) {
+  samples[entry].resize(static_cast<std::size_t>(count * key_floats()));
+  find_center(entry);
+}
+
+KeyBasis KeyBasis::picked(std::span<const std::int32_t> entries) const {
+  KeyBasis result;
+  if (!*this) return result;
+  result.rotated_channels = rotated_channels;
+  result.heads_ = heads_;
+  result.channels_ = channels_;
+  for (const std::int32_t entry : entries) {
+    const auto first = centers.begin() + entry * key_floats();
+    result.centers.insert(result.centers.end(), first, first + key_floats());
+    result.samples.push_back(samples[static_cast<std::size_t>(entry)]);
+  }
+  return result;
+}
+
+void KeyBasis::restore(std::span<double> row, std::size_t entry, std::int64_t head) const {
+  if (!*this) return;
+  core::hadamard_rotate(row, static_cast<std::size_t>(rotated_channels));
+  const auto center = centers.begin() + static_cast<std::int64_t>(entry) * key_floats() + head * channels_;
+  std::transform(row.begin(), row.end(), center, row.begin(), std::plus{});
+}
+
+}  // namespace foveal::runtime

@@ -1,0 +1,158 @@
+// Reads the formats of a cache.
+//
+// A fetch does no arithmetic on what it loads, as that would wait for the load. So a RawChunk has:
+//           first.xyz                   first.w             second
+//   int8    codes                                           scale
+//   fp8     codes
+//   blocks  the words around the codes  see BLOCK_IS_SKEWED  scale, minimum, fifth bits in halves
+#include "format_traits.glsl"
+
+layout(buffer_reference, buffer_reference_align = 4) FETCHED buffer InputWords { uint at[]; };
+
+// Added to a chunk's place in its block, if its codes start in the middle of a word.
+const uint BLOCK_IS_SKEWED = 4;
+
+// A kernel that can take the channels of a block in any order defines FOLDS_NIBBLES. Its chunk c is
+// then channels 4c to 4c + 3 and the four that share their bytes, which halves the loads.
+bool is_folded(uint format) {
+#ifdef FOLDS_NIBBLES
+  return has_nibbles(format);
+#else
+  return false;
+#endif
+}
+
+// The true chunk and channel in it.
+uvec2 unfolded(uint format, uint chunk, uint channel) {
+  if (!is_folded(format)) return uvec2(chunk, channel);
+  return uvec2((chunk & ~3u) + channel / 4 * 2 + chunk / 2 % 2, chunk % 2 * 4 + channel % 4);
+}
+
+struct ChunkPair {
+  RawChunk chunks[2];
+};
+
+uvec4 fetch_block_header(Address row, uint format, uint block) {
+  Address start = advance(row, block, uvec2(block_bytes(format), 0));
+  uvec4 header = uvec4(load_half(start), 0, 0, 0);
+  if (has_minimum(format)) header.y = load_half(advance(start, 1, uvec2(2, 0)));
+  if (code_bits(format) == 5) {
+    UNROLLED(i, 2)
+      header[2 + i] = load_half(advance(start, fifth_bits_at(format) / 2 + i, uvec2(2, 0)));
+  }
+  return header;
+}
+
+// One or two chunks from `first_chunk + step` on. Whole blocks of a constant `step` become the
+// loads' immediate offsets.
+ChunkPair fetch_block_chunks(Address row, RowFormat form, uint first_chunk, uint step, uint count) {
+  uint format = form.format, chunk = first_chunk + step % 4;
+  uint chunk_words = is_folded(format) ? 1 : 2;
+  uint place = has_nibbles(format) && !is_folded(format) ? chunk % 2 : chunk % 4;
+  uint start = chunk / 4 * block_bytes(format) + codes_at(format);
+  uint lead = (form.vectorized ? start : start + byte_in_word(row)) & 2;
+  InputWords words = InputWords(advance(row, start - lead + 4 * place * chunk_words, uvec2(1, 0)));
+  uint offset = lead + step / 4 * block_bytes(format), skew = offset / 2 % 2;
+  uvec4 header = fetch_block_header(row, format, chunk / 4 + step / 4);
+  ChunkPair pair;
+  UNROLLED(i, count) {
+    uint first = offset / 4 + i * chunk_words, last = first + chunk_words - 1;
+    // The word after the codes may lie outside the tensor.
+    uint next = last + (i + 1 < count ? 1 : skew);
+    pair.chunks[i] = RawChunk(uvec4(words.at[first], words.at[last], words.at[next],
+                                    chunk % 4 + i | skew * BLOCK_IS_SKEWED),
+                              header);
+  }
+  return pair;
+}
+
+// Like fetch_padded_chunk. int8's scale is the caller's to add.
+RawChunk fetch_cached_chunk(Address row, RowFormat form, uint padded_channels, uint first_chunk,
+                            uint step) {
+  if (form.format == FORMAT_F8_E4M3) form.format = FORMAT_I8;
+  if (!has_blocks(form.format))
+    return fetch_padded_chunk(row, form, padded_channels, first_chunk, step);
+  if (is_past_row(form, padded_channels, first_chunk + step)) return RawChunk(uvec4(0), uvec4(0));
+  return fetch_block_chunks(row, form, first_chunk, step, 1).chunks[0];
+}
+
+// Chunks 2n and 2n + 1 of a quantised row, for n = first_pair + step.
+ChunkPair fetch_cached_pair(Address row, RowFormat form, uint padded_channels, uint first_pair,
+                            uint step) {
+  uvec4 codes = uvec4(0);
+  if (!is_past_row(form, padded_channels, 2 * (first_pair + step))) {
+    if (has_blocks(form.format)) return fetch_block_chunks(row, form, 2 * first_pair, 2 * step, 2);
+    codes = InputVectors(advance(row, first_pair, uvec2(16, 0))).at[step];
+  }
+  return ChunkPair(RawChunk[](RawChunk(uvec4(codes.xy, 0, 0), uvec4(0)),
+                              RawChunk(uvec4(codes.zw, 0, 0), uvec4(0))));
+}
+
+// Looks up iq4_nl's levels for four codes at once, by halving the table on each of their bits.
+uint four_levels(uint codes) {
+  const uint LOW_BITS = 0x01010101u;
+  const uint LEVELS[16] =
+      uint[](0x81, 0x98, 0xad, 0xbf, 0xcf, 0xdd, 0xea, 0xf6, 1, 13, 25, 38, 53, 69, 89, 113);
+  uint left[8];
+  UNROLLED(i, 8)
+    left[i] = LEVELS[2 * i] * LOW_BITS + (codes & LOW_BITS) * (LEVELS[2 * i + 1] - LEVELS[2 * i]);
+  UNROLLED(round, 3) {
+    uint is_set = (codes >> round + 1 & LOW_BITS) * 0xffu;
+    UNROLLED(i, 4) left[i] = left[2 * i] & ~is_set | left[2 * i + 1] & is_set;
+  }
+  return left[0];
+}
+
+// A byte for each channel. Those of a format with no zero point and no minimum are signed.
+uvec2 codes_of(RawChunk raw, uint format) {
+  if (!has_blocks(format)) return raw.first.xy;
+  uvec2 bytes =
+      (raw.first.w & BLOCK_IS_SKEWED) != 0 ? raw.first.xy >> 16 | raw.first.yz << 16 : raw.first.xy;
+  if (!has_nibbles(format)) return bytes;
+  uint place = raw.first.w % 4;
+  uvec2 codes =
+      (is_folded(format) ? uvec2(bytes.y, bytes.y >> 4) : bytes >> place / 2 * 4) & 0x0f0f0f0fu;
+  if ((format & FORMAT_HAS_LEVELS) != 0) return uvec2(four_levels(codes.x), four_levels(codes.y));
+  if (code_bits(format) == 4) return codes;
+  uvec2 halves = is_folded(format) ? raw.second.zw : uvec2(place < 2 ? raw.second.z : raw.second.w);
+  uvec2 fifth_bits =
+      halves >> (is_folded(format) ? uvec2(4 * place) : place % 2 * 8 + uvec2(0, 4)) & 15u;
+  return codes | fifth_bits * 0x02040810u & 0x10101010u;  // The product deals them to the bytes.
+}
+
+bool has_signed_codes(uint format) { return zero_point(format) == 0 && !has_minimum(format); }
+
+// The fp8 numbers in bytes 1 and 3, as f16s that are 256 times too small. Only NaN has all seven
+// bits set, and then the sum carries into f16's fifth bit of exponent.
+uint e4m3_as_halves(uint bytes) {
+  uint magnitudes = bytes >> 1 & 0x3f803f80u;
+  return bytes & 0x80008000u | magnitudes | magnitudes + 0x00800080u & 0x40004000u;
+}
+
+// What the values of a KV head, as they are read here, have yet to be multiplied by.
+float head_scale(uint format, TensorView scales, uint kv_head) {
+  if (format != FORMAT_F8_E4M3) return 1;
+  return 256 * (scales.format == FORMAT_NONE
+                    ? 1
+                    : load_float(head_address(scales, 0, kv_head), FORMAT_F32));
+}
+
+vec4 widen_four_codes(uint codes, uint format) {
+  if (format == FORMAT_F8_E4M3)
+    return vec4(unpackHalf2x16(e4m3_as_halves(codes << 8)), unpackHalf2x16(e4m3_as_halves(codes)))
+        .xzyw;
+  return vec4((ivec4(uvec4(codes) << uvec4(24, 16, 8, 0)) >> 24) - int(zero_point(format)));
+}
+
+// Without their scale and minimum.
+Chunk widen_codes(RawChunk raw, uint format) {
+  uvec2 codes = codes_of(raw, format);
+  return Chunk(widen_four_codes(codes.x, format), widen_four_codes(codes.y, format));
+}
+
+Chunk widen_cached(RawChunk raw, uint format) {
+  if (!is_quantized(format)) return widen(raw, format);
+  Chunk values = widen_codes(raw, format);
+  if (has_group_scales(format)) values *= widen_element(raw.second.x, FORMAT_F16);
+  return has_minimum(format) ? values + widen_element(raw.second.y, FORMAT_F16) : values;
+}

@@ -1,0 +1,186 @@
+// Writes the quantised formats of a cache, with the bits that ggml and ml_dtypes give. A thread has
+// one chunk of a row, and every thread has to make the call. A group of channels with a value that
+// is not finite gets codes of zero, and NaN as its scale.
+#include "format_traits.glsl"
+
+const float LARGEST_QUANTIZED = 65024;  // 127 times a scale, and still an f16.
+const uint F16_NAN = 0x7e00u;
+
+// For each thread: its codes, and its block's scale and minimum.
+shared uvec4 coded_chunks[SCALE_TILE_VECTORS];
+
+// Correctly rounded, where Vulkan's division may be 2.5 units off. Subnormals count as zero.
+float divided(float dividend, float divisor) {
+  uvec2 bits = floatBitsToUint(vec2(dividend, divisor));
+  uvec2 mantissas = bits & 0x7fffffu | 0x800000u;
+  ivec2 exponents = ivec2(bits >> 23 & 0xffu);
+  uint shift = mantissas.x < mantissas.y ? 24 : 23;
+  uint estimate = uint(float(mantissas.x) / float(mantissas.y) * float(1u << shift));
+  // The remainder is small, so its low 32 bits are all of it.
+  uint rest = (mantissas.x << shift) - estimate * mantissas.y;
+  uint mantissa = estimate + (2 * rest + 17 * mantissas.y) / (2 * mantissas.y) - 8;
+  int exponent = min(exponents.x - exponents.y + 150 - int(shift), 253);
+  uint magnitude = exponents.x == 0 || exponents.y == 0 || exponent < 1
+                       ? 0
+                       : (uint(exponent - 1) << 23) + mantissa;
+  return uintBitsToFloat(magnitude | (bits.x ^ bits.y) & 0x80000000u);
+}
+
+// In exact steps, because roundEven sends ties away from zero on lavapipe at some vector widths.
+int nearest(float value, bool ties_to_even) {
+  int below = int(abs(value));
+  float fraction = abs(value) - float(below);
+  int raised = fraction == 0.5 && ties_to_even ? below & 1 : int(fraction >= 0.5);
+  return value < 0 ? -below - raised : below + raised;
+}
+
+uvec2 packed_codes(int codes[8]) {
+  uvec2 words = uvec2(0);
+  UNROLLED(i, 8) words[i / 4] |= (uint(codes[i]) & 0xffu) << i % 4 * 8;
+  return words;
+}
+
+void store_codes(Address destination, RowFormat form, uvec2 codes) {
+  if (form.vectorized) {
+    Codes(destination).at[own_chunk] = codes;
+    return;
+  }
+  for (uint channel = 8 * own_chunk; channel < min(8 * own_chunk + 8, form.channels); ++channel) {
+    store_bits(advance(destination, channel, form.channel_stride), codes.x, 0xffu);
+    codes = (codes >> 8) | (codes.yx << 24);
+  }
+}
+
+Address cached_row(TensorView cached, NewRow row) {
+  return slot_address(cached, cache_head_address(cached, row.entry, row.head), row.slot);
+}
+
+// Of the channels that share a scale.
+struct Extremes {
+  float least;
+  float most;
+  float widest;  // The first of the largest magnitude.
+  bool are_finite;
+};
+
+float saturated(float value) { return clamp(value, -LARGEST_QUANTIZED, LARGEST_QUANTIZED); }
+
+Extremes extremes_around(Chunk values, uint group_channels) {
+  share_channels(values);
+  uint first = 8 * own_chunk / group_channels * group_channels;
+  Extremes found = Extremes(LARGEST_QUANTIZED, -LARGEST_QUANTIZED, 0.0, true);
+  for (uint channel = first; channel < min(first + group_channels, 8 * row_chunks); ++channel) {
+    float given = shared_channel(channel), value = saturated(given);
+    found = Extremes(min(found.least, value), max(found.most, value),
+                     channel == first || abs(value) > abs(found.widest) ? value : found.widest,
+                     found.are_finite && is_finite(given));
+  }
+  return found;
+}
+
+void store_int8(Chunk values, RowStream stream, NewRow row) {
+  Extremes group = extremes_around(values, SCALE_GROUP);
+  if (!row.is_real) return;
+  uint scale_bits = group.are_finite ? f16_bits(vec4(divided(abs(group.widest), 127))).x : F16_NAN;
+  float scale = widen_element(scale_bits, FORMAT_F16), own[8] = elements_of(values);
+  int codes[8];
+  UNROLLED(i, 8)
+    codes[i] =
+        group.are_finite ? nearest(clamp(divided(saturated(own[i]), scale), -127, 127), true) : 0;
+  store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
+              packed_codes(codes));
+  if (8 * own_chunk % SCALE_GROUP != 0) return;
+  store_bits(advance(cached_row(stream.scales, row), 8 * own_chunk / SCALE_GROUP,
+                     stream.scales.channel_stride),
+             scale_bits, 0xffffu);
+}
+
+int e4m3_bits(float value) {
+  float magnitude = min(abs(value), 448);
+  uint bits = floatBitsToUint(magnitude) - 0x3c000000u;
+  int rounded = magnitude < 1.0 / 64 ? nearest(magnitude * 512, true)
+                                     : int(bits + 0x7ffffu + (bits >> 20 & 1u) >> 20);
+  return rounded | int(floatBitsToUint(value) >> 24 & 0x80u);
+}
+
+void store_e4m3(Chunk values, RowStream stream, NewRow row) {
+  if (!row.is_real) return;
+  float scale = 1, own[8] = elements_of(values);
+  if (stream.scales.format != FORMAT_NONE)
+    scale = load_float(head_address(stream.scales, 0, row.head), FORMAT_F32);
+  int codes[8];
+  UNROLLED(i, 8) codes[i] = is_finite(own[i]) ? e4m3_bits(divided(own[i], scale)) : 0x7f;
+  store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
+              packed_codes(codes));
+}
+
+uvec4 coded_chunk(Chunk values, uint format, Extremes block) {
+  if (!block.are_finite) return uvec4(0, 0, F16_NAN, 0);
+  const float LEAST_SCALE = 1.0 / 1267650600228229401496703205376.0;  // 2^-100
+  int largest_code = (1 << code_bits(format)) - 1;
+  float minimum = has_minimum(format) ? block.least : 0, own[8] = elements_of(values);
+  float scale = has_minimum(format)   ? divided(block.most - block.least, float(largest_code))
+                : has_nibbles(format) ? divided(block.widest, -float(zero_point(format)))
+                                      : divided(abs(block.widest), 127);
+  float inverse = abs(scale) < LEAST_SCALE ? 0 : divided(1, scale);
+  int codes[8];
+  UNROLLED(i, 8) {
+    precise float steps = (saturated(own[i]) - minimum) * inverse;
+    precise float raised = steps + (float(zero_point(format)) + 0.5);
+    codes[i] = has_nibbles(format) ? min(int(raised), largest_code) : nearest(steps, false);
+  }
+  return uvec4(packed_codes(codes), f16_bits(vec4(scale, minimum, 0, 0)).xy);
+}
+
+uint fifth_bits_of(uint thread) {
+  uvec2 nibbles = (coded_chunks[thread].xy >> 4 & 0x01010101u) * 0x10204080u >> 28;
+  return nibbles.x | nibbles.y << 4;
+}
+
+uint two_codes(uint first, uint channel) {
+  return coded_chunks[first + channel / 8][channel / 4 % 2] >> channel % 4 * 8;
+}
+
+// The two bytes that the row has at an even offset.
+uint stored_half(uint format, uint offset) {
+  uint first = first_thread + offset / block_bytes(format) * 4, at = offset % block_bytes(format);
+  if (at < fifth_bits_at(format)) return coded_chunks[first][2 + at / 2];
+  if (at < codes_at(format)) {
+    uint thread = first + at - fifth_bits_at(format);
+    return fifth_bits_of(thread) | fifth_bits_of(thread + 1) << 8;
+  }
+  uint channel = at - codes_at(format);
+  if (!has_nibbles(format)) return two_codes(first, channel) & 0xffffu;
+  return two_codes(first, channel) & 0x0f0fu | (two_codes(first, channel + 16) & 0x0f0fu) << 4;
+}
+
+// The row's threads take turns at its words, of which the first and the last may be shared.
+void store_blocks(Chunk values, uint format, RowStream stream, NewRow row) {
+  coded_chunks[gl_LocalInvocationIndex] =
+      coded_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
+  barrier();
+  if (!row.is_real) return;
+  Address start = cached_row(stream.destination, row);
+  uint lead = byte_in_word(start), end = lead + row_chunks / 4 * block_bytes(format);
+  for (uint at = 4 * own_chunk; at < end; at += 4 * row_chunks) {
+    uint bits = 0, mask = 0;
+    UNROLLED(i, 2) {
+      if (at + 2 * i >= lead && at + 2 * i < end) {
+        bits |= stored_half(format, at + 2 * i - lead) << 16 * i;
+        mask |= 0xffffu << 16 * i;
+      }
+    }
+    Address word = advance(word_around(start), at, uvec2(1, 0));
+    if (mask == ~0u) {
+      Word(word).bits = bits;
+    } else {
+      store_bits(word, bits, mask);
+    }
+  }
+}
+
+void store_quantized(Chunk values, uint format, RowStream stream, NewRow row) {
+  if (format == FORMAT_I8) store_int8(values, stream, row);
+  if (format == FORMAT_F8_E4M3) store_e4m3(values, stream, row);
+  if (has_blocks(format)) store_blocks(values, format, stream, row);
+}
