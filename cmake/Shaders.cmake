@@ -4,6 +4,7 @@ function(foveal_embed_shaders target)
   cmake_parse_arguments(PARSE_ARGV 1 SHADERS "" "" "PLAIN;MATRIX;F16_MATRIX")
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)
   file(MAKE_DIRECTORY ${folder})
+  set(optimize ${PROJECT_SOURCE_DIR}/cmake/OptimizeShader.cmake)
   set(table "")
   set(outputs "")
   foreach(shader IN LISTS SHADERS_PLAIN SHADERS_MATRIX SHADERS_F16_MATRIX)
@@ -20,12 +21,10 @@ function(foveal_embed_shaders target)
       # memory, at a fifth of the speed, unless they have been made local to main.
       add_custom_command(
         OUTPUT ${words}
-        COMMAND ${GLSLANG} --quiet --target-env vulkan1.2 -g0 -DFLAVOUR_${flavour}
+        COMMAND ${GLSLANG} --quiet --spirv-val --target-env vulkan1.2 -g0 -DFLAVOUR_${flavour}
                 -I${PROJECT_SOURCE_DIR}/src --depfile ${words}.d -o ${words} ${source}
-        COMMAND ${SPIRV_OPT} -O --target-env=vulkan1.2 ${words} -o ${words}.spv
-        COMMAND ${CMAKE_COMMAND} -DBINARY=${words}.spv -DTEXT=${words}
-                -P ${PROJECT_SOURCE_DIR}/cmake/WriteWords.cmake
-        DEPENDS ${source}
+        COMMAND ${CMAKE_COMMAND} -DSPIRV_OPT=${SPIRV_OPT} -DWORDS=${words} -P ${optimize}
+        DEPENDS ${source} ${optimize}
         DEPFILE ${words}.d
         COMMENT "Compiling ${shader}.comp (${flavour})"
         VERBATIM)

@@ -82,7 +82,7 @@ def attention(
         slots: Makes k and v paged or a ring.
         return_lse: Return a pair, with the log-sum-exp, float32 [B, H, S], second.
         batch_invariant: An entry's bits do not depend on the other entries, or on padding.
-        round_cache_to_f16: Lets float32 keys and values use the matrix units, at float16 accuracy.
+        round_cache_to_f16: Lets a cache of float32, or of ggml's blocks, be rounded for speed.
         device: By default that of the `foveal.Tensor`s among the arguments, or the best one.
     """
     options = Options(

@@ -41,8 +41,9 @@ foreach(part faults sparse)
   list(TRANSFORM ${part} PREPEND --skip= OUTPUT_VARIABLE skips)
   list(APPEND others ${skips})
 endforeach()
-foveal_check_test(others ${planned} ${others})
+foveal_check_test(others ${planned} ${others} --skip=format/)
 set_tests_properties(vulkan.others PROPERTIES COST 30)  # The longest starts first.
+foveal_check_test(formats ${usual} --kernel auto --random 0 --filter format/ SHARES 3)
 
 # Checking a shader's code takes the validation layer as long as lavapipe takes to compile it, so ./dev
 # turns that off. Here it is on, for every shader.
