@@ -81,7 +81,8 @@ void BenchData::draw_caches(const Workload& workload, std::uint64_t rotation_byt
       continue;
     }
     const bool is_scales = member == &Attend::k_scales || member == &Attend::v_scales;
-    draw(member, is_scales ? [&] { return random_.int8_scale(); } : check::random_elements(core::cache_format(cached.dtype), random_));
+    draw(member, is_scales ? [&] { return random_.int8_scale(); }
+                           : check::random_elements(core::cache_format(cached.dtype), random_));
     if (has_spare_slots) {
       interleave_copies(member);
     } else {

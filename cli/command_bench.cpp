@@ -28,7 +28,7 @@ Json to_json(const Workload& workload) {
           {"causal", workload.causal},
           {"window", workload.window},
           {"dtype", workload.key_format().name},
-{"value_dtype", workload.value_format().name},
+          {"value_dtype", workload.value_format().name},
           {"page_size", workload.page_size},
           {"capacity", workload.capacity},
           {"dense_mask", workload.has_mask()},

@@ -18,7 +18,8 @@ Names<foveal_dtype> float_names() {
 
 Names<foveal_dtype> cache_names() {
   Names<foveal_dtype> names;
-  for (const core::CacheFormat& format : core::cache_formats()) names[core::name_of(format.dtype)] = format.dtype;
+  for (const core::CacheFormat& format : core::cache_formats())
+    names[core::name_of(format.dtype)] = format.dtype;
   return names;
 }
 
@@ -138,7 +139,8 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
   add_choice(command, "--dtype", cache_names(), variation.dtype,
              "Of all tensors; a quantised one is the cache's alone");
   add_choice(command, "--value-dtype", cache_names(), variation.value_dtype, "Of V, if it differs");
-  command.add_flag("--round-cache-to-f16", variation.rounds_cache, "Allow that, and leave out the wide scores");
+  command.add_flag("--round-cache-to-f16", variation.rounds_cache,
+                   "Allow that, and leave out the wide scores");
   add_whole(command, "--page-size", variation.page_size, "Keep the cache in shuffled pages", 1,
             max_length);
   add_whole(command, "--capacity", variation.capacity,

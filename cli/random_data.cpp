@@ -23,7 +23,8 @@ std::vector<std::byte> drawn(const Tensor& tensor, check::Random& random,
   constexpr std::int64_t pool_elements = 1 << 18;
   constexpr std::int64_t run_units = 1021;  // A prime, so that runs do not line up with rows.
   const std::int64_t size = core::size_of(tensor.dtype);
-  const std::int64_t unit = core::has_blocks(tensor.dtype) ? core::cache_format(tensor.dtype).block_bytes : size;
+  const std::int64_t unit =
+      core::has_blocks(tensor.dtype) ? core::cache_format(tensor.dtype).block_bytes : size;
   const std::int64_t pool_units = pool_elements * size / unit;
   std::vector<std::byte> pool(static_cast<std::size_t>(pool_units * unit));
   for (std::int64_t at = 0; at < std::ssize(pool); at += size)

@@ -51,7 +51,8 @@ void describe_cache(const Workload& workload, Attend& attend) {
   }
   if (workload.page_size != 0 || workload.capacity != 0)
     attend.kv_lengths = tensor(FOVEAL_DTYPE_I32, {workload.batch});
-  const auto describe = [&](Tensor& values, Tensor& scales, const core::CacheFormat& format, std::int64_t channels) {
+  const auto describe = [&](Tensor& values, Tensor& scales, const core::CacheFormat& format,
+                            std::int64_t channels) {
     shape.back() = format.has_blocks() ? format.row_elements(bounded(channels)) : channels;
     values = rows_of(workload, format.dtype, shape);
     shape.back() = format.row_scales(bounded(channels));

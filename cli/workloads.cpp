@@ -66,7 +66,8 @@ Workload varied(Workload workload, const Variation& variation) {
   if (workload.scattered_run != 0 && !workload.has_mask())
     workload.visibility = Visibility::boolean_mask;
   // Scales and spare slots are laid out for K and V apart.
-  workload.has_values_in_keys &= !workload.key_format().is_quantized() && !workload.value_dtype && workload.capacity == 0;
+  workload.has_values_in_keys &=
+      !workload.key_format().is_quantized() && !workload.value_dtype && workload.capacity == 0;
   core::require(!workload.is_packed || (!workload.has_mask() && workload.picked_blocks == 0),
                 "--packed does not go with the masks or index lists of {}", workload.name);
   core::require(workload.capacity == 0 || workload.capacity >= workload.kv_length,

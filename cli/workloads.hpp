@@ -49,8 +49,12 @@ struct Workload {
   bool rounds_cache = false;
 
   [[nodiscard]] const core::CacheFormat& key_format() const { return core::cache_format(dtype); }
-  [[nodiscard]] const core::CacheFormat& value_format() const { return core::cache_format(value_dtype.value_or(dtype)); }
-  [[nodiscard]] foveal_dtype query_dtype() const { return key_format().is_quantized() ? FOVEAL_DTYPE_F16 : dtype; }
+  [[nodiscard]] const core::CacheFormat& value_format() const {
+    return core::cache_format(value_dtype.value_or(dtype));
+  }
+  [[nodiscard]] foveal_dtype query_dtype() const {
+    return key_format().is_quantized() ? FOVEAL_DTYPE_F16 : dtype;
+  }
   [[nodiscard]] std::int64_t value_channels() const {
     return value_dim != 0 ? value_dim : head_dim;
   }

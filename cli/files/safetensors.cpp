@@ -32,7 +32,8 @@ void write_safetensors(store::OutputFile& file, const std::map<std::string, cons
   std::vector<store::ListedTensor> listed;
   listed.reserve(arrays.size());
   for (const auto& [name, array] : arrays)
-    listed.push_back({name, std::string(stored_type_of(array->dtype).safetensors_name), array->shape, array->bytes.size()});
+    listed.push_back({name, std::string(stored_type_of(array->dtype).safetensors_name),
+                      array->shape, array->bytes.size()});
   file.write(store::safetensors_header(listed));
   for (const Array* array : arrays | std::views::values) file.write(array->bytes);
 }

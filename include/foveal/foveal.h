@@ -141,7 +141,8 @@ typedef FOVEAL_ENUM(foveal_dtype) {
   FOVEAL_DTYPE_F64 = 8,  /* Only rotary tables in host memory; foveal_run rounds them to f32. */
   /* Formats of a cache; see foveal_format. */
   FOVEAL_DTYPE_F8_E4M3 = 9,
-  /* ggml's blocks. An element of such a tensor is a byte, so its last axis is the bytes of a row. */
+  /* ggml's blocks. An element of such a tensor is a byte, so its last axis is the bytes of a row.
+   */
   FOVEAL_DTYPE_Q8_0 = 10,
   FOVEAL_DTYPE_Q4_0 = 11,
   FOVEAL_DTYPE_Q4_1 = 12,
@@ -536,9 +537,9 @@ typedef struct foveal_kv_cache_options {
   int64_t kv_heads;
   int64_t capacity;
   int64_t head_dim;
-  int64_t value_dim;  /* 0 is the head_dim. */
-  foveal_dtype dtype; /* Any format that can be appended to; none is f16. */
-  int64_t window;     /* Makes it a ring, for causal attention with at most this window. */
+  int64_t value_dim;        /* 0 is the head_dim. */
+  foveal_dtype dtype;       /* Any format that can be appended to; none is f16. */
+  int64_t window;           /* Makes it a ring, for causal attention with at most this window. */
   foveal_dtype value_dtype; /* None is the dtype. */
 } foveal_kv_cache_options;
 
@@ -586,8 +587,8 @@ FOVEAL_API foveal_status foveal_copy_kv_cache(const foveal_kv_cache* cache, cons
 FOVEAL_API foveal_status foveal_save_kv_cache(const foveal_kv_cache* cache, const char* path);
 FOVEAL_API foveal_status foveal_load_kv_cache(foveal_device* device, const char* path,
                                               foveal_kv_cache** cache);
-/* The same file in memory. *size_bytes is the room there, and becomes the file's size. With bytes of
- * NULL, only that is found. */
+/* The same file in memory. *size_bytes is the room there, and becomes the file's size. With bytes
+ * of NULL, only that is found. */
 FOVEAL_API foveal_status foveal_serialize_kv_cache(const foveal_kv_cache* cache, void* bytes,
                                                    uint64_t* size_bytes);
 FOVEAL_API foveal_status foveal_deserialize_kv_cache(foveal_device* device, const void* bytes,

@@ -83,7 +83,9 @@ inline const foveal_operation* header(Append& append) {
 inline const foveal_operation* header(NormRotary& norm_rotary) {
   return &(norm_rotary.operation = FOVEAL_NORM_ROTARY);
 }
-inline const foveal_operation* header(CopyRows& copy) { return &(copy.operation = FOVEAL_COPY_ROWS); }
+inline const foveal_operation* header(CopyRows& copy) {
+  return &(copy.operation = FOVEAL_COPY_ROWS);
+}
 inline const foveal_operation* header(Pool& pool) { return &(pool.operation = FOVEAL_POOL); }
 inline const foveal_operation* header(Score& score) { return &(score.operation = FOVEAL_SCORE); }
 inline const foveal_operation* header(TopK& top_k) { return &(top_k.operation = FOVEAL_TOP_K); }
@@ -150,7 +152,8 @@ inline const Format& format_of(foveal_dtype dtype) {
 
 // The last axis of K or V for a head size, and that of their scales. Only int8 has scales by row.
 inline std::int64_t row_elements(const Format& format, std::int64_t head_dim) {
-  return format.block_channels == 1 ? head_dim : head_dim / format.block_channels * format.block_bytes;
+  return format.block_channels == 1 ? head_dim
+                                    : head_dim / format.block_channels * format.block_bytes;
 }
 inline std::int64_t row_scales(const Format& format, std::int64_t head_dim) {
   const bool has_any = format.scales == FOVEAL_SCALES_PER_ROW && head_dim > 0;

@@ -63,9 +63,10 @@ class QwenSparseLayer {
   // A step on tensors in buffers, for any length: record it once, and `advance` before each run.
   [[nodiscard]] Binding bind(const QwenSparse& given) const {
     const Tensor& table = given.rotary.cos;
-    require(table.dtype == FOVEAL_DTYPE_NONE || has_positions(given) || table.shape[0] >= capacity(),
-            "to be replayed, the rotary tables need a row for each of the " +
-                std::to_string(capacity()) + " slots");
+    require(
+        table.dtype == FOVEAL_DTYPE_NONE || has_positions(given) || table.shape[0] >= capacity(),
+        "to be replayed, the rotary tables need a row for each of the " +
+            std::to_string(capacity()) + " slots");
     const QwenSparse call = completed(given);
     const Prepared prepared = device_.prepare(call);
     return prepared.bind(call, device_.create_buffer(prepared.scratch_bytes()));
@@ -138,7 +139,8 @@ class QwenSparseLayer {
     std::int64_t elements = 1;
     for (std::uint32_t axis = cached.rank; axis-- > 0; elements *= cached.shape[axis])
       cached.strides[axis] = elements;
-    const Format& format = format_of(cached.dtype == FOVEAL_DTYPE_I32 ? FOVEAL_DTYPE_F32 : cached.dtype);
+    const Format& format =
+        format_of(cached.dtype == FOVEAL_DTYPE_I32 ? FOVEAL_DTYPE_F32 : cached.dtype);
     const std::int64_t element_bytes = format.block_channels == 1 ? format.block_bytes : 1;
     return buffers_.emplace_back(
         device_.create_buffer(static_cast<std::uint64_t>(elements * element_bytes)));
@@ -148,7 +150,7 @@ class QwenSparseLayer {
     bool is_left_out = call.budget == 0 && call.block_size == 0 && !call.fill_budget &&
                        !call.raw_index_ring && call.page_table.dtype == FOVEAL_DTYPE_NONE &&
                        call.q_lengths.dtype == FOVEAL_DTYPE_NONE &&
- call.position_cache.dtype == FOVEAL_DTYPE_NONE;
+                       call.position_cache.dtype == FOVEAL_DTYPE_NONE;
     for (const auto member : kept_members)
       is_left_out =
           std::exchange(call.*member, own_.*member).dtype == FOVEAL_DTYPE_NONE && is_left_out;
@@ -174,7 +176,8 @@ class QwenSparseLayer {
   }
 
   [[nodiscard]] std::vector<std::int32_t> lengths_after(
-      std::int64_t tokens, const std::vector<std::int32_t>& new_lengths, bool with_positions) const {
+      std::int64_t tokens, const std::vector<std::int32_t>& new_lengths,
+      bool with_positions) const {
     require(tokens >= 0, "the number of tokens is negative");
     require(with_positions == has_positions_ || std::ranges::max(lengths_) == 0,
             std::string("the steps so far had ") + (has_positions_ ? "" : "no ") +
@@ -194,7 +197,7 @@ class QwenSparseLayer {
   }
 
   Device device_;
-  QwenSparse own_{};             // What the layer fills in.
+  QwenSparse own_{};  // What the layer fills in.
   Tensor position_cache_{};
   std::vector<Buffer> buffers_;
   std::vector<std::int32_t> lengths_;

@@ -25,9 +25,26 @@ export interface View {
 }
 
 const maxRank = 4;
-const elementBytes: Partial<Record<DType, number>> = { bool: 1, f32: 4, f16: 2, bf16: 2, i32: 4, i8: 1, i64: 8, f64: 8, f8_e4m3: 1 };
+const elementBytes: Partial<Record<DType, number>> = {
+  bool: 1,
+  f32: 4,
+  f16: 2,
+  bf16: 2,
+  i32: 4,
+  i8: 1,
+  i64: 8,
+  f64: 8,
+  f8_e4m3: 1,
+};
 // Of 32 channels.
-const blockBytes: Partial<Record<DType, number>> = { q8_0: 34, q4_0: 18, q4_1: 20, q5_0: 22, q5_1: 24, iq4_nl: 18 };
+const blockBytes: Partial<Record<DType, number>> = {
+  q8_0: 34,
+  q4_0: 18,
+  q4_1: 20,
+  q5_0: 22,
+  q5_1: 24,
+  iq4_nl: 18,
+};
 const dtypes = Object.keys({ ...elementBytes, ...blockBytes }) as DType[];
 
 function sizeOf(dtype: DType): number {

@@ -163,7 +163,12 @@ test("normRotary works in place", async () => {
   assertClose(x.data, [-1.6 * Math.SQRT2, 0.6 * Math.SQRT2]);
 
   const doubles = (value) => ({ data: Float64Array.of(value), shape: [1, 1] });
-  await foveal.run({ kind: "normRotary", x, out: x, rotary: { cos: doubles(0), sin: doubles(-1) } });
+  await foveal.run({
+    kind: "normRotary",
+    x,
+    out: x,
+    rotary: { cos: doubles(0), sin: doubles(-1) },
+  });
   assertClose(x.data, [0.6 * Math.SQRT2, 1.6 * Math.SQRT2]);
 });
 

@@ -55,8 +55,9 @@ foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend
   return foveal_kv_cache_attend_from(cache, 0, call, norm, rotary);
 }
 
-foveal_status foveal_kv_cache_attend_from(foveal_kv_cache* cache, int64_t first_key, const foveal_attend* call,
-                                     const foveal_rms_norm* norm, const foveal_rotary* rotary) {
+foveal_status foveal_kv_cache_attend_from(foveal_kv_cache* cache, int64_t first_key,
+                                          const foveal_attend* call, const foveal_rms_norm* norm,
+                                          const foveal_rotary* rotary) {
   return api::guarded("attention", [&] {
     given(cache, "cache")
         .object.attend(read_operation(call, FOVEAL_OPERATION_ATTEND, "FOVEAL_ATTEND"),
@@ -93,7 +94,8 @@ foveal_status foveal_kv_cache_read(const foveal_kv_cache* cache, const foveal_te
                       [&] { given(cache, "cache").object.read(given(k, "k"), given(v, "v")); });
 }
 
-foveal_status foveal_describe_kv_cache(const foveal_kv_cache* cache, foveal_kv_cache_options* options) {
+foveal_status foveal_describe_kv_cache(const foveal_kv_cache* cache,
+                                       foveal_kv_cache_options* options) {
   return api::guarded("KVCache", [&] {
     core::write_sized_struct(given(cache, "cache").object.options(), given(options, "options"));
   });
@@ -103,10 +105,14 @@ foveal_status foveal_kv_cache_grow(foveal_kv_cache* cache, int64_t capacity) {
   return api::guarded("grow", [&] { given(cache, "cache").object.grow(capacity); });
 }
 
-foveal_status foveal_copy_kv_cache(const foveal_kv_cache* cache, const int32_t* entries, uint64_t count, int64_t first_key, int64_t capacity, foveal_kv_cache** copy) {
+foveal_status foveal_copy_kv_cache(const foveal_kv_cache* cache, const int32_t* entries,
+                                   uint64_t count, int64_t first_key, int64_t capacity,
+                                   foveal_kv_cache** copy) {
   return api::create("copy", copy, [&] {
-    core::require(entries == nullptr || (count >= 1 && count <= core::max_length), "entries has {} numbers, outside the range 1 to {}", count, core::max_length);
-    return given(cache, "cache").object.copied({entries, entries != nullptr ? count : 0}, first_key, capacity);
+    core::require(entries == nullptr || (count >= 1 && count <= core::max_length),
+                  "entries has {} numbers, outside the range 1 to {}", count, core::max_length);
+    return given(cache, "cache")
+        .object.copied({entries, entries != nullptr ? count : 0}, first_key, capacity);
   });
 }
 
@@ -119,25 +125,33 @@ foveal_status foveal_save_kv_cache(const foveal_kv_cache* cache, const char* pat
   });
 }
 
-foveal_status foveal_load_kv_cache(foveal_device* device, const char* path, foveal_kv_cache** cache) {
+foveal_status foveal_load_kv_cache(foveal_device* device, const char* path,
+                                   foveal_kv_cache** cache) {
   return api::create("load", cache, [&] {
     const auto& on = given(device, "device").object;
-    return store::concerning(&given(path, "path"), [&] { return runtime::KVFile::read(on, store::InputFile(store::Path(path))); });
+    return store::concerning(&given(path, "path"), [&] {
+      return runtime::KVFile::read(on, store::InputFile(store::Path(path)));
+    });
   });
 }
 
-foveal_status foveal_serialize_kv_cache(const foveal_kv_cache* cache, void* bytes, uint64_t* size_bytes) {
+foveal_status foveal_serialize_kv_cache(const foveal_kv_cache* cache, void* bytes,
+                                        uint64_t* size_bytes) {
   return api::guarded("serialize", [&] {
     runtime::KVFile contents(given(cache, "cache").object);
-    const std::uint64_t room = std::exchange(given(size_bytes, "size_bytes"), contents.size_bytes());
+    const std::uint64_t room =
+        std::exchange(given(size_bytes, "size_bytes"), contents.size_bytes());
     if (bytes == nullptr) return;
-    core::require(room >= *size_bytes, "the cache takes {} bytes, but there is room for {}", *size_bytes, room);
+    core::require(room >= *size_bytes, "the cache takes {} bytes, but there is room for {}",
+                  *size_bytes, room);
     auto* next = static_cast<std::byte*>(bytes);
-    contents.write([&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
+    contents.write(
+        [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
   });
 }
 
-foveal_status foveal_deserialize_kv_cache(foveal_device* device, const void* bytes, uint64_t size_bytes, foveal_kv_cache** cache) {
+foveal_status foveal_deserialize_kv_cache(foveal_device* device, const void* bytes,
+                                          uint64_t size_bytes, foveal_kv_cache** cache) {
   return api::create("deserialize", cache, [&] {
     core::require(bytes != nullptr || size_bytes == 0, "bytes is null");
     const std::span contents(static_cast<const std::byte*>(bytes), size_bytes);

@@ -60,14 +60,17 @@ CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind
   const auto place = [&](Tensor& rows, Tensor& scales, foveal_dtype dtype, std::int64_t channels) {
     const core::CacheFormat& format = core::cache_format(dtype);
     shape.back() = format.row_elements(channels);
-    rows = trial.arena().place(dtype, shape, format.has_blocks() ? suited_to_blocks(kind.layout) : kind.layout);
+    rows = trial.arena().place(dtype, shape,
+                               format.has_blocks() ? suited_to_blocks(kind.layout) : kind.layout);
     shape.back() = format.row_scales(channels);
     if (shape.back() != 0) scales = trial.arena().place(f16, shape, kind.layout);
     if (format.scales == FOVEAL_SCALES_PER_HEAD)
-      scales = trial.tensor(f32, {sizes.kv_heads}, [&](const Index&) { return 50 * trial.random().int8_scale(); });
+      scales = trial.tensor(f32, {sizes.kv_heads},
+                            [&](const Index&) { return 50 * trial.random().int8_scale(); });
   };
   place(cache.k, cache.k_scales, sizes.dtype, sizes.head_dim);
-  place(cache.v, cache.v_scales, sizes.value_dtype != FOVEAL_DTYPE_NONE ? sizes.value_dtype : sizes.dtype,
+  place(cache.v, cache.v_scales,
+        sizes.value_dtype != FOVEAL_DTYPE_NONE ? sizes.value_dtype : sizes.dtype,
         sizes.value_dim != 0 ? sizes.value_dim : sizes.head_dim);
   return cache;
 }
@@ -76,9 +79,11 @@ CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kin
   const CacheTensors cache = empty_cache(trial, sizes, kind);
   for (const auto& [rows, scales] :
        {std::pair(cache.k, cache.k_scales), {cache.v, cache.v_scales}}) {
-    const std::function<double()> next = random_elements(core::cache_format(rows.dtype), trial.random());
+    const std::function<double()> next =
+        random_elements(core::cache_format(rows.dtype), trial.random());
     trial.arena().fill(rows, [&](const Index&) { return next(); });
-    if (scales.dtype == f16) trial.arena().fill(scales, [&](const Index&) { return trial.random().int8_scale(); });
+    if (scales.dtype == f16)
+      trial.arena().fill(scales, [&](const Index&) { return trial.random().int8_scale(); });
   }
   return cache;
 }
@@ -94,8 +99,10 @@ Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind) {
 Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype, const CacheKind& kind) {
   const CacheTensors cache = empty_cache(trial, sizes, kind);
   const auto rows = [&](const Tensor& cached) {
-    const std::int64_t channels = core::cache_format(cached.dtype).channels(cached.shape[core::channel_axis]);
-    return trial.tensor(dtype, {sizes.batch, sizes.kv_heads, sizes.q_length, channels}, trial.normal(), kind.layout);
+    const std::int64_t channels =
+        core::cache_format(cached.dtype).channels(cached.shape[core::channel_axis]);
+    return trial.tensor(dtype, {sizes.batch, sizes.kv_heads, sizes.q_length, channels},
+                        trial.normal(), kind.layout);
   };
   return cache.in(Append{.k = rows(cache.k), .v = rows(cache.v)});
 }

@@ -28,7 +28,8 @@ CacheTensors random_cache(Trial& trial, const Sizes& sizes, const CacheKind& kin
 Attend cached_attend(Trial& trial, const Sizes& sizes, const CacheKind& kind = {});
 
 // New rows of `dtype` for an empty cache of these sizes.
-Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype, const CacheKind& kind = {});
+Append random_append(Trial& trial, const Sizes& sizes, foveal_dtype dtype,
+                     const CacheKind& kind = {});
 
 // Skips the case if the device has no room for it.
 Buffer huge_buffer(const Device& device, std::uint64_t size_bytes);

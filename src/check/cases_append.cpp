@@ -108,10 +108,12 @@ void rotary_forms(Trial& trial) {
 // A picture's tokens have a time, a height and a width.
 void rotary_axes(Trial& trial) {
   const auto positions = [&](const Shape& shape) {
-    return trial.tensor(FOVEAL_DTYPE_I32, shape, [&](const Index&) { return trial.random().between(0, 29); });
+    return trial.tensor(FOVEAL_DTYPE_I32, shape,
+                        [&](const Index&) { return trial.random().between(0, 29); });
   };
   for (const bool take_turns : {false, true}) {
-    Append append = random_append(trial, {.batch = 2, .kv_heads = 2, .q_length = 5, .kv_length = 5, .head_dim = 80}, f32);
+    Append append = random_append(
+        trial, {.batch = 2, .kv_heads = 2, .q_length = 5, .kv_length = 5, .head_dim = 80}, f32);
     append.rotary = rotary_tables(trial, 30, 32);
     append.rotary.interleaved = take_turns;
     append.rotary.height_pairs = 11;
@@ -125,10 +127,14 @@ void rotary_axes(Trial& trial) {
     trial.arena().fill(slice(append.rotary.positions, 0, 2, 3), constant(30));
     const std::vector<std::byte> held = trial.arena().bits_of(append.k_cache);
     trial.execute(append);
-    Trial::expect(trial.arena().at(append.status, {}) == int{FOVEAL_FAULT_ROTARY_POSITION} && held == trial.arena().bits_of(append.k_cache),
+    Trial::expect(trial.arena().at(append.status, {}) == int{FOVEAL_FAULT_ROTARY_POSITION} &&
+                      held == trial.arena().bits_of(append.k_cache),
                   "a width past the tables was not reported, or not ignored");
 
-    Pool pool{.k = trial.tensor(f16, {2, 23, 80}, trial.normal()), .out = trial.arena().place(f32, {2, 5, 80}), .block_size = 4, .rotary = append.rotary};
+    Pool pool{.k = trial.tensor(f16, {2, 23, 80}, trial.normal()),
+              .out = trial.arena().place(f32, {2, 5, 80}),
+              .block_size = 4,
+              .rotary = append.rotary};
     pool.rotary.positions = positions({3, 2, 23});
     trial.run(pool);
   }

@@ -275,8 +275,10 @@ std::vector<Case> cache_cases() {
                        std::bind_front(steps_agree, dtype, kind)});
     }
   }
-  cases.push_back({"cache/steps-q4_0-ring", std::bind_front(steps_agree, FOVEAL_DTYPE_Q4_0, kinds[1].second)});
-  cases.push_back({"cache/steps-f8_e4m3-paged", std::bind_front(steps_agree, FOVEAL_DTYPE_F8_E4M3, kinds[2].second)});
+  cases.push_back(
+      {"cache/steps-q4_0-ring", std::bind_front(steps_agree, FOVEAL_DTYPE_Q4_0, kinds[1].second)});
+  cases.push_back({"cache/steps-f8_e4m3-paged",
+                   std::bind_front(steps_agree, FOVEAL_DTYPE_F8_E4M3, kinds[2].second)});
   return cases;
 }
 

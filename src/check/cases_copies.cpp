@@ -14,16 +14,24 @@ Tensor moves_tensor(Trial& trial, const Moves& moves) {
 
 void copy_every_format(Trial& trial) {
   const std::span formats = core::cache_formats();
-  const std::array kinds{CacheKind{.layout = token_major}, CacheKind{.page_size = 4, .layout = {.row_gap = 1, .misalignment = 1}},
+  const std::array kinds{CacheKind{.layout = token_major},
+                         CacheKind{.page_size = 4, .layout = {.row_gap = 1, .misalignment = 1}},
                          CacheKind{.is_ring = true, .layout = transposed}};
   for (std::size_t number = 0; number < formats.size(); ++number) {
     const core::CacheFormat& keys = formats[number];
-    const Sizes sizes{.batch = 3, .kv_heads = 2, .kv_length = 24, .head_dim = keys.has_blocks() ? 96 : 67, .value_dim = 64,
-                      .dtype = keys.dtype, .value_dtype = formats[(number + 3) % formats.size()].dtype};
+    const Sizes sizes{.batch = 3,
+                      .kv_heads = 2,
+                      .kv_length = 24,
+                      .head_dim = keys.has_blocks() ? 96 : 67,
+                      .value_dim = 64,
+                      .dtype = keys.dtype,
+                      .value_dtype = formats[(number + 3) % formats.size()].dtype};
     const CacheKind& from = kinds.at(number % 3);
     const CacheKind& to = kinds.at(number / 3 % 3);
     trial.run(CopyRows{.source = random_cache(trial, sizes, from).view(),
-                       .moves = moves_tensor(trial, {{2, from.is_ring ? 1005 : 17, 0, 1}, {-1, 0, 0, 0}, {2, 3, 1, to.is_ring ? 44 : 0}}),
+                       .moves = moves_tensor(trial, {{2, from.is_ring ? 1005 : 17, 0, 1},
+                                                     {-1, 0, 0, 0},
+                                                     {2, 3, 1, to.is_ring ? 44 : 0}}),
                        .destination = random_cache(trial, sizes, to).view(),
                        .rows = 7});
   }
@@ -31,9 +39,21 @@ void copy_every_format(Trial& trial) {
 
 // The accepted tokens of a draft move onto one another, and two sequences swap rows.
 void overlapping_moves(Trial& trial) {
-  const CacheTensors cache = random_cache(trial, {.batch = 2, .kv_heads = 3, .kv_length = 300, .head_dim = 96, .dtype = FOVEAL_DTYPE_Q4_0, .value_dtype = i8}, {.page_size = 16});
-  trial.run(CopyRows{.source = cache.view(), .moves = moves_tensor(trial, {{0, 31, 0, 30}, {0, 32, 0, 31}, {0, 35, 0, 32}, {0, 7, 1, 7}, {1, 7, 0, 7}})});
-  trial.run(CopyRows{.source = cache.view(), .moves = moves_tensor(trial, {{0, 0, 0, 1}, {1, 5, 1, 0}}), .rows = 290});
+  const CacheTensors cache = random_cache(trial,
+                                          {.batch = 2,
+                                           .kv_heads = 3,
+                                           .kv_length = 300,
+                                           .head_dim = 96,
+                                           .dtype = FOVEAL_DTYPE_Q4_0,
+                                           .value_dtype = i8},
+                                          {.page_size = 16});
+  trial.run(CopyRows{
+      .source = cache.view(),
+      .moves = moves_tensor(
+          trial, {{0, 31, 0, 30}, {0, 32, 0, 31}, {0, 35, 0, 32}, {0, 7, 1, 7}, {1, 7, 0, 7}})});
+  trial.run(CopyRows{.source = cache.view(),
+                     .moves = moves_tensor(trial, {{0, 0, 0, 1}, {1, 5, 1, 0}}),
+                     .rows = 290});
   // Without their table, pages are entries.
   CacheView pool = cache.view();
   pool.page_table = pool.v = pool.v_scales = {};
@@ -43,7 +63,12 @@ void overlapping_moves(Trial& trial) {
 void trusted_moves(Trial& trial) {
   const CacheTensors cache = random_cache(trial, {.batch = 2, .kv_length = 32}, {.page_size = 8});
   CopyRows copy{.source = cache.view(), .rows = 3, .status = trial.integers({0})};
-  for (const Moves::value_type& bad : Moves{{2, 0, 0, 0}, {-2, 0, 0, 0}, {0, 30, 0, 0}, {0, -1, 0, 0}, {0, 0, -1, 0}, {0, 0, 0, 0x7fffffff}}) {
+  for (const Moves::value_type& bad : Moves{{2, 0, 0, 0},
+                                            {-2, 0, 0, 0},
+                                            {0, 30, 0, 0},
+                                            {0, -1, 0, 0},
+                                            {0, 0, -1, 0},
+                                            {0, 0, 0, 0x7fffffff}}) {
     copy.moves = moves_tensor(trial, {bad, {1, 0, 1, 29}});
     trial.run(copy, FOVEAL_FAULT_MOVE);
   }

@@ -111,8 +111,8 @@ struct Bounds {
 
 void random_attend(Trial& trial, Random& signature, const Sizes& sizes, const Bounds& bounds) {
   Random& random = trial.random();
-  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, value_dim, cache_dtype, value_dtype] =
-      sizes;
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, value_dim, cache_dtype,
+              value_dtype] = sizes;
   const auto mostly_alike = [&] {
     return signature.one_in(4) ? any_float(signature) : sizes.dtype;
   };
@@ -144,7 +144,8 @@ void random_attend(Trial& trial, Random& signature, const Sizes& sizes, const Bo
 Sizes in_any_formats(Random& signature, Sizes sizes) {
   const std::span formats = core::cache_formats();
   const auto any_format = [&]() -> const core::CacheFormat& {
-    const core::CacheFormat& format = formats[static_cast<std::size_t>(signature.between(0, std::ssize(formats) - 1))];
+    const core::CacheFormat& format =
+        formats[static_cast<std::size_t>(signature.between(0, std::ssize(formats) - 1))];
     return format.can_append ? format : core::cache_format(i8);
   };
   const core::CacheFormat& keys = any_format();

@@ -64,31 +64,41 @@ void expect_codes(const core::Tensor& codes, const core::Tensor& scales, Axes in
   }
 }
 
-void expect_e4m3(const core::Tensor& rows, const core::Tensor& scales, const Axes& index, double value, double slack) {
+void expect_e4m3(const core::Tensor& rows, const core::Tensor& scales, const Axes& index,
+                 double value, double slack) {
   const double scale = scales ? scales.host_element({0, index[core::head_axis], 0, 0}) : 1;
-  const double quotient = std::isfinite(value) ? std::clamp(value / scale, -448.0, 448.0) : not_a_number;
+  const double quotient =
+      std::isfinite(value) ? std::clamp(value / scale, -448.0, 448.0) : not_a_number;
   expect_rounded(rows, index, quotient, slack != 0 ? std::min(slack / std::abs(scale), 1.0) : 0);
 }
 
 // Values that were only converted have to get the very bits of the host's encoder.
-void expect_block(const core::Tensor& rows, const Axes& index, std::span<const double> values, bool is_computed) {
+void expect_block(const core::Tensor& rows, const Axes& index, std::span<const double> values,
+                  bool is_computed) {
   const core::CacheFormat& format = core::cache_format(rows.dtype);
   const std::string place = core::format("the block at {}[{}]", rows.name, core::join(index, ", "));
   if (!is_computed) {
     std::array<float, core::block_channels> floats{};
-    std::ranges::transform(values, floats.begin(), [](double value) { return static_cast<float>(value); });
+    std::ranges::transform(values, floats.begin(),
+                           [](double value) { return static_cast<float>(value); });
     std::vector<std::byte> block(format.block_bytes);
     core::encode_block(format.coding, floats, block.data());
-    Trial::expect(std::memcmp(block.data(), rows.host_address(index), block.size()) == 0, place + " has other bits");
+    Trial::expect(std::memcmp(block.data(), rows.host_address(index), block.size()) == 0,
+                  place + " has other bits");
   }
-  const std::vector<double> found = core::decoded_row(rows.sliced(channel_axis, 0, format.block_bytes), {}, index);
+  const std::vector<double> found =
+      core::decoded_row(rows.sliced(channel_axis, 0, format.block_bytes), {}, index);
   const bool are_finite = std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
   const double scale = std::abs(core::load_element(rows.host_address(index), f16));
-  const double largest = std::abs(std::ranges::max(found, {}, [](double x) { return std::abs(x); }));
+  const double largest =
+      std::abs(std::ranges::max(found, {}, [](double x) { return std::abs(x); }));
   for (std::size_t channel = 0; channel < found.size(); ++channel) {
-    const double wanted = std::clamp<double>(values[channel], -core::largest_quantized, core::largest_quantized);
+    const double wanted =
+        std::clamp<double>(values[channel], -core::largest_quantized, core::largest_quantized);
     // One end of an even number of codes is a whole step short.
-    Trial::expect(are_finite ? std::abs(found[channel] - wanted) <= scale + largest * 0x1p-9 + 0x1p-17 : std::isnan(found[channel]),
+    Trial::expect(are_finite
+                      ? std::abs(found[channel] - wanted) <= scale + largest * 0x1p-9 + 0x1p-17
+                      : std::isnan(found[channel]),
                   core::format("{} has {} for {}", place, found[channel], wanted));
   }
 }

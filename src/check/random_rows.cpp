@@ -13,7 +13,8 @@ void draw_block(const core::BlockCoding& coding, Random& random, std::vector<std
   const double levels = coding.levels != nullptr ? 256 : 1 << coding.code_bits;
   const double scale = random.pick({-160.0, 160.0}) * random.int8_scale() / levels;
   core::store_element(block.data(), FOVEAL_DTYPE_F16, scale);
-  if (coding.has_minimum) core::store_element(&block[2], FOVEAL_DTYPE_F16, random.normal() / 4 - scale * levels / 2);
+  if (coding.has_minimum)
+    core::store_element(&block[2], FOVEAL_DTYPE_F16, random.normal() / 4 - scale * levels / 2);
 }
 
 }  // namespace
@@ -21,7 +22,8 @@ void draw_block(const core::BlockCoding& coding, Random& random, std::vector<std
 std::function<double()> random_elements(const core::CacheFormat& format, Random& random) {
   if (format.scales == FOVEAL_SCALES_PER_ROW) return [&random] { return random.int8_code(); };
   if (!format.has_blocks()) return [&random] { return random.normal(); };
-  return [&format, &random, block = std::vector<std::byte>(format.block_bytes), next = std::size_t{0}]() mutable {
+  return [&format, &random, block = std::vector<std::byte>(format.block_bytes),
+          next = std::size_t{0}]() mutable {
     if (next % block.size() == 0) draw_block(format.coding, random, block);
     return std::to_integer<int>(block[next++ % block.size()]);
   };

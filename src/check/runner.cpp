@@ -11,8 +11,9 @@ std::vector<Case> all_cases(std::uint64_t random_count, std::uint64_t first_seed
   std::vector<Case> cases;
   for (const std::vector<Case>& group :
        {fault_cases(), option_cases(), non_finite_cases(), range_cases(), mask_cases(),
-        schedule_cases(), merge_cases(), append_cases(), cache_cases(), format_cases(), copy_cases(), batch_cases(),
-        block_cases(), index_cases(), selection_cases(), binding_cases()}) {
+        schedule_cases(), merge_cases(), append_cases(), cache_cases(), format_cases(),
+        copy_cases(), batch_cases(), block_cases(), index_cases(), selection_cases(),
+        binding_cases()}) {
     cases.insert(cases.end(), group.begin(), group.end());
   }
   for (std::uint64_t index = 0; index < random_count; ++index)

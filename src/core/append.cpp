@@ -81,7 +81,8 @@ void read_keys_and_values(const foveal_append& given, Append& append) {
           "v and v_cache go together, but only one is given");
   for (const Tensor* cached : {&append.cache.k, &append.cache.v}) {
     require(!*cached || cache_format(cached->dtype).can_append,
-            "{} is {}, which Foveal reads but does not write", cached->name, name_of(cached->dtype));
+            "{} is {}, which Foveal reads but does not write", cached->name,
+            name_of(cached->dtype));
   }
   Axes values = append.k.shape;
   values[channel_axis] = append.cache.v.channels();

@@ -58,8 +58,8 @@ struct Append {
                        &self.rotary.cos,
                        &self.rotary.sin,
                        &self.rotary.positions,
- &self.basis.centers,
- &self.basis.product_offsets,
+                       &self.basis.centers,
+                       &self.basis.product_offsets,
                        &self.status};
   }
   [[nodiscard]] Traits traits() const;

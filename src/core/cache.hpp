@@ -19,11 +19,15 @@ struct Cache {
   [[nodiscard]] const CacheFormat& key_format() const { return cache_format(k.dtype); }
   // That of K, if there is no V.
   [[nodiscard]] const CacheFormat& value_format() const { return cache_format((v ? v : k).dtype); }
-  [[nodiscard]] bool has_dtype(foveal_dtype dtype) const { return k.dtype == dtype || v.dtype == dtype; }
+  [[nodiscard]] bool has_dtype(foveal_dtype dtype) const {
+    return k.dtype == dtype || v.dtype == dtype;
+  }
   [[nodiscard]] bool is_quantized() const {
     return key_format().is_quantized() || value_format().is_quantized();
   }
-  [[nodiscard]] std::int64_t entries() const { return (page_table ? page_table : k).shape[entry_axis]; }
+  [[nodiscard]] std::int64_t entries() const {
+    return (page_table ? page_table : k).shape[entry_axis];
+  }
   [[nodiscard]] std::int64_t heads() const { return k.shape[head_axis]; }
   [[nodiscard]] std::int64_t page_size() const { return k.shape[token_axis]; }
   // The keys that one entry can hold at a time.

@@ -27,13 +27,18 @@ Cache read_view(const std::string& name, const foveal_cache_view& given, Access 
 }
 
 bool is_given(const foveal_cache_view& view) {
-  const auto has_dtype = [](const foveal_tensor* tensor) { return tensor->dtype != FOVEAL_DTYPE_NONE; };
-  return view.ring || std::ranges::any_of(std::array{&view.k, &view.v, &view.k_scales, &view.v_scales, &view.page_table}, has_dtype);
+  const auto has_dtype = [](const foveal_tensor* tensor) {
+    return tensor->dtype != FOVEAL_DTYPE_NONE;
+  };
+  return view.ring || std::ranges::any_of(std::array{&view.k, &view.v, &view.k_scales,
+                                                     &view.v_scales, &view.page_table},
+                                          has_dtype);
 }
 
 void check_alike(const Tensor& from, const Tensor& to) {
   const auto described = [](const Tensor& rows) {
-    return rows ? format("{} heads of {} channels in {}", rows.shape[head_axis], rows.channels(), name_of(rows.dtype))
+    return rows ? format("{} heads of {} channels in {}", rows.shape[head_axis], rows.channels(),
+                         name_of(rows.dtype))
                 : "nothing";
   };
   require(described(from) == described(to), "{} has {}, but {} has {}", from.name, described(from),
@@ -97,9 +102,11 @@ CopyRows validate(const foveal_copy_rows& given) {
                    .required()
                    .of_i32()
                    .of_shape({given.moves.shape[0], 1, 1, 4});
-  check_range("rows", copy.rows, 1, std::min(copy.source.capacity(), copy.destination().capacity()));
+  check_range("rows", copy.rows, 1,
+              std::min(copy.source.capacity(), copy.destination().capacity()));
   double row_bytes = 0;
-  for (const auto part : CopyRows::parts) row_bytes += 4 * static_cast<double>(copy.staged_shape(copy.source.*part).back());
+  for (const auto part : CopyRows::parts)
+    row_bytes += 4 * static_cast<double>(copy.staged_shape(copy.source.*part).back());
   const double bytes = row_bytes * static_cast<double>(copy.move_count()) *
                        static_cast<double>(copy.rows * copy.source.heads());
   require(bytes <= 0x1p31, "the moves have {:.3g} bytes, and the limit is 2^31", bytes);

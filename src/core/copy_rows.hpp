@@ -36,7 +36,8 @@ struct CopyRows {
   static auto tensors(Self& self) {
     std::vector all{&self.moves, &self.status};
     for (auto* cache : {&self.source, &self.other})
-      all.insert(all.end(), {&cache->k, &cache->v, &cache->k_scales, &cache->v_scales, &cache->page_table});
+      all.insert(all.end(),
+                 {&cache->k, &cache->v, &cache->k_scales, &cache->v_scales, &cache->page_table});
     return all;
   }
   [[nodiscard]] Traits traits() const;

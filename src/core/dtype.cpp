@@ -18,15 +18,15 @@ struct DtypeFacts {
 
 // By enum value. ggml's blocks come after these, and their elements are bytes.
 constexpr std::array<DtypeFacts, 10> facts{{{"none", 0},
-                                           {"f32", 4},
-                                           {"f16", 2},
-                                           {"bf16", 2},
-                                           {"i32", 4},
-                                           {"bool", 1},
-                                           {"i8", 1},
-                                           {"i64", 8},
-                                           {"f64", 8},
- {"f8_e4m3", 1}}};
+                                            {"f32", 4},
+                                            {"f16", 2},
+                                            {"bf16", 2},
+                                            {"i32", 4},
+                                            {"bool", 1},
+                                            {"i8", 1},
+                                            {"i64", 8},
+                                            {"f64", 8},
+                                            {"f8_e4m3", 1}}};
 
 float widen_f16(std::uint32_t bits) {
   const std::uint32_t magnitude = bits & 0x7fffU;
@@ -103,7 +103,8 @@ std::int64_t size_of(foveal_dtype dtype) {
 }
 
 const char* name_of(foveal_dtype dtype) {
-  return has_blocks(dtype) ? cache_format(dtype).name : facts.at(static_cast<std::size_t>(dtype)).name;
+  return has_blocks(dtype) ? cache_format(dtype).name
+                           : facts.at(static_cast<std::size_t>(dtype)).name;
 }
 
 double load_element(const std::byte* address, foveal_dtype dtype) { return loaded(address, dtype); }

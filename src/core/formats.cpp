@@ -38,7 +38,8 @@ const CacheFormat* first_format(Test test) {
 }  // namespace
 
 std::int64_t CacheFormat::row_elements(std::int64_t channels) const {
-  require(channels % block_channels == 0, "the head size is {}, but {} has blocks of {} channels", channels, name, block_channels);
+  require(channels % block_channels == 0, "the head size is {}, but {} has blocks of {} channels",
+          channels, name, block_channels);
   return has_blocks() ? channels / block_channels * block_bytes : channels;
 }
 

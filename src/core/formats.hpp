@@ -24,7 +24,9 @@ struct BlockCoding {
   const std::array<std::int8_t, 16>* levels = nullptr;  // What the codes stand for, if not even.
 
   [[nodiscard]] constexpr int fifth_bits_at() const { return has_minimum ? 4 : 2; }
-  [[nodiscard]] constexpr int codes_at() const { return fifth_bits_at() + (code_bits == 5 ? 4 : 0); }
+  [[nodiscard]] constexpr int codes_at() const {
+    return fifth_bits_at() + (code_bits == 5 ? 4 : 0);
+  }
 };
 
 struct CacheFormat : foveal_format {

@@ -15,7 +15,8 @@ void hadamard_rotate(std::span<Real> row, std::size_t run) {
   for (std::size_t distance = 1; distance < run; distance *= 2) {
     for (std::size_t first = 0; first < row.size(); first += 2 * distance) {
       for (std::size_t at = first; at < first + distance; ++at)
-        std::tie(row[at], row[at + distance]) = std::pair(row[at] + row[at + distance], row[at] - row[at + distance]);
+        std::tie(row[at], row[at + distance]) =
+            std::pair(row[at] + row[at + distance], row[at] - row[at + distance]);
     }
   }
   const Real factor = 1 / std::sqrt(static_cast<Real>(run));

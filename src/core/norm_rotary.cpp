@@ -28,23 +28,27 @@ Tensor read_token_positions(const foveal_rotary& given, const Tensor& rows, cons
 }  // namespace
 
 std::size_t Rotary::axis_of(std::int64_t pair) const {
-  if (!interleaved_axes) return pair >= pairs() - width_pairs ? 2 : pair >= pairs() - width_pairs - height_pairs ? 1 : 0;
+  if (!interleaved_axes)
+    return pair >= pairs() - width_pairs ? 2 : pair >= pairs() - width_pairs - height_pairs ? 1 : 0;
   const std::int64_t axis = pair % position_axes;
-  return pair / position_axes < (axis == 1 ? height_pairs : width_pairs) ? static_cast<std::size_t>(axis) : 0;
+  return pair / position_axes < (axis == 1 ? height_pairs : width_pairs)
+             ? static_cast<std::size_t>(axis)
+             : 0;
 }
 
 Rotary::Position Rotary::position_at(Axes index, std::int64_t otherwise) const {
   Position position{};
   for (index.back() = 0; index.back() < position_axes; ++index.back())
-    position.at(static_cast<std::size_t>(index.back())) = positions ? positions.host_integer(index) : otherwise;
+    position.at(static_cast<std::size_t>(index.back())) =
+        positions ? positions.host_integer(index) : otherwise;
   return position;
 }
 
 void Rotary::check_position(const Axes& index, std::int64_t entry, std::int64_t token) const {
   for (const std::int64_t position : position_at(index, 0)) {
     require(position >= 0 && position < table_length(),
-            "rotary.positions is {} for token {} of entry {}, and the tables have {} rows", position,
-            token, entry, table_length());
+            "rotary.positions is {} for token {} of entry {}, and the tables have {} rows",
+            position, token, entry, table_length());
   }
 }
 

@@ -38,7 +38,8 @@ struct Rotary {
   void check_position(const Axes& index, std::int64_t entry, std::int64_t token) const;
 };
 
-inline constexpr Form padded_axis_positions{3, {channel_axis, entry_axis, token_axis}, "[3, batch, length]"};
+inline constexpr Form padded_axis_positions{
+    3, {channel_axis, entry_axis, token_axis}, "[3, batch, length]"};
 
 RmsNorm read_norm(const char* name, const foveal_rms_norm& given, const Tensor& rows);
 Argument read_rotary_table(const char* name, const foveal_tensor& given);

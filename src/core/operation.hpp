@@ -16,7 +16,8 @@
 
 namespace foveal::core {
 
-using Operation = std::variant<Attend, SummarizeMask, Merge, Append, CopyRows, Recount, Pool, Select>;
+using Operation =
+    std::variant<Attend, SummarizeMask, Merge, Append, CopyRows, Recount, Pool, Select>;
 
 // For the kinds that kernels run. layers/kinds.hpp takes the others too.
 Operation validate(const foveal_operation* given);

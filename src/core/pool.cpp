@@ -35,12 +35,14 @@ void check_entries(const Pool& pool) {
     require(!pool.batch.q_lengths || lengths.q_length <= keys,
             "q_lengths[{}] is {}, but the entry has only {} keys", entry, lengths.q_length, keys);
     const auto [begin, end] = pool.completed_blocks(entry);
-    for (std::int64_t block = begin; pool.rotary.positions.host != nullptr && block < end; ++block) {
+    for (std::int64_t block = begin; pool.rotary.positions.host != nullptr && block < end;
+         ++block) {
       const std::int64_t slot = block * pool.block_size % pool.capacity();
       pool.rotary.check_position({entry, 0, slot, 0}, entry, slot);
     }
     const std::int64_t position = (end - 1) * pool.block_size;
-    require(!pool.rotary.cos || pool.rotary.positions || begin == end || position < pool.rotary.table_length(),
+    require(!pool.rotary.cos || pool.rotary.positions || begin == end ||
+                position < pool.rotary.table_length(),
             "entry {} has a block at position {}, and the rotary tables have {} rows", entry,
             position, pool.rotary.table_length());
   }

@@ -31,7 +31,8 @@ struct Pool {
   static auto tensors(Self& self) {
     return std::vector{
         &self.k,           &self.out,        &self.batch.kv_lengths, &self.batch.q_lengths,
-        &self.norm.weight, &self.rotary.cos, &self.rotary.sin, &self.rotary.positions, &self.status};
+        &self.norm.weight, &self.rotary.cos, &self.rotary.sin,       &self.rotary.positions,
+        &self.status};
   }
   [[nodiscard]] Traits traits() const;
 };

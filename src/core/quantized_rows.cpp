@@ -12,10 +12,12 @@ constexpr std::size_t half_block = block_channels / 2;
 int level_at(const BlockCoding& coding, const std::byte* block, std::size_t channel) {
   const std::byte* codes = block + coding.codes_at();
   if (coding.code_bits == 8) return read_at<std::int8_t>(codes + channel);
-  unsigned code = read_at<std::uint8_t>(codes + channel % half_block) >> (channel / half_block * 4) & 15U;
+  unsigned code =
+      read_at<std::uint8_t>(codes + channel % half_block) >> (channel / half_block * 4) & 15U;
   if (coding.code_bits == 5)
     code |= (read_at<std::uint32_t>(block + coding.fifth_bits_at()) >> channel & 1U) << 4U;
-  return coding.levels != nullptr ? coding.levels->at(code) : static_cast<int>(code) - coding.zero_point;
+  return coding.levels != nullptr ? coding.levels->at(code)
+                                  : static_cast<int>(code) - coding.zero_point;
 }
 
 void decode_block(const BlockCoding& coding, const std::byte* block, std::span<double> values) {
@@ -30,7 +32,8 @@ float scale_for(const BlockCoding& coding, std::span<const float> values) {
   const auto [least, most] = std::ranges::minmax(values);
   if (coding.has_minimum) return (most - least) / static_cast<float>((1 << coding.code_bits) - 1);
   const float extreme = *std::ranges::max_element(values, {}, [](float x) { return std::abs(x); });
-  return coding.code_bits == 8 ? std::abs(extreme) / 127 : extreme / static_cast<float>(-coding.zero_point);
+  return coding.code_bits == 8 ? std::abs(extreme) / 127
+                               : extreme / static_cast<float>(-coding.zero_point);
 }
 
 void put_code(const BlockCoding& coding, std::byte* block, std::size_t channel, int code) {
@@ -41,7 +44,8 @@ void put_code(const BlockCoding& coding, std::byte* block, std::size_t channel, 
     return;
   }
   codes[channel % half_block] |= (bits & std::byte{15}) << (channel / half_block * 4);
-  if (coding.code_bits == 5) block[coding.fifth_bits_at() + std::ptrdiff_t(channel / 8)] |= bits >> 4U << channel % 8;
+  if (coding.code_bits == 5)
+    block[coding.fifth_bits_at() + std::ptrdiff_t(channel / 8)] |= bits >> 4U << channel % 8;
 }
 
 }  // namespace
@@ -51,14 +55,16 @@ std::vector<double> decoded_row(const Tensor& rows, const Tensor& scales, const 
   std::vector<double> values(static_cast<std::size_t>(rows.channels()));
   const std::byte* stored = rows.host_address(index);
   if (format.has_blocks()) {
-    for (std::size_t first = 0; first < values.size(); first += block_channels, stored += format.block_bytes)
+    for (std::size_t first = 0; first < values.size();
+         first += block_channels, stored += format.block_bytes)
       decode_block(format.coding, stored, std::span(values).subspan(first, block_channels));
     return values;
   }
   load_elements(stored, rows.stride_bytes(channel_axis), rows.dtype, values);
   const std::size_t group = format.scale_channels != 0 ? format.scale_channels : values.size();
   Axes scale_index = index;
-  for (std::size_t first = 0; scales && first < values.size(); first += group, ++scale_index.back()) {
+  for (std::size_t first = 0; scales && first < values.size();
+       first += group, ++scale_index.back()) {
     const double scale = scales.host_element(scale_index);
     for (double& value : std::span(values).subspan(first, std::min(group, values.size() - first)))
       value *= scale;
@@ -85,10 +91,11 @@ void encode_block(const BlockCoding& coding, std::span<const float, block_channe
   const float inverse = std::abs(scale) < least_scale ? 0 : 1 / scale;
   for (std::size_t channel = 0; channel < kept.size(); ++channel) {
     const float steps = (kept[channel] - minimum) * inverse;
-    const int code = coding.code_bits == 8
-                         ? static_cast<int>(std::lround(steps))
-                         : std::min(static_cast<int>(steps + (static_cast<float>(coding.zero_point) + 0.5F)),
-                                    (1 << coding.code_bits) - 1);
+    const int code =
+        coding.code_bits == 8
+            ? static_cast<int>(std::lround(steps))
+            : std::min(static_cast<int>(steps + (static_cast<float>(coding.zero_point) + 0.5F)),
+                       (1 << coding.code_bits) - 1);
     put_code(coding, block, channel, code);
   }
 }

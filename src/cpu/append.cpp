@@ -54,9 +54,11 @@ class TokenWriter {
     for (std::int64_t head = 0; call_.k && head < call_.k.shape[head_axis]; ++head) {
       const core::Axes index{token.entry, head, token.index, 0};
       const core::Axes slot{destination->slot.entry, head, destination->slot.token, 0};
-      store_cached(simd_, transformed(call_.k, index, k_norm_, turn), cache.k, cache.k_scales, slot);
+      store_cached(simd_, transformed(call_.k, index, k_norm_, turn), cache.k, cache.k_scales,
+                   slot);
       if (call_.v)
-        store_cached(simd_, load_row(simd_, call_.v, index, row_.data()), cache.v, cache.v_scales, slot);
+        store_cached(simd_, load_row(simd_, call_.v, index, row_.data()), cache.v, cache.v_scales,
+                     slot);
     }
   }
 
@@ -77,8 +79,10 @@ class TokenWriter {
 
     // Without positions of its own, an entry fits the tables as a whole or not at all.
     const core::Rotary& rotary = call_.rotary;
-    const core::Rotary::Position turned_to = rotary.position_at({token.entry, 0, token.index, 0}, position);
-    const bool fits = has_position(rotary, turned_to) && (rotary.positions || has_position(rotary, keys - 1));
+    const core::Rotary::Position turned_to =
+        rotary.position_at({token.entry, 0, token.index, 0}, position);
+    const bool fits =
+        has_position(rotary, turned_to) && (rotary.positions || has_position(rotary, keys - 1));
     if (!crew_.holds(fits, FOVEAL_FAULT_ROTARY_POSITION)) return {};
 
     if (const std::optional<Slot> slot = SlotFinder(call_.cache, token.entry).find(position))
@@ -99,12 +103,14 @@ class TokenWriter {
   // Keys lose their centre, and queries note their product with it.
   void change_basis(std::span<float> row, const core::Axes& index) const {
     const auto& [centers, product_offsets, rotated_channels] = call_.basis;
-    const std::int64_t head = index[head_axis] * centers.shape[head_axis] / call_.rebased_rows().shape[head_axis];
+    const std::int64_t head =
+        index[head_axis] * centers.shape[head_axis] / call_.rebased_rows().shape[head_axis];
     FloatRow center;
     load_row(simd_, centers, {index[core::entry_axis], head, 0, 0}, center.data());
     if (call_.k) simd_.blend(row, 1, center.data(), -1);
     if (product_offsets)
-      write_at(product_offsets.host_address(index), std::inner_product(row.begin(), row.end(), center.begin(), 0.0F));
+      write_at(product_offsets.host_address(index),
+               std::inner_product(row.begin(), row.end(), center.begin(), 0.0F));
     core::hadamard_rotate(row, to_size(rotated_channels));
   }
 

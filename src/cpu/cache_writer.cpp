@@ -7,7 +7,8 @@
 
 namespace foveal::cpu {
 
-void store_cached(const Simd& simd, std::span<float> row, const core::Tensor& rows, const core::Tensor& scales, const core::Axes& slot) {
+void store_cached(const Simd& simd, std::span<float> row, const core::Tensor& rows,
+                  const core::Tensor& scales, const core::Axes& slot) {
   const core::CacheFormat& format = core::cache_format(rows.dtype);
   std::byte* stored = rows.host_address(slot);
   switch (format.scales) {
@@ -18,7 +19,8 @@ void store_cached(const Simd& simd, std::span<float> row, const core::Tensor& ro
     case FOVEAL_SCALES_PER_HEAD: {
       const float scale = scales ? float_at(scales, slot) : 1;
       for (std::size_t channel = 0; channel < row.size(); ++channel)
-        core::encode_e4m3(row[channel], scale, stored + to_signed(channel) * rows.stride_bytes(core::channel_axis));
+        core::encode_e4m3(row[channel], scale,
+                          stored + to_signed(channel) * rows.stride_bytes(core::channel_axis));
       break;
     }
     case FOVEAL_SCALES_PER_ROW: {

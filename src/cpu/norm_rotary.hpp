@@ -32,7 +32,8 @@ inline bool has_position(const core::Rotary& rotary, std::int64_t position) {
 }
 
 inline bool has_position(const core::Rotary& rotary, const core::Rotary::Position& position) {
-  return std::ranges::all_of(position, [&](std::int64_t along) { return has_position(rotary, along); });
+  return std::ranges::all_of(position,
+                             [&](std::int64_t along) { return has_position(rotary, along); });
 }
 
 // The rotary at one position.

@@ -23,15 +23,16 @@ core::Pool::BlockRange sound_blocks(const core::Pool& call, Crew& crew, std::int
       !crew.holds(lengths.q_length >= 0 && lengths.q_length <= most_tokens, FOVEAL_FAULT_Q_LENGTH))
     return {};
   const core::Pool::BlockRange blocks = call.completed_blocks(entry);
-  const bool fits =
-      blocks.begin == blocks.end || call.rotary.positions || has_position(call.rotary, (blocks.end - 1) * call.block_size);
+  const bool fits = blocks.begin == blocks.end || call.rotary.positions ||
+                    has_position(call.rotary, (blocks.end - 1) * call.block_size);
   return crew.holds(fits, FOVEAL_FAULT_ROTARY_POSITION) ? blocks : core::Pool::BlockRange{};
 }
 
 void pool_block(Crew& crew, const core::Pool& call, const Norm& norm, std::int64_t entry,
                 std::int64_t block) {
   const std::int64_t first = block * call.block_size;
-  const core::Rotary::Position turned_to = call.rotary.position_at({entry, 0, first % call.capacity(), 0}, first);
+  const core::Rotary::Position turned_to =
+      call.rotary.position_at({entry, 0, first % call.capacity(), 0}, first);
   if (!crew.holds(has_position(call.rotary, turned_to), FOVEAL_FAULT_ROTARY_POSITION)) return;
   const Simd& simd = crew.simd();
   FloatRow sums{};

@@ -24,8 +24,7 @@ inline float float_at(const core::Tensor& values, const core::Axes& index) {
 }
 
 inline RowFormat format_of(const core::Tensor& rows) {
-  return {rows.dtype, to_size(rows.channels()),
-          rows.stride_bytes(core::channel_axis)};
+  return {rows.dtype, to_size(rows.channels()), rows.stride_bytes(core::channel_axis)};
 }
 
 inline std::span<float> load_row(const Simd& simd, const core::Tensor& rows,

@@ -46,7 +46,7 @@ struct StoredRows {
   std::array<const std::byte*, tile_keys> addresses;  // The last is repeated up to padded(count).
   const StoredRows* upcoming;                         // To prefetch. It may be this tile itself.
   std::array<std::array<float, tile_keys>, most_channels / scale_group> scales;  // Of int8 codes.
-  float head_scale;  // Of fp8.
+  float head_scale;                                                              // Of fp8.
 };
 
 // sums[r] = keeps[r] * sums[r] + the sum over j of weights[r][j] * row j.

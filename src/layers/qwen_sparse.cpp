@@ -39,7 +39,8 @@ QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
   read_attention(given);
   read_indexer(given);
   rotary_ = core::read_rotary(given.rotary, index_q_, batch_);
-  position_cache_ = Argument("position_cache", given.position_cache, core::padded_axis_positions, Access::update)
+  position_cache_ =
+      Argument("position_cache", given.position_cache, core::padded_axis_positions, Access::update)
           .of_i32()
           .of_shape({batch_.size, 1, given.raw_index_cache.shape[1], core::position_axes});
   position_cache_ = position_cache_.sliced(token_axis, 0, raw_.shape[token_axis]);
@@ -130,15 +131,16 @@ std::vector<Tensor*> QwenSparse::tensors() {
           &index_k_norm_.weight,
           &rotary_.cos,
           &rotary_.sin,
- &rotary_.positions,
- &position_cache_};
+          &rotary_.positions,
+          &position_cache_};
 }
 
 foveal_rotary QwenSparse::rotary_in(StepList& list, const Tensor& positions) const {
   constexpr core::Form one_axis{2, {core::entry_axis, token_axis}, "[batch, length]"};
   return {.cos = list.view(rotary_.cos, forms::rotary_table),
           .sin = list.view(rotary_.sin, forms::rotary_table),
-          .positions = list.view(positions, rotary_.has_axes() ? core::padded_axis_positions : one_axis),
+          .positions =
+              list.view(positions, rotary_.has_axes() ? core::padded_axis_positions : one_axis),
           .interleaved = rotary_.interleaved,
           .height_pairs = static_cast<std::uint32_t>(rotary_.height_pairs),
           .width_pairs = static_cast<std::uint32_t>(rotary_.width_pairs),
@@ -172,7 +174,8 @@ void QwenSparse::add_pooling(StepList& list) const {
                      form);
   };
   // The new positions are not there yet, so the host must not look at them.
-  Tensor positions = position_cache_.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0);
+  Tensor positions =
+      position_cache_.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0);
   positions.host = nullptr;
   const foveal_pool pool{.operation = FOVEAL_POOL,
                          .k = view(raw_, forms::index_keys),

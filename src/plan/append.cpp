@@ -40,7 +40,8 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Append& call,
   if (call.batch.size == 0) return {};
   const core::Rotary& rotary = call.rotary;
   PassBuilder<AppendParameters> builder;
-  builder->options = {.most_keys = to_u32(call.most_keys()), .table_rows = to_u32(rotary.table_length())};
+  builder->options = {.most_keys = to_u32(call.most_keys()),
+                      .table_rows = to_u32(rotary.table_length())};
   use_cache_and_batch(builder, call, call.most_entry_rows());
   use_rotary(builder, rotary);
   use_basis(builder, call);

@@ -54,7 +54,8 @@ void add_tall_if_faster(const core::Attend& signature, std::span<const TunedRow>
                         Choice& choice) {
   const Constants& usual = choice.kernels.back().pipeline.constants;
   const bool is_plain = usual.k_vectorized != 0 && usual.v_vectorized != 0 &&
-                        usual.modifies_scores == 0 && !signature.cache.has_dtype(FOVEAL_DTYPE_F32) &&
+                        usual.modifies_scores == 0 &&
+                        !signature.cache.has_dtype(FOVEAL_DTYPE_F32) &&
                         (usual.key_walk == WALK_RANGE || usual.key_walk == WALK_MASK);
   if (choice.capabilities.vendor != Vendor::nvidia || !is_plain || signature.batch_invariant)
     return;
@@ -75,8 +76,8 @@ void add_values_in_keys_if_likely(const core::Attend& signature, Choice& choice)
   const bool is_latent = signature.cache.heads() == 1 && signature.value_dim() >= least_value_dim &&
                          signature.value_dim() <= signature.head_dim();
   if (!is_latent || usual->pipeline.shader != Shader::prefill_matrix ||
-      constants.has_quantized_cache() || constants.k_format != constants.v_format || constants.k_vectorized == 0 ||
-      constants.v_vectorized == 0)
+      constants.has_quantized_cache() || constants.k_format != constants.v_format ||
+      constants.k_vectorized == 0 || constants.v_vectorized == 0)
     return;
   Variant variant = *std::ranges::find(variants(Api::vulkan), usual->name, &Variant::name);
   variant.role = Role::values_in_keys;

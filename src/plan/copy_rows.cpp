@@ -14,9 +14,11 @@ const core::Cache& side_of(const core::CopyRows& call, Role role) {
 bool has_rows_of_words(const core::Tensor& rows) {
   const auto is_whole = [](std::int64_t bytes) { return bytes % 4 == 0; };
   const std::int64_t elements = rows.shape[core::channel_axis];
-  return (elements == 1 || rows.strides[core::channel_axis] == 1) && is_whole(elements * core::size_of(rows.dtype)) &&
-         is_whole(rows.offset_bytes) && is_whole(rows.stride_bytes(core::entry_axis)) &&
-         is_whole(rows.stride_bytes(core::head_axis)) && is_whole(rows.stride_bytes(core::token_axis));
+  return (elements == 1 || rows.strides[core::channel_axis] == 1) &&
+         is_whole(elements * core::size_of(rows.dtype)) && is_whole(rows.offset_bytes) &&
+         is_whole(rows.stride_bytes(core::entry_axis)) &&
+         is_whole(rows.stride_bytes(core::head_axis)) &&
+         is_whole(rows.stride_bytes(core::token_axis));
 }
 
 Pass pass_over(const core::CopyRows& call, Role role, core::Scratch scratch) {
@@ -64,11 +66,16 @@ Choice choose_for(const core::CopyRows& signature, const Capabilities& capabilit
     const Constants constants{.workgroup_threads = copy_threads,
                               .cache_slots = slots_of(side_of(signature, role)),
                               .scatters = to_flag(role == Role::scatter_rows)};
-    return Kernel{.role = role, .name = name, .reason = reason, .pipeline = {.shader = Shader::copy_rows, .constants = constants}};
+    return Kernel{.role = role,
+                  .name = name,
+                  .reason = reason,
+                  .pipeline = {.shader = Shader::copy_rows, .constants = constants}};
   };
   return {.capabilities = capabilities,
-          .kernels = {kernel(Role::gather_rows, "gather_rows", "all rows are read before any is written"),
-                      kernel(Role::scatter_rows, "scatter_rows", "they go from the scratch to their slots")},
+          .kernels = {kernel(Role::gather_rows, "gather_rows",
+                             "all rows are read before any is written"),
+                      kernel(Role::scatter_rows, "scatter_rows",
+                             "they go from the scratch to their slots")},
           .scratch_bytes = signature.scratch_bytes()};
 }
 

@@ -63,7 +63,8 @@ std::uint32_t published_blocks(const Constants& constants) {
 
 // A slice may start anywhere in a group of channels that share a scale.
 std::uint32_t scale_blocks(const Constants& constants) {
-  const std::uint32_t group_blocks = constants.key_format().scale_channels / constants.matrix_columns;
+  const std::uint32_t group_blocks =
+      constants.key_format().scale_channels / constants.matrix_columns;
   if (constants.scales_products == 0) return constants.head_blocks;
   return constants.channel_slices > 1 ? std::gcd(constants.head_blocks, group_blocks)
                                       : group_blocks;
@@ -77,7 +78,8 @@ std::uint32_t staged_scales(const Constants& constants) {
 }
 
 // decode_matrix reorders the channels of a block, so a slice has whole ones.
-std::uint32_t slice_unit(const core::CacheFormat& format, std::uint32_t run_blocks, const Constants& constants) {
+std::uint32_t slice_unit(const core::CacheFormat& format, std::uint32_t run_blocks,
+                         const Constants& constants) {
   return std::max(run_blocks, format.block_channels / constants.matrix_columns);
 }
 
@@ -85,7 +87,8 @@ std::uint32_t slice_unit(const core::CacheFormat& format, std::uint32_t run_bloc
 // matrices, which have to pair up.
 std::uint32_t load_chunks(const core::CacheFormat& format, std::uint32_t vectorized,
                           std::uint32_t channels, bool runs_pair_up) {
-  const bool has_pairs = format.has_blocks() || (vectorized != 0 && channels % (2 * chunk_channels) == 0);
+  const bool has_pairs =
+      format.has_blocks() || (vectorized != 0 && channels % (2 * chunk_channels) == 0);
   return format.is_quantized() && has_pairs && runs_pair_up ? 2 : 1;
 }
 
@@ -157,14 +160,18 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   const std::uint32_t value_run_blocks = constants.right_lane_rows;
   constants.tile_rows = unit.rows;
   constants.tile_keys = tunables.teams * tunables.key_blocks * unit.columns;
-  constants.head_blocks = slice_blocks(constants.head_dim, slice_unit(constants.key_format(), key_run_blocks, constants), constants);
-  constants.value_blocks = slice_blocks(constants.value_dim, slice_unit(constants.value_format(), value_run_blocks, constants), constants);
+  constants.head_blocks = slice_blocks(
+      constants.head_dim, slice_unit(constants.key_format(), key_run_blocks, constants), constants);
+  constants.value_blocks =
+      slice_blocks(constants.value_dim,
+                   slice_unit(constants.value_format(), value_run_blocks, constants), constants);
   constants.scale_blocks = scale_blocks(constants);
   constants.key_load_chunks = load_chunks(
       constants.key_format(), constants.k_vectorized, constants.head_dim,
       std::gcd(constants.head_blocks, constants.scale_blocks) % (2 * key_run_blocks) == 0);
-  constants.value_load_chunks = load_chunks(constants.value_format(), constants.v_vectorized, constants.value_dim,
-                                            constants.value_blocks % (2 * value_run_blocks) == 0);
+  constants.value_load_chunks =
+      load_chunks(constants.value_format(), constants.v_vectorized, constants.value_dim,
+                  constants.value_blocks % (2 * value_run_blocks) == 0);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
   constants.value_pitch = odd_pitch(2 * chunks_in(constants.value_blocks, constants));
   // A subgroup's region holds its queries, then its products, then half the rows of its outputs.

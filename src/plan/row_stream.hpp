@@ -26,7 +26,8 @@ void use_rotary(PassBuilder<Parameters>& builder, const core::Rotary& rotary) {
                             flag_if(rotary.interleaved, IS_INTERLEAVED) |
                             flag_if(rotary.interleaved_axes, INTERLEAVES_AXES);
   builder->options.first_table_position = to_u32(rotary.first_position);
-  builder->axes = {.height_pairs = to_u32(rotary.height_pairs), .width_pairs = to_u32(rotary.width_pairs)};
+  builder->axes = {.height_pairs = to_u32(rotary.height_pairs),
+                   .width_pairs = to_u32(rotary.width_pairs)};
   builder.use(builder->cosines, rotary.cos);
   builder.use(builder->sines, rotary.sin);
   builder.use(builder->positions, rotary.positions);

@@ -43,9 +43,9 @@ const TunedRow* find_row(std::span<const TunedRow> rows, foveal_kernel kernel,
   const std::int64_t group = std::bit_ceil(static_cast<std::uint32_t>(call.group_size()));
   const auto found = std::ranges::find_if(rows, [&](const TunedRow& row) {
     const TunedKey& key = row.key;
-    return key.kernel == kernel && key.cache == call.cache.k.dtype && key.cache == call.cache.v.dtype &&
-           key.head_dim == call.head_dim() && key.head_dim == call.value_dim() &&
-           (key.group == 0 || key.group == group);
+    return key.kernel == kernel && key.cache == call.cache.k.dtype &&
+           key.cache == call.cache.v.dtype && key.head_dim == call.head_dim() &&
+           key.head_dim == call.value_dim() && (key.group == 0 || key.group == group);
   });
   return found != rows.end() ? &*found : nullptr;
 }

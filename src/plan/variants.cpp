@@ -55,7 +55,8 @@ constexpr auto wgsl_variant_table = std::to_array<Variant>({
 foveal_dtype narrowest_operands(const core::Attend& attend) {
   const core::Cache& cache = attend.cache;
   if (cache.has_dtype(FOVEAL_DTYPE_F32) && !attend.round_cache_to_f16) return FOVEAL_DTYPE_F32;
-  if (cache.key_format().is_quantized() && attend.q.dtype == FOVEAL_DTYPE_BF16) return FOVEAL_DTYPE_BF16;
+  if (cache.key_format().is_quantized() && attend.q.dtype == FOVEAL_DTYPE_BF16)
+    return FOVEAL_DTYPE_BF16;
   if (!cache.has_dtype(FOVEAL_DTYPE_BF16)) return FOVEAL_DTYPE_F16;
   const bool keys_fit = cache.k.dtype == FOVEAL_DTYPE_BF16 || cache.key_format().is_quantized();
   return keys_fit ? FOVEAL_DTYPE_BF16 : FOVEAL_DTYPE_F32;
@@ -76,7 +77,8 @@ foveal_dtype operands_for(const core::Attend& attend, const Capabilities& capabi
 // Codes times their scales have more digits than 16-bit operands hold.
 bool scales_products(const core::Attend& attend, foveal_dtype operands) {
   const core::CacheFormat& keys = attend.cache.key_format();
-  return keys.scale_channels != 0 && operands != FOVEAL_DTYPE_F32 && !(keys.has_blocks() && attend.round_cache_to_f16);
+  return keys.scale_channels != 0 && operands != FOVEAL_DTYPE_F32 &&
+         !(keys.has_blocks() && attend.round_cache_to_f16);
 }
 
 // Empty if the matrices can be used.
@@ -86,8 +88,9 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   const std::optional<MatrixUnit>& unit = unit_for(operands, capabilities);
   // Even f32 matrices would round a long sum once for every few keys.
   if (narrowest_operands(attend) == FOVEAL_DTYPE_F32) {
-    return attend.cache.v.dtype == FOVEAL_DTYPE_BF16 ? "no 16-bit operands hold both K and V"
-                : "the cache is f32, and round_cache_to_f16 is off";
+    return attend.cache.v.dtype == FOVEAL_DTYPE_BF16
+               ? "no 16-bit operands hold both K and V"
+               : "the cache is f32, and round_cache_to_f16 is off";
   }
   if (operands == FOVEAL_DTYPE_F16 && attend.q.dtype == FOVEAL_DTYPE_BF16) {
     return "a bf16 query would have to be narrowed to f16";
@@ -97,7 +100,8 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
     return "the device's matrices have no lane layout that keeps scores in registers";
   }
   const core::CacheFormat& keys = attend.cache.key_format();
-  if (capabilities.api == Api::webgpu && keys.coding.has_minimum && scales_products(attend, operands))
+  if (capabilities.api == Api::webgpu && keys.coding.has_minimum &&
+      scales_products(attend, operands))
     return core::format("it would have to round keys of {}", keys.name);
   if (variant.shader == Shader::decode_matrix && scales_products(attend, operands) && unit->lanes &&
       8 * unit->columns / unit->lanes->right.lane_rows > keys.scale_channels) {
@@ -129,7 +133,7 @@ Constants operation_constants(const core::Attend& attend, Api api) {
                             .is_ragged = to_flag(is_ragged(attend)),
                             .page_tile_vectors = 1,
                             .mask_format = to_u32(attend.mask.values.dtype),
- .v_format = number_of(attend.cache.value_format())};
+                            .v_format = number_of(attend.cache.value_format())};
   Constants ended = with_ending(constants, attend, api);
   ended.absent_flags |=
       flag_if(!attend.key_ranges, HAS_KEY_RANGES) | flag_if(!attend.batch.kv_starts, HAS_KV_STARTS);
@@ -228,7 +232,8 @@ Constants with_ending(Constants constants, const core::Attend& signature, Api ap
   const bool has_extras =
       signature.lse || signature.sinks || signature.gate || signature.alibi_slopes;
   constants.absent_flags = flag_if(!has_extras, HAS_LSE | HAS_SINKS | HAS_GATE | HAS_ALIBI) |
-                           flag_if(!signature.mask_factors, HAS_MASK_FACTORS) | flag_if(!signature.product_offsets, HAS_PRODUCT_OFFSETS);
+                           flag_if(!signature.mask_factors, HAS_MASK_FACTORS) |
+                           flag_if(!signature.product_offsets, HAS_PRODUCT_OFFSETS);
   constants.out_format = to_u32(signature.out.dtype);
   constants.out_vectorized = to_flag(signature.out.is_vectorized());
   return constants;

@@ -70,8 +70,9 @@ Constants wgsl_prefill_matrix_geometry(Constants constants, const MatrixUnit& un
   const bool scales_products = constants.scales_products != 0;
   const std::uint32_t slices =
       scales_products ? divide_up(constants.head_dim, scale_channels) : tunables.channel_slices;
-  const std::uint32_t slice_channels = scales_products ? std::min(constants.head_dim, scale_channels)
-                                                       : divide_up(constants.head_dim, slices);
+  const std::uint32_t slice_channels = scales_products
+                                           ? std::min(constants.head_dim, scale_channels)
+                                           : divide_up(constants.head_dim, slices);
   constants.workgroup_threads = tunables.teams * slices * unit.subgroup_size();
   constants.matrix_rows = unit.rows;
   constants.matrix_columns = unit.columns;

@@ -138,8 +138,9 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   for (std::int64_t key = first_key; key < first_key + std::ssize(scores); ++key) {
     const double addend = mask_addend(attend, {row[0], row[1], row[2], key});
     if (addend == hidden || !is_in_range(attend, row, position, key) || !is_listed(key)) continue;
-    double score = attend.scale * nan_unless_finite(dot(
-                                      query, core::decoded_row(cache.k, cache.k_scales, index_of(key))));
+    double score =
+        attend.scale *
+        nan_unless_finite(dot(query, core::decoded_row(cache.k, cache.k_scales, index_of(key))));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
     if (attend.alibi_slopes)
       score -= nan_unless_finite(attend.alibi_slopes.host_element(row)) *
@@ -150,7 +151,7 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   const double sink = attend.sinks && !is_padding ? attend.sinks.host_element(row) : hidden;
   Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t place) {
     return core::decoded_row(cache.v, cache.v_scales,
-                      index_of(first_key + static_cast<std::int64_t>(place)));
+                             index_of(first_key + static_cast<std::int64_t>(place)));
   });
   if (!is_padding && attend.gate) {
     std::ranges::transform(
@@ -189,7 +190,8 @@ std::vector<double> transformed_row(const Tensor& rows, const Axes& row, const c
 }
 
 std::vector<double> transformed(std::vector<double> values, const core::RmsNorm& norm,
-                                const core::Rotary& rotary, const core::Rotary::Position& position) {
+                                const core::Rotary& rotary,
+                                const core::Rotary::Position& position) {
   if (norm.weight) {
     const double root =
         std::sqrt(dot(values, values) / static_cast<double>(values.size()) + norm.eps);
@@ -202,14 +204,16 @@ std::vector<double> transformed(std::vector<double> values, const core::RmsNorm&
     const double cosine = rotary.cos.host_element(in_table);
     const double sine = rotary.sin.host_element(in_table);
     double& a = values[static_cast<std::size_t>(rotary.interleaved ? 2 * pair : pair)];
-    double& b = values[static_cast<std::size_t>(rotary.interleaved ? 2 * pair + 1 : pair + rotary.pairs())];
+    double& b =
+        values[static_cast<std::size_t>(rotary.interleaved ? 2 * pair + 1 : pair + rotary.pairs())];
     std::tie(a, b) = std::pair(a * cosine - b * sine, a * sine + b * cosine);
   }
   return values;
 }
 
 void copy_rows(const core::CopyRows& copy, const core::Cache& destination) {
-  const auto slot_of = [&](const core::Cache& cache, const Axes& row, std::int64_t column) -> std::optional<Axes> {
+  const auto slot_of = [&](const core::Cache& cache, const Axes& row,
+                           std::int64_t column) -> std::optional<Axes> {
     const std::int64_t entry = copy.moves.host_integer({row[0], 0, 0, column});
     const std::int64_t start = copy.moves.host_integer({row[0], 0, 0, column + 1});
     if (!copy.fits(cache, entry, start)) return {};
@@ -224,7 +228,8 @@ void copy_rows(const core::CopyRows& copy, const core::Cache& destination) {
       const Tensor& rows = copy.source.*part;
       for (std::int64_t element = 0; rows && element < rows.shape.back(); ++element) {
         from->back() = to->back() = element;
-        std::copy_n(rows.host_address(*from), core::size_of(rows.dtype), (destination.*part).host_address(*to));
+        std::copy_n(rows.host_address(*from), core::size_of(rows.dtype),
+                    (destination.*part).host_address(*to));
       }
     }
   });
@@ -237,8 +242,8 @@ double tolerance_of(foveal_dtype dtype) {
 
 double tolerance(const core::Attend& attend) {
   const double coarsest =
-      std::max({tolerance_of(attend.q.dtype), tolerance_of(attend.cache.k.dtype), tolerance_of(attend.cache.v.dtype),
-                tolerance_of(attend.out.dtype),
+      std::max({tolerance_of(attend.q.dtype), tolerance_of(attend.cache.k.dtype),
+                tolerance_of(attend.cache.v.dtype), tolerance_of(attend.out.dtype),
                 tolerance_of(attend.round_cache_to_f16 ? FOVEAL_DTYPE_F16 : FOVEAL_DTYPE_F32)});
   return attend.head_dim() < 32 ? 2 * coarsest : coarsest;
 }

@@ -18,7 +18,7 @@ std::vector<double> pooled_row(const core::Pool& pool, std::int64_t entry, std::
                            });
   }
   return transformed(mean, pool.norm, pool.rotary,
- pool.rotary.position_at({entry, 0, first % pool.capacity(), 0}, first));
+                     pool.rotary.position_at({entry, 0, first % pool.capacity(), 0}, first));
 }
 
 Scores scores_of(const core::Select& select, std::int64_t entry, std::int64_t token) {

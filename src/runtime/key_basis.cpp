@@ -17,20 +17,26 @@ float median_of(std::vector<float>& values) {
 
 }  // namespace
 
-KeyBasis::KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads, std::int64_t channels)
+KeyBasis::KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads,
+                   std::int64_t channels)
     : centers(static_cast<std::size_t>(batch * heads * channels)),
       samples(static_cast<std::size_t>(batch)),
       heads_(heads),
       channels_(channels) {
   constexpr std::int64_t widest_rotation = 128;
   // Each number of fp8 has an exponent of its own, so no channel sets another's scale.
-  if (format.scale_channels != 0 && channels % 8 == 0) rotated_channels = std::gcd(channels, widest_rotation);
+  if (format.scale_channels != 0 && channels % 8 == 0)
+    rotated_channels = std::gcd(channels, widest_rotation);
 }
 
 core::BasisChange KeyBasis::change() {
   if (!*this) return {};
   const core::Axes shape{std::ssize(samples), heads_, 1, channels_};
-  return {.centers = {.name = "the centres", .host = reinterpret_cast<std::byte*>(centers.data()), .dtype = FOVEAL_DTYPE_F32, .shape = shape, .strides = core::dense_strides(shape)},
+  return {.centers = {.name = "the centres",
+                      .host = reinterpret_cast<std::byte*>(centers.data()),
+                      .dtype = FOVEAL_DTYPE_F32,
+                      .shape = shape,
+                      .strides = core::dense_strides(shape)},
           .rotated_channels = rotated_channels};
 }
 
@@ -47,10 +53,12 @@ void KeyBasis::find_center(std::size_t entry) {
 }
 
 void KeyBasis::add_samples(std::size_t entry, const core::Tensor& keys) {
-  const std::int64_t count = std::min(keys.shape[core::token_axis], sampled_keys - sample_count(entry));
+  const std::int64_t count =
+      std::min(keys.shape[core::token_axis], sampled_keys - sample_count(entry));
   for (std::int64_t token = 0; token < count; ++token) {
     for (std::int64_t at = 0; at < key_floats(); ++at)
-      samples[entry].push_back(core::read_at<float>(keys.host_address({0, at / channels_, token, at % channels_})));
+      samples[entry].push_back(
+          core::read_at<float>(keys.host_address({0, at / channels_, token, at % channels_})));
   }
   find_center(entry);
 }
@@ -77,7 +85,8 @@ KeyBasis KeyBasis::picked(std::span<const std::int32_t> entries) const {
 void KeyBasis::restore(std::span<double> row, std::size_t entry, std::int64_t head) const {
   if (!*this) return;
   core::hadamard_rotate(row, static_cast<std::size_t>(rotated_channels));
-  const auto center = centers.begin() + static_cast<std::int64_t>(entry) * key_floats() + head * channels_;
+  const auto center =
+      centers.begin() + static_cast<std::int64_t>(entry) * key_floats() + head * channels_;
   std::transform(row.begin(), row.end(), center, row.begin(), std::plus{});
 }
 

@@ -1,8 +1,8 @@
 // How a KVCache keeps outliers out of its quantised keys.
 //
-// Real keys have channels with a large bias or spread, which would set the scale for all the others.
-// So a key is stored less a centre, and then rotated to spread what is left. Queries get the same
-// rotation, and the centre shifts all of a query's scores alike.
+// Real keys have channels with a large bias or spread, which would set the scale for all the
+// others. So a key is stored less a centre, and then rotated to spread what is left. Queries get
+// the same rotation, and the centre shifts all of a query's scores alike.
 #pragma once
 
 #include <cstdint>
@@ -20,13 +20,16 @@ class KeyBasis {
   static constexpr std::int64_t sampled_keys = 32;
 
   KeyBasis() = default;
-  KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads, std::int64_t channels);
+  KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads,
+           std::int64_t channels);
 
   explicit operator bool() const { return !samples.empty(); }
   // It views the centres.
   [[nodiscard]] core::BasisChange change();
   [[nodiscard]] std::int64_t key_floats() const { return heads_ * channels_; }
-  [[nodiscard]] std::int64_t sample_count(std::size_t entry) const { return std::ssize(samples[entry]) / key_floats(); }
+  [[nodiscard]] std::int64_t sample_count(std::size_t entry) const {
+    return std::ssize(samples[entry]) / key_floats();
+  }
   // Whether more keys would still move the centre.
   [[nodiscard]] bool is_sampling(std::size_t entry, std::int64_t length) const {
     return *this && length < sampled_keys && sample_count(entry) == length;

@@ -30,11 +30,16 @@ foveal_kv_cache_options with_defaults(foveal_kv_cache_options options) {
   core::check_range("head_dim", options.head_dim, 1, core::max_head_dim);
   core::check_range("value_dim", options.value_dim, 1, core::max_head_dim);
   core::check_range("window", options.window, 0, options.capacity);
-  for (const auto& [dtype, channels] : {std::pair(options.dtype, options.head_dim), {options.value_dtype, options.value_dim}}) {
+  for (const auto& [dtype, channels] :
+       {std::pair(options.dtype, options.head_dim), {options.value_dtype, options.value_dim}}) {
     const core::CacheFormat& format = core::cache_format(dtype);
-    require(format.can_append, "the cache is {}, which Foveal reads but does not write", format.name);
+    require(format.can_append, "the cache is {}, which Foveal reads but does not write",
+            format.name);
     // It has to be a tensor that a call could take.
-    const foveal_tensor rows{.dtype = dtype, .rank = 4, .shape = {options.batch, options.kv_heads, options.capacity, format.row_elements(channels)}};
+    const foveal_tensor rows{.dtype = dtype,
+                             .rank = 4,
+                             .shape = {options.batch, options.kv_heads, options.capacity,
+                                       format.row_elements(channels)}};
     core::Argument("the cache", rows, core::forms::rows).required();
   }
   return options;
@@ -53,7 +58,8 @@ bool places_queries(const foveal_attend& call, const foveal_rotary& rotary) {
 }
 
 // A dense tensor like `rows` in a new buffer.
-foveal_tensor room_for(const foveal_tensor& rows, foveal_dtype dtype, core::Device& device, foveal_buffer& buffer) {
+foveal_tensor room_for(const foveal_tensor& rows, foveal_dtype dtype, core::Device& device,
+                       foveal_buffer& buffer) {
   foveal_tensor room{.buffer = &buffer, .dtype = dtype, .rank = rows.rank};
   std::int64_t size_bytes = core::size_of(dtype);
   for (std::uint32_t axis = 0; axis < rows.rank; ++axis)
@@ -63,7 +69,10 @@ foveal_tensor room_for(const foveal_tensor& rows, foveal_dtype dtype, core::Devi
 }
 
 core::Tensor room_for_offsets(const core::Tensor& queries, core::Device& device) {
-  core::Tensor offsets{.name = "the products with the centres", .access = core::Access::write, .dtype = FOVEAL_DTYPE_F32, .shape = queries.shape};
+  core::Tensor offsets{.name = "the products with the centres",
+                       .access = core::Access::write,
+                       .dtype = FOVEAL_DTYPE_F32,
+                       .shape = queries.shape};
   offsets.shape.back() = 1;
   offsets.strides = core::dense_strides(offsets.shape);
   offsets.buffer = device.create_buffer(static_cast<std::uint64_t>(offsets.span().end));
@@ -75,7 +84,9 @@ core::Tensor room_for_offsets(const core::Tensor& queries, core::Device& device)
 KVCache::KVCache(std::shared_ptr<core::Device> device, const foveal_kv_cache_options& options)
     : device_(std::move(device)), options_(with_defaults(options)) {
   const auto store = [&](foveal_dtype dtype, std::int64_t elements) {
-    return elements == 0 ? Store() : Store(*device_, dtype, {options_.batch, options_.kv_heads, options_.capacity, elements});
+    return elements == 0 ? Store()
+                         : Store(*device_, dtype,
+                                 {options_.batch, options_.kv_heads, options_.capacity, elements});
   };
   const core::CacheFormat& keys = core::cache_format(options_.dtype);
   const core::CacheFormat& values = core::cache_format(options_.value_dtype);
@@ -85,7 +96,8 @@ KVCache::KVCache(std::shared_ptr<core::Device> device, const foveal_kv_cache_opt
              store(FOVEAL_DTYPE_F16, values.row_scales(options_.value_dim))};
   stale_keys_.resize(static_cast<std::size_t>(options_.batch));
   sequences_.lengths = sequences_.oldest = stale_keys_;
-  if (keys.is_quantized()) sequences_.basis = KeyBasis(keys, options_.batch, options_.kv_heads, options_.head_dim);
+  if (keys.is_quantized())
+    sequences_.basis = KeyBasis(keys, options_.batch, options_.kv_heads, options_.head_dim);
 }
 
 core::Cache KVCache::tensors() const {
@@ -94,8 +106,8 @@ core::Cache KVCache::tensors() const {
 }
 
 void KVCache::check_count(std::size_t count, const char* name) const {
-  require(count == sequences_.lengths.size(), "{} has {} entries, but the cache has a batch of {}", name,
-          count, sequences_.lengths.size());
+  require(count == sequences_.lengths.size(), "{} has {} entries, but the cache has a batch of {}",
+          name, count, sequences_.lengths.size());
 }
 
 core::Batch KVCache::read_host_batch(const char* name, const foveal_tensor& rows,
@@ -144,7 +156,8 @@ void KVCache::append(foveal_append step) {
   std::ranges::transform(lengths(), counts, totals.begin(), std::plus{});
 
   const std::array parts{&step.k_cache, &step.v_cache, &step.k_scales, &step.v_scales};
-  for (std::size_t part = 0; part < parts.size(); ++part) *parts.at(part) = stores_.at(part).view({0, options_.capacity});
+  for (std::size_t part = 0; part < parts.size(); ++part)
+    *parts.at(part) = stores_.at(part).view({0, options_.capacity});
   step.kv_lengths = host_view(totals);
   step.ring = is_ring();
   auto call = std::get<core::Append>(core::validate(&step.operation));
@@ -152,7 +165,8 @@ void KVCache::append(foveal_append step) {
   call.basis = (moved ? moved : sequences_.basis).change();
   const auto drop_overwritten_keys = [&] {
     for (std::size_t entry = 0; entry < totals.size(); ++entry) {
-      sequences_.oldest[entry] = std::max(sequences_.oldest[entry], totals[entry] - static_cast<std::int32_t>(options_.capacity));
+      sequences_.oldest[entry] = std::max(
+          sequences_.oldest[entry], totals[entry] - static_cast<std::int32_t>(options_.capacity));
     }
   };
   try {
@@ -163,7 +177,8 @@ void KVCache::append(foveal_append step) {
   }
   drop_overwritten_keys();
   for (std::size_t entry = 0; entry < counts.size(); ++entry) {
-    if (counts[entry] != 0 && sequences_.basis.is_sampling(entry, lengths()[entry])) stale_keys_[entry] = lengths()[entry];
+    if (counts[entry] != 0 && sequences_.basis.is_sampling(entry, lengths()[entry]))
+      stale_keys_[entry] = lengths()[entry];
   }
   if (moved) sequences_.basis = std::move(moved);
   sequences_.lengths = std::move(totals);
@@ -181,9 +196,11 @@ void KVCache::describe_to(foveal_attend& call, std::int64_t first_key) {
   core::KeyRange slots{first_key, is_ring() ? options_.capacity : std::ranges::max(lengths())};
   core::check_range("first_key", first_key, 0, is_ring() ? 0 : slots.end);
   if (const foveal_tensor& mask = call.mask; mask.rank != 0 && mask.rank <= FOVEAL_MAX_RANK)
-    slots.end = first_key + std::clamp(mask.shape[mask.rank - 1], slots.size(), options_.capacity - first_key);
+    slots.end = first_key +
+                std::clamp(mask.shape[mask.rank - 1], slots.size(), options_.capacity - first_key);
   const std::array parts{&call.k, &call.v, &call.k_scales, &call.v_scales};
-  for (std::size_t part = 0; part < parts.size(); ++part) *parts.at(part) = stores_.at(part).view(slots);
+  for (std::size_t part = 0; part < parts.size(); ++part)
+    *parts.at(part) = stores_.at(part).view(slots);
   if (!is_ring()) return;
   require(call.window <= options_.window, "window is {}, but the cache was made for {}",
           call.window, options_.window);
@@ -207,24 +224,30 @@ void KVCache::check_window_is_intact(std::size_t entry, std::int64_t first_query
 }
 
 // Takes the queries through norm and rotary, and into the basis of the stored keys.
-core::Attend KVCache::with_stored_queries(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary) {
+core::Attend KVCache::with_stored_queries(foveal_attend call, const foveal_rms_norm& norm,
+                                          const foveal_rotary& rotary) {
   core::BasisChange basis = sequences_.basis.change();
   // A softmax alone does not notice that its scores are shifted.
-  const bool needs_offsets = basis.centers && (is_given(call.lse) || is_given(call.sinks) || call.softcap != 0);
-  if (!is_given(norm.weight) && !is_given(rotary.cos) && !is_given(rotary.sin) && !needs_offsets && basis.rotated_channels == 0)
+  const bool needs_offsets =
+      basis.centers && (is_given(call.lse) || is_given(call.sinks) || call.softcap != 0);
+  if (!is_given(norm.weight) && !is_given(rotary.cos) && !is_given(rotary.sin) && !needs_offsets &&
+      basis.rotated_channels == 0)
     return std::get<core::Attend>(core::validate(&call.operation));
 
   const bool counts_positions = is_given(rotary.cos) && !is_given(rotary.positions);
-  require(call.alignment == FOVEAL_ALIGN_TO_LAST_KEY || !counts_positions, "with a query offset, rotary needs positions");
+  require(call.alignment == FOVEAL_ALIGN_TO_LAST_KEY || !counts_positions,
+          "with a query offset, rotary needs positions");
   foveal_buffer turned;
-  const foveal_norm_rotary given{.operation = FOVEAL_NORM_ROTARY,
-                                 .x = call.q,
-                                 .out = room_for(call.q, basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : call.q.dtype, *device_, turned),
-                                 .norm = norm,
-                                 .rotary = rotary,
-                                 .kv_lengths = counts_positions ? host_view(lengths()) : foveal_tensor{},
-                                 .q_lengths = call.q_lengths,
-                                 .q_starts = call.q_starts};
+  const foveal_norm_rotary given{
+      .operation = FOVEAL_NORM_ROTARY,
+      .x = call.q,
+      .out = room_for(call.q, basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : call.q.dtype,
+                      *device_, turned),
+      .norm = norm,
+      .rotary = rotary,
+      .kv_lengths = counts_positions ? host_view(lengths()) : foveal_tensor{},
+      .q_lengths = call.q_lengths,
+      .q_starts = call.q_starts};
   auto first = std::get<core::Append>(core::validate(&given.operation));
   if (needs_offsets) basis.product_offsets = room_for_offsets(first.q, *device_);
   first.basis = basis;
@@ -237,13 +260,16 @@ core::Attend KVCache::with_stored_queries(foveal_attend call, const foveal_rms_n
   return attend;
 }
 
-void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary, std::int64_t first_key) {
+void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary,
+                     std::int64_t first_key) {
   describe_to(call, first_key);
   std::vector<std::int32_t> viewed_lengths = lengths();
-  for (std::int32_t& length : viewed_lengths) length = std::max(length - static_cast<std::int32_t>(first_key), 0);
+  for (std::int32_t& length : viewed_lengths)
+    length = std::max(length - static_cast<std::int32_t>(first_key), 0);
   call.kv_lengths = host_view(viewed_lengths);
   core::Batch batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
-  const bool may_be_last_step = !sequences_.last_counts.empty() && batch.tokens <= sequences_.last_tokens;
+  const bool may_be_last_step =
+      !sequences_.last_counts.empty() && batch.tokens <= sequences_.last_tokens;
   if (!batch.q_lengths && !batch.is_packed() && may_be_last_step && places_queries(call, rotary)) {
     require(std::ranges::max(sequences_.last_counts) <= batch.tokens,
             "q has {} tokens, but the last append gave an entry {}; pass q_lengths", batch.tokens,
@@ -265,7 +291,8 @@ void KVCache::truncate(std::span<const std::int32_t> lengths) {
   check_count(lengths.size(), "lengths");
   for (std::size_t entry = 0; entry < lengths.size(); ++entry) {
     require(lengths[entry] >= 0 && lengths[entry] <= sequences_.lengths[entry],
-            "lengths[{}] is {}, outside the range 0 to {}", entry, lengths[entry], sequences_.lengths[entry]);
+            "lengths[{}] is {}, outside the range 0 to {}", entry, lengths[entry],
+            sequences_.lengths[entry]);
     // The next token has to find its whole window.
     if (is_ring() && lengths[entry] > 0 && options_.window > 1)
       check_window_is_intact(entry, lengths[entry], core::Window::of(true, options_.window));
@@ -311,7 +338,8 @@ void KVCache::read(const foveal_tensor& k, const foveal_tensor& v) {
       if (has_key) values = core::decoded_row(rows[part], scales[part], index);
       if (has_key && part == 0) sequences_.basis.restore(values, entry, index[core::head_axis]);
       for (const double value : values) {
-        core::store_element(destinations[part].host_address(index), destinations[part].dtype, value);
+        core::store_element(destinations[part].host_address(index), destinations[part].dtype,
+                            value);
         ++index.back();
       }
     });

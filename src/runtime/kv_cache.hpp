@@ -20,13 +20,15 @@ class KVCache {
   KVCache(std::shared_ptr<core::Device> device, const foveal_kv_cache_options& options);
 
   void append(foveal_append step);
-  void attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary, std::int64_t first_key = 0);
+  void attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary,
+              std::int64_t first_key = 0);
   void truncate(std::span<const std::int32_t> lengths);
   void reorder(std::span<const std::int32_t> entries);
   void read(const foveal_tensor& k, const foveal_tensor& v);
   void grow(std::int64_t capacity);
   // No entries stand for all.
-  [[nodiscard]] KVCache copied(std::span<const std::int32_t> entries, std::int64_t first_key, std::int64_t capacity);
+  [[nodiscard]] KVCache copied(std::span<const std::int32_t> entries, std::int64_t first_key,
+                               std::int64_t capacity);
 
   [[nodiscard]] const foveal_kv_cache_options& options() const { return options_; }
   [[nodiscard]] const std::vector<std::int32_t>& lengths() const { return sequences_.lengths; }
@@ -44,7 +46,9 @@ class KVCache {
     std::int64_t last_tokens = 0;
     KeyBasis basis;
 
-    [[nodiscard]] core::KeyRange held(std::size_t entry) const { return {oldest[entry], lengths[entry]}; }
+    [[nodiscard]] core::KeyRange held(std::size_t entry) const {
+      return {oldest[entry], lengths[entry]};
+    }
     [[nodiscard]] Sequences picked(std::span<const std::int32_t> entries) const;
   };
 
@@ -55,8 +59,10 @@ class KVCache {
                                             const foveal_tensor& q_starts) const;
   [[nodiscard]] std::vector<std::int32_t> counts_of(const core::Batch& batch) const;
   void describe_to(foveal_attend& call, std::int64_t first_key);
-  [[nodiscard]] core::Attend with_stored_queries(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary);
-  void check_window_is_intact(std::size_t entry, std::int64_t first_query, core::Window window) const;
+  [[nodiscard]] core::Attend with_stored_queries(foveal_attend call, const foveal_rms_norm& norm,
+                                                 const foveal_rotary& rotary);
+  void check_window_is_intact(std::size_t entry, std::int64_t first_query,
+                              core::Window window) const;
   void check_entries(std::span<const std::int32_t> entries) const;
 
   // In kv_sampling.cpp.

@@ -13,23 +13,34 @@ namespace {
 
 core::Cache part_of(core::Cache cache, std::int64_t entry, std::int64_t head, std::int64_t heads) {
   for (const auto part : core::CopyRows::parts)
-    cache.*part = (cache.*part).sliced(core::entry_axis, entry, entry + 1).sliced(core::head_axis, head, head + heads);
+    cache.*part = (cache.*part)
+                      .sliced(core::entry_axis, entry, entry + 1)
+                      .sliced(core::head_axis, head, head + heads);
   return cache;
 }
 
 // In pieces that bound the scratch, and that WebGPU can bind. Positions fall by `shift`.
-void copy_entry(core::Device& device, const core::Cache& from, std::int64_t from_entry, const core::Cache& to, std::int64_t to_entry, core::KeyRange keys, std::int64_t shift) {
+void copy_entry(core::Device& device, const core::Cache& from, std::int64_t from_entry,
+                const core::Cache& to, std::int64_t to_entry, core::KeyRange keys,
+                std::int64_t shift) {
   constexpr std::int64_t piece_bytes = std::int64_t{32} << 20U;
-  const std::int64_t row_bytes = std::max(from.k.stride_bytes(core::token_axis), from.v.stride_bytes(core::token_axis));
+  const std::int64_t row_bytes =
+      std::max(from.k.stride_bytes(core::token_axis), from.v.stride_bytes(core::token_axis));
   const std::int64_t piece_rows = piece_bytes / row_bytes;
-  const std::int64_t piece_heads = std::max<std::int64_t>(piece_rows / std::max(from.capacity(), to.capacity()), 1);
+  const std::int64_t piece_heads =
+      std::max<std::int64_t>(piece_rows / std::max(from.capacity(), to.capacity()), 1);
   for (std::int64_t head = 0; head < from.heads(); head += piece_heads) {
     const std::int64_t heads = std::min(piece_heads, from.heads() - head);
     for (std::int64_t first = keys.begin; first < keys.end; first += piece_rows) {
-      std::array move{0, static_cast<std::int32_t>(first), 0, static_cast<std::int32_t>(first - shift)};
+      std::array move{0, static_cast<std::int32_t>(first), 0,
+                      static_cast<std::int32_t>(first - shift)};
       run(device, core::CopyRows{.source = part_of(from, from_entry, head, heads),
                                  .other = part_of(to, to_entry, head, heads),
-                                 .moves = {.name = "moves", .host = reinterpret_cast<std::byte*>(move.data()), .dtype = FOVEAL_DTYPE_I32, .shape = {1, 1, 1, 4}, .strides = {0, 0, 0, 1}},
+                                 .moves = {.name = "moves",
+                                           .host = reinterpret_cast<std::byte*>(move.data()),
+                                           .dtype = FOVEAL_DTYPE_I32,
+                                           .shape = {1, 1, 1, 4},
+                                           .strides = {0, 0, 0, 1}},
                                  .rows = std::min(piece_rows, keys.end - first)});
     }
   }
@@ -41,14 +52,17 @@ KVCache::Sequences KVCache::Sequences::picked(std::span<const std::int32_t> entr
   Sequences result{.last_tokens = last_tokens, .basis = basis.picked(entries)};
   for (const auto member : {&Sequences::lengths, &Sequences::oldest, &Sequences::last_counts}) {
     if ((this->*member).empty()) continue;
-    for (const std::int32_t entry : entries) (result.*member).push_back((this->*member)[static_cast<std::size_t>(entry)]);
+    for (const std::int32_t entry : entries)
+      (result.*member).push_back((this->*member)[static_cast<std::size_t>(entry)]);
   }
   return result;
 }
 
 void KVCache::check_entries(std::span<const std::int32_t> entries) const {
   for (std::size_t at = 0; at < entries.size(); ++at) {
-    core::require(entries[at] >= 0 && entries[at] < options_.batch, "entries[{}] is {}, outside the range 0 to {}", at, entries[at], options_.batch - 1);
+    core::require(entries[at] >= 0 && entries[at] < options_.batch,
+                  "entries[{}] is {}, outside the range 0 to {}", at, entries[at],
+                  options_.batch - 1);
   }
 }
 
@@ -57,10 +71,12 @@ void KVCache::reorder(std::span<const std::int32_t> entries) {
   check_entries(entries);
   refresh_first_keys();
   std::vector<std::int64_t> filled(entries.size());
-  for (std::size_t entry = 0; entry < entries.size(); ++entry) filled[entry] = std::min<std::int64_t>(lengths()[entry], options_.capacity);
+  for (std::size_t entry = 0; entry < entries.size(); ++entry)
+    filled[entry] = std::min<std::int64_t>(lengths()[entry], options_.capacity);
   // All memory is taken before anything moves.
   std::uint64_t spare_bytes = 0;
-  for (const Store& store : stores_) spare_bytes = std::max(spare_bytes, store.spare_bytes(entries, filled));
+  for (const Store& store : stores_)
+    spare_bytes = std::max(spare_bytes, store.spare_bytes(entries, filled));
   const std::shared_ptr<core::Buffer> spare = device_->create_buffer(spare_bytes);
   Sequences reordered = sequences_.picked(entries);
 
@@ -70,7 +86,8 @@ void KVCache::reorder(std::span<const std::int32_t> entries) {
   sequences_ = std::move(reordered);
 }
 
-KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t first_key, std::int64_t capacity) {
+KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t first_key,
+                        std::int64_t capacity) {
   std::vector<std::int32_t> all(lengths().size());
   std::iota(all.begin(), all.end(), 0);
   if (entries.empty()) entries = all;
@@ -85,12 +102,18 @@ KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t firs
   for (std::size_t entry = 0; entry < entries.size(); ++entry) {
     std::int32_t& length = kept.lengths[entry];
     length = std::max(length - static_cast<std::int32_t>(first_key), 0);
-    core::require(is_ring() || length <= options.capacity, "entry {} has {} keys, more than the capacity of {}", entries[entry], length, options.capacity);
-    kept.oldest[entry] = std::max(kept.oldest[entry], length - static_cast<std::int32_t>(options.capacity));
+    core::require(is_ring() || length <= options.capacity,
+                  "entry {} has {} keys, more than the capacity of {}", entries[entry], length,
+                  options.capacity);
+    kept.oldest[entry] =
+        std::max(kept.oldest[entry], length - static_cast<std::int32_t>(options.capacity));
     // The centre stays where the dropped keys put it.
     if (first_key != 0 && kept.basis) kept.basis.samples[entry].clear();
-    if (!kept.last_counts.empty()) kept.last_counts[entry] = std::min(kept.last_counts[entry], length);
-    copy_entry(*device_, tensors(), entries[entry], copy.tensors(), static_cast<std::int64_t>(entry), {first_key + kept.oldest[entry], first_key + length}, first_key);
+    if (!kept.last_counts.empty())
+      kept.last_counts[entry] = std::min(kept.last_counts[entry], length);
+    copy_entry(*device_, tensors(), entries[entry], copy.tensors(),
+               static_cast<std::int64_t>(entry),
+               {first_key + kept.oldest[entry], first_key + length}, first_key);
   }
   return copy;
 }

@@ -21,10 +21,12 @@ class KVFile {
 
  private:
   // Adjacent rows in one of the cache's buffers.
-  using VisitRun = std::function<void(core::Buffer& buffer, std::uint64_t offset_bytes, std::uint64_t size_bytes)>;
+  using VisitRun = std::function<void(core::Buffer& buffer, std::uint64_t offset_bytes,
+                                      std::uint64_t size_bytes)>;
 
   template <class Number>
-  void list_numbers(const char* name, const std::vector<Number>& numbers, std::vector<std::int64_t> shape);
+  void list_numbers(const char* name, const std::vector<Number>& numbers,
+                    std::vector<std::int64_t> shape);
   [[nodiscard]] std::string header() const;
   void for_each_run(const core::Tensor& part, const VisitRun& visit) const;
   static void read_sequences(store::Safetensors& file, KVCache& cache);

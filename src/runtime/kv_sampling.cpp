@@ -1,4 +1,5 @@
-// While an entry has few keys its centre still moves, and the keys so far are stored anew each time.
+// While an entry has few keys its centre still moves, and the keys so far are stored anew each
+// time.
 #include <algorithm>
 
 #include "runtime/kv_cache.hpp"
@@ -11,8 +12,13 @@ using core::entry_axis;
 using core::token_axis;
 
 template <class Element>
-core::Tensor dense_view(std::vector<Element>& elements, foveal_dtype dtype, const core::Axes& shape) {
-  return {.name = "the first keys", .host = reinterpret_cast<std::byte*>(elements.data()), .dtype = dtype, .shape = shape, .strides = core::dense_strides(shape)};
+core::Tensor dense_view(std::vector<Element>& elements, foveal_dtype dtype,
+                        const core::Axes& shape) {
+  return {.name = "the first keys",
+          .host = reinterpret_cast<std::byte*>(elements.data()),
+          .dtype = dtype,
+          .shape = shape,
+          .strides = core::dense_strides(shape)};
 }
 
 core::Tensor per_entry(std::vector<std::int32_t>& numbers) {
@@ -23,10 +29,13 @@ core::Tensor per_entry(std::vector<std::int32_t>& numbers) {
 
 // Empty if no centre moves.
 KeyBasis KVCache::basis_after(const core::Append& step) const {
-  const auto lengths_of = [&](std::size_t entry) { return step.batch.lengths_of(static_cast<std::int64_t>(entry)); };
+  const auto lengths_of = [&](std::size_t entry) {
+    return step.batch.lengths_of(static_cast<std::int64_t>(entry));
+  };
   std::vector<std::size_t> sampled;
   for (std::size_t entry = 0; entry < lengths().size(); ++entry) {
-    if (lengths_of(entry).q_length != 0 && sequences_.basis.is_sampling(entry, lengths()[entry])) sampled.push_back(entry);
+    if (lengths_of(entry).q_length != 0 && sequences_.basis.is_sampling(entry, lengths()[entry]))
+      sampled.push_back(entry);
   }
   if (sampled.empty()) return {};
 
@@ -39,7 +48,8 @@ KeyBasis KVCache::basis_after(const core::Append& step) const {
     turn.q = turn.q.sliced(token_axis, 0, turn.batch.tokens);
     turn.rotary.positions = turn.rotary.positions.sliced(token_axis, 0, turn.batch.tokens);
     for (std::size_t entry = 0; entry < lengths().size(); ++entry) {
-      counts.push_back(static_cast<std::int32_t>(std::min(lengths_of(entry).q_length, turn.batch.tokens)));
+      counts.push_back(
+          static_cast<std::int32_t>(std::min(lengths_of(entry).q_length, turn.batch.tokens)));
       totals.push_back(lengths()[entry] + counts.back());
     }
     turn.batch.q_lengths = per_entry(counts);
@@ -55,14 +65,16 @@ KeyBasis KVCache::basis_after(const core::Append& step) const {
   for (const std::size_t entry : sampled) {
     const core::Axes first = step.batch.row_index(static_cast<std::int64_t>(entry), 0, 0);
     basis.add_samples(entry, turn.q_out.sliced(entry_axis, first[entry_axis], first[entry_axis] + 1)
-                                 .sliced(token_axis, first[token_axis], first[token_axis] + lengths_of(entry).q_length));
+                                 .sliced(token_axis, first[token_axis],
+                                         first[token_axis] + lengths_of(entry).q_length));
   }
   return basis;
 }
 
 void KVCache::refresh_first_keys() {
   std::vector<std::int32_t> counts(stale_keys_.size());
-  for (std::size_t entry = 0; entry < counts.size(); ++entry) counts[entry] = std::max(stale_keys_[entry] - sequences_.oldest[entry], 0);
+  for (std::size_t entry = 0; entry < counts.size(); ++entry)
+    counts[entry] = std::max(stale_keys_[entry] - sequences_.oldest[entry], 0);
   const std::int64_t tokens = std::ranges::max(counts);
   if (tokens == 0) return;
 
@@ -71,12 +83,17 @@ void KVCache::refresh_first_keys() {
   std::vector<float> floats(counts.size() * static_cast<std::size_t>(entry_floats));
   for (std::size_t entry = 0; entry < counts.size(); ++entry) {
     if (counts[entry] == 0) continue;
-    std::copy_n(basis.samples[entry].begin() + sequences_.oldest[entry] * basis.key_floats(), counts[entry] * basis.key_floats(),
+    std::copy_n(basis.samples[entry].begin() + sequences_.oldest[entry] * basis.key_floats(),
+                counts[entry] * basis.key_floats(),
                 floats.begin() + static_cast<std::int64_t>(entry) * entry_floats);
   }
-  core::Append step{.k = dense_view(floats, FOVEAL_DTYPE_F32, {options_.batch, tokens, options_.kv_heads, options_.head_dim}),
+  core::Append step{.k = dense_view(floats, FOVEAL_DTYPE_F32,
+                                    {options_.batch, tokens, options_.kv_heads, options_.head_dim}),
                     .cache = tensors(),
-                    .batch = {.size = options_.batch, .tokens = tokens, .q_lengths = per_entry(counts), .kv_lengths = per_entry(stale_keys_)},
+                    .batch = {.size = options_.batch,
+                              .tokens = tokens,
+                              .q_lengths = per_entry(counts),
+                              .kv_lengths = per_entry(stale_keys_)},
                     .basis = basis.change()};
   std::swap(step.k.shape[core::head_axis], step.k.shape[token_axis]);
   std::swap(step.k.strides[core::head_axis], step.k.strides[token_axis]);

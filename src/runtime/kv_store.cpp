@@ -63,13 +63,19 @@ foveal_tensor Store::view(core::KeyRange slots) {
   std::ranges::copy(shape_, std::begin(tensor.shape));
   std::ranges::copy(strides(), std::begin(tensor.strides));
   tensor.shape[token_axis] = slots.size();
-  tensor.offset_bytes = static_cast<std::uint64_t>(slots.begin * shape_[channel_axis] * core::size_of(dtype_));
+  tensor.offset_bytes =
+      static_cast<std::uint64_t>(slots.begin * shape_[channel_axis] * core::size_of(dtype_));
   return tensor;
 }
 
 core::Tensor Store::tensor() const {
   if (!buffer_.object) return {};
-  return {.name = "the cache", .access = core::Access::update, .buffer = buffer_.object, .dtype = dtype_, .shape = shape_, .strides = strides()};
+  return {.name = "the cache",
+          .access = core::Access::update,
+          .buffer = buffer_.object,
+          .dtype = dtype_,
+          .shape = shape_,
+          .strides = strides()};
 }
 
 void Store::plan_reordering(std::span<const std::int32_t> sources,

@@ -35,7 +35,8 @@ std::vector<std::byte> InputFile::read(std::uint64_t offset, std::uint64_t count
                 "it is truncated: {} needs {} bytes from byte {}, but the file has {}", what, count,
                 offset, size_bytes_);
   if (is_pipe_ || !stream_.is_open()) {
-    const auto part = (is_pipe_ ? std::span<const std::byte>(piped_) : memory_).subspan(offset, count);
+    const auto part =
+        (is_pipe_ ? std::span<const std::byte>(piped_) : memory_).subspan(offset, count);
     return {part.begin(), part.end()};
   }
   std::vector<std::byte> bytes(count);

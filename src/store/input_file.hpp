@@ -20,7 +20,8 @@ class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path);
   // The bytes have to outlive it.
-  explicit InputFile(std::span<const std::byte> bytes) : memory_(bytes), size_bytes_(bytes.size()) {}
+  explicit InputFile(std::span<const std::byte> bytes)
+      : memory_(bytes), size_bytes_(bytes.size()) {}
 
   // The size, or `most` if that is less. A pipe may have no end.
   std::uint64_t size_up_to(std::uint64_t most);

@@ -35,7 +35,8 @@ std::string safetensors_header(const std::vector<ListedTensor>& tensors, const M
   if (!metadata.empty()) header["__metadata__"] = metadata;
   std::uint64_t offset = 0;
   for (const auto& [name, dtype, shape, size_bytes] : tensors) {
-    header[name] = {{"dtype", dtype}, {"shape", shape}, {"data_offsets", {offset, offset + size_bytes}}};
+    header[name] = {
+        {"dtype", dtype}, {"shape", shape}, {"data_offsets", {offset, offset + size_bytes}}};
     offset += size_bytes;
   }
   std::string text = std::string(length_bytes, ' ') + header.dump();
@@ -54,8 +55,7 @@ void Safetensors::read_header(std::string_view advice) {
   file_.refuse_archives();
   const std::uint64_t header_bytes =
       file_.read_little_endian(0, length_bytes, "its header's length");
-  core::require(header_bytes <= max_header_bytes,
-                "it is no safetensors file{}", advice);
+  core::require(header_bytes <= max_header_bytes, "it is no safetensors file{}", advice);
   data_start_ = length_bytes + header_bytes;
   const json header =
       json::parse(file_.read_text(length_bytes, header_bytes, "its header"), nullptr, false);
@@ -113,7 +113,8 @@ const ListedTensor& Safetensors::tensor(const std::string& name) const {
   return entries_.at(name).tensor;
 }
 
-std::vector<std::byte> Safetensors::read(const std::string& name, std::uint64_t offset_bytes, std::uint64_t size_bytes) {
+std::vector<std::byte> Safetensors::read(const std::string& name, std::uint64_t offset_bytes,
+                                         std::uint64_t size_bytes) {
   return file_.read(data_start_ + entries_.at(name).begin + offset_bytes, size_bytes, "its data");
 }
 

@@ -23,7 +23,8 @@ struct ListedTensor {
 using Metadata = std::map<std::string, std::string>;
 
 // The start of a file whose tensors follow in this order.
-std::string safetensors_header(const std::vector<ListedTensor>& tensors, const Metadata& metadata = {});
+std::string safetensors_header(const std::vector<ListedTensor>& tensors,
+                               const Metadata& metadata = {});
 
 // Checks the whole header when opened, but reads only what is asked for.
 class Safetensors {
@@ -35,7 +36,8 @@ class Safetensors {
   [[nodiscard]] bool contains(const std::string& name) const { return entries_.contains(name); }
   [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] const ListedTensor& tensor(const std::string& name) const;
-  std::vector<std::byte> read(const std::string& name, std::uint64_t offset_bytes, std::uint64_t size_bytes);
+  std::vector<std::byte> read(const std::string& name, std::uint64_t offset_bytes,
+                              std::uint64_t size_bytes);
 
  private:
   struct Entry {

@@ -87,9 +87,11 @@ foveal_kernel kernel_in(const Json& row, const char* name) {
 foveal_dtype cache_in(const Json& row) {
   std::vector<const char*> names;
   for (const core::CacheFormat& format : core::cache_formats()) {
-    if (member(row, "cache") == names.emplace_back(core::name_of(format.dtype))) return format.dtype;
+    if (member(row, "cache") == names.emplace_back(core::name_of(format.dtype)))
+      return format.dtype;
   }
-  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "cache is {}, but must be one of {}", shown(member(row, "cache")), core::join(names, ", "));
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "cache is {}, but must be one of {}",
+             shown(member(row, "cache")), core::join(names, ", "));
 }
 
 plan::TunedRow read_row(const Json& row) {

@@ -135,14 +135,15 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
   if (joins || lists) {
-    leave_out({"Q", "K", "V", "MASK_SUMMARY", "INDICES", "COLUMNS",
-               "PAGE_TABLE", "ROW_OFFSETS"},
+    leave_out({"Q", "K", "V", "MASK_SUMMARY", "INDICES", "COLUMNS", "PAGE_TABLE", "ROW_OFFSETS"},
               operands);
     if (lists || cache.k.dtype != FOVEAL_DTYPE_F8_E4M3) leave_out({"K_SCALES"}, operands);
     if (lists || cache.v.dtype != FOVEAL_DTYPE_F8_E4M3) leave_out({"V_SCALES"}, operands);
   }
   if (joins) leave_out({"MASK", "KEY_RANGES"}, operands);
-  if (lists) leave_out({"OUT", "LSE", "GATE", "SINKS", "ALIBI_SLOPES", "MASK_FACTORS", "PRODUCT_OFFSETS"}, operands);
+  if (lists)
+    leave_out({"OUT", "LSE", "GATE", "SINKS", "ALIBI_SLOPES", "MASK_FACTORS", "PRODUCT_OFFSETS"},
+              operands);
   return operands;
 }
 
@@ -168,7 +169,8 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
       chunks("", at(plan::V_STREAM, offsetof(Stream, source)), call.v, rows),
       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
       elements("POSITIONS", offsetof(Block, positions), call.rotary.positions),
-      elements("PRODUCT_OFFSETS", offsetof(Block, basis.product_offsets), call.basis.product_offsets, rows),
+      elements("PRODUCT_OFFSETS", offsetof(Block, basis.product_offsets),
+               call.basis.product_offsets, rows),
       chunks("CENTERS", offsetof(Block, basis.centers), call.basis.centers, rows),
       chunks("", at(plan::Q_STREAM, offsetof(Stream, norm_weight)), call.q_norm.weight),
       chunks("", at(plan::K_STREAM, offsetof(Stream, norm_weight)), call.k_norm.weight),
@@ -179,7 +181,8 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
 
 Operands operands_for(const core::CopyRows& call, const Context& context) {
   using Block = plan::CopyParameters;
-  const core::Cache& cache = context.pipeline.constants.scatters != 0 ? call.destination() : call.source;
+  const core::Cache& cache =
+      context.pipeline.constants.scatters != 0 ? call.destination() : call.source;
   Operands operands;
   std::vector in_scratch{offsetof(Block, found)};
   std::size_t at = offsetof(Block, parts);
@@ -188,10 +191,11 @@ Operands operands_for(const core::CopyRows& call, const Context& context) {
     in_scratch.push_back(at + offsetof(plan::CopiedPart, staged));
     at += sizeof(plan::CopiedPart);
   }
-  operands.insert(operands.end(), {context.scratch_at(in_scratch),
-       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
-       elements("MOVES", offsetof(Block, moves), call.moves),
-       elements("STATUS", offsetof(Block, status), call.status)});
+  operands.insert(operands.end(),
+                  {context.scratch_at(in_scratch),
+                   elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
+                   elements("MOVES", offsetof(Block, moves), call.moves),
+                   elements("STATUS", offsetof(Block, status), call.status)});
   return operands;
 }
 

@@ -182,7 +182,9 @@ std::vector<core::Operation> bindable_calls(const core::Operation& call,
     }
     const std::int64_t rebased_heads = append->rebased_rows().shape[core::head_axis];
     const std::int64_t center = head * part.basis.centers.shape[core::head_axis] / rebased_heads;
-    part.basis.centers = head < rebased_heads ? part.basis.centers.sliced(core::head_axis, center, center + 1) : core::Tensor{};
+    part.basis.centers = head < rebased_heads
+                             ? part.basis.centers.sliced(core::head_axis, center, center + 1)
+                             : core::Tensor{};
     // What has run out of heads has no rows left.
     if (head >= append->q.shape[core::head_axis]) part.q = {};
     if (head >= append->k.shape[core::head_axis]) part.k = part.v = {};

@@ -27,8 +27,8 @@ inline const Device& device() {
 
 // Without memory.
 inline Attend signature(const check::Sizes& sizes) {
-  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype, value_dtype] =
-      sizes;
+  const auto [batch, q_heads, kv_heads, q_length, kv_length, head_dim, given_value_dim, dtype,
+              value_dtype] = sizes;
   const std::int64_t value_dim = given_value_dim != 0 ? given_value_dim : head_dim;
   return {.q = tensor(dtype, {batch, q_heads, q_length, head_dim}),
           .k = tensor(dtype, {batch, kv_heads, kv_length, head_dim}),

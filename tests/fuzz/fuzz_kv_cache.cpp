@@ -123,7 +123,8 @@ class ModelledCache {
     const Tensor v_view = tensor(v.data(), rows(options_.capacity));
     detail::check(foveal_kv_cache_read(cache_.get(), &k_view, &v_view));
     const auto are_near = [](float a, float b) { return std::abs(a - b) < 0.25F; };
-    expect(options_.dtype == FOVEAL_DTYPE_I8 ? std::ranges::equal(k, v, are_near) : k == v, "K and V are kept alike");
+    expect(options_.dtype == FOVEAL_DTYPE_I8 ? std::ranges::equal(k, v, are_near) : k == v,
+           "K and V are kept alike");
     for (std::int64_t entry = 0; entry < options_.batch; ++entry) {
       const std::vector<float>& keys = keys_[static_cast<std::size_t>(entry)];
       expect(lengths[static_cast<std::size_t>(entry)] == std::ssize(keys), "a length is right");

@@ -280,7 +280,8 @@ CopyRows AnyOperation::copy_rows() {
   const std::int64_t run = choices_.between(1, 3);
   const std::int64_t last_position = std::max<std::int64_t>(keys_ - run, 0);
   const auto entry_or_position = [&](std::int64_t place) {
-    return choices_.between(0, place % 2 == 0 ? std::max<std::int64_t>(batch_ - 1, 0) : last_position);
+    return choices_.between(0,
+                            place % 2 == 0 ? std::max<std::int64_t>(batch_ - 1, 0) : last_position);
   };
   CopyRows call{.source = {.k = kept.k,
                            .v = kept.v,

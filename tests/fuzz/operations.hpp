@@ -67,8 +67,9 @@ class AnyOperation {
   foveal_dtype dtype_ = tensors_.float_dtype();
   bool is_packed_ = false;
   std::vector<Tensor> outputs_, lses_;
-  std::variant<Attend, SummarizeMask, Merge, Append, NormRotary, CopyRows, Pool, Score, TopK, Select,
-               QwenSparse, onnx::SparseAttention, onnx::GroupQueryAttention, onnx::Attention>
+  std::variant<Attend, SummarizeMask, Merge, Append, NormRotary, CopyRows, Pool, Score, TopK,
+               Select, QwenSparse, onnx::SparseAttention, onnx::GroupQueryAttention,
+               onnx::Attention>
       operation_;
   const foveal_operation* header_ = nullptr;
 };

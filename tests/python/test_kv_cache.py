@@ -66,7 +66,9 @@ def test_any_steps_agree_with_one_prefill(dtype, window):
                 cache.truncate(begin)
             cache.append(k[part], v[part], norm=norm, rotary=rotary)
             found = cache.attend(q[part], norm=norm, rotary=rotary, causal=True)
-            held = [x[:, :, np.arange(max(end - capacity, 0), end) % capacity] for x in cache.read()]
+            held = [
+                x[:, :, np.arange(max(end - capacity, 0), end) % capacity] for x in cache.read()
+            ]
             assert_attention(found, queries[part], *held, causal=True, window=window)
         return held
 

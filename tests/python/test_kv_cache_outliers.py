@@ -3,7 +3,7 @@
 import foveal
 import numpy as np
 import pytest
-from support import assert_attention, random_qkv, reference, rotary_tables, rotated
+from support import random_qkv, reference, rotary_tables, rotated
 
 
 def with_outliers(kind, lengths=(16, 256)):

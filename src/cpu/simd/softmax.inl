@@ -43,7 +43,8 @@ void modify_scores(float* scores, std::span<const std::int32_t> keys, const Scor
     const auto key = hn::LoadU(integers, &keys[first]);
     Vector score = load(scores + first);
     if (terms.softcap != 0) {
-      const Vector capped = hn::Tanh(floats, hn::Div(hn::Add(score, all(terms.offset)), all(terms.softcap)));
+      const Vector capped =
+          hn::Tanh(floats, hn::Div(hn::Add(score, all(terms.offset)), all(terms.softcap)));
       score = nan_unless_finite(score, hn::Mul(all(terms.softcap), capped));
     }
     if (terms.slope != 0) {

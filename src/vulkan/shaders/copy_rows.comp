@@ -15,20 +15,23 @@ layout(set = 0, binding = 0, std140) uniform Parameters { CopyParameters call; }
 #include "parts/slots.glsl"
 
 uint move_number(uint move, uint column) {
-  return InputWord(advance(row_address(call.moves, move, 0, 0), column, call.moves.channel_stride)).bits;
+  return InputWord(advance(row_address(call.moves, move, 0, 0), column, call.moves.channel_stride))
+      .bits;
 }
 
 bool find_slot(uint move, uint row, out uint entry, out Slot slot) {
   entry = move_number(move, 2 * SCATTERS);
   uint start = move_number(move, 2 * SCATTERS + 1);
-  if (move_number(move, 0) == ~0u || !holds(entry < call.options.entries && start <= call.options.last_start, FAULT_MOVE))
+  if (move_number(move, 0) == ~0u ||
+      !holds(entry < call.options.entries && start <= call.options.last_start, FAULT_MOVE))
     return false;
   slot = slot_of(start + row, look_up_page(entry, start + row));
   return holds(is_in_pool(slot.page), FAULT_PAGE);
 }
 
 Address byte_address(CopiedPart part, Address row, uint offset) {
-  return advance(advance(row, offset / part.element_bytes, part.cached.channel_stride), offset % part.element_bytes, uvec2(1, 0));
+  return advance(advance(row, offset / part.element_bytes, part.cached.channel_stride),
+                 offset % part.element_bytes, uvec2(1, 0));
 }
 
 void copy_word(CopiedPart part, Address row, Word staged, uint word) {
@@ -50,7 +53,8 @@ void copy_word(CopiedPart part, Address row, Word staged, uint word) {
 void main() {
   uvec3 position = grid_position();
   uint kind = 0, move = position.z;
-  UNROLLED(later, COPIED_PARTS - 1) kind += uint(position.x >= call.parts[later + 1].first_workgroup);
+  UNROLLED(later, COPIED_PARTS - 1)
+    kind += uint(position.x >= call.parts[later + 1].first_workgroup);
   CopiedPart part = call.parts[kind];
   uint number = (position.x - part.first_workgroup) * WORKGROUP_THREADS + gl_LocalInvocationIndex;
   uint word = remainder(number, part.row_words), line = divide(number, part.row_words);

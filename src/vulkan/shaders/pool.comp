@@ -48,12 +48,12 @@ void main() {
   uvec3 table_rows = uvec3(first_position - call.options.first_table_position);
   if (is_real && has(HAS_ROTARY_POSITIONS)) {
     table_rows = load_table_rows(position.z, remainder(first_position, call.slots));
-    is_real = holds(all(lessThan(table_rows, uvec3(call.options.table_rows))), FAULT_ROTARY_POSITION);
+    is_real =
+        holds(all(lessThan(table_rows, uvec3(call.options.table_rows))), FAULT_ROTARY_POSITION);
   }
 
   Chunk values = is_real ? mean_from(position.z, first_position) : ZERO_CHUNK;
-  values =
-      transformed(values, call.stream, is_real, table_rows);
+  values = transformed(values, call.stream, is_real, table_rows);
   if (is_real) {
     store_chunk(row_address(call.stream.destination, position.z, 0, block),
                 row_format(call.stream.destination, call.stream.channels), own_chunk, values);

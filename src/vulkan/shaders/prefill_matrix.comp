@@ -58,10 +58,12 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
 // Two fetches in a row take chunks of one block, which share its address and scale, and the bytes
 // of their nibbles. Every other run of four threads swaps them, to keep clear of the same banks.
 TileChunk cached_chunk(uint format, uint fetch, uint row_chunks) {
-  if (!has_blocks(format) || row_chunks % 4 != 0 || TILE_KEYS * row_chunks % (2 * WORKGROUP_THREADS) != 0)
+  if (!has_blocks(format) || row_chunks % 4 != 0 ||
+      TILE_KEYS * row_chunks % (2 * WORKGROUP_THREADS) != 0)
     return tile_chunk(fetch, row_chunks);
   TileChunk pair = tile_chunk(fetch / 2, row_chunks / 2);
-  return TileChunk(pair.key, pair.chunk / 2 * 4 | (pair.chunk / 4 ^ fetch) % 2 * 2 | pair.chunk % 2, true);
+  return TileChunk(pair.key, pair.chunk / 2 * 4 | (pair.chunk / 4 ^ fetch) % 2 * 2 | pair.chunk % 2,
+                   true);
 }
 
 // page_tile has the slots of this tile's keys and of the next tile's.

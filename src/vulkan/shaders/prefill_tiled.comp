@@ -128,7 +128,8 @@ void stage_values(CacheHead head, KeyTile tile, uint step) {
     uint key = tile_row(fetch);
     Slot slot = locate(head, readable_key(tile, key));
     Chunk values = widen_cached(fetch_value_chunk(head, slot, VALUE_STEPS * THREAD_COLUMNS * 8,
-                                                  own_column(), step * THREAD_COLUMNS), V_FORMAT);
+                                                  own_column(), step * THREAD_COLUMNS),
+                                V_FORMAT);
     UNROLLED(i, 2) key_tile[key * VALUE_PITCH + i * THREAD_COLUMNS + own_column()] = values[i];
   }
 }

@@ -30,7 +30,8 @@ RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
   float factor = 1;
   if ((K_FORMAT == FORMAT_F8_E4M3 || V_FORMAT == FORMAT_F8_E4M3) && statistics.sum != 0) {
     uint kv_head = divide(row.head, call.kv_group);
-    statistics.sum = nan_unless_finite(head_scale(K_FORMAT, call.k_scales, kv_head), statistics.sum);
+    statistics.sum =
+        nan_unless_finite(head_scale(K_FORMAT, call.k_scales, kv_head), statistics.sum);
     factor = head_scale(V_FORMAT, call.v_scales, kv_head);
   }
   if (has(HAS_SINKS)) {

@@ -48,7 +48,8 @@ uvec4 code_operands(RawChunk raw, uint format, bool is_scaled) {
 #endif
 
 uvec4 key_operands(RawChunk raw) {
-  return is_quantized(K_FORMAT) ? code_operands(raw, K_FORMAT, SCALES_PRODUCTS == 0) : to_operands(raw, K_FORMAT);
+  return is_quantized(K_FORMAT) ? code_operands(raw, K_FORMAT, SCALES_PRODUCTS == 0)
+                                : to_operands(raw, K_FORMAT);
 }
 
 uvec4 value_operands(RawChunk raw) {

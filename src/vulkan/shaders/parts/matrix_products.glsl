@@ -42,8 +42,7 @@ void add_scaled_products(uint step, uint band, uint block, SumMatrix unscaled) {
   }
   if (LANES_KNOWN == 0) {
     SumMatrix scaled = unscaled * sum_matrix_of(chunk_of(scales));
-    if (ADDS_MINIMA)
-      scaled = scaled + sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]);
+    if (ADDS_MINIMA) scaled = scaled + sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]);
     if (step > 0) scaled = scaled + products[band][block];
     products[band][block] = scaled;
     return;

@@ -101,7 +101,8 @@ void take_products(uint band, uint block) {
 ScoreTerms held_terms(uint band, uint row) {
   uint owner = owner_of(matrix_row(row));
   ScoreTerms owned = owned_terms[band];
-  return ScoreTerms(subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner), subgroupShuffle(owned.offset, owner));
+  return ScoreTerms(subgroupShuffle(owned.slope, owner), subgroupShuffle(owned.nearest_key, owner),
+                    subgroupShuffle(owned.offset, owner));
 }
 
 // Here and below, the subgroup's keys start at `first_in_tile`. This is modify_score with its

@@ -5,7 +5,7 @@
 struct NewRow {
   uint entry;
   uint head;
-  uint token;      // In the tensors.
+  uint token;        // In the tensors.
   uvec3 table_rows;  // For its rotary.
   Slot slot;
   bool is_real;
@@ -36,8 +36,8 @@ bool place_row(inout NewRow row, TokenSpan span) {
 
 // Rows are numbered by token, then head.
 NewRow find_new_row(uint entry, uint number, Divisor heads, bool has_threads) {
-  NewRow row =
-      NewRow(entry, remainder(number, heads), divide(number, heads), uvec3(0), Slot(0, 0), false, false);
+  NewRow row = NewRow(entry, remainder(number, heads), divide(number, heads), uvec3(0), Slot(0, 0),
+                      false, false);
   if (has(HAS_Q_STARTS)) check_starts();
   if (!has_threads || row.token >= call.batch.tokens) return row;
   if (has(HAS_Q_STARTS)) row.entry = entry_at(TOKEN_PLACES, row.token);

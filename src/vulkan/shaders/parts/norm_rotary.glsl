@@ -23,7 +23,8 @@ float row_sum(float own) {
   reduced[gl_LocalInvocationIndex] = own;
   barrier();
   float sum = 0;
-  for (uint chunk = 0; chunk < row_chunks; ++chunk) sum += reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
+  for (uint chunk = 0; chunk < row_chunks; ++chunk)
+    sum += reduced[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
   return sum;
 }
 
@@ -34,7 +35,9 @@ void share_channels(Chunk values) {
   barrier();
 }
 
-float shared_channel(uint channel) { return channels[min(8 * first_thread + channel, 8 * WORKGROUP_THREADS - 1)]; }
+float shared_channel(uint channel) {
+  return channels[min(8 * first_thread + channel, 8 * WORKGROUP_THREADS - 1)];
+}
 
 Chunk normalized(Chunk values, RowStream stream) {
   float squares = row_sum(dot(values[0], values[0]) + dot(values[1], values[1]));
@@ -53,13 +56,15 @@ float table_value(TensorView table, uint table_row, uint pair) {
 uvec3 load_table_rows(uint entry, uint token) {
   Address first = row_address(call.positions, entry, 0, token);
   uvec3 positions;
-  UNROLLED(axis, 3) positions[axis] = InputWord(advance(first, axis, call.positions.channel_stride)).bits;
+  UNROLLED(axis, 3)
+    positions[axis] = InputWord(advance(first, axis, call.positions.channel_stride)).bits;
   return positions - call.options.first_table_position;
 }
 
 uint table_row_of(uvec3 table_rows, uint pair, uint pairs) {
   uint height = call.axes.height_pairs, width = call.axes.width_pairs;
-  bool by_height = has(INTERLEAVES_AXES) ? pair % 3 == 1 && pair / 3 < height : pair + height + width >= pairs;
+  bool by_height =
+      has(INTERLEAVES_AXES) ? pair % 3 == 1 && pair / 3 < height : pair + height + width >= pairs;
   bool by_width = has(INTERLEAVES_AXES) ? pair % 3 == 2 && pair / 3 < width : pair + width >= pairs;
   return by_width ? table_rows.z : by_height ? table_rows.y : table_rows.x;
 }
