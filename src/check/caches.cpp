@@ -1,6 +1,7 @@
 #include "check/caches.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "check/random_rows.hpp"
@@ -57,6 +58,8 @@ CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind
         });
     shape = {std::ssize(pages), sizes.kv_heads, kind.page_size, 0};
   }
+  constexpr std::array head_scales{0.7, 1.3, 0.9, 1.1, 0.55};
+  std::size_t heads = 0;
   const auto place = [&](Tensor& rows, Tensor& scales, foveal_dtype dtype, std::int64_t channels) {
     const core::CacheFormat& format = core::cache_format(dtype);
     shape.back() = format.row_elements(channels);
@@ -64,9 +67,11 @@ CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind
                                format.has_blocks() ? suited_to_blocks(kind.layout) : kind.layout);
     shape.back() = format.row_scales(channels);
     if (shape.back() != 0) scales = trial.arena().place(f16, shape, kind.layout);
+    // Not random, so that two caches of one text hold the same codes.
     if (format.scales == FOVEAL_SCALES_PER_HEAD)
-      scales = trial.tensor(f32, {sizes.kv_heads},
-                            [&](const Index&) { return 50 * trial.random().int8_scale(); });
+      scales = trial.tensor(f32, {sizes.kv_heads}, [&](const Index&) {
+        return head_scales.at(heads++ % head_scales.size());
+      });
   };
   place(cache.k, cache.k_scales, sizes.dtype, sizes.head_dim);
   place(cache.v, cache.v_scales,

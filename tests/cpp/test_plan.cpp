@@ -298,7 +298,7 @@ TEST(Plan, ScratchCoversTallTilesBesideATunedKernel) {
       {FOVEAL_KERNEL_PREFILL_MATRIX, check::f16, 64},
       {FOVEAL_KERNEL_PREFILL_MATRIX, "teams=16,key_blocks=4,min_split_keys=512"}};
   const core::Operation call =
-      validated(ragged({.batch = 40, .q_heads = 32, .kv_heads = 8, .kv_length = 512}, 400, false));
+      validated(ragged({.batch = 80, .q_heads = 32, .kv_heads = 8, .kv_length = 512}, 800, false));
   const plan::Choice choice = plan::choose(call, plan::profile_named("nvidia"), {as_tall});
   const std::vector<plan::Pass> passes = plan::schedule(choice, call, {});
   ASSERT_EQ(passes.at(0).role, plan::Role::most_rows);

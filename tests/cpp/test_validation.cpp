@@ -32,7 +32,7 @@ TEST(Validation, NamesABadShapeOrDtype) {
   EXPECT_TRUE(refuses("k has a batch of 3", [](Attend& a) { a.k.shape[0] = 3; }));
   EXPECT_TRUE(refuses("k has a head size of 32", [](Attend& a) { a.k.shape[3] = 32; }));
   EXPECT_TRUE(refuses("v has the shape [2, 8, 9, 64]", [](Attend& a) { a.v.shape[2] = 9; }));
-  EXPECT_TRUE(refuses("v is f32 and k is f16", [](Attend& a) { a.v.dtype = f32; }));
+  EXPECT_TRUE(refuses("v is i32, but must be", [](Attend& a) { a.v.dtype = FOVEAL_DTYPE_I32; }));
   EXPECT_TRUE(refuses("out has the shape [2, 32, 5, 64]", [](Attend& a) { a.out.shape[2] = 5; }));
   EXPECT_TRUE(
       refuses("lse is f16, but must be f32", [](Attend& a) { a.lse = tensor(f16, {2, 32, 4}); }));
