@@ -7,7 +7,7 @@ import type { Gpu } from "./gpu.js";
 import type { Call } from "./planner.js";
 import { Staging } from "./staging.js";
 import { usage } from "./usage.js";
-import { asView, holdsIntegers, spanOf, type View, withoutData } from "./view.js";
+import { asView, holdsIntegers, spanOf, type View, withoutData, withRoundedTable } from "./view.js";
 
 function validate({ planner }: Context, fields: Fields): void {
   const homeless = fields.views().find((view) => !view.buffer && !view.bytes && spanOf(view).end);
@@ -62,7 +62,8 @@ async function blameBuffer(gpu: Gpu, views: View[], cause: unknown): Promise<unk
   return cause;
 }
 
-export async function run(context: Context, call: Call): Promise<void> {
+export async function run(context: Context, given: Call): Promise<void> {
+  const call = { ...given, fields: given.fields.mapViews(withRoundedTable) };
   const { gpu, planner } = context;
   const { subject } = call;
   gpu.checkAlive(subject);

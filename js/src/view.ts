@@ -164,6 +164,14 @@ export function holdsIntegers(view: View): boolean {
   return view.dtype === "i32" || view.dtype === "i64";
 }
 
+/** The kernels read no f64, so a rotary table of it is rounded on its way to them. */
+export function withRoundedTable(view: View): View {
+  if (view.dtype !== "f64" || !view.bytes || !/\b(cos|sin)(Cache)?$/.test(view.name)) return view;
+  const { buffer } = Float32Array.from(new Float64Array(view.bytes.slice().buffer));
+  const offsetBytes = view.offsetBytes / 2;
+  return { ...view, dtype: "f32", bytes: new Uint8Array(buffer), offsetBytes };
+}
+
 export function withoutData(view: View): View {
   return { ...view, bytes: undefined };
 }

@@ -85,8 +85,9 @@ core::Tensor TableRows::gather(core::Tensor& cos, core::Tensor& sin, const core:
   for (const std::int64_t position : positions) moves.push_back({position, std::ssize(moves)});
   for (core::Tensor* table : {&cos, &sin}) move_rows(*table, std::ssize(moves), moves);
   core::Tensor rows = allocate("rotary.positions", FOVEAL_DTYPE_I32, shape);
-  for (std::int64_t row = 0; row < std::ssize(positions); ++row)
-    core::write_at(rows.host + row * core::size_of(rows.dtype), static_cast<std::int32_t>(row));
+  const std::int64_t size = core::size_of(rows.dtype);
+  for (std::int64_t row = 0; row < rows.span().end / size; ++row)
+    core::write_at(rows.host + row * size, static_cast<std::int32_t>(row));
   return rows;
 }
 

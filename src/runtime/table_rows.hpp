@@ -28,7 +28,8 @@ class TableRows {
                                      bool numbers_are_on_host);
   // The tensor itself, or a copy if it is in a buffer.
   [[nodiscard]] core::Tensor on_host(core::Tensor numbers);
-  // Leaves the tables one row for each of `positions`. Returns the new positions, of that shape.
+  // Leaves the tables one row for each of `positions`. Returns the new positions, as many as the
+  // shape holds.
   [[nodiscard]] core::Tensor gather(core::Tensor& cos, core::Tensor& sin, const core::Axes& shape,
                                     std::span<const std::int64_t> positions);
   void round_to_f32(core::Tensor& table);

@@ -92,7 +92,7 @@ def test_whispers_transcript(speech, name):
         foveal.transformers.Cache(), foveal.transformers.Cache()
     )
     assert transcribe(past_key_values=cache) == expected
-    assert cache.cross_attention_cache.layers[0].keys.rows.shape == (1, 6, 1500, 64)
+    assert cache.cross_attention_cache.layers[0].keys.shape == (1, 6, 1500, 64)
 
 
 def test_the_generate_example_answers(language):

@@ -72,7 +72,7 @@ def test_windows_softcaps_and_sinks(device, family):
         assert_same(generated(ours, inputs), expected)
         cache = foveal.transformers.Cache(capacity=20)
         assert_same(generated(ours, inputs, past_key_values=cache), expected)
-        assert cache.layers[0].keys.rows.device is device
+        assert cache.layers[0].keys.cache.device is device
 
 
 @pytest.mark.parametrize(("family", "keyword"), [("gemma2", "softcap"), ("gpt_oss", "s_aux")])
@@ -149,7 +149,7 @@ def test_narrow_dtypes(model, stored):
     eager, ours = twins("llama", "cpu", initializer_range=0.1)
     cache = foveal.transformers.Cache(dtype=stored)
     logits = ours.to(getattr(torch, model))(**prompts(9), past_key_values=cache).logits
-    assert cache.layers[0].keys.rows.dtype == (stored or model)
+    assert cache.layers[0].keys.cache.dtype == (stored or model)
     torch.testing.assert_close(logits.float(), eager(**prompts(9)).logits, atol=0.05, rtol=0)
 
 
@@ -212,22 +212,30 @@ def test_a_cache_is_pickled_through_a_copy_on_the_host():
     torch.testing.assert_close(logits, eager(ids).logits[:, 8:], atol=2e-4, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "tolerance"),
-    [
-        ("int8", 0.03),
-        ("q8_0", 0.03),
-        ("float8_e4m3fn", 0.1),
-        ("q4_0", 0.3),
-        (("q5_1", "q4_1"), 0.3),
-    ],
-)
-def test_a_quantised_cache_stays_near_eager(dtype, tolerance):
+def rounded(rows, dtype):
+    if dtype == "float8_e4m3fn":
+        return rows.to(torch.float8_e4m3fn).float()
+    quants = pytest.importorskip("gguf.quants")
+    # With 32 channels, int8 has q8_0's codes.
+    kind = quants.GGMLQuantizationType[dtype.replace("int8", "q8_0").upper()]
+    return torch.from_numpy(quants.dequantize(quants.quantize(rows.numpy(), kind), kind))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "q8_0", "float8_e4m3fn", "q4_0", ("q5_1", "q4_1")])
+@torch.no_grad()
+def test_a_quantised_cache_loses_what_its_format_does(dtype):
+    key_dtype, value_dtype = dtype if isinstance(dtype, tuple) else (dtype, dtype)
+
+    class RoundingCache(transformers.DynamicCache):
+        def update(self, k, v, *args, **kwargs):
+            return super().update(rounded(k, key_dtype), rounded(v, value_dtype), *args, **kwargs)
+
     eager, ours = twins("mistral", "cpu", **FAMILIES["mistral"], head_dim=32)
     ids, cache = prompts(50)["input_ids"], foveal.transformers.Cache(dtype=dtype, capacity=4)
     steps = [ours(part, past_key_values=cache).logits for part in ids.split(7, dim=1)]
-    expected = eager(ids).logits
-    assert 1e-4 < (torch.cat(steps, dim=1) - expected).norm() / expected.norm() < tolerance
+    exact = eager(ids).logits
+    formats_loss = (eager(ids, past_key_values=RoundingCache()).logits - exact).norm()
+    assert 0.5 < (torch.cat(steps, dim=1) - exact).norm() / formats_loss < 1.25
 
 
 @pytest.mark.filterwarnings("ignore:K or V was copied")
