@@ -1,30 +1,15 @@
 """Draws docs/speed.svg from the first table of docs/benchmarks.md, where the figures stand."""
 
-import re
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
-BASELINE = "llama.cpp"
-COLOURS = {"Foveal": "#0b6bcb", "FlashAttention-2": "#b9c0c8", "cuDNN": "#6f7a86"}
 
 
-def read_speedups() -> dict[str, dict[str, float]]:
-    """By workload and library. A cell that is empty, or has a remark, is left out."""
+def read_speedups() -> dict[str, float]:
     page = (DOCS / "benchmarks.md").read_text()
     table = page[page.index("| workload |") :].split("\n\n")[0]
-    header, _, *rows = (
-        [cell.strip(" *").replace(",", "") for cell in line.split("|")[1:-1]]
-        for line in table.splitlines()
-    )
-    times = {row[0]: dict(zip(header, row, strict=True)) for row in rows}
-    return {
-        workload: {
-            library: float(cells[BASELINE]) / float(cells[library])
-            for library in COLOURS
-            if re.fullmatch(r"[\d.]+", cells[library])
-        }
-        for workload, cells in times.items()
-    }
+    rows = (line.strip("| ").split(" | ") for line in table.splitlines()[2:])
+    return {cells[0]: float(cells[-1]) for cells in rows}
 
 
 def label(speedup: float) -> str:
@@ -37,18 +22,13 @@ def draw() -> None:
     speedups = read_speedups()
     # Text stays text, and the same figures give the same file.
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "foveal", "font.size": 9})
-    figure, axes = pyplot.subplots(figsize=(7.5, 6.5), layout="constrained")
-    for place, (library, colour) in enumerate(COLOURS.items()):
-        found = {row: of[library] for row, of in enumerate(speedups.values()) if library in of}
-        heights = [row + 0.27 * (place - 1) for row in found]
-        bars = axes.barh(heights, list(found.values()), 0.27, color=colour, label=library)
-        axes.bar_label(bars, fmt=label, padding=2, fontsize=7)
+    figure, axes = pyplot.subplots(figsize=(7.5, 5.5), layout="constrained")
+    bars = axes.barh(list(speedups), list(speedups.values()), 0.7, color="#0b6bcb")
+    axes.bar_label(bars, fmt=label, padding=2, fontsize=8)
     axes.axvline(1, color="black", linewidth=0.8, linestyle=":")
-    axes.set_yticks(range(len(speedups)), list(speedups))
     axes.set_ylim(len(speedups) - 0.4, -0.6)
-    axes.set_xlabel("Speed-up over llama.cpp's Vulkan back end, on an H100")
+    axes.set_xlabel("Speed-up over llama.cpp's Vulkan back end, for the same inputs, on an H100")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(title="The grey ones need CUDA", frameon=False)
     figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
 
 

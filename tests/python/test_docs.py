@@ -85,5 +85,5 @@ def test_the_links_lead_somewhere(page):
 
 def test_the_plot_has_the_tables_figures():
     drawn = re.findall(r">([\d.]+x)<", (ROOT / "docs" / "speed.svg").read_text())
-    figures = [figure for row in plot.read_speedups().values() for figure in row.values()]
+    figures = plot.read_speedups().values()
     assert sorted(drawn) == sorted(map(plot.label, figures))
