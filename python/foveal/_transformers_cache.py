@@ -76,6 +76,8 @@ class DeviceLayer(CacheLayerMixin):  # type: ignore[misc]
 
     is_croppable = True
     _cache: KVCache | None
+    _length: int
+    _dropped: int  # The tokens before the first that `_cache` holds.
 
     def __init__(self, device: Device, capacity: int, formats: tuple[str, str] | None) -> None:
         self._device, self._least_capacity, self._formats = device, capacity, formats

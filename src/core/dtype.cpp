@@ -103,7 +103,7 @@ std::int64_t size_of(foveal_dtype dtype) {
 }
 
 const char* name_of(foveal_dtype dtype) {
-  return has_blocks(dtype) ? cache_format(dtype).name
+  return has_blocks(dtype) ? find_format(dtype)->name
                            : facts.at(static_cast<std::size_t>(dtype)).name;
 }
 

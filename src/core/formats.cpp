@@ -56,8 +56,8 @@ const CacheFormat* find_format(std::string_view name) {
 const CacheFormat& cache_format(foveal_dtype dtype, std::string_view subject) {
   if (const CacheFormat* found = find_format(dtype)) return *found;
   require(is_known(dtype), "{} has the unknown dtype {}", subject, int{dtype});
-  std::vector<const char*> names;
-  for (const CacheFormat& format : format_table) names.push_back(name_of(format.dtype));
+  std::vector<const char*> names(format_table.size());
+  std::ranges::transform(format_table, names.begin(), name_of, &CacheFormat::dtype);
   fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{} is {}, but must be {}", subject, name_of(dtype),
        join(names, " or "));
 }

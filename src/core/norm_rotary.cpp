@@ -28,8 +28,10 @@ Tensor read_token_positions(const foveal_rotary& given, const Tensor& rows, cons
 }  // namespace
 
 std::size_t Rotary::axis_of(std::int64_t pair) const {
-  if (!interleaved_axes)
-    return pair >= pairs() - width_pairs ? 2 : pair >= pairs() - width_pairs - height_pairs ? 1 : 0;
+  if (!interleaved_axes) {
+    if (pair >= pairs() - width_pairs) return 2;
+    return pair >= pairs() - width_pairs - height_pairs ? 1 : 0;
+  }
   const std::int64_t axis = pair % position_axes;
   return pair / position_axes < (axis == 1 ? height_pairs : width_pairs)
              ? static_cast<std::size_t>(axis)

@@ -45,7 +45,8 @@ void put_code(const BlockCoding& coding, std::byte* block, std::size_t channel, 
   }
   codes[channel % half_block] |= (bits & std::byte{15}) << (channel / half_block * 4);
   if (coding.code_bits == 5)
-    block[coding.fifth_bits_at() + std::ptrdiff_t(channel / 8)] |= bits >> 4U << channel % 8;
+    block[coding.fifth_bits_at() + static_cast<std::ptrdiff_t>(channel / 8)] |=
+        bits >> 4U << channel % 8;
 }
 
 }  // namespace

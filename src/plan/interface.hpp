@@ -54,7 +54,8 @@ static_assert(sizeof(MergeParameters) <= max_parameter_bytes);
 // What kernels know a format by.
 inline std::uint32_t number_of(const core::CacheFormat& format) {
   const core::BlockCoding& coding = format.coding;
-  return format.dtype + static_cast<uint>(coding.code_bits) * FORMAT_CODE_BITS_UNIT +
+  return static_cast<uint>(format.dtype) +
+         static_cast<uint>(coding.code_bits) * FORMAT_CODE_BITS_UNIT +
          static_cast<uint>(coding.zero_point) * FORMAT_ZERO_POINT_UNIT +
          (coding.has_minimum ? FORMAT_HAS_MINIMUM : 0) +
          (coding.levels != nullptr ? FORMAT_HAS_LEVELS : 0);

@@ -87,7 +87,7 @@ void KeyBasis::restore(std::span<double> row, std::size_t entry, std::int64_t he
   core::hadamard_rotate(row, static_cast<std::size_t>(rotated_channels));
   const auto center =
       centers.begin() + static_cast<std::int64_t>(entry) * key_floats() + head * channels_;
-  std::transform(row.begin(), row.end(), center, row.begin(), std::plus{});
+  std::ranges::transform(row, std::span(center, row.size()), row.begin(), std::plus{});
 }
 
 }  // namespace foveal::runtime

@@ -73,6 +73,7 @@ void TableRows::move_rows(core::Tensor& table, std::int64_t rows, std::span<cons
 
 void TableRows::round_to_f32(core::Tensor& table) {
   std::vector<Move> moves;
+  moves.reserve(static_cast<std::size_t>(table.shape[core::token_axis]));
   for (std::int64_t row = 0; row < table.shape[core::token_axis]; ++row)
     moves.push_back({row, row});
   move_rows(table, std::ssize(moves), moves);

@@ -54,9 +54,9 @@ set_tests_properties(webgpu.translation PROPERTIES SKIP_REGULAR_EXPRESSION "SKIP
 # lavapipe compiles WGSL's kernels in half the time for its narrowest vectors.
 set_property(TEST webgpu APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
 foveal_unit_test(cpu foveal_tests cpu "${on_any_device}:${on_the_heap}:*/cpu_on_auto")
-foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*-*/cpu_on_auto" LABEL wide SHARES 4)
+foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*-*/cpu_on_auto" LABEL wide SHARES 7)
 foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*" LABEL wide)
-foveal_unit_test(cpu.address.cases address_tests cpu "CpuCases.*" LABEL wide SHARES 12)
+foveal_unit_test(cpu.address.cases address_tests cpu "CpuCases.*" LABEL wide SHARES 23)
 foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide SHARES 2)
 set_tests_properties(cpu.address.cases cpu.thread PROPERTIES COST 20)  # The long ones start early.
 

@@ -29,21 +29,13 @@ function(foveal_check_test name)
     LABELS "${TEST_LABEL}" COST 10 ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=${bits})
 endfunction()
 
-# The quick tests run the list on the kernels that the planner picks, in parts for two cores. They
-# validate the calls to Vulkan, which a forced kernel does not change.
+# On the kernels that the planner picks, the calls to Vulkan are validated. A forced kernel does not
+# change them. The quick tests take the known faults, and the wide suite a share of the rest.
 set(usual ON vulkan LANES 8)
 set(planned ${usual} --validate --kernel auto --random 2)
-set(faults fault/ merge/ non-finite/)
-set(sparse blocks/ indices/ pool/ select/ top-k/)
-foreach(part faults sparse)
-  list(TRANSFORM ${part} PREPEND --filter= OUTPUT_VARIABLE filters)
-  foveal_check_test(${part} ${planned} ${filters})
-  list(TRANSFORM ${part} PREPEND --skip= OUTPUT_VARIABLE skips)
-  list(APPEND others ${skips})
-endforeach()
-foveal_check_test(others ${planned} ${others} --skip=format/)
-set_tests_properties(vulkan.others PROPERTIES COST 30)  # The longest starts first.
-foveal_check_test(formats ${usual} --kernel auto --random 0 --filter format/ SHARES 3)
+foveal_check_test(faults ${planned} --filter fault/ --filter merge/)
+set_tests_properties(vulkan.faults PROPERTIES COST 30)  # The longest starts first.
+foveal_check_test(planned ${planned} --skip fault/ --skip merge/ SHARES 3)
 
 # Checking a shader's code takes the validation layer as long as lavapipe takes to compile it, so ./dev
 # turns that off. Here it is on, for every shader.
@@ -52,9 +44,9 @@ foveal_check_test(shaders ${usual} --validate --filter option/key-splits --filte
 set_property(TEST vulkan.shaders APPEND PROPERTY ENVIRONMENT VK_LAYER_CHECK_SHADERS=true)
 
 foreach(kernel prefill_matrix prefill_matrix_tall prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
-  foveal_check_test(${kernel} ${usual} --random 0 --kernel ${kernel} SHARES 7)
+  foveal_check_test(${kernel} ${usual} --random 0 --kernel ${kernel} SHARES 13)
 endforeach()
-foveal_check_test(random ${usual} --filter random --random 24 --seed 100 SHARES 7)
+foveal_check_test(random ${usual} --filter random --random 24 --seed 100 SHARES 11)
 # At these widths lavapipe has no matrices, and the other kernels use no subgroups.
 foveal_check_test(subgroups-of-4 ON vulkan LANES 4 --random 6 SHARES 17)
 foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARES 23)
@@ -65,7 +57,7 @@ foveal_check_test(least-device ${usual} --random 6 --kernel auto ${tiled}
 set(defaults --without matrices --without higher-limits)
 foveal_check_test(bindings ON wgpu LANES 4 ${defaults} --kernel auto --filter binding-limit --filter small-device
   --filter one-arena --filter unrolled-loops)
-foveal_check_test(default-limits ON wgpu LANES 4 ${defaults} --kernel auto --random 6 SHARES 5)
+foveal_check_test(default-limits ON wgpu LANES 4 ${defaults} --kernel auto --random 6 SHARES 11)
 foveal_check_test(tiled ON wgpu LANES 4 --kernel auto ${tiled} --random 6 SHARES 23)
 foveal_check_test(least-device ON wgpu LANES 4 ${defaults} --kernel auto ${tiled} --max-workgroup-threads 128
   --random 6 SHARES 31)

@@ -69,11 +69,11 @@ TEST_F(Store, UsesEveryRowThatTheFirstReleaseWrote) {
   const std::vector<std::string> expected{
       "decode_matrix, f16, head size 576, group 128: decode_matrix workgroups_per_core=1",
       "decode_matrix, i8, head size 64, group 8: decode_tiled thread_rows=4,min_split_keys=256",
-      ("prefill_matrix, bf16, head size 128: prefill_matrix_shared "
-       "teams=2,channel_slices=2,key_blocks=1"),
+      std::string("prefill_matrix, bf16, head size 128: ") +
+          "prefill_matrix_shared teams=2,channel_slices=2,key_blocks=1",
       "prefill_matrix, f16, head size 128: prefill_matrix teams=4,key_blocks=2",
-      ("prefill_tiled, f32, head size 64: prefill_tiled "
-       "workgroup_threads=128,staged_steps=2,unrolled_vectors=4")};
+      std::string("prefill_tiled, f32, head size 64: ") +
+          "prefill_tiled workgroup_threads=128,staged_steps=2,unrolled_vectors=4"};
   EXPECT_EQ(rows, expected);
 }
 
