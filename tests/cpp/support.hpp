@@ -11,6 +11,11 @@
 
 namespace foveal::tests {
 
+inline int from_environment(const char* name, int otherwise) {
+  const char* text = std::getenv(name);
+  return text != nullptr ? std::stoi(text) : otherwise;
+}
+
 // The tests that suit any back end are run once for each.
 inline const char* device_name() {
   const char* name = std::getenv("FOVEAL_TEST_DEVICE");

@@ -66,7 +66,11 @@ TEST_P(CpuCases, Pass) {
     run_again(*shared, done, before);
   };
   check::Arena arena(alone);
+  const int shares = from_environment("FOVEAL_TEST_SHARES", 1);
+  // Each kernel starts elsewhere, so that no share has a long case on all of them.
+  int turn = from_environment("FOVEAL_TEST_SHARE", 0) + kernel;
   for (const check::Case& next : check::all_cases(24, 0)) {
+    if (++turn % shares != 0) continue;
     if (!next.depends_on_kernel && kernel != FOVEAL_KERNEL_AUTO) continue;
     const check::Outcome outcome = check::run_case(next, alone, arena, kernel, witness);
     EXPECT_NE(outcome.verdict, check::Outcome::failed) << next.name << ": " << outcome.reason;

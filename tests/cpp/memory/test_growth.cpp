@@ -9,8 +9,7 @@ namespace {
 
 template <class Decoder>
 void expect_flat_memory(const Device& device) {
-  const char* given_steps = std::getenv("FOVEAL_TEST_STEPS");
-  const int steps = given_steps != nullptr ? std::stoi(given_steps) : 400;
+  const int steps = from_environment("FOVEAL_TEST_STEPS", 400);
   constexpr int settled = 100;
   Decoder decoder(device);
   EXPECT_EQ(wrong_steps(decoder, 0, settled), 0);
