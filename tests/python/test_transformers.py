@@ -213,6 +213,7 @@ def test_a_cache_is_pickled_through_a_copy_on_the_host():
 
 
 def rounded(rows, dtype):
+    rows = rows.detach()
     if dtype == "float8_e4m3fn":
         return rows.to(torch.float8_e4m3fn).float()
     quants = pytest.importorskip("gguf.quants")
@@ -222,7 +223,6 @@ def rounded(rows, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "q8_0", "float8_e4m3fn", "q4_0", ("q5_1", "q4_1")])
-@torch.no_grad()
 def test_a_quantised_cache_loses_what_its_format_does(dtype):
     key_dtype, value_dtype = dtype if isinstance(dtype, tuple) else (dtype, dtype)
 
