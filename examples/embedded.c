@@ -1,5 +1,6 @@
 /* An engine that owns its VkDevice. It records a decode step of four layers into its own command
- * buffer once, and submits that for every token, changing nothing but memory. */
+ * buffer once, and submits that for every token, changing nothing but memory. Then it takes a step
+ * as an engine does that records each graph anew. */
 #include <foveal/vulkan.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,6 +122,38 @@ static void decode(const engine* host, engine_memory* memory) {
   }
 }
 
+static foveal_attend over_first_keys(foveal_attend call, int64_t keys) {
+  foveal_tensor* const caches[] = {&call.k, &call.v};
+  for (int part = 0; part < 2; ++part) {
+    caches[part]->shape[2] = keys;
+    caches[part]->strides[1] = (int64_t)capacity * head_dim;
+    caches[part]->strides[2] = head_dim;
+    caches[part]->strides[3] = 1;
+  }
+  call.kv_lengths = (foveal_tensor){0};
+  return call;
+}
+
+/* Nothing is prepared, and the cache's view is as long as the text. */
+static void attend_anew(const engine* host, foveal_device* device, foveal_buffer* buffer,
+                        int64_t keys) {
+  const VkCommandBufferBeginInfo begin = {.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  check_vulkan(vkResetCommandPool(host->device, host->pool, 0));
+  check_vulkan(vkBeginCommandBuffer(host->commands, &begin));
+  foveal_vulkan_recorder* recorder = NULL;
+  check(foveal_vulkan_create_recorder(device, &recorder));
+  for (size_t layer = 0; layer < layers; ++layer) {
+    const foveal_attend call = over_first_keys(describe_layer(buffer, layer).attend, keys);
+    check(foveal_can_run(device, &call.operation));
+    check(foveal_vulkan_record_call(recorder, host->commands, &call.operation, NULL, NULL));
+    engine_record_barrier(host);
+  }
+  check_vulkan(vkEndCommandBuffer(host->commands));
+  engine_run_commands(host);
+  check(foveal_vulkan_reset_recorder(recorder));
+  foveal_vulkan_release_recorder(recorder);
+}
+
 int main(void) {
   engine host = {0};
   engine_find_gpu(&host, NULL, NULL);
@@ -156,6 +189,8 @@ int main(void) {
   check_vulkan(vkEndCommandBuffer(host.commands));
 
   decode(&host, memory);
+  attend_anew(&host, device, buffer, 21);
+  printf("21 keys: %.1f\n", memory->layer[layers - 1].out[0][0]);
 
   for (int layer = 0; layer < layers; ++layer) {
     for (int call = 0; call < 2; ++call) foveal_release_binding(bindings[layer][call]);

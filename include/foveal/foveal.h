@@ -331,6 +331,8 @@ typedef struct foveal_attend {
   /* A promise that the mask shows no query more keys, which makes a sparse one faster. A prepared
    * call that gives it needs a status. */
   int64_t max_visible_keys;
+  /* A promise that the mask hides each key whose page is not in the pool. That is then no fault. */
+  bool masks_missing_pages;
 } foveal_attend;
 #define FOVEAL_ATTEND {FOVEAL_OPERATION_ATTEND, sizeof(foveal_attend)}
 
@@ -489,6 +491,10 @@ FOVEAL_API foveal_status foveal_run(foveal_device* device, const foveal_operatio
  * need no memory. The text lasts until this thread calls foveal_explain again. */
 FOVEAL_API foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation,
                                         const char** text);
+
+/* FOVEAL_OK if the device can run a call, and else the error that running it would give, with the
+ * reason in foveal_last_error. It compiles nothing, and the tensors need no memory. */
+FOVEAL_API foveal_status foveal_can_run(foveal_device* device, const foveal_operation* operation);
 
 /* ---- Three steps ---- */
 

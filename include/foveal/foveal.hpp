@@ -293,6 +293,11 @@ class Device {
   void run(Operation call) const {
     detail::check(foveal_run(handle(), detail::header(call)));
   }
+  // Empty if the call can run.
+  template <class Operation>
+  [[nodiscard]] std::string why_not(Operation call) const {
+    return foveal_can_run(handle(), detail::header(call)) == FOVEAL_OK ? "" : foveal_last_error();
+  }
   template <class Operation>
   [[nodiscard]] std::string explain(Operation call) const {
     const char* text = nullptr;

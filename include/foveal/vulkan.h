@@ -35,7 +35,7 @@ typedef struct foveal_vulkan_host {
   VkDevice device;
   /* What the device was made with. Foveal uses no more, and needs only bufferDeviceAddress. */
   const VkDeviceCreateInfo* device_create_info;
-  VkPipelineCache pipeline_cache; /* Optional. */
+  VkPipelineCache pipeline_cache; /* Optional. Foveal uses it from several threads at once. */
   /* Foveal never holds a queue. For work of its own, it asks the engine to do a vkQueueSubmit on a
    * queue of this family: while adopting, to measure the matrix units, and after that only in
    * calls that wait for a result, such as foveal_run or foveal_read_buffer. */
@@ -63,6 +63,27 @@ FOVEAL_API foveal_status foveal_vulkan_record(VkCommandBuffer commands,
 /* One of foveal_slice_count pieces of that. Submit them in order, to one queue. */
 FOVEAL_API foveal_status foveal_vulkan_record_slice(VkCommandBuffer commands,
                                                     const foveal_binding* binding, uint32_t slice);
+
+/* For an engine that records each graph anew. A recorder prepares calls as they come, and keeps
+ * their parameters, scratch and buffers until it is reset. Like a command pool, it belongs to one
+ * thread at a time. Its calls are submitted to one queue, in the order of their recording. */
+typedef struct foveal_vulkan_recorder foveal_vulkan_recorder;
+
+/* Ends and submits `commands`, and returns a command buffer that has been begun, or NULL. */
+typedef VkCommandBuffer (*foveal_vulkan_next_commands)(void* user_data, VkCommandBuffer commands);
+
+FOVEAL_API foveal_status foveal_vulkan_create_recorder(foveal_device* device,
+                                                       foveal_vulkan_recorder** recorder);
+/* Like foveal_vulkan_record, but it may compile and allocate. `next`, unless it is NULL, is called
+ * between the slices of a long call. If this fails before that, it has recorded nothing. */
+FOVEAL_API foveal_status foveal_vulkan_record_call(foveal_vulkan_recorder* recorder,
+                                                   VkCommandBuffer commands,
+                                                   const foveal_operation* call,
+                                                   foveal_vulkan_next_commands next,
+                                                   void* user_data);
+/* For these two, all that was recorded has run, or never will. */
+FOVEAL_API foveal_status foveal_vulkan_reset_recorder(foveal_vulkan_recorder* recorder);
+FOVEAL_API void foveal_vulkan_release_recorder(foveal_vulkan_recorder* recorder);
 
 #ifdef __cplusplus
 }

@@ -134,6 +134,8 @@ export interface Attend extends Lengths, Packing, Cache {
   maskSummary?: Tensor;
   /** A promise that the mask shows no query more keys. A prepared call needs a `status` with it. */
   maxVisibleKeys?: number;
+  /** A promise that the mask hides each key whose page is not in the pool. */
+  masksMissingPages?: boolean;
   /** Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
   addsLowestMaskValue?: boolean;
   /** [H] */

@@ -23,6 +23,13 @@ foveal_status foveal_explain(foveal_device* device, const foveal_operation* oper
   });
 }
 
+foveal_status foveal_can_run(foveal_device* device, const foveal_operation* operation) {
+  return api::guarded(layers::name_of(operation), [&] {
+    static_cast<void>(runtime::explain(*given(device, "device").object,
+                                       *layers::validate(operation), core::Detail::plan));
+  });
+}
+
 foveal_status foveal_prepare(foveal_device* device, const foveal_operation* signature,
                              foveal_prepared** prepared) {
   return api::create(layers::name_of(signature), prepared, [&] {

@@ -1,5 +1,7 @@
 #include "api/boundary.hpp"
+#include "layers/kinds.hpp"
 #include "runtime/devices.hpp"
+#include "runtime/recorder.hpp"
 #include "vulkan/embedding.hpp"
 
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
@@ -9,6 +11,11 @@ FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_vulkan_host, user_data);
 
 struct foveal_vulkan_wishes {
   std::shared_ptr<const void> memory;
+};
+
+struct foveal_vulkan_recorder {
+  runtime::Recorder object;
+  core::Process process;
 };
 
 foveal_status foveal_vulkan_add_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
@@ -52,3 +59,32 @@ foveal_status foveal_vulkan_record_slice(VkCommandBuffer commands, const foveal_
                                          uint32_t slice) {
   return api::record_slices(vulkan::record_slice, commands, binding, slice);
 }
+
+foveal_status foveal_vulkan_create_recorder(foveal_device* device,
+                                            foveal_vulkan_recorder** recorder) {
+  return api::create("recorder", recorder, [&] {
+    vulkan::require_vulkan(*given(device, "device").object);
+    return runtime::Recorder(device->object);
+  });
+}
+
+foveal_status foveal_vulkan_record_call(foveal_vulkan_recorder* recorder, VkCommandBuffer commands,
+                                        const foveal_operation* call,
+                                        foveal_vulkan_next_commands next, void* user_data) {
+  return api::guarded(layers::name_of(call), [&] {
+    core::require(commands != VK_NULL_HANDLE, "the command buffer is null");
+    const auto [binding, reuses_scratch] =
+        given(recorder, "recorder").object.bind(*layers::validate(call));
+    if (reuses_scratch) vulkan::record_barrier(commands, *binding);
+    for (std::uint32_t slice = 0; slice < binding->slice_count(); ++slice) {
+      if (slice > 0 && next != nullptr) commands = next(user_data, commands);
+      vulkan::record_slice(commands, *binding, slice);
+    }
+  });
+}
+
+foveal_status foveal_vulkan_reset_recorder(foveal_vulkan_recorder* recorder) {
+  return api::guarded("recorder", [&] { given(recorder, "recorder").object.reset(); });
+}
+
+void foveal_vulkan_release_recorder(foveal_vulkan_recorder* recorder) { api::release(recorder); }

@@ -194,6 +194,28 @@ void bad_page_leaks_nothing(Trial& trial) {
   }
 }
 
+// Each entry lists its rows of one cache, as pages of one token, with -1 for padding.
+void row_lists(Trial& trial) {
+  constexpr std::int64_t keys = 150;
+  Attend attend = cached_attend(
+      trial, {.batch = 2, .q_heads = 4, .kv_heads = 2, .q_length = 11, .kv_length = keys},
+      {.page_size = 1});
+  const auto is_padding = [](std::int64_t entry, std::int64_t key) {
+    return key % 7 == entry || key >= keys - 80 * entry;
+  };
+  trial.arena().fill(attend.page_table, [&](const Index& at) {
+    return is_padding(at[0], at[1]) ? -1 : trial.arena().at(attend.page_table, at);
+  });
+  attend.mask = trial.tensor(f16, {2, 1, 11, keys}, [&](const Index& at) {
+    return is_padding(at[0], at[3]) ? minus_infinity : trial.random().normal();
+  });
+  attend.masks_missing_pages = true;
+  for (const std::uint32_t key_splits : {1U, 2U}) {
+    attend.tuning.key_splits = key_splits;
+    trial.run(attend);
+  }
+}
+
 void ring_far_on(Trial& trial) {
   Attend attend = cached_attend(
       trial, {.batch = 3, .q_heads = 2, .q_length = 9, .kv_length = 308, .head_dim = 128},
@@ -265,6 +287,7 @@ std::vector<Case> cache_cases() {
       {"cache/int8-unaligned", [](Trial& trial) { int8_head(trial, 67, 5, f16, transposed); }},
       {"cache/int8-bf16-queries", [](Trial& trial) { int8_head(trial, 128, 128, bf16, {}); }},
       {"cache/page-sizes", page_sizes},
+      {"cache/row-lists", row_lists},
       {"cache/ring-far-on", ring_far_on},
   };
   const std::vector<std::pair<std::string, CacheKind>> kinds{

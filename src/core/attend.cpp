@@ -51,6 +51,9 @@ void read_mask_options(const foveal_attend& given, Attend& attend) {
           given.max_visible_keys);
   require(given.max_visible_keys == 0 || attend.mask, "max_visible_keys needs a mask");
   attend.max_visible_keys = std::min(given.max_visible_keys, max_length);
+  require(!given.masks_missing_pages || (attend.mask && attend.cache.page_table),
+          "masks_missing_pages needs a mask and a page_table");
+  attend.masks_missing_pages = given.masks_missing_pages;
 }
 
 Tensor read_key_ranges(const foveal_attend& given, const Attend& attend) {
@@ -166,7 +169,7 @@ void check_entries(const Attend& attend) {
       check_has_block_row(attend.blocks, entry, first + lengths.q_length - 1);
       queries.push_back({first, first + lengths.q_length});
     }
-    if (attend.cache.page_table)
+    if (attend.cache.page_table && !attend.masks_missing_pages)
       check_pages(attend.cache, entry, keys_in_use(attend, entry, keys, first));
   }
   check_layout(attend.blocks, attend.kv_length, queries);

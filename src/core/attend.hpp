@@ -34,6 +34,7 @@ struct Attend {
   Window window;  // With causality in it.
   std::optional<std::int64_t> query_offset;
   std::int64_t max_visible_keys = 0;  // 0 is no promise.
+  bool masks_missing_pages = false;
   bool round_cache_to_f16 = false;
   bool batch_invariant = false;
   Tuning tuning;

@@ -67,7 +67,8 @@ class Recording {
   virtual void run_untimed() { run(); }
 };
 
-// A one-off call need not wait for kernels that only other shapes would use.
+// What `prepare` compiles. A one-off call need not wait for kernels that only other shapes would
+// use. On Vulkan, `bind` compiles what its call still lacks.
 enum class Coverage : std::uint8_t { this_shape, all_smaller_shapes };
 
 // Whether an explanation compiles the kernels, to add what the driver says of them.

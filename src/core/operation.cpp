@@ -89,6 +89,12 @@ Tensor* status_of(Operation& operation) {
       operation);
 }
 
+void add_signature(const Operation& operation, std::vector<std::int64_t>& numbers) {
+  numbers.push_back(static_cast<std::int64_t>(operation.index()));
+  for (const Trait& trait : traits_of(operation)) numbers.push_back(trait.value);
+  for (const Tensor* tensor : tensors_of(operation)) numbers.push_back(tensor->dtype);
+}
+
 void check_covers(const Operation& signature, const Operation& call) {
   const Traits prepared_traits = traits_of(signature);
   const Traits call_traits = traits_of(call);

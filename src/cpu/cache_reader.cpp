@@ -90,13 +90,14 @@ std::optional<Slot> SlotFinder::find(std::int64_t position) const {
   return Slot{page, position - (place << page_bits_)};
 }
 
-void locate(const core::Cache& cache, const Entry& entry, std::int64_t kv_head, Crew& crew,
+void locate(const core::Attend& call, const Entry& entry, std::int64_t kv_head, Crew& crew,
             KeyTile& tile) {
+  const core::Cache& cache = call.cache;
   if (tile.list.count == 0) return;
   std::array<Slot, tile_keys> slots;
   const std::size_t count =
       find_slots(cache, entry, std::span(tile.list.keys).first(tile.list.count), slots);
-  crew.holds(count == tile.list.count, FOVEAL_FAULT_PAGE);
+  crew.holds(count == tile.list.count || call.masks_missing_pages, FOVEAL_FAULT_PAGE);
   tile.list.count = count;
   if (count == 0) return;
   std::fill(tile.list.keys.begin() + count, tile.list.keys.end(), tile.list.keys[count - 1]);

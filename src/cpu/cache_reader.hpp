@@ -36,7 +36,7 @@ struct KeyTile {
 };
 
 // Finds the rows of the tile's list, from which it drops the keys of bad pages.
-void locate(const core::Cache& cache, const Entry& entry, std::int64_t kv_head, Crew& crew,
+void locate(const core::Attend& call, const Entry& entry, std::int64_t kv_head, Crew& crew,
             KeyTile& tile);
 
 }  // namespace foveal::cpu

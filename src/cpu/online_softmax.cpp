@@ -82,7 +82,7 @@ void OnlineSoftmax::fetch(const Walk& walk, KeyRange& places, KeyTile& tile) {
     } else {
       walk.list(places, tile.list);
     }
-    locate(call_.cache, *rows_.entry, rows_.kv_head, crew_, tile);
+    locate(call_, *rows_.entry, rows_.kv_head, crew_, tile);
   }
 }
 

@@ -14,6 +14,7 @@ std::uint32_t flags_of(const core::Attend& call) {
          flag_if(call.mask_summary, HAS_MASK_SUMMARY) |
          flag_if(call.mask_factors, HAS_MASK_FACTORS) |
          flag_if(call.mask.adds_lowest_value, ADDS_LOWEST_MASK_VALUE) |
+         flag_if(call.masks_missing_pages, MASKS_MISSING_PAGES) |
          flag_if(call.product_offsets, HAS_PRODUCT_OFFSETS) |
          flag_if(call.batch_invariant, SPLITS_BY_POSITION);
 }

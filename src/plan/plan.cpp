@@ -87,16 +87,21 @@ std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
   return passes;
 }
 
-std::vector<const Kernel*> kernels_for(const Choice& choice, const core::Operation& signature,
-                                       core::Coverage coverage) {
-  const bool needs_all = coverage == core::Coverage::all_smaller_shapes;
-  const std::vector<Pass> passes =
-      needs_all ? std::vector<Pass>{} : schedule(choice, signature, {});
+std::vector<const Kernel*> kernels_in(const Choice& choice, const std::vector<Pass>& passes) {
   std::vector<const Kernel*> kernels;
   for (const Kernel& kernel : choice.kernels) {
-    if (needs_all || std::ranges::find(passes, kernel.role, &Pass::role) != passes.end())
+    if (std::ranges::find(passes, kernel.role, &Pass::role) != passes.end())
       kernels.push_back(&kernel);
   }
+  return kernels;
+}
+
+std::vector<const Kernel*> kernels_for(const Choice& choice, const core::Operation& signature,
+                                       core::Coverage coverage) {
+  if (coverage == core::Coverage::this_shape)
+    return kernels_in(choice, schedule(choice, signature, {}));
+  std::vector<const Kernel*> kernels(choice.kernels.size());
+  std::ranges::transform(choice.kernels, kernels.begin(), [](const Kernel& each) { return &each; });
   return kernels;
 }
 

@@ -118,6 +118,7 @@ Choice choose(const core::Operation& signature, const Capabilities& capabilities
 std::vector<Pass> schedule(const Choice& choice, const core::Operation& call,
                            const core::Scratch& scratch);
 
+std::vector<const Kernel*> kernels_in(const Choice& choice, const std::vector<Pass>& passes);
 // Those that have to be compiled.
 std::vector<const Kernel*> kernels_for(const Choice& choice, const core::Operation& signature,
                                        core::Coverage coverage);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -8,8 +7,6 @@
 #include "vulkan/context.hpp"
 
 namespace foveal::vulkan {
-
-using PipelinesByRole = std::map<plan::Role, vk::Pipeline>;
 
 // Makes what one kernel wrote visible to the next.
 void record_barrier(const Context& context, vk::CommandBuffer commands);

@@ -14,23 +14,21 @@ namespace {
 
 class Prepared final : public plan::Prepared {
  public:
-  Prepared(std::shared_ptr<Context> context, plan::Choice choice, PipelinesByRole pipelines)
-      : plan::Prepared(std::move(choice)),
-        context_(std::move(context)),
-        pipelines_(std::move(pipelines)) {}
+  Prepared(std::shared_ptr<Context> context, plan::Choice choice)
+      : plan::Prepared(std::move(choice)), context_(std::move(context)) {}
 
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(
       const core::Operation& call, const core::Scratch& scratch) const override {
     return translating_errors("bind a call", [&] {
-      return std::make_shared<Binding>(context_, pipelines_,
-                                       plan::schedule(choice(), call, scratch),
+      std::vector<plan::Pass> passes = plan::schedule(choice(), call, scratch);
+      const PipelinesByRole pipelines = context_->pipelines.get(plan::kernels_in(choice(), passes));
+      return std::make_shared<Binding>(context_, pipelines, std::move(passes),
                                        choice().capabilities.slice_seconds);
     });
   }
 
  private:
   std::shared_ptr<Context> context_;
-  PipelinesByRole pipelines_;
 };
 
 void record_copy(const vk::raii::CommandBuffer& commands, const core::Copy& copy) {
@@ -81,13 +79,11 @@ std::unique_ptr<core::Recording> Device::create_recording() {
 std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
                                                 const core::Operation& signature,
                                                 core::Coverage coverage) {
-  PipelinesByRole pipelines;
-  for (const plan::Kernel* kernel : plan::kernels_for(choice, signature, coverage)) {
-    pipelines[kernel->role] = translating_errors(
-        "compile a kernel", [&] { return context_->pipelines.get(kernel->pipeline); });
-  }
+  translating_errors("compile a kernel", [&] {
+    context_->pipelines.get(plan::kernels_for(choice, signature, coverage));
+  });
   context_->instance->check_validation();
-  return std::make_unique<Prepared>(context_, std::move(choice), std::move(pipelines));
+  return std::make_unique<Prepared>(context_, std::move(choice));
 }
 
 core::Explanation Device::explain(const core::Operation& call, core::Detail detail) {

@@ -47,7 +47,18 @@ void check_host(const foveal_vulkan_host& host, const vk::raii::PhysicalDevice& 
           "queue_family is {}, which is no family that can compute", host.queue_family);
 }
 
+const Binding& recordable(VkCommandBuffer commands, const core::Binding& binding) {
+  const auto* own = dynamic_cast<const Binding*>(&binding);
+  require(own != nullptr, "the binding is not for a Vulkan device");
+  require(commands != VK_NULL_HANDLE, "the command buffer is null");
+  return *own;
+}
+
 }  // namespace
+
+void require_vulkan(const core::Device& device) {
+  require(dynamic_cast<const Device*>(&device) != nullptr, "the device is not one of Vulkan's");
+}
 
 std::shared_ptr<const void> add_wishes(PFN_vkGetInstanceProcAddr get_instance_proc_addr,
                                        VkInstance instance, VkPhysicalDevice physical_device,
@@ -76,8 +87,8 @@ std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
 
 std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, VkBuffer handle,
                                            std::uint64_t size_bytes) {
+  require_vulkan(device);
   const auto* own = dynamic_cast<const Device*>(&device);
-  require(own != nullptr, "the device is not one of Vulkan's");
   require(handle != VK_NULL_HANDLE, "the VkBuffer is null");
   // Kernels reach small elements through the word around them.
   require(size_bytes % 4 == 0, "size_bytes is {}, which is no multiple of 4", size_bytes);
@@ -93,11 +104,12 @@ std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, VkBuffer 
   return buffer;
 }
 
+void record_barrier(VkCommandBuffer commands, const core::Binding& binding) {
+  record_barrier(recordable(commands, binding).context(), commands);
+}
+
 void record_slice(VkCommandBuffer commands, const core::Binding& binding, std::uint32_t slice) {
-  const auto* own = dynamic_cast<const Binding*>(&binding);
-  require(own != nullptr, "the binding is not for a Vulkan device");
-  require(commands != VK_NULL_HANDLE, "the command buffer is null");
-  own->record_slice(commands, slice);
+  recordable(commands, binding).record_slice(commands, slice);
 }
 
 }  // namespace foveal::vulkan

@@ -20,6 +20,9 @@ std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
 std::shared_ptr<core::Buffer> adopt_buffer(const core::Device& device, VkBuffer handle,
                                            std::uint64_t size_bytes);
 
+void require_vulkan(const core::Device& device);
+// One for the kernels of that binding's device.
+void record_barrier(VkCommandBuffer commands, const core::Binding& binding);
 void record_slice(VkCommandBuffer commands, const core::Binding& binding, std::uint32_t slice);
 
 }  // namespace foveal::vulkan

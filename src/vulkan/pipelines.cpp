@@ -1,6 +1,7 @@
 #include "vulkan/pipelines.hpp"
 
 #include <cstddef>
+#include <future>
 
 #include "vulkan/shader_code.hpp"
 
@@ -82,14 +83,36 @@ vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
   return store_->through_cache(device_, hash, with_cache);
 }
 
+vk::Pipeline Pipelines::find(const plan::Pipeline& pipeline) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = compiled_.find(pipeline);
+  return found != compiled_.end() ? *found->second : vk::Pipeline();
+}
+
 vk::Pipeline Pipelines::get(const plan::Pipeline& pipeline) {
-  std::unique_lock lock(mutex_);
-  if (const auto found = compiled_.find(pipeline); found != compiled_.end()) return found->second;
+  if (const vk::Pipeline found = find(pipeline)) return found;
   // Compiling takes long, and other threads' pipelines need not wait for it.
-  lock.unlock();
   vk::raii::Pipeline made = compile(pipeline, {});  // NOLINT(misc-const-correctness): moved below.
-  lock.lock();
+  const std::scoped_lock lock(mutex_);
   return compiled_.try_emplace(pipeline, std::move(made)).first->second;
+}
+
+PipelinesByRole Pipelines::get(const std::vector<const plan::Kernel*>& kernels) {
+  PipelinesByRole pipelines;
+  std::vector<std::pair<plan::Role, std::future<vk::Pipeline>>> missing;
+  for (const plan::Kernel* kernel : kernels) {
+    if (const vk::Pipeline found = find(kernel->pipeline)) {
+      pipelines[kernel->role] = found;
+      continue;
+    }
+    // This thread takes the first, and any for which no other thread can be started.
+    const std::launch policy =
+        missing.empty() ? std::launch::deferred : std::launch::async | std::launch::deferred;
+    missing.emplace_back(kernel->role,
+                         std::async(policy, [this, kernel] { return get(kernel->pipeline); }));
+  }
+  for (auto& [role, pipeline] : missing) pipelines[role] = pipeline.get();
+  return pipelines;
 }
 
 std::vector<std::pair<std::string, std::uint64_t>> Pipelines::statistics(

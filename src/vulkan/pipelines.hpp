@@ -13,6 +13,8 @@
 
 namespace foveal::vulkan {
 
+using PipelinesByRole = std::map<plan::Role, vk::Pipeline>;
+
 // Compiles each pipeline once, and keeps it for the life of the device. All have the same layout:
 // one uniform block of parameters.
 class Pipelines {
@@ -23,11 +25,15 @@ class Pipelines {
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
   vk::Pipeline get(const plan::Pipeline& pipeline);
+  // Those that are new are compiled side by side.
+  PipelinesByRole get(const std::vector<const plan::Kernel*>& kernels);
   // What the driver says of its code, such as the registers used.
   [[nodiscard]] std::vector<std::pair<std::string, std::uint64_t>> statistics(
       const plan::Pipeline& pipeline) const;
 
  private:
+  // Null if it has not been compiled.
+  vk::Pipeline find(const plan::Pipeline& pipeline);
   [[nodiscard]] vk::raii::Pipeline compile(const plan::Pipeline& pipeline,
                                            vk::PipelineCreateFlags flags) const;
 

@@ -166,6 +166,7 @@ const uint SPLITS_BY_POSITION = 134217728;  // Not by what the mask shows.
 const uint HAS_PRODUCT_OFFSETS = 268435456;
 const uint CHANGES_BASIS = 536870912;
 const uint INTERLEAVES_AXES = 1073741824;
+const uint MASKS_MISSING_PAGES = 2147483648u;
 
 // The splits that a thread fetches at once, in join_splits and in the last split of a tile.
 const uint JOIN_PASS_FETCHES = 4;

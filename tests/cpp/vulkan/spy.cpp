@@ -1,5 +1,6 @@
 #include "spy.hpp"
 
+#include <mutex>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -9,6 +10,8 @@
 
 namespace foveal::tests {
 namespace {
+
+std::recursive_mutex spy_mutex;  // Kernels are compiled side by side.
 
 // `Real` is the loader's export, which only gives each watched function a type of its own.
 template <auto Real>
@@ -20,6 +23,7 @@ struct Watched<Real> {
 
   static Result call(Arguments... arguments) {
     const Unwatched drivers_own;
+    const std::scoped_lock lock(spy_mutex);
     ++spy().calls[name];
     if constexpr (std::is_same_v<decltype(Real), PFN_vkCreateComputePipelines>)
       spy().pipeline_cache = std::get<1>(std::tuple(arguments...));

@@ -14,7 +14,7 @@ void store_empty_split(Work work) {
 
 // What stood in for a bad page may be another user's text, so the workgroup's sums are dropped.
 bool finish_if_misled(Work work) {
-  if (!any_thread_met_bad_page()) return false;
+  if (!any_thread_met_bad_page() || has(MASKS_MISSING_PAGES)) return false;
   report(FAULT_PAGE);
   if (call.sizes.key_splits.value > 1) store_empty_split(work);
   return true;

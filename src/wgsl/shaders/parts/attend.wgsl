@@ -28,7 +28,7 @@ fn store_empty_split(work: Work) {
 
 // What stood in for a bad page may be another user's text, so the workgroup's sums are dropped.
 fn finish_if_misled(work: Work) -> bool {
-  if !any_thread_met_bad_page() { return false; }
+  if !any_thread_met_bad_page() || (call.options.flags & MASKS_MISSING_PAGES) != 0 { return false; }
   report(FAULT_PAGE);
   if is_split() { store_empty_split(work); }
   return true;

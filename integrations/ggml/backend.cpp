@@ -1,0 +1,174 @@
+// Records attention into the command buffers of one of ggml's back ends.
+#include <cstring>
+#include <exception>
+#include <map>
+#include <utility>
+
+#include "attend.hpp"
+#include "device.hpp"
+
+namespace foveal_ggml {
+namespace {
+
+using Buffer = std::shared_ptr<foveal_buffer>;
+
+// The engine handles these two as it does ggml's own.
+void check(foveal_status status) {
+  if (status == FOVEAL_OK) return;
+  if (status == FOVEAL_ERROR_OUT_OF_MEMORY) throw vk::OutOfDeviceMemoryError(foveal_last_error());
+  if (status == FOVEAL_ERROR_DEVICE_LOST) throw vk::DeviceLostError(foveal_last_error());
+  GGML_ABORT("ggml_vulkan: Foveal failed: %s", foveal_last_error());
+}
+
+// ggml submits only between nodes, and one node over a long prompt can outlast the watchdog.
+struct Slices {
+  ggml_backend_vk_context* backend;
+  vk_context* commands;
+  std::exception_ptr failure = nullptr;
+  std::size_t count = 1;
+
+  [[nodiscard]] VkCommandBuffer current() const { return (*commands)->s->buffer->buf; }
+
+  void submit() const {
+    vk_context_struct& pending = **commands;
+    for (const auto& copy : std::exchange(pending.in_memcpys, {}))
+      std::memcpy(copy.dst, copy.src, copy.n);
+    for (const auto& fill : std::exchange(pending.memsets, {}))
+      std::memset(fill.dst, static_cast<int>(fill.val), fill.n);
+    ggml_vk_ctx_end(*commands);
+    ggml_vk_submit(*commands, {});
+    backend->submit_pending = true;
+    ggml_vk_ctx_begin(backend->device, *commands);
+  }
+
+  static VkCommandBuffer next(void* user_data, VkCommandBuffer /*commands*/) {
+    auto& self = *static_cast<Slices*>(user_data);
+    try {
+      self.submit();
+      ++self.count;
+      return self.current();
+    } catch (...) {
+      self.failure = std::current_exception();
+      return VK_NULL_HANDLE;
+    }
+  }
+};
+
+}  // namespace
+
+class Backend {
+ public:
+  explicit Backend(ggml_backend_vk_context& context)
+      : context_(&context), device_(context.device->foveal) {
+    foveal_vulkan_recorder* recorder = nullptr;
+    check(foveal_vulkan_create_recorder(device_->handle(), &recorder));
+    recorder_.reset(recorder, foveal_vulkan_release_recorder);
+  }
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  ~Backend() {
+    GGML_LOG_DEBUG("ggml_vulkan: Foveal ran %zu of %zu attention nodes, in %zu slices\n",
+                   own_nodes_, nodes_, slices_);
+  }
+
+  bool record(vk_context& commands, const ggml_tensor& node) {
+    ++nodes_;
+    if (unknown_type(node) != nullptr) return false;
+    foveal_attend call = attend_of(node, [&](const ggml_tensor& tensor) { return locate(tensor); });
+    if (call.mask_factors.dtype != FOVEAL_DTYPE_NONE)
+      call.mask_factors.buffer = slopes(call.mask_factors.shape[0], max_bias_of(node));
+    if (call.status.dtype != FOVEAL_DTYPE_NONE) call.status.buffer = status();
+
+    Slices slices{context_, &commands};
+    const foveal_status result = foveal_vulkan_record_call(recorder_.get(), slices.current(),
+                                                           &call.operation, Slices::next, &slices);
+    if (slices.failure) std::rethrow_exception(slices.failure);
+    // Only a node that Foveal refuses in `supports_op` too is sure to suit ggml's kernels.
+    if (result != FOVEAL_OK && !device_->can_run(node)) return false;
+    check(result);
+    if (call.status.buffer != nullptr) show_status_to_host(slices.current());
+    ++own_nodes_;
+    slices_ += slices.count;
+    return true;
+  }
+
+  void finish() {
+    check(foveal_vulkan_reset_recorder(recorder_.get()));
+    buffers_.clear();
+    if (!status_) return;
+    const std::uint32_t faults = *static_cast<const std::uint32_t*>(status_->ptr);
+    if (faults == 0) return;
+    const char* text = nullptr;
+    check(foveal_describe_faults(faults, &text));
+    GGML_ABORT("ggml_vulkan: a mask shows more keys than its node's n_kv_max: %s", text);
+  }
+
+ private:
+  // Once for each, as Foveal finds V inside K by their buffer.
+  foveal_buffer* adopted(const vk_buffer& own) {
+    Buffer& buffer = buffers_[own];
+    if (!buffer) {
+      foveal_buffer* made = nullptr;
+      check(foveal_vulkan_adopt_buffer(device_->handle(), own->buffer, own->size / 4 * 4, &made));
+      buffer.reset(made, foveal_release_buffer);
+    }
+    return buffer.get();
+  }
+
+  Place locate(const ggml_tensor& tensor) {
+    // This starts early, where a descriptor may, and ends with the tensor.
+    const vk_subbuffer range = ggml_vk_tensor_subbuffer(context_, &tensor, true);
+    return {adopted(range.buffer), range.offset + range.size - ggml_nbytes(&tensor)};
+  }
+
+  foveal_buffer* slopes(std::int64_t heads, float max_bias) {
+    Buffer& kept = slopes_[{heads, max_bias}];
+    if (!kept) {
+      const std::vector<float> values = alibi_slopes(heads, max_bias);
+      const std::size_t size_bytes = values.size() * sizeof(float);
+      foveal_buffer* made = nullptr;
+      check(foveal_create_buffer(device_->handle(), size_bytes, &made));
+      Buffer buffer(made, foveal_release_buffer);
+      check(foveal_write_buffer(made, 0, values.data(), size_bytes));
+      kept = std::move(buffer);
+    }
+    return kept.get();
+  }
+
+  foveal_buffer* status() {
+    if (!status_) {
+      using Memory = vk::MemoryPropertyFlagBits;
+      status_ = ggml_vk_create_buffer_check(context_->device, sizeof(std::uint32_t),
+                                            Memory::eHostVisible | Memory::eHostCoherent);
+      std::memset(status_->ptr, 0, status_->size);
+    }
+    return adopted(status_);
+  }
+
+  static void show_status_to_host(vk::CommandBuffer commands) {
+    const vk::MemoryBarrier barrier(vk::AccessFlagBits::eShaderWrite,
+                                    vk::AccessFlagBits::eHostRead);
+    commands.pipelineBarrier(vk::PipelineStageFlagBits::eComputeShader,
+                             vk::PipelineStageFlagBits::eHost, {}, barrier, {}, {});
+  }
+
+  ggml_backend_vk_context* context_;
+  std::shared_ptr<Device> device_;
+  std::shared_ptr<foveal_vulkan_recorder> recorder_;
+  std::map<vk_buffer, Buffer> buffers_;  // Those of the unfinished work.
+  std::map<std::pair<std::int64_t, float>, Buffer> slopes_;
+  vk_buffer status_;
+  std::size_t nodes_ = 0, own_nodes_ = 0, slices_ = 0;
+};
+
+bool record(ggml_backend_vk_context& backend, vk_context& commands, const ggml_tensor& node) {
+  if (!backend.device->foveal) return false;
+  if (!backend.foveal) backend.foveal = std::make_shared<Backend>(backend);
+  return backend.foveal->record(commands, node);
+}
+
+void finish(ggml_backend_vk_context& backend) {
+  if (backend.foveal) backend.foveal->finish();
+}
+
+}  // namespace foveal_ggml
