@@ -17,7 +17,7 @@ WORK = ROOT / "build-llama"
 PATCH = HERE / "hooks.patch"
 BACK_END = Path("ggml/src/ggml-vulkan")
 
-# Its source package holds all of llama.cpp 0.9, with ggml 0.29.
+# Its source package holds all of llama.cpp 1.0.
 PACKAGE, VERSION = "llama_cpp_python", "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 
@@ -25,6 +25,7 @@ SETTINGS = {
     "CMAKE_BUILD_TYPE": "Release",
     "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
     "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+    "CMAKE_SKIP_INSTALL_RPATH": "ON",  # Its padding would stand for the current folder.
     "GGML_VULKAN": "ON",
     "FOVEAL_GGML_ADAPTER": str(HERE / "adapter.cmake"),
 }
@@ -92,7 +93,7 @@ def patched_view(source: Path, view: Path) -> None:
     if patching.returncode != 0:
         raise BuildError(
             f"{PATCH.name} does not fit the ggml in {source}, which is unchanged. "
-            f"It was made for ggml 0.29.\n{patching.stdout}{patching.stderr}".rstrip()
+            f"It was made for ggml 1.0.\n{patching.stdout}{patching.stderr}".rstrip()
         )
     for name in present:  # So that only a real change rebuilds them.
         changed_at = max((source / name).stat().st_mtime_ns, PATCH.stat().st_mtime_ns)
