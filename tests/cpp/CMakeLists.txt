@@ -57,7 +57,7 @@ foveal_unit_test(cpu foveal_tests cpu "${on_any_device}:${on_the_heap}:*/cpu_on_
 foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*-*/cpu_on_auto" LABEL wide SHARES 7)
 foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*" LABEL wide)
 foveal_unit_test(cpu.address.cases address_tests cpu "CpuCases.*" LABEL wide SHARES 23)
-foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide SHARES 2)
+foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide SHARES 5)
 set_tests_properties(cpu.address.cases cpu.thread PROPERTIES COST 20)  # The long ones start early.
 
 # A slice of the sweep and of the decode steps is in CI.

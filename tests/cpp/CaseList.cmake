@@ -52,7 +52,7 @@ foveal_check_test(subgroups-of-4 ON vulkan LANES 4 --random 6 SHARES 17)
 foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARES 23)
 set(tiled --kernel prefill_tiled --kernel decode_tiled)
 foveal_check_test(least-device ${usual} --random 6 --kernel auto ${tiled}
-  --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 SHARES 19)
+  --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 SHARES 29)
 
 set(defaults --without matrices --without higher-limits)
 foveal_check_test(bindings ON wgpu LANES 4 ${defaults} --kernel auto --filter binding-limit --filter small-device
@@ -64,7 +64,7 @@ foveal_check_test(least-device ON wgpu LANES 4 ${defaults} --kernel auto ${tiled
 foveal_check_test(default-limits ON dawn LANES 4 ${defaults} --kernel auto --random 6 SHARES 29)
 foveal_check_test(prefill_matrix ON dawn LANES 8 --kernel prefill_matrix_shared --random 6 SHARES 23)
 foveal_check_test(decode_matrix ON dawn LANES 8 --kernel decode_matrix --random 6 SHARES 23)
-foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARES 23)
+foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARES 37)
 set(node_arguments --import ${PROJECT_SOURCE_DIR}/js/test/f32_matrices.mjs)
 foveal_check_test(f32-matrices ON dawn LANES 8 --kernel prefill_matrix_shared --kernel decode_matrix
   --filter causal-corner --filter bf16-outside-f16 --filter small-device LABEL wide)
