@@ -7,6 +7,8 @@ target_link_libraries(ggml-vulkan PRIVATE foveal::foveal)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   # So that it loads beside a copy of libfoveal, on a system with an older C++ library.
-  set_property(TARGET ggml-vulkan APPEND PROPERTY BUILD_RPATH $ORIGIN)
+  # CMake would end a build's own RPATH with an empty entry, which means the current folder.
+  set_target_properties(ggml-vulkan PROPERTIES
+    INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   target_link_options(ggml-vulkan PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 endif()

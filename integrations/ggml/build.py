@@ -25,7 +25,6 @@ SETTINGS = {
     "CMAKE_BUILD_TYPE": "Release",
     "CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
     "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
-    "CMAKE_SKIP_INSTALL_RPATH": "ON",  # Its padding would stand for the current folder.
     "GGML_VULKAN": "ON",
     "FOVEAL_GGML_ADAPTER": str(HERE / "adapter.cmake"),
 }
