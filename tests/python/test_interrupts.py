@@ -45,10 +45,12 @@ LONG_CALLS = {
 @pytest.mark.parametrize("name", LONG_CALLS)
 def test_a_long_call_ends_soon_and_leaves_the_device_usable(sliced, name):
     expected = LONG_CALLS[name](256, sliced)  # This also compiles the kernels.
+    # A software driver takes minutes over this too, and more would pass the limit of dispatches.
+    tokens = 2**13 if name == "select" and sliced.info.is_software else 2**16
     start = time.monotonic()
     with pytest.raises(KeyboardInterrupt), signal_after(0.2):
         while True:  # A GPU takes milliseconds over what takes two cores minutes.
-            LONG_CALLS[name](2**16, sliced)
+            LONG_CALLS[name](tokens, sliced)
     assert time.monotonic() - start < 30
     np.testing.assert_array_equal(LONG_CALLS[name](256, sliced), expected)
 
