@@ -218,11 +218,12 @@ double BenchData::worst_error(std::int64_t products) {
   const std::int64_t rows = std::clamp<std::int64_t>(
       products / (lengths.kv_length.value_or(attend.kv_length) * attend.head_dim()), 2, 64);
   const core::Axes last{attend.batch.size - 1, attend.q_heads() - 1, lengths.q_length - 1, 0};
-  double worst = check::row_error(attend, last).values;
+  reference::Attention expected(attend);
+  double worst = check::row_error(expected, last).values;
   for (std::int64_t row = 1; row < rows; ++row) {
     const core::Axes index{random_.between(0, last[0]), random_.between(0, last[1]),
                            random_.between(0, last[2]), 0};
-    worst = std::max(worst, check::row_error(attend, index).values);
+    worst = std::max(worst, check::row_error(expected, index).values);
   }
   return worst;
 }

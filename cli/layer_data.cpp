@@ -211,7 +211,8 @@ void LayerData::check_results() const {
                        check::Ties::within_error);
   for (const Attend& given : {attend(0), dense(0)}) {
     const Downloaded<core::Attend> ran(given);
-    const double error = check::row_error(ran.call, {0, q_heads - 1, last, 0}).values;
+    reference::Attention expected(ran.call);
+    const double error = check::row_error(expected, {0, q_heads - 1, last, 0}).values;
     check::Trial::expect(error <= reference::tolerance(ran.call),
                          core::format("attention is off by {:.3g}", error));
   }

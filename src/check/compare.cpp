@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "reference/reference.hpp"
-
 namespace foveal::check {
 namespace {
 
@@ -39,10 +37,11 @@ RowError measure(const Operation& operation, core::Axes index, const reference::
 
 }  // namespace
 
-RowError row_error(const core::Attend& attend, const core::Axes& row, double value_scale) {
+RowError row_error(reference::Attention& attention, const core::Axes& row, double value_scale) {
+  const core::Attend& attend = attention.operation();
   const auto [entry, head, token, channel] = row;
   return measure(attend, attend.batch.row_index(entry, head, token),
-                 reference::compute_row(attend, entry, head, token), value_scale);
+                 attention.compute_row(entry, head, token), value_scale);
 }
 
 RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale) {

@@ -1,7 +1,7 @@
 // How far a result in host memory is from the reference.
 #pragma once
 
-#include "core/operation.hpp"
+#include "reference/reference.hpp"
 
 namespace foveal::check {
 
@@ -13,7 +13,7 @@ struct RowError {
 
 // `row` is [entry, head, token, 0], with one of the entry's own tokens. `value_scale` is the
 // standard deviation of V.
-RowError row_error(const core::Attend& attend, const core::Axes& row, double value_scale = 1);
+RowError row_error(reference::Attention& attention, const core::Axes& row, double value_scale = 1);
 RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale = 1);
 
 }  // namespace foveal::check

@@ -5,7 +5,6 @@
 #include <limits>
 #include <utility>
 
-#include "check/compare.hpp"
 #include "check/compare_append.hpp"
 #include "core/text.hpp"
 #include "reference/reference.hpp"
@@ -134,10 +133,8 @@ void Trial::execute(Append append) {
   execute(recording, detail::header(append));
 }
 
-template <class Operation>
-void Trial::compare_row(const Operation& operation, const Index& row, const Accuracy& accuracy) {
-  tolerance_ = accuracy.tolerance != 0 ? accuracy.tolerance : reference::tolerance(operation);
-  const auto [values, lse] = row_error(operation, row, accuracy.value_scale);
+void Trial::expect_tolerable(const RowError& error, const Index& row) {
+  const auto [values, lse] = error;
   if (values > tolerance_ || lse > tolerance_) {
     throw Failure(core::format(
         "row [{}, {}, {}] is off by {:.3g} and its log-sum-exp by {:.3g}; the tolerance is {}",
@@ -148,10 +145,12 @@ void Trial::compare_row(const Operation& operation, const Index& row, const Accu
 
 void Trial::compare(Attend attend, const Accuracy& accuracy) {
   const auto mirrored = std::get<core::Attend>(arena_.mirrored(detail::header(attend)));
+  tolerance_ = accuracy.tolerance != 0 ? accuracy.tolerance : reference::tolerance(mirrored);
+  reference::Attention expected(mirrored);
   for (std::int64_t entry = 0; entry < mirrored.batch.size; ++entry) {
     core::for_each_row({1, mirrored.q_heads(), mirrored.batch.rows_of(entry), 1}, [&](Index row) {
       row[core::entry_axis] = entry;
-      compare_row(mirrored, row, accuracy);
+      expect_tolerable(row_error(expected, row, accuracy.value_scale), row);
     });
   }
 }
@@ -184,7 +183,9 @@ void Trial::run(Merge merge) {
   Recording recording = record_operation(merge);
   execute(recording, detail::header(merge));
   const auto mirrored = std::get<core::Merge>(arena_.mirrored(detail::header(merge)));
-  core::for_each_row(mirrored.out.shape, [&](const Index& row) { compare_row(mirrored, row, {}); });
+  tolerance_ = reference::tolerance(mirrored);
+  core::for_each_row(mirrored.out.shape,
+                     [&](const Index& row) { expect_tolerable(row_error(mirrored, row), row); });
 }
 
 template <class Operation>

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "check/arena.hpp"
+#include "check/compare.hpp"
 #include "check/compare_selection.hpp"
 #include "check/random.hpp"
 
@@ -101,8 +102,7 @@ class Trial {
   template <class Operation>
   Recording record_operation(const Operation& operation);
   void execute(Recording& recording, const foveal_operation* operation);
-  template <class Operation>
-  void compare_row(const Operation& operation, const Index& row, const Accuracy& accuracy);
+  void expect_tolerable(const RowError& error, const Index& row);
   template <class Operation>
   void run_append(Operation operation);
   template <class Operation>

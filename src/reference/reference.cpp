@@ -76,17 +76,20 @@ Row weigh(const std::vector<double>& scores, double sink, std::int64_t channels,
       std::accumulate(scores.begin(), scores.end(), sink,
                       [](double a, double b) { return a < b || std::isnan(b) ? b : a; });
   if (largest == hidden) return row;
-  double denominator = std::exp(sink - largest);
-  for (const double score : scores) denominator += std::exp(score - largest);
+  std::vector<double> powers(scores.size());
+  std::ranges::transform(scores, powers.begin(),
+                         [&](double score) { return std::exp(score - largest); });
+  const double denominator =
+      std::accumulate(powers.begin(), powers.end(), std::exp(sink - largest));
   row.lse = largest + std::log(denominator);
   if (std::isnan(denominator)) std::ranges::fill(row.values, denominator);
 
   double squared_weights = 0;
   for (std::size_t index = 0; index < scores.size(); ++index) {
     if (scores[index] == hidden) continue;
-    const double weight = std::exp(scores[index] - largest) / denominator;
+    const double weight = powers[index] / denominator;
     squared_weights += weight * weight;
-    const std::vector<double> values = values_of(index);
+    const std::vector<double>& values = values_of(index);
     for (std::size_t channel = 0; channel < values.size(); ++channel)
       row.values[channel] += weight * values[channel];
   }
@@ -114,9 +117,23 @@ double dot(const std::vector<double>& a, const std::vector<double>& b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
 }
 
-Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
-                std::int64_t token) {
+const std::vector<double>& Attention::decoded(DecodedRows& kept, const Tensor& rows,
+                                              const Tensor& scales, std::int64_t position) const {
+  if (!keeps_rows_) kept.clear();
+  const auto [found, is_new] = kept.try_emplace(position);
+  if (is_new)
+    found->second =
+        core::decoded_row(rows, scales, attend_.cache.index_of(entry_, kv_head_, position));
+  return found->second;
+}
+
+Row Attention::compute_row(std::int64_t entry, std::int64_t head, std::int64_t token) {
+  const core::Attend& attend = attend_;
   const core::Cache& cache = attend.cache;
+  keeps_rows_ = entry == entry_ && head / attend.group_size() == kv_head_;
+  if (!keeps_rows_) keys_ = values_ = DecodedRows();
+  entry_ = entry;
+  kv_head_ = head / attend.group_size();
   const Axes row = attend.batch.row_index(entry, head, token);
   const core::EntryLengths lengths = attend.batch.lengths_of(entry);
   const std::int64_t kv_length = lengths.kv_length.value_or(attend.kv_length);
@@ -124,9 +141,6 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
       token + (attend.query_offsets ? attend.query_offsets.host_integer({entry, 0, 0, 0})
                                     : attend.query_offset.value_or(kv_length - lengths.q_length));
   const bool is_padding = token >= lengths.q_length;
-  const auto index_of = [&](std::int64_t key) {
-    return cache.index_of(entry, head / attend.group_size(), lengths.first_key + key);
-  };
   // A ring's positions may be far too many to list.
   const std::int64_t first_key =
       std::clamp<std::int64_t>(position - attend.window.left, 0, kv_length);
@@ -138,9 +152,9 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   for (std::int64_t key = first_key; key < first_key + std::ssize(scores); ++key) {
     const double addend = mask_addend(attend, {row[0], row[1], row[2], key});
     if (addend == hidden || !is_in_range(attend, row, position, key) || !is_listed(key)) continue;
-    double score =
-        attend.scale *
-        nan_unless_finite(dot(query, core::decoded_row(cache.k, cache.k_scales, index_of(key))));
+    double score = attend.scale *
+                   nan_unless_finite(dot(
+                       query, decoded(keys_, cache.k, cache.k_scales, lengths.first_key + key)));
     if (attend.softcap != 0) score = attend.softcap * std::tanh(score / attend.softcap);
     if (attend.alibi_slopes)
       score -= nan_unless_finite(attend.alibi_slopes.host_element(row)) *
@@ -149,9 +163,9 @@ Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t hea
   }
 
   const double sink = attend.sinks && !is_padding ? attend.sinks.host_element(row) : hidden;
-  Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t place) {
-    return core::decoded_row(cache.v, cache.v_scales,
-                             index_of(first_key + static_cast<std::int64_t>(place)));
+  Row result = weigh(scores, sink, attend.value_dim(), [&](std::size_t place) -> const auto& {
+    return decoded(values_, cache.v, cache.v_scales,
+                   lengths.first_key + first_key + static_cast<std::int64_t>(place));
   });
   if (!is_padding && attend.gate) {
     std::ranges::transform(

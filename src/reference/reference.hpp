@@ -2,6 +2,7 @@
 // and obvious on purpose, and shares no arithmetic with the kernels.
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
 #include "core/operation.hpp"
@@ -21,9 +22,28 @@ std::vector<double> row_of(const core::Tensor& tensor, const core::Axes& row);
 double nan_unless_finite(double value);
 double dot(const std::vector<double>& a, const std::vector<double>& b);
 
-// `token` is one of the entry's own, in a packed batch too.
-Row compute_row(const core::Attend& attend, std::int64_t entry, std::int64_t head,
-                std::int64_t token);
+// From a KV head's second query on, it keeps that head's decoded rows. So go head by head.
+class Attention {
+ public:
+  explicit Attention(const core::Attend& attend) : attend_(attend) {}
+
+  [[nodiscard]] const core::Attend& operation() const { return attend_; }
+  // `token` is one of the entry's own, in a packed batch too.
+  Row compute_row(std::int64_t entry, std::int64_t head, std::int64_t token);
+
+ private:
+  using DecodedRows = std::unordered_map<std::int64_t, std::vector<double>>;  // By position.
+
+  // Valid until the next call.
+  const std::vector<double>& decoded(DecodedRows& kept, const core::Tensor& rows,
+                                     const core::Tensor& scales, std::int64_t position) const;
+
+  const core::Attend& attend_;
+  std::int64_t entry_ = -1, kv_head_ = -1;
+  bool keeps_rows_ = false;
+  DecodedRows keys_, values_;
+};
+
 std::uint32_t summary_word(const core::SummarizeMask& call, const core::Axes& word);
 // `row` is [entry, head, token, 0].
 Row compute_row(const core::Merge& merge, const core::Axes& row);
