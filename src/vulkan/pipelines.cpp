@@ -47,12 +47,9 @@ Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64, vk::Pipelin
 
 vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
                                       vk::PipelineCreateFlags flags) const {
-  std::span<const std::uint32_t> code =
-      shader_code(pipeline.shader, flavour_of(pipeline, has_int64_));
-  std::vector<std::uint32_t> rolled;
-  if (!pipeline.unrolls) code = rolled = without_unrolling(code);
+  const spirv::Words code = specialized_code(pipeline, flavour_of(pipeline, has_int64_));
   const vk::raii::ShaderModule module =
-      device_.createShaderModule({.codeSize = code.size_bytes(), .pCode = code.data()});
+      device_.createShaderModule({.codeSize = std::span(code).size_bytes(), .pCode = code.data()});
 
   const std::vector<vk::SpecializationMapEntry> entries = constant_entries();
   const vk::SpecializationInfo constants{
@@ -79,7 +76,9 @@ vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
   // A pipeline that comes from a cache may have no statistics.
   if (!store_ || flags) return with_cache(cache_);
   store::Hash hash;
-  hash.add_bytes(std::as_bytes(code)).add(pipeline.constants).add(pipeline.subgroup_size);
+  hash.add_bytes(std::as_bytes(std::span(code)))
+      .add(pipeline.constants)
+      .add(pipeline.subgroup_size);
   return store_->through_cache(device_, hash, with_cache);
 }
 

@@ -1,7 +1,11 @@
 #include "vulkan/shader_code.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <initializer_list>
+
+#include "vulkan/dead_branches.hpp"
 
 namespace foveal::vulkan {
 namespace {
@@ -16,9 +20,7 @@ const std::initializer_list<Module> modules{
 #include "shader_modules.inc"
 };
 
-}  // namespace
-
-std::span<const std::uint32_t> shader_code(plan::Shader shader, Flavour flavour) {
+std::span<const std::uint32_t> module_code(plan::Shader shader, Flavour flavour) {
   return std::ranges::find_if(modules,
                               [&](const Module& module) {
                                 return module.shader == shader && module.flavour == flavour;
@@ -26,20 +28,24 @@ std::span<const std::uint32_t> shader_code(plan::Shader shader, Flavour flavour)
       ->code;
 }
 
-std::vector<std::uint32_t> without_unrolling(std::span<const std::uint32_t> code) {
-  constexpr std::size_t header_words = 5;
-  constexpr std::uint32_t op_loop_merge = 246;
-  constexpr std::size_t loop_control_word = 3;
+void forbid_unrolling(spirv::Words& code) {
+  constexpr std::size_t loop_control = 2;
   constexpr std::uint32_t unroll = 1;
   constexpr std::uint32_t dont_unroll = 2;
-  std::vector<std::uint32_t> words(code.begin(), code.end());
-  // An instruction's first word holds its length above its opcode.
-  for (std::size_t at = header_words; at < words.size(); at += words[at] >> 16U) {
-    if ((words[at] & 0xffffU) == op_loop_merge && words[at + loop_control_word] == unroll) {
-      words[at + loop_control_word] = dont_unroll;
-    }
+  for (const auto& [op, operands] : spirv::instructions_of(code)) {
+    if (op == spirv::Op::loop_merge && operands[loop_control] == unroll)
+      code[static_cast<std::size_t>(&operands[loop_control] - code.data())] = dont_unroll;
   }
-  return words;
+}
+
+}  // namespace
+
+spirv::Words specialized_code(const plan::Pipeline& pipeline, Flavour flavour) {
+  using Words = std::array<std::uint32_t, sizeof(plan::Constants) / sizeof(std::uint32_t)>;
+  spirv::Words code = without_dead_branches(module_code(pipeline.shader, flavour),
+                                            std::bit_cast<Words>(pipeline.constants));
+  if (!pipeline.unrolls) forbid_unrolling(code);
+  return code;
 }
 
 }  // namespace foveal::vulkan

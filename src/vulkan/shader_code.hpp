@@ -1,20 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
-#include <vector>
 
 #include "plan/plan.hpp"
+#include "vulkan/spirv.hpp"
 
 namespace foveal::vulkan {
 
 // Matrix shaders are built for each type of operand, the others with and without 64-bit integers.
 enum class Flavour : std::uint8_t { plain, int64, f16, bf16 };
 
-// The SPIR-V that the build made from shaders/.
-std::span<const std::uint32_t> shader_code(plan::Shader shader, Flavour flavour);
-
-// The same module, with every request to unroll a loop turned into the opposite.
-std::vector<std::uint32_t> without_unrolling(std::span<const std::uint32_t> code);
+// The SPIR-V that the build made from shaders/, less what this pipeline never runs.
+spirv::Words specialized_code(const plan::Pipeline& pipeline, Flavour flavour);
 
 }  // namespace foveal::vulkan
