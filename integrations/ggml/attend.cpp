@@ -121,6 +121,8 @@ foveal_attend attend_of(const ggml_tensor& node, const Locate& locate) {
   return attend;
 }
 
+const ggml_tensor* mask_of(const ggml_tensor& node) { return node.src[mask_at]; }
+
 float max_bias_of(const ggml_tensor& node) { return parameter_of<float>(node, max_bias_at); }
 
 std::vector<float> alibi_slopes(std::int64_t heads, float max_bias) {

@@ -24,6 +24,7 @@ const char* unknown_type(const ggml_tensor& node);
 // If the call has mask_factors or a status, the caller gives them their buffers.
 foveal_attend attend_of(const ggml_tensor& node, const Locate& locate);
 
+const ggml_tensor* mask_of(const ggml_tensor& node);
 float max_bias_of(const ggml_tensor& node);
 // ggml's ALiBi: the mask holds the distances, and each head multiplies them by its slope.
 std::vector<float> alibi_slopes(std::int64_t heads, float max_bias);

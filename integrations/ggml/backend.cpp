@@ -6,18 +6,18 @@
 
 #include "attend.hpp"
 #include "device.hpp"
+#include "summaries.hpp"
 
 namespace foveal_ggml {
 namespace {
 
 using Buffer = std::shared_ptr<foveal_buffer>;
 
-// The engine handles these two as it does ggml's own.
-void check(foveal_status status) {
-  if (status == FOVEAL_OK) return;
-  if (status == FOVEAL_ERROR_OUT_OF_MEMORY) throw vk::OutOfDeviceMemoryError(foveal_last_error());
-  if (status == FOVEAL_ERROR_DEVICE_LOST) throw vk::DeviceLostError(foveal_last_error());
-  GGML_ABORT("ggml_vulkan: Foveal failed: %s", foveal_last_error());
+using Stage = vk::PipelineStageFlagBits;
+
+void show_writes(vk::CommandBuffer commands, Stage reader, vk::AccessFlagBits access) {
+  commands.pipelineBarrier(Stage::eComputeShader, reader, {},
+                           vk::MemoryBarrier(vk::AccessFlagBits::eShaderWrite, access), {}, {});
 }
 
 // ggml submits only between nodes, and one node over a long prompt can outlast the watchdog.
@@ -59,7 +59,7 @@ struct Slices {
 class Backend {
  public:
   explicit Backend(ggml_backend_vk_context& context)
-      : context_(&context), device_(context.device->foveal) {
+      : context_(&context), device_(context.device->foveal), summaries_(device_->handle()) {
     foveal_vulkan_recorder* recorder = nullptr;
     check(foveal_vulkan_create_recorder(device_->handle(), &recorder));
     recorder_.reset(recorder, foveal_vulkan_release_recorder);
@@ -67,11 +67,14 @@ class Backend {
   Backend(const Backend&) = delete;
   Backend& operator=(const Backend&) = delete;
   ~Backend() {
-    GGML_LOG_DEBUG("ggml_vulkan: Foveal ran %zu of %zu attention nodes, in %zu slices\n",
-                   own_nodes_, nodes_, slices_);
+    GGML_LOG_DEBUG(
+        "ggml_vulkan: Foveal ran %zu of %zu attention nodes, in %zu slices, with %zu summaries of "
+        "masks\n",
+        own_nodes_, nodes_, slices_, summarized_masks_);
   }
 
-  bool record(vk_context& commands, const ggml_tensor& node) {
+  bool record(vk_context& commands, const ggml_cgraph& graph, int index) {
+    const ggml_tensor& node = *graph.nodes[index];
     ++nodes_;
     if (unknown_type(node) != nullptr) return false;
     foveal_attend call = attend_of(node, [&](const ggml_tensor& tensor) { return locate(tensor); });
@@ -80,13 +83,25 @@ class Backend {
     if (call.status.dtype != FOVEAL_DTYPE_NONE) call.status.buffer = status();
 
     Slices slices{context_, &commands};
-    const foveal_status result = foveal_vulkan_record_call(recorder_.get(), slices.current(),
-                                                           &call.operation, Slices::next, &slices);
+    foveal_status result = FOVEAL_OK;
+    if (const auto first = summaries_.provide(graph, index, call)) {
+      result = foveal_vulkan_record_call(recorder_.get(), slices.current(), &first->operation,
+                                         nullptr, nullptr);
+      show_writes(slices.current(), Stage::eComputeShader, vk::AccessFlagBits::eShaderRead);
+      ++summarized_masks_;
+    }
+    if (result == FOVEAL_OK)
+      result = foveal_vulkan_record_call(recorder_.get(), slices.current(), &call.operation,
+                                         Slices::next, &slices);
     if (slices.failure) std::rethrow_exception(slices.failure);
     // Only a node that Foveal refuses in `supports_op` too is sure to suit ggml's kernels.
-    if (result != FOVEAL_OK && !device_->can_run(node)) return false;
+    if (result != FOVEAL_OK && !device_->can_run(node)) {
+      summaries_.forget(node);
+      return false;
+    }
     check(result);
-    if (call.status.buffer != nullptr) show_status_to_host(slices.current());
+    if (call.status.buffer != nullptr)
+      show_writes(slices.current(), Stage::eHost, vk::AccessFlagBits::eHostRead);
     ++own_nodes_;
     slices_ += slices.count;
     return true;
@@ -94,6 +109,7 @@ class Backend {
 
   void finish() {
     check(foveal_vulkan_reset_recorder(recorder_.get()));
+    summaries_.reset();
     buffers_.clear();
     if (!status_) return;
     const std::uint32_t faults = *static_cast<const std::uint32_t*>(status_->ptr);
@@ -126,10 +142,8 @@ class Backend {
     if (!kept) {
       const std::vector<float> values = alibi_slopes(heads, max_bias);
       const std::size_t size_bytes = values.size() * sizeof(float);
-      foveal_buffer* made = nullptr;
-      check(foveal_create_buffer(device_->handle(), size_bytes, &made));
-      Buffer buffer(made, foveal_release_buffer);
-      check(foveal_write_buffer(made, 0, values.data(), size_bytes));
+      Buffer buffer = create_buffer(device_->handle(), size_bytes);
+      check(foveal_write_buffer(buffer.get(), 0, values.data(), size_bytes));
       kept = std::move(buffer);
     }
     return kept.get();
@@ -145,26 +159,21 @@ class Backend {
     return adopted(status_);
   }
 
-  static void show_status_to_host(vk::CommandBuffer commands) {
-    const vk::MemoryBarrier barrier(vk::AccessFlagBits::eShaderWrite,
-                                    vk::AccessFlagBits::eHostRead);
-    commands.pipelineBarrier(vk::PipelineStageFlagBits::eComputeShader,
-                             vk::PipelineStageFlagBits::eHost, {}, barrier, {}, {});
-  }
-
   ggml_backend_vk_context* context_;
   std::shared_ptr<Device> device_;
+  MaskSummaries summaries_;
   std::shared_ptr<foveal_vulkan_recorder> recorder_;
   std::map<vk_buffer, Buffer> buffers_;  // Those of the unfinished work.
   std::map<std::pair<std::int64_t, float>, Buffer> slopes_;
   vk_buffer status_;
-  std::size_t nodes_ = 0, own_nodes_ = 0, slices_ = 0;
+  std::size_t nodes_ = 0, own_nodes_ = 0, slices_ = 0, summarized_masks_ = 0;
 };
 
-bool record(ggml_backend_vk_context& backend, vk_context& commands, const ggml_tensor& node) {
+bool record(ggml_backend_vk_context& backend, vk_context& commands, const ggml_cgraph& graph,
+            int index) {
   if (!backend.device->foveal) return false;
   if (!backend.foveal) backend.foveal = std::make_shared<Backend>(backend);
-  return backend.foveal->record(commands, node);
+  return backend.foveal->record(commands, graph, index);
 }
 
 void finish(ggml_backend_vk_context& backend) {

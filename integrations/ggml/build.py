@@ -10,6 +10,7 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from typing import TextIO
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -46,8 +47,8 @@ class BuildError(Exception):
     """The message is for the user."""
 
 
-def run(*command: str | Path) -> None:
-    if status := subprocess.run(command, stdout=sys.stderr).returncode:
+def run(*command: str | Path, output: TextIO | int = sys.stderr) -> None:
+    if status := subprocess.run(command, stdout=output).returncode:
         raise BuildError(f"{Path(command[0]).name} failed with status {status}")
 
 
@@ -108,8 +109,7 @@ def build(given: Path | None, attention_only: bool, cmake_options: list[str]) ->
     patched_view(source, folder / "source")
 
     prefix = WORK / "foveal"
-    install: list[str | Path] = ["cmake", "--install", ROOT / "build", "--prefix", prefix]
-    subprocess.run(install, stdout=subprocess.DEVNULL, check=True)
+    run("cmake", "--install", ROOT / "build", "--prefix", prefix, output=subprocess.DEVNULL)
     settings = SETTINGS | {"CMAKE_PREFIX_PATH": f"{prefix};{sys.prefix}"}
     targets = ["all"]
     if (source / "include" / "llama.h").exists():

@@ -30,6 +30,19 @@ std::string obstacle(foveal_device* device, const ggml_tensor& node) {
 
 }  // namespace
 
+void check(foveal_status status) {
+  if (status == FOVEAL_OK) return;
+  if (status == FOVEAL_ERROR_OUT_OF_MEMORY) throw vk::OutOfDeviceMemoryError(foveal_last_error());
+  if (status == FOVEAL_ERROR_DEVICE_LOST) throw vk::DeviceLostError(foveal_last_error());
+  GGML_ABORT("ggml_vulkan: Foveal failed: %s", foveal_last_error());
+}
+
+std::shared_ptr<foveal_buffer> create_buffer(foveal_device* device, std::size_t size_bytes) {
+  foveal_buffer* made = nullptr;
+  check(foveal_create_buffer(device, size_bytes, &made));
+  return {made, foveal_release_buffer};
+}
+
 bool Device::can_run(const ggml_tensor& node) {
   const std::string reason = obstacle(handle(), node);
   if (reason.empty()) return true;

@@ -12,6 +12,10 @@
 
 namespace foveal_ggml {
 
+// Exhausted memory and a lost device are thrown as ggml's own are. Any other failure aborts.
+void check(foveal_status status);
+std::shared_ptr<foveal_buffer> create_buffer(foveal_device* device, std::size_t size_bytes);
+
 class Device {
  public:
   explicit Device(foveal_device* adopted) : handle_(adopted, foveal_release_device) {}

@@ -18,8 +18,9 @@ Wishes add_wishes(const vk_device_struct& gpu, vk::DeviceCreateInfo& create);
 void adopt(vk_device_struct& gpu, const vk::DeviceCreateInfo& created, const Wishes& wishes);
 
 bool can_run(const vk_device_struct& gpu, const ggml_tensor& node);
-// False leaves the node to ggml's own kernels.
-bool record(ggml_backend_vk_context& backend, vk_context& commands, const ggml_tensor& node);
+// False leaves that node of the graph to ggml's own kernels.
+bool record(ggml_backend_vk_context& backend, vk_context& commands, const ggml_cgraph& graph,
+            int index);
 // The GPU has finished all that was recorded.
 void finish(ggml_backend_vk_context& backend);
 

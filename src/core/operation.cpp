@@ -90,9 +90,12 @@ Tensor* status_of(Operation& operation) {
 }
 
 void add_signature(const Operation& operation, std::vector<std::int64_t>& numbers) {
+  const Traits traits = traits_of(operation);
+  const std::vector<const Tensor*> tensors = tensors_of(operation);
+  numbers.reserve(numbers.size() + 1 + traits.size() + tensors.size());
   numbers.push_back(static_cast<std::int64_t>(operation.index()));
-  for (const Trait& trait : traits_of(operation)) numbers.push_back(trait.value);
-  for (const Tensor* tensor : tensors_of(operation)) numbers.push_back(tensor->dtype);
+  for (const Trait& trait : traits) numbers.push_back(trait.value);
+  for (const Tensor* tensor : tensors) numbers.push_back(tensor->dtype);
 }
 
 void check_covers(const Operation& signature, const Operation& call) {

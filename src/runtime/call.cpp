@@ -17,6 +17,12 @@ bool SingleCall::faults_on_values() const {
   return select != nullptr && select->index_q && select->indices;
 }
 
+Steps SingleCall::steps() const {
+  Steps steps;
+  steps.operations.push_back(operation_);  // A list in braces would copy it twice.
+  return steps;
+}
+
 // A decode step would otherwise copy the rotary tables of the whole context.
 void SingleCall::trim(TableRows& rows) {
   if (auto* append = std::get_if<core::Append>(&operation_)) rows.trim(*append);

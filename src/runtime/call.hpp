@@ -45,7 +45,7 @@ class SingleCall final : public Call {
   [[nodiscard]] std::vector<core::Tensor*> tensors() override;
   [[nodiscard]] core::Tensor* status() override;
   [[nodiscard]] bool faults_on_values() const override;
-  [[nodiscard]] Steps steps() const override { return {.operations = {operation_}}; }
+  [[nodiscard]] Steps steps() const override;
   void trim(TableRows& rows) override;
 
  private:

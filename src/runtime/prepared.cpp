@@ -1,6 +1,7 @@
 #include "runtime/prepared.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/overlap.hpp"
@@ -60,6 +61,11 @@ std::shared_ptr<const core::Binding> Prepared::bind(Call& call,
                                                     const core::Scratch& scratch) const {
   Steps steps = call.steps();
   check_covers(steps);
+  return bind(call, std::move(steps), scratch);
+}
+
+std::shared_ptr<const core::Binding> Prepared::bind(Call& call, Steps steps,
+                                                    const core::Scratch& scratch) const {
   for (const core::Tensor* tensor : call.tensors()) {
     core::require(!*tensor || tensor->is_empty() || tensor->buffer != nullptr,
                   "{} is in no buffer; only foveal_run takes host memory", tensor->name);

@@ -17,6 +17,9 @@ class Prepared {
   [[nodiscard]] std::uint64_t scratch_bytes() const { return scratch_bytes_; }
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(Call& call,
                                                           const core::Scratch& scratch) const;
+  // For steps that are known to be covered.
+  [[nodiscard]] std::shared_ptr<const core::Binding> bind(Call& call, Steps steps,
+                                                          const core::Scratch& scratch) const;
 
  private:
   void check_covers(const Steps& call) const;

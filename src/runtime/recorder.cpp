@@ -6,8 +6,7 @@
 
 namespace foveal::runtime {
 
-const Prepared& Recorder::prepared_for(const Call& call) {
-  const Steps steps = call.steps();
+const Prepared& Recorder::prepared_for(const Call& call, const Steps& steps) {
   std::vector<std::int64_t> signature{steps.temporary_bytes};
   for (const core::Operation& step : steps.operations) core::add_signature(step, signature);
   if (const auto found = prepared_.find(signature); found != prepared_.end()) return found->second;
@@ -21,7 +20,8 @@ const Prepared& Recorder::prepared_for(const Call& call) {
 Recorder::Bound Recorder::bind(Call& call) {
   constexpr std::uint64_t alignment_bytes = 256;
   constexpr std::uint64_t growth_bytes = std::uint64_t{8} << 20U;
-  const Prepared& prepared = prepared_for(call);
+  Steps steps = call.steps();
+  const Prepared& prepared = prepared_for(call, steps);
   const std::uint64_t needed = core::round_up(prepared.scratch_bytes(), alignment_bytes);
   core::Scratch scratch = free_scratch_;
   const std::uint64_t size = scratch.buffer ? scratch.buffer->size_bytes() : 0;
@@ -31,7 +31,7 @@ Recorder::Bound Recorder::bind(Call& call) {
   // The earlier bindings keep the smaller buffer alive.
   if (needed > size) scratch = {device_->create_buffer(core::round_up(needed, growth_bytes))};
 
-  bindings_.push_back(prepared.bind(call, scratch));
+  bindings_.push_back(prepared.bind(call, std::move(steps), scratch));
   scratch.offset_bytes += static_cast<std::int64_t>(needed);
   free_scratch_ = std::move(scratch);
   return {bindings_.back().get(), wraps};

@@ -24,7 +24,7 @@ class Recorder {
   void reset();
 
  private:
-  const Prepared& prepared_for(const Call& call);
+  const Prepared& prepared_for(const Call& call, const Steps& steps);
 
   std::shared_ptr<core::Device> device_;
   std::map<std::vector<std::int64_t>, Prepared> prepared_;
