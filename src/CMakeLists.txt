@@ -17,7 +17,7 @@ target_link_libraries(foveal_portable PRIVATE foveal_headers Vulkan::Headers nlo
 add_library(foveal_vulkan OBJECT)
 foveal_sources(foveal_vulkan vulkan)
 foveal_embed_shaders(foveal_vulkan
-  PLAIN prefill_tiled decode_tiled join_splits summarize_mask list_mask merge append copy_rows recount pool score_tiled top_k
+  PLAIN prefill_tiled decode_tiled join_splits summarize_mask list_mask merge append copy_rows recount find_centers pool score_tiled top_k
   MATRIX prefill_matrix decode_matrix probe_lanes
   F16_MATRIX score_matrix)
 target_include_directories(foveal_vulkan SYSTEM PRIVATE ${VMA_INCLUDE_DIR})

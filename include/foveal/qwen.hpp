@@ -90,9 +90,9 @@ class QwenSparseLayer {
 
  private:
   static constexpr std::array kept_members{
-      &QwenSparse::k_cache,   &QwenSparse::v_cache,         &QwenSparse::k_scales,
-      &QwenSparse::v_scales,  &QwenSparse::raw_index_cache, &QwenSparse::pooled_index_cache,
-      &QwenSparse::kv_lengths};
+      &QwenSparse::k_cache,    &QwenSparse::v_cache,         &QwenSparse::k_scales,
+      &QwenSparse::v_scales,   &QwenSparse::raw_index_cache, &QwenSparse::pooled_index_cache,
+      &QwenSparse::kv_lengths, &QwenSparse::key_centers};
 
   static void require(bool holds, const std::string& message) {
     if (!holds) throw Error(FOVEAL_ERROR_INVALID_ARGUMENT, "Qwen sparse attention: " + message);
@@ -118,6 +118,9 @@ class QwenSparseLayer {
         rows(options.dtype, options.capacity, row_elements(format, options.head_dim));
     if (const std::int64_t scales = row_scales(format, options.head_dim))
       own_.k_scales = own_.v_scales = rows(FOVEAL_DTYPE_F16, options.capacity, scales);
+    if (format.scales != FOVEAL_SCALES_NONE)
+      own_.key_centers =
+          tensor(FOVEAL_DTYPE_F32, {options.batch, options.kv_heads, options.head_dim});
     own_.raw_index_cache = index_keys(options.index_dtype, options.capacity);
     own_.pooled_index_cache = index_keys(FOVEAL_DTYPE_F32, options.capacity / options.block_size);
     own_.kv_lengths = tensor(FOVEAL_DTYPE_I32, {options.batch});

@@ -114,6 +114,9 @@ typedef struct foveal_qwen_sparse {
   foveal_tensor indices; /* Output: the selection, i32 [B, 1, S, budget + r - 1]. */
   foveal_tensor status;
   foveal_tensor position_cache; /* i32 [3, B, the slots of raw_index_cache] */
+  /* f32 [B, Hkv, D], which an entry's first step fills. With it, k_cache holds its keys centred and
+   * rotated, which keeps outliers from ruining a quantised one. */
+  foveal_tensor key_centers;
 } foveal_qwen_sparse;
 #define FOVEAL_QWEN_SPARSE {FOVEAL_OPERATION_QWEN_SPARSE, sizeof(foveal_qwen_sparse)}
 

@@ -318,6 +318,8 @@ export interface QwenSparse extends Lengths, Cache {
   rotary?: Rotary;
   /** i32 [3, B, the slots of `rawIndexCache`] */
   positionCache?: Tensor;
+  /** f32 [B, Hkv, D]. With it, a quantised `kCache` holds its keys centred and rotated. */
+  keyCenters?: Tensor;
   /** 2048 by default. */
   budget?: number;
   /** 4 by default. */

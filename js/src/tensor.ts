@@ -1,5 +1,8 @@
+/** The bytes of 32 channels in each of ggml's formats. */
+export const blockBytes = { q8_0: 34, q4_0: 18, q4_1: 20, q5_0: 22, q5_1: 24, iq4_nl: 18 };
+
 /** Formats of a cache. The last axis of a tensor of ggml's blocks counts bytes. */
-export type Quantized = "i8" | "f8_e4m3" | "q8_0" | "q4_0" | "q4_1" | "q5_0" | "q5_1" | "iq4_nl";
+export type Quantized = "i8" | "f8_e4m3" | keyof typeof blockBytes;
 
 /** `bool` is one byte. Only ONNX operators take `i64`, and only `run`'s rotary tables `f64`. */
 export type DType = "f32" | "f16" | "bf16" | "i32" | "bool" | "i64" | "f64" | Quantized;

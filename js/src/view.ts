@@ -9,7 +9,7 @@ import {
   refuse,
 } from "./arguments.js";
 import { ArgumentError } from "./errors.js";
-import type { DType } from "./tensor.js";
+import { blockBytes, type DType } from "./tensor.js";
 import { usage } from "./usage.js";
 
 export interface View {
@@ -36,15 +36,6 @@ const elementBytes: Partial<Record<DType, number>> = {
   f64: 8,
   f8_e4m3: 1,
 };
-// Of 32 channels.
-const blockBytes: Partial<Record<DType, number>> = {
-  q8_0: 34,
-  q4_0: 18,
-  q4_1: 20,
-  q5_0: 22,
-  q5_1: 24,
-  iq4_nl: 18,
-};
 const dtypes = Object.keys({ ...elementBytes, ...blockBytes }) as DType[];
 
 function sizeOf(dtype: DType): number {
@@ -53,7 +44,8 @@ function sizeOf(dtype: DType): number {
 
 /** Those that a row stands for. */
 export function channelsOf({ dtype, shape }: View): number {
-  const [elements, bytes] = [shape.at(-1) ?? 0, blockBytes[dtype]];
+  const elements = shape.at(-1) ?? 0;
+  const bytes = (blockBytes as Partial<Record<DType, number>>)[dtype];
   return bytes ? 32 * Math.floor(elements / bytes) : elements;
 }
 

@@ -58,13 +58,9 @@ def read_cached(
     call: Call, name: str, cached: object, *, is_packed: bool = False, is_written: bool = False
 ) -> Cached:
     scales_name = f"{name[0]}_scales"
-    data = (
-        cached.codes
-        if isinstance(cached, Int8)
-        else cached.data
-        if isinstance(cached, Quantized)
-        else cached
-    )
+    data = cached.codes if isinstance(cached, Int8) else cached
+    if isinstance(cached, Quantized):
+        data = cached.data
     if is_written:
         call.check_writable(name, data)
     if not isinstance(cached, Quantized):

@@ -77,6 +77,20 @@ void shared_summary(Trial& trial) {
   }
 }
 
+// With so many queries each head gets tiles of its own.
+void mask_per_head(Trial& trial) {
+  Attend attend = trial.random_attend(
+      {.batch = 2, .q_heads = 6, .kv_heads = 2, .q_length = 140, .kv_length = 700});
+  attend.mask = trial.arena().place(f16, {1, 3, 140, 700});
+  fill_mask(trial, attend.mask, MaskPattern::scattered);
+  attend.mask_factors = trial.tensor(f32, {6}, trial.normal());
+  for (const std::uint32_t splits : {1U, 3U}) {
+    attend.tuning.key_splits = splits;
+    trial.run(attend);
+    attend.mask_summary = summary_of(trial, attend.mask);
+  }
+}
+
 // ggml's form: f32 queries and outputs, a token-major cache, and ALiBi as a factor for each head.
 void factors(Trial& trial) {
   const Sizes sizes{.batch = 2, .q_heads = 6, .kv_heads = 2, .q_length = 21, .kv_length = 256};
@@ -186,6 +200,7 @@ std::vector<Case> mask_cases() {
       {"mask/changing-chunk", [](Trial& trial) { changing_mask(trial, 130, 4500, f16); }},
       {"mask/changing-step", [](Trial& trial) { changing_mask(trial, 1, 40000, boolean); }},
       {"mask/shared-summary", shared_summary},
+      {"mask/per-head", mask_per_head},
       {"mask/factors", factors},
       {"mask/extreme-rows", mask_beside_extreme_rows},
       {"mask/with-options", masks_with_options},

@@ -1,6 +1,7 @@
 #include "core/append.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
@@ -105,6 +106,12 @@ void read_queries(const foveal_append& given, Append& append) {
 }
 
 }  // namespace
+
+std::int64_t BasisChange::rotation_for(const CacheFormat& format, std::int64_t channels) {
+  constexpr std::int64_t widest_rotation = 128;
+  // Each number of fp8 has an exponent of its own, so no channel sets another's scale.
+  return format.scale_channels != 0 && channels % 8 == 0 ? std::gcd(channels, widest_rotation) : 0;
+}
 
 std::int64_t Append::most_keys() const { return k ? cache.most_keys() : max_length; }
 

@@ -13,12 +13,15 @@
 
 namespace foveal::core {
 
-// Only from a KVCache, which stores keys less a centre and rotated; runtime/key_basis.hpp says why.
-// It applies to k if there is one, and else to q.
+// Only from the caches that Foveal owns, which store keys less a centre and rotated;
+// runtime/key_basis.hpp says why. It applies to k if there is one, and else to q.
 struct BasisChange {
   Tensor centers;                     // f32 [B, Hkv, 1, D]
   Tensor product_offsets;             // Output: the product of each query and its centre.
   std::int64_t rotated_channels = 0;  // So many at a time get a Hadamard rotation; 0 is none.
+  bool rotates_queries = false;       // Even beside k.
+
+  static std::int64_t rotation_for(const CacheFormat& format, std::int64_t channels);
 };
 
 // foveal_append, validated. A foveal_norm_rotary becomes one that has only q and q_out.

@@ -29,6 +29,10 @@ constexpr auto format_table = std::to_array<CacheFormat>({
 });
 // clang-format on
 
+static_assert(std::ranges::all_of(format_table, [](const CacheFormat& format) {
+  return has_blocks(format.dtype) == (format.scales == FOVEAL_SCALES_IN_BLOCKS);
+}));
+
 template <class Test>
 const CacheFormat* first_format(Test test) {
   const auto* found = std::ranges::find_if(format_table, test);

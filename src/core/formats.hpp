@@ -53,7 +53,7 @@ const CacheFormat* find_format(std::string_view name);
 // `subject` is what has that dtype, for the error.
 const CacheFormat& cache_format(foveal_dtype dtype, std::string_view subject = "the cache");
 
-// Of any tensor.
-inline bool has_blocks(foveal_dtype dtype) { return dtype >= FOVEAL_DTYPE_Q8_0; }
+// Of any tensor. The table is held to it.
+constexpr bool has_blocks(foveal_dtype dtype) { return dtype >= FOVEAL_DTYPE_Q8_0; }
 
 }  // namespace foveal::core

@@ -9,6 +9,7 @@
 #include "core/append.hpp"
 #include "core/attend.hpp"
 #include "core/copy_rows.hpp"
+#include "core/find_centers.hpp"
 #include "core/merge.hpp"
 #include "core/pool.hpp"
 #include "core/recount.hpp"
@@ -16,8 +17,8 @@
 
 namespace foveal::core {
 
-using Operation =
-    std::variant<Attend, SummarizeMask, Merge, Append, CopyRows, Recount, Pool, Select>;
+using Operation = std::variant<Attend, SummarizeMask, Merge, Append, CopyRows, Recount, FindCenters,
+                               Pool, Select>;
 
 // For the kinds that kernels run. layers/kinds.hpp takes the others too.
 Operation validate(const foveal_operation* given);

@@ -96,13 +96,17 @@ class TokenWriter {
     const std::span<float> row = load_row(simd_, rows, index, row_.data());
     norm.apply(row);
     turn.apply(row);
-    if (call_.basis.centers && &rows == &call_.rebased_rows()) change_basis(row, index);
+    const bool is_rebased = call_.basis.centers && &rows == &call_.rebased_rows();
+    if (is_rebased) apply_center(row, index);
+    if (is_rebased || call_.basis.rotates_queries)
+      core::hadamard_rotate(row, to_size(call_.basis.rotated_channels));
     return row;
   }
 
   // Keys lose their centre, and queries note their product with it.
-  void change_basis(std::span<float> row, const core::Axes& index) const {
-    const auto& [centers, product_offsets, rotated_channels] = call_.basis;
+  void apply_center(std::span<float> row, const core::Axes& index) const {
+    const core::Tensor& centers = call_.basis.centers;
+    const core::Tensor& product_offsets = call_.basis.product_offsets;
     const std::int64_t head =
         index[head_axis] * centers.shape[head_axis] / call_.rebased_rows().shape[head_axis];
     FloatRow center;
@@ -111,7 +115,6 @@ class TokenWriter {
     if (product_offsets)
       write_at(product_offsets.host_address(index),
                std::inner_product(row.begin(), row.end(), center.begin(), 0.0F));
-    core::hadamard_rotate(row, to_size(rotated_channels));
   }
 
   const core::Append& call_;

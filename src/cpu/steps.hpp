@@ -17,6 +17,7 @@ core::Explanation explain(const core::Merge& call);
 core::Explanation explain(const core::Append& call);
 core::Explanation explain(const core::CopyRows& call);
 core::Explanation explain(const core::Recount& call);
+core::Explanation explain(const core::FindCenters& call);
 core::Explanation explain(const core::Pool& call);
 core::Explanation explain(const core::Select& call);
 
@@ -27,6 +28,7 @@ std::unique_ptr<Step> make_step(const core::Merge& call, const Resources& resour
 std::unique_ptr<Step> make_step(const core::Append& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::CopyRows& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Recount& call, const Resources& resources);
+std::unique_ptr<Step> make_step(const core::FindCenters& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Pool& call, const Resources& resources);
 std::unique_ptr<Step> make_step(const core::Select& call, const Resources& resources);
 

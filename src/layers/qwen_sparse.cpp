@@ -18,6 +18,8 @@ namespace forms = core::forms;
 constexpr std::int64_t default_budget = 2048;
 constexpr std::int64_t default_block_size = 4;
 constexpr core::Form page_table_form{2, {core::entry_axis, token_axis}, "[batch, max_pages]"};
+constexpr core::Form centers_form{
+    3, {core::entry_axis, core::head_axis, channel_axis}, "[batch, heads, head size]"};
 
 foveal_rms_norm norm_in(StepList& list, const core::RmsNorm& norm) {
   return {.weight = list.view(norm.weight, forms::per_channel), .eps = norm.weight ? norm.eps : 0};
@@ -52,7 +54,6 @@ QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
 void QwenSparse::read_attention(const foveal_qwen_sparse& given) {
   q_ = Argument("q", given.q, forms::rows).required().of_floats();
   core::check_row_limits(q_);
-  k_ = Argument("k", given.k, forms::rows).required();
   v_ = Argument("v", given.v, forms::rows).required();
   gate_ = Argument("gate", given.gate, forms::rows);
   out_ = Argument("out", given.out, forms::rows, Access::write).required();
@@ -62,6 +63,14 @@ void QwenSparse::read_attention(const foveal_qwen_sparse& given) {
                             q_, batch_.size, Access::update);
   batch_.kv_lengths = core::read_kv_lengths(given.kv_lengths, batch_, cache_.capacity());
   require(static_cast<bool>(batch_.kv_lengths), "kv_lengths is missing");
+  key_centers_ = Argument("key_centers", given.key_centers, centers_form, Access::update)
+                     .of_shape({batch_.size, cache_.heads(), 1, q_.shape[channel_axis]});
+  require(!key_centers_ || key_centers_.dtype == FOVEAL_DTYPE_F32,
+          "key_centers is {}, but must be f32", core::name_of(key_centers_.dtype));
+  k_ = Argument("k", given.k, forms::rows)
+           .required()
+           .of_floats()
+           .of_shape({batch_.size, cache_.heads(), batch_.tokens, q_.channels()});
   q_norm_ = core::read_norm("q_norm", given.q_norm, q_);
   k_norm_ = core::read_norm("k_norm", given.k_norm, k_);
 }
@@ -132,7 +141,8 @@ std::vector<Tensor*> QwenSparse::tensors() {
           &rotary_.cos,
           &rotary_.sin,
           &rotary_.positions,
-          &position_cache_};
+          &position_cache_,
+          &key_centers_};
 }
 
 foveal_rotary QwenSparse::rotary_in(StepList& list, const Tensor& positions) const {
@@ -160,11 +170,11 @@ void QwenSparse::add_keeping_positions(StepList& list) const {
 
 // With the lengths and the status word.
 template <class Step>
-void QwenSparse::add_step(StepList& list, Step step) const {
+core::Operation& QwenSparse::add_step(StepList& list, Step step) const {
   step.kv_lengths = list.per_entry(batch_.kv_lengths);
   step.q_lengths = list.per_entry(batch_.q_lengths);
   step.status = list.view(status_, forms::single);
-  list.add(step.operation);
+  return list.add(step.operation);
 }
 
 void QwenSparse::add_pooling(StepList& list) const {
@@ -221,22 +231,47 @@ Tensor QwenSparse::add_selection(StepList& list) const {
   return indices;
 }
 
+// The centre shifts all of a query's scores alike, which the softmax does not notice.
+core::BasisChange QwenSparse::add_centering(StepList& list) const {
+  if (!key_centers_) return {};
+  Tensor new_keys = list.temporary(
+      FOVEAL_DTYPE_F32, {batch_.size, cache_.heads(), batch_.tokens, q_.shape[channel_axis]});
+  add_step(list, foveal_norm_rotary{.operation = FOVEAL_NORM_ROTARY,
+                                    .x = list.view(k_),
+                                    .out = list.view(new_keys),
+                                    .norm = norm_in(list, k_norm_),
+                                    .rotary = rotary_in(list, rotary_.positions)});
+  new_keys.access = Access::read;
+  list.add(core::FindCenters{new_keys, key_centers_, batch_});
+  core::BasisChange basis{
+      .centers = key_centers_,
+      .rotated_channels = core::BasisChange::rotation_for(cache_.key_format(), q_.channels()),
+      .rotates_queries = true};
+  basis.centers.access = Access::read;
+  return basis;
+}
+
 runtime::Steps QwenSparse::steps() const {
   StepList list;
-  const Tensor queries = list.temporary(q_.dtype, q_.shape);
-  add_step(list, foveal_append{.operation = FOVEAL_APPEND,
-                               .k = list.view(k_),
-                               .v = list.view(v_),
-                               .k_cache = list.view(cache_.k),
-                               .v_cache = list.view(cache_.v),
-                               .k_scales = scales_in(list, cache_.k_scales),
-                               .v_scales = scales_in(list, cache_.v_scales),
-                               .page_table = list.view(cache_.page_table, page_table_form),
-                               .k_norm = norm_in(list, k_norm_),
-                               .rotary = rotary_in(list, rotary_.positions),
-                               .q = list.view(q_),
-                               .q_out = list.view(queries),
-                               .q_norm = norm_in(list, q_norm_)});
+  const core::BasisChange basis = add_centering(list);
+  // A rotation can take a query out of f16's range.
+  const Tensor queries =
+      list.temporary(basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : q_.dtype, q_.shape);
+  core::Operation& append =
+      add_step(list, foveal_append{.operation = FOVEAL_APPEND,
+                                   .k = list.view(k_),
+                                   .v = list.view(v_),
+                                   .k_cache = list.view(cache_.k),
+                                   .v_cache = list.view(cache_.v),
+                                   .k_scales = scales_in(list, cache_.k_scales),
+                                   .v_scales = scales_in(list, cache_.v_scales),
+                                   .page_table = list.view(cache_.page_table, page_table_form),
+                                   .k_norm = norm_in(list, k_norm_),
+                                   .rotary = rotary_in(list, rotary_.positions),
+                                   .q = list.view(q_),
+                                   .q_out = list.view(queries),
+                                   .q_norm = norm_in(list, q_norm_)});
+  std::get<core::Append>(append).basis = basis;
   const Tensor indices = add_selection(list);
   add_step(list, foveal_attend{.operation = FOVEAL_ATTEND,
                                .q = list.view(queries),

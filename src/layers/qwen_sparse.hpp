@@ -22,13 +22,14 @@ class QwenSparse final : public runtime::Call {
   void read_indexer(const foveal_qwen_sparse& given);
   [[nodiscard]] foveal_rotary rotary_in(StepList& list, const core::Tensor& positions) const;
   template <class Step>
-  void add_step(StepList& list, Step step) const;
+  core::Operation& add_step(StepList& list, Step step) const;
+  core::BasisChange add_centering(StepList& list) const;
   void add_keeping_positions(StepList& list) const;
   void add_pooling(StepList& list) const;
   core::Tensor add_selection(StepList& list) const;
 
   core::Tensor q_, k_, v_, gate_, out_, index_q_, index_k_, raw_, pooled_, indices_, status_;
-  core::Tensor position_cache_;
+  core::Tensor position_cache_, key_centers_;
   core::Cache cache_;
   core::Batch batch_;
   core::RmsNorm q_norm_, k_norm_, index_q_norm_, index_k_norm_;

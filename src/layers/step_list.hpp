@@ -20,9 +20,12 @@ class StepList {
   // Dense, in scratch.
   core::Tensor temporary(foveal_dtype dtype, const core::Axes& shape);
 
-  void add(const foveal_operation& step) { steps_.operations.push_back(core::validate(&step)); }
+  // The result is valid until the next step is added.
+  core::Operation& add(const foveal_operation& step) { return add(core::validate(&step)); }
   // For what no caller can ask for.
-  void add(core::Operation step) { steps_.operations.push_back(std::move(step)); }
+  core::Operation& add(core::Operation step) {
+    return steps_.operations.emplace_back(std::move(step));
+  }
   // Converts as `append` does.
   void add_copy(const core::Tensor& source, const core::Tensor& destination);
   // Adds to a recount, and returns the temporary that it will fill.

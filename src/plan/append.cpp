@@ -12,12 +12,15 @@ std::uint32_t number_if_quantized(const core::Tensor& cached) {
 }
 
 void use_basis(PassBuilder<AppendParameters>& builder, const core::Append& call) {
-  const auto& [centers, product_offsets, rotated_channels] = call.basis;
+  const auto& [centers, product_offsets, rotated_channels, rotates_queries] = call.basis;
   if (!centers) return;
   const std::int64_t heads = call.rebased_rows().shape[core::head_axis];
+  const std::uint32_t stream = call.k ? K_STREAM : Q_STREAM;
+  const std::uint32_t streams = 1U << stream | flag_if(rotates_queries, 1U << Q_STREAM);
   builder->options.flags |= CHANGES_BASIS;
   builder->basis = {.heads_per_center = divisor_of(to_u32(heads / centers.shape[core::head_axis])),
-                    .stream = call.k ? K_STREAM : Q_STREAM,
+                    .centered_stream = stream,
+                    .rotated_streams = rotated_channels != 0 ? streams : 0,
                     .rotated_chunks = to_u32(rotated_channels / 8)};
   builder.use(builder->basis.centers, centers);
   builder.use(builder->basis.product_offsets, product_offsets);

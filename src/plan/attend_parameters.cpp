@@ -24,7 +24,6 @@ void use_mask(PassBuilder<AttendParameters>& builder, const core::Attend& call) 
   const core::Tensor mask = call.mask.without_repeats().values;
   builder->masks = {.entries = divisor_of(to_u32(mask.shape[core::entry_axis])),
                     .heads = divisor_of(to_u32(mask.shape[core::head_axis])),
-                    .tile_heads = mask.shape[core::head_axis] > 1 ? to_u32(call.group_size()) : 1,
                     .max_visible_keys = to_u32(call.max_visible_keys)};
   builder.use(builder->mask, mask);
   builder.use(builder->mask_factors, call.mask_factors);

@@ -70,11 +70,11 @@ std::uint32_t scale_blocks(const Constants& constants) {
                                       : group_blocks;
 }
 
-// Of K's scales and minima, for one key.
-std::uint32_t staged_scales(const Constants& constants) {
-  const core::CacheFormat& format = constants.key_format();
+// For one key: the factors of each step of each slice, and the minima alike.
+std::uint32_t staged_factors(const Constants& constants) {
   if (constants.scales_products == 0) return 0;
-  return divide_up(constants.head_dim, format.scale_channels) * (format.coding.has_minimum ? 2 : 1);
+  return constants.channel_slices * divide_up(constants.head_blocks, constants.scale_blocks) *
+         (constants.key_format().coding.has_minimum ? 2 : 1);
 }
 
 // decode_matrix reorders the channels of a block, so a slice has whole ones.
@@ -90,6 +90,18 @@ std::uint32_t load_chunks(const core::CacheFormat& format, std::uint32_t vectori
   const bool has_pairs =
       format.has_blocks() || (vectorized != 0 && channels % (2 * chunk_channels) == 0);
   return format.is_quantized() && has_pairs && runs_pair_up ? 2 : 1;
+}
+
+// Other formats are not staged, but an array cannot be empty.
+std::uint32_t slice_bytes(const core::CacheFormat& format, std::uint32_t channels) {
+  return format.has_blocks() ? channels / format.block_channels * format.block_bytes : 1;
+}
+
+// A lane may read the word after the last.
+std::uint32_t staged_block_vectors(const Constants& constants) {
+  if (!constants.key_format().has_blocks() && !constants.value_format().has_blocks()) return 0;
+  const std::uint32_t bytes = std::max(constants.key_slice_bytes, constants.value_slice_bytes);
+  return (bytes / 4 + 1) * constants.key_pitch;
 }
 
 // Two bands' outputs leave few of 255 registers to their queries. A channel of the outputs, in f32,
@@ -121,7 +133,7 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
     constants.value_tile_vectors = 1;
   }
   constants.scale_blocks = scale_blocks(constants);
-  constants.scale_tile_vectors = word_vectors(constants.tile_keys * staged_scales(constants));
+  constants.scale_tile_vectors = word_vectors(constants.tile_keys * staged_factors(constants));
   const std::uint32_t slot_words = 4 * constants.tile_keys;  // Two for each key of two tiles.
   constants.page_tile_vectors =
       word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? slot_words : 0);
@@ -168,16 +180,24 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.scale_blocks = scale_blocks(constants);
   constants.key_load_chunks = load_chunks(
       constants.key_format(), constants.k_vectorized, constants.head_dim,
-      std::gcd(constants.head_blocks, constants.scale_blocks) % (2 * key_run_blocks) == 0);
+      !constants.key_format().has_blocks() &&
+          std::gcd(constants.head_blocks, constants.scale_blocks) % (2 * key_run_blocks) == 0);
   constants.value_load_chunks =
       load_chunks(constants.value_format(), constants.v_vectorized, constants.value_dim,
                   constants.value_blocks % (2 * value_run_blocks) == 0);
   constants.row_pitch = odd_pitch(chunks_in(constants.head_blocks, constants));
   constants.value_pitch = odd_pitch(2 * chunks_in(constants.value_blocks, constants));
-  // A subgroup's region holds its queries, then its products, then half the rows of its outputs.
+  constants.key_slice_bytes =
+      slice_bytes(constants.key_format(), constants.head_blocks * unit.columns);
+  constants.value_slice_bytes =
+      slice_bytes(constants.value_format(), constants.value_blocks * unit.columns);
+  constants.key_pitch = odd_pitch(tunables.key_blocks * unit.columns / 4);
+  // A subgroup's region holds its queries, then its products beside any staged blocks, then half
+  // the rows of its outputs.
+  const std::uint32_t walk_vectors =
+      published_blocks(constants) * sum_block_vectors(unit) + staged_block_vectors(constants);
   constants.exchange_vectors =
-      subgroups_in(tunables) * std::max({unit.rows * constants.row_pitch,
-                                         published_blocks(constants) * sum_block_vectors(unit),
+      subgroups_in(tunables) * std::max({unit.rows * constants.row_pitch, walk_vectors,
                                          unit.rows / 2 * constants.value_pitch});
   return constants;
 }

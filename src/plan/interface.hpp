@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "core/cache.hpp"
+#include "core/find_centers.hpp"
 #include "core/limits.hpp"
 #include "core/mask.hpp"
 #include "core/recount.hpp"
@@ -45,7 +46,7 @@ static_assert(SUMMARY_QUERIES == core::summary_queries && SUMMARY_BLOCKS == core
               SUMMARY_BLOCK_KEYS == core::summary_block_keys);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&
               SCALE_GROUP == FOVEAL_SCALE_GROUP && BLOCK_CHANNELS == core::block_channels &&
-              MAX_COUNTS == core::max_counts);
+              MAX_COUNTS == core::max_counts && CENTER_SAMPLES == core::center_samples);
 
 // The least that Vulkan promises of a uniform block.
 inline constexpr std::uint32_t max_parameter_bytes = 16384;

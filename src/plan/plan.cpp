@@ -7,6 +7,7 @@
 #include "plan/append.hpp"
 #include "plan/attend.hpp"
 #include "plan/copy_rows.hpp"
+#include "plan/find_centers.hpp"
 #include "plan/masks.hpp"
 #include "plan/merge.hpp"
 #include "plan/pool.hpp"

@@ -27,6 +27,7 @@ enum class Shader : std::uint8_t {
   append,
   copy_rows,
   recount,
+  find_centers,
   pool,
   score_matrix,
   score_tiled,

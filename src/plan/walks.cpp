@@ -41,10 +41,14 @@ Role role_for_lists(const core::Attend& attend) {
   return attend.group_size() <= most_few_rows ? Role::few_rows : Role::many_rows;
 }
 
-// Few rows wait for memory, so heads with layouts of their own still share what they can. Many rows
-// wait for arithmetic, which they would spend on each other's blocks.
+// Few rows wait for memory, so heads with layouts or masks of their own still share what they can.
+// Many rows wait for arithmetic, which they would spend on each other's blocks.
 std::int64_t group_heads(Role role, const core::Attend& attend) {
-  return role != Role::few_rows && attend.blocks.layouts() > 1 ? 1 : attend.group_size();
+  const bool has_mask_per_head = !attend.blocks && !attend.indices &&
+                                 attend.batch.tokens >= many_tokens &&
+                                 attend.mask.without_repeats().values.shape[core::head_axis] > 1;
+  const bool heads_differ = attend.blocks.layouts() > 1 || has_mask_per_head;
+  return role != Role::few_rows && heads_differ ? 1 : attend.group_size();
 }
 
 // Tokens with lists of their own never share a tile.
@@ -124,15 +128,16 @@ std::int64_t most_places(const core::Attend& attend, std::int64_t keys, std::int
 void use_walk(PassBuilder<AttendParameters>& builder, const core::Attend& call,
               const Kernel& kernel) {
   builder->lists.group_heads = to_u32(kernel.group_heads);
+  builder->blocks.groups_per_kv_head = divisor_of(to_u32(call.group_size() / kernel.group_heads));
+  builder->masks.tile_heads = builder->masks.heads.value > 1 ? to_u32(kernel.group_heads) : 1;
   const core::Blocks& blocks = call.blocks;
   if (!blocks) return;
-  builder->blocks = {
-      .layouts = divisor_of(to_u32(blocks.layouts())),
-      .groups_per_kv_head = divisor_of(to_u32(call.group_size() / kernel.group_heads)),
-      .size_bits = to_u32(std::countr_zero(to_u32(blocks.size))),
-      .rows = to_u32(blocks.rows()),
-      .columns = to_u32(blocks.column_count(call.kv_length)),
-      .most_listed = to_u32(blocks.most_listed())};
+  builder->blocks = {.layouts = divisor_of(to_u32(blocks.layouts())),
+                     .groups_per_kv_head = builder->blocks.groups_per_kv_head,
+                     .size_bits = to_u32(std::countr_zero(to_u32(blocks.size))),
+                     .rows = to_u32(blocks.rows()),
+                     .columns = to_u32(blocks.column_count(call.kv_length)),
+                     .most_listed = to_u32(blocks.most_listed())};
   builder.use(builder->row_offsets, blocks.row_offsets);
   builder.use(builder->columns, blocks.columns);
 }

@@ -1,33 +1,18 @@
 #include "runtime/key_basis.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "core/hadamard.hpp"
 
 namespace foveal::runtime {
-namespace {
-
-float median_of(std::vector<float>& values) {
-  if (values.empty()) return 0;
-  std::ranges::sort(values);
-  return std::midpoint(values[(values.size() - 1) / 2], values[values.size() / 2]);
-}
-
-}  // namespace
 
 KeyBasis::KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads,
                    std::int64_t channels)
-    : centers(static_cast<std::size_t>(batch * heads * channels)),
+    : rotated_channels(core::BasisChange::rotation_for(format, channels)),
+      centers(static_cast<std::size_t>(batch * heads * channels)),
       samples(static_cast<std::size_t>(batch)),
       heads_(heads),
-      channels_(channels) {
-  constexpr std::int64_t widest_rotation = 128;
-  // Each number of fp8 has an exponent of its own, so no channel sets another's scale.
-  if (format.scale_channels != 0 && channels % 8 == 0)
-    rotated_channels = std::gcd(channels, widest_rotation);
-}
+      channels_(channels) {}
 
 core::BasisChange KeyBasis::change() {
   if (!*this) return {};
@@ -45,16 +30,15 @@ void KeyBasis::find_center(std::size_t entry) {
   std::vector<float> values;
   for (std::size_t channel = 0; channel < floats; ++channel) {
     values.clear();
-    for (std::size_t at = channel; at < samples[entry].size(); at += floats) {
-      if (std::isfinite(samples[entry][at])) values.push_back(samples[entry][at]);
-    }
-    centers[entry * floats + channel] = median_of(values);
+    for (std::size_t at = channel; at < samples[entry].size(); at += floats)
+      values.push_back(samples[entry][at]);
+    centers[entry * floats + channel] = core::center_of(values);
   }
 }
 
 void KeyBasis::add_samples(std::size_t entry, const core::Tensor& keys) {
   const std::int64_t count =
-      std::min(keys.shape[core::token_axis], sampled_keys - sample_count(entry));
+      std::min(keys.shape[core::token_axis], core::center_samples - sample_count(entry));
   for (std::int64_t token = 0; token < count; ++token) {
     for (std::int64_t at = 0; at < key_floats(); ++at)
       samples[entry].push_back(

@@ -10,15 +10,12 @@
 #include <vector>
 
 #include "core/append.hpp"
+#include "core/find_centers.hpp"
 
 namespace foveal::runtime {
 
 class KeyBasis {
  public:
-  // The centre is each channel's median over an entry's first keys. A mean would follow the very
-  // first, which models make unlike the rest.
-  static constexpr std::int64_t sampled_keys = 32;
-
   KeyBasis() = default;
   KeyBasis(const core::CacheFormat& format, std::int64_t batch, std::int64_t heads,
            std::int64_t channels);
@@ -32,7 +29,7 @@ class KeyBasis {
   }
   // Whether more keys would still move the centre.
   [[nodiscard]] bool is_sampling(std::size_t entry, std::int64_t length) const {
-    return *this && length < sampled_keys && sample_count(entry) == length;
+    return *this && length < core::center_samples && sample_count(entry) == length;
   }
 
   // These two move the centre. `keys` is f32 in host memory, with one entry.

@@ -210,7 +210,7 @@ void KVFile::read_basis(store::Safetensors& file, KVCache& cache) {
   basis.centers = numbers_in<float>(file, "key_centers", basis.centers.size());
   const auto counts = numbers_in<std::int32_t>(file, "sample_counts", basis.samples.size());
   for (const std::int32_t count : counts)
-    core::check_range("a sample count", count, 0, KeyBasis::sampled_keys);
+    core::check_range("a sample count", count, 0, core::center_samples);
   const auto samples = numbers_in<float>(
       file, "key_samples",
       std::reduce(counts.begin(), counts.end(), std::int64_t{0}) * basis.key_floats());

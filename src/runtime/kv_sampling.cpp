@@ -43,8 +43,8 @@ KeyBasis KVCache::basis_after(const core::Append& step) const {
   core::Append turn{.q = step.k, .batch = step.batch, .q_norm = step.k_norm, .rotary = step.rotary};
   std::vector<std::int32_t> counts;
   std::vector<std::int32_t> totals;
-  if (!step.batch.is_packed() && step.batch.tokens > KeyBasis::sampled_keys) {
-    turn.batch.tokens = KeyBasis::sampled_keys;
+  if (!step.batch.is_packed() && step.batch.tokens > core::center_samples) {
+    turn.batch.tokens = core::center_samples;
     turn.q = turn.q.sliced(token_axis, 0, turn.batch.tokens);
     turn.rotary.positions = turn.rotary.positions.sliced(token_axis, 0, turn.batch.tokens);
     for (std::size_t entry = 0; entry < lengths().size(); ++entry) {

@@ -261,6 +261,14 @@ Operands operands_for(const core::Recount& call, const Context& /*context*/) {
   return operands;
 }
 
+Operands operands_for(const core::FindCenters& call, const Context& /*context*/) {
+  using Block = plan::CenterParameters;
+  return {elements("CENTERS", offsetof(Block, centers), call.centers),
+          elements("NEW_KEYS", offsetof(Block, new_keys), call.new_keys, {true, 0}),
+          elements("Q_LENGTHS", offsetof(Block, q_lengths), call.batch.q_lengths),
+          elements("KV_LENGTHS", offsetof(Block, kv_lengths), call.batch.kv_lengths)};
+}
+
 }  // namespace
 
 std::vector<Operand> operands_of(const plan::Choice& choice, const plan::Pipeline& pipeline,

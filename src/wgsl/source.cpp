@@ -57,6 +57,7 @@ const char* name_of(plan::Shader shader) {
     case append: return "append";
     case copy_rows: return "copy_rows";
     case recount: return "recount";
+    case find_centers: return "find_centers";
     case pool: return "pool";
     case score_tiled: return "score_tiled";
     case top_k: return "top_k";

@@ -112,6 +112,13 @@ def rotary_tables(positions, pairs):
     return np.cos(angles), np.sin(angles)
 
 
+def hadamard_rotated(rows):
+    """As the caches that Foveal owns rotate their keys. It is its own inverse."""
+    run = np.gcd(rows.shape[-1], 128)
+    signs = (-1.0) ** np.bitwise_count(np.arange(run)[:, None] & np.arange(run))
+    return (rows.reshape(-1, run) @ signs / np.sqrt(run)).reshape(rows.shape).astype(rows.dtype)
+
+
 def rms_normed(x, norm):
     x = x.astype(np.float64)
     return x * norm.weight / np.sqrt(np.mean(x**2, axis=-1, keepdims=True) + norm.eps)

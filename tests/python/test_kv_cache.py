@@ -7,6 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from support import (
     BFLOAT16,
     assert_attention,
+    hadamard_rotated,
     quantized,
     random_qkv,
     rms_normed,
@@ -18,9 +19,13 @@ DTYPES = ["float16", "bfloat16", "float32", "int8"]
 
 
 def assert_near_keys(found, given):
-    """int8 keys are rounded in another basis, so only a row's error has a bound."""
+    """For int8 keys whose centre the test does not follow."""
     errors = np.linalg.norm(found - given, axis=-1)
     assert np.all(errors <= 0.011 * np.linalg.norm(given, axis=-1))
+
+
+def in_stored_basis(keys, given):
+    return hadamard_rotated(keys - np.median(given[:, :, :32], axis=2, keepdims=True))
 
 
 def as_stored(rows, dtype):
@@ -39,10 +44,16 @@ def test_read_gives_what_was_appended_and_zeros_after_it(dtype):
     assert cache.lengths.tolist() == [37, 32]
     for found, rows in zip(cache.read(), (k, v), strict=True):
         expected = np.zeros((2, 2, 50, 80), np.float32)
-        is_rebased = dtype == "int8" and rows is k
-        expected[:, :, :37] = rows if is_rebased else as_stored(rows, dtype)
+        expected[:, :, :37] = as_stored(rows, dtype)
         expected[1, :, 32:] = 0
-        (assert_near_keys if is_rebased else np.testing.assert_array_equal)(found, expected)
+        if dtype == "int8" and rows is k:
+            is_held = expected.any(axis=-1)
+            assert not found[~is_held].any()
+            found = in_stored_basis(found[:, :, :37], k)[is_held[:, :, :37]]
+            expected = as_stored(in_stored_basis(k, k), dtype)[is_held[:, :, :37]]
+            np.testing.assert_allclose(found, expected, atol=2e-6, rtol=0)
+        else:
+            np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize("window", [None, 9])

@@ -3,7 +3,7 @@
 import foveal
 import numpy as np
 import pytest
-from support import rotary_tables
+from support import hadamard_rotated, rotary_tables
 
 BATCH, CAPACITY, BUDGET = 2, 70, 16
 RANDOM = np.random.default_rng(0)
@@ -34,7 +34,7 @@ def new_layer(device, **options):
     return foveal.QwenSparseLayer(BATCH, 2, CAPACITY, 64, device=device, **options)
 
 
-def by_operations(device, inputs, dtype="float16", fill_budget=False):
+def by_operations(device, inputs, dtype="float16", fill_budget=False, first_step=1):
     on_device = {"rotary": ROTARY, "device": device}
     index_q = inputs["index_q"].astype(np.float32)
     indices = foveal.select(
@@ -46,11 +46,14 @@ def by_operations(device, inputs, dtype="float16", fill_budget=False):
         fill_budget=fill_budget,
         device=device,
     )
-    caches = [np.zeros(inputs["k"].shape, dtype) for _ in "kv"]
+    k = foveal.norm_rotary(inputs["k"].astype(np.float32), norm=NORMS["k_norm"], **on_device)
+    q = foveal.norm_rotary(inputs["q"].astype(np.float32), norm=NORMS["q_norm"], **on_device)
+    caches = [np.zeros(k.shape, dtype) for _ in "kv"]
     if dtype == "int8":
         caches = [foveal.Int8(x, np.zeros((*x.shape[:3], 1), np.float16)) for x in caches]
-    foveal.append(inputs["k"], inputs["v"], *caches, norm=NORMS["k_norm"], **on_device)
-    q = foveal.norm_rotary(inputs["q"], norm=NORMS["q_norm"], **on_device)
+        center = np.median(k[:, :, : min(first_step, 32)], axis=2, keepdims=True)
+        q, k = hadamard_rotated(q), hadamard_rotated(k - center)
+    foveal.append(k, inputs["v"], *caches, device=device)
     options = {"indices": indices, "gate": inputs["gate"], "device": device}
     return foveal.attention(q, *caches, **options), indices
 
@@ -74,6 +77,44 @@ def test_chunks_single_tokens_and_roll_backs_equal_one_pass(device, options):
         assert_same(found, expected, slice(begin, end))
         begin = end
     assert layer.lengths.tolist() == [CAPACITY] * BATCH
+
+
+@pytest.mark.parametrize("first_step", [4, 33])
+def test_the_centre_of_quantised_keys_is_the_median_of_the_first_step(device, first_step):
+    inputs = random_inputs(40, 8)
+    expected = by_operations(device, inputs, "int8", first_step=first_step)
+    layer = new_layer(device, dtype="int8")
+    layer.step(**random_inputs(5, 9))
+    layer.truncate(0)
+    for tokens in (slice(0, first_step), slice(first_step, 40)):
+        found = layer.step(**part(inputs, tokens.start, tokens.stop), return_indices=True)
+        assert_same(found, expected, tokens)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "q8_0"])
+@pytest.mark.parametrize("outlier", ["bias", "spread"])
+def test_quantised_keys_with_outliers_stay_accurate(device, dtype, outlier):
+    inputs = {name: rows.astype(np.float32) for name, rows in random_inputs(64, 10).items()}
+    if outlier == "bias":
+        inputs["k"][..., 3] += 400
+    else:
+        inputs["k"][..., 3] *= 30
+        inputs["q"][..., 3] /= 30
+
+    def outputs(dtype):
+        layer = foveal.QwenSparseLayer(BATCH, 2, CAPACITY, 64, dtype=dtype, device=device)
+        tensors = {name: foveal.Tensor(rows, device) for name, rows in inputs.items()}
+        replayed = layer.record(**tensors)().numpy()
+        # The second entry starts a step after the first.
+        layer.truncate([20, 0])
+        later = {
+            name: np.stack([x[0, ..., 20:, :], x[1, ..., :44, :]]) for name, x in inputs.items()
+        }
+        return replayed, layer.step(**later, new_lengths=[44, 30])[:, :, :30]
+
+    for found, expected in zip(outputs(dtype), outputs("float32"), strict=True):
+        errors = np.linalg.norm(found - expected, axis=-1) / np.linalg.norm(expected, axis=-1)
+        assert np.median(errors, axis=(1, 2)).max() < 0.02
 
 
 def test_entries_of_different_lengths(device):

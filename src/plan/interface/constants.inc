@@ -78,3 +78,7 @@ CONSTANT(52, VALUES_IN_KEYS, values_in_keys)  // prefill_matrix: V is a run of K
 CONSTANT(53, V_FORMAT, v_format)
 CONSTANT(54, SCATTERS, scatters)  // copy_rows: from the scratch, and not into it.
 CONSTANT(55, SCALES_PRODUCTS, scales_products)  // Matrix kernels: K's scales are not in its operands.
+
+// decode_matrix: a subgroup's part of a row of blocks.
+CONSTANT(56, KEY_SLICE_BYTES, key_slice_bytes)
+CONSTANT(57, VALUE_SLICE_BYTES, value_slice_bytes)

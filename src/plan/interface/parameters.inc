@@ -279,9 +279,10 @@ struct BasisChange {
   TensorView centers;
   TensorView product_offsets;
   Divisor heads_per_center;
-  uint stream;
+  uint centered_stream;
+  uint rotated_streams;  // A bit for each.
   uint rotated_chunks;
-  uvec2 unused;
+  uint unused;
 };
 
 struct AppendParameters {
@@ -421,6 +422,24 @@ struct Count {
 struct RecountParameters {
   GridOrigin origin;
   Count counts[MAX_COUNTS];
+};
+
+const uint CENTER_SAMPLES = 32;
+
+struct CenterSizes {
+  uint flags;
+  uint tokens;
+  uint channels;
+  uint unused;
+};
+
+struct CenterParameters {
+  GridOrigin origin;
+  CenterSizes options;
+  TensorView new_keys;
+  TensorView centers;
+  NumbersView kv_lengths;
+  NumbersView q_lengths;
 };
 
 struct ProbeParameters {

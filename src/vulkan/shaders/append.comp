@@ -36,22 +36,21 @@ Chunk hadamard_rotated(Chunk values, uint run_chunks) {
 }
 
 // Keys lose their centre, and queries note their product with it.
-Chunk in_stored_basis(Chunk values, NewRow row, uint channels) {
+Chunk centered(Chunk values, NewRow row, uint channels) {
   Chunk center = ZERO_CHUNK;
   if (row.is_real) {
     center = load_chunk(
         head_address(call.basis.centers, row.entry, divide(row.head, call.basis.heads_per_center)),
         row_format(call.basis.centers, channels), own_chunk);
   }
-  if (call.basis.stream == K_STREAM) values -= center;
+  if (call.basis.centered_stream == K_STREAM) values -= center;
   if (call.basis.product_offsets.format != FORMAT_NONE) {
     float product = row_sum(dot(values[0], center[0]) + dot(values[1], center[1]));
     if (own_chunk == 0 && (row.is_real || row.is_padding))
       Word(row_address(call.basis.product_offsets, row.entry, row.head, row.token)).bits =
           floatBitsToUint(product);
   }
-  return call.basis.rotated_chunks != 0 ? hadamard_rotated(values, call.basis.rotated_chunks)
-                                        : values;
+  return values;
 }
 
 void main() {
@@ -70,8 +69,11 @@ void main() {
                         row_format(stream.source, stream.channels), own_chunk);
   }
   values = transformed(values, stream, row.is_real, row.table_rows);
-  if (has(CHANGES_BASIS) && kind == call.basis.stream)
-    values = in_stored_basis(values, row, stream.channels);
+  if (has(CHANGES_BASIS)) {
+    if (kind == call.basis.centered_stream) values = centered(values, row, stream.channels);
+    if ((call.basis.rotated_streams >> kind & 1u) != 0)
+      values = hadamard_rotated(values, call.basis.rotated_chunks);
+  }
 
   // These constants name only quantised formats, so that all floats share a pipeline.
   uint quantized = kind == K_STREAM ? K_FORMAT : kind == V_STREAM ? V_FORMAT : FORMAT_NONE;

@@ -1,19 +1,20 @@
 // Attention for few rows, on the matrix units, with the keys split over workgroups.
 //
 // Grid: see work.glsl. All teams of subgroups have the same MATRIX_ROWS rows and take turns along
-// the keys; they join their results at the end, and the last split may join the splits. K and V
-// never pass through shared memory: each lane loads whole chunks and deals them to the matrix
-// elements that it holds. That shuffles the channels, which is harmless as the queries are shuffled
-// alike and the output is put back in order. Precision: 16-bit operands; scores, softmax and sums
-// in f32.
+// the keys; they join their results at the end, and the last split may join the splits. Each lane
+// loads whole chunks of K and V, and deals them to the matrix elements that it holds. That shuffles
+// the channels, which is harmless as the queries are shuffled alike and the output is put back in
+// order. Only ggml's blocks pass through shared memory first. Precision: 16-bit operands; scores,
+// softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#define FOLDS_NIBBLES
+#define STAGES_BLOCKS
 #include "parts/prelude.glsl"
 
 #include "parts/matrix_attend.glsl"
 
 #include "parts/last_split.glsl"
+#include "parts/staged_blocks.glsl"
 
 const uint TEAMS = SUBGROUPS / CHANNEL_SLICES;
 
@@ -34,11 +35,16 @@ LeftMatrix queries[HEAD_BLOCKS];
 RawChunk fetched_keys[KEY_BLOCKS][RIGHT_LANE_COLUMNS][KEY_RUNS];
 RawChunk fetched_values[KEY_BLOCKS][RIGHT_LANE_ROWS][VALUE_RUNS];
 
+const uint ROW_ROUNDS = MATRIX_COLUMNS / ROWS_AT_ONCE;
+const uint KEY_WORD_LOADS = (KEY_SLICE_BYTES + 4 * ROW_LANES - 1) / (4 * ROW_LANES);
+const uint VALUE_WORD_LOADS = (VALUE_SLICE_BYTES + 4 * ROW_LANES - 1) / (4 * ROW_LANES);
+uvec2 fetched_key_words[KEY_BLOCKS][ROW_ROUNDS][KEY_WORD_LOADS];
+uvec2 fetched_value_words[KEY_BLOCKS][ROW_ROUNDS][VALUE_WORD_LOADS];
+
 // Each lane looks after one key of a block: its scales, and its page, which it looks up a tile
-// before that key is fetched. The lanes of one key take turns at its scales.
-const uint KEY_LANES = LANES / MATRIX_COLUMNS;
-const uint SCALE_FETCHES = (SCALE_STEPS + KEY_LANES - 1) / KEY_LANES;
-uvec2 fetched_key_scales[KEY_BLOCKS][SCALE_FETCHES];
+// before that key is fetched.
+uvec2 fetched_key_scales[KEY_BLOCKS][SCALE_STEPS];
+vec2 own_key_factors[KEY_BLOCKS][SCALE_STEPS];
 uint looked_up_pages[KEY_BLOCKS];
 uint pages[KEY_BLOCKS];
 
@@ -84,11 +90,9 @@ Slot own_slot(KeyTile tile, uint block, uint in_block) {
 void fetch_key_scales(CacheHead head, KeyTile tile) {
   UNROLLED(block, KEY_BLOCKS) {
     uint key = own_key(tile, block, gl_SubgroupInvocationID % MATRIX_COLUMNS);
-    UNROLLED(fetch, SCALE_FETCHES) {
-      uint step = fetch * KEY_LANES + gl_SubgroupInvocationID / MATRIX_COLUMNS % KEY_LANES;
-      fetched_key_scales[block][fetch] =
-          fetch_key_scale(head, slot_of(key, pages[block]), first_channel_of(step));
-    }
+    UNROLLED(step, SCALE_STEPS)
+      fetched_key_scales[block][step] =
+          fetch_key_scale(head, slot_of(key, pages[block]), first_channel_of(own_slice(), step));
   }
 }
 
@@ -98,13 +102,40 @@ uint chunk_at(uint run, uint place, uint run_chunks, uint load_chunks) {
   return (run / load_chunks * run_chunks + place) * load_chunks + run % load_chunks;
 }
 
+uint key_place() { return extract_bits(row_of_element(RIGHT_LAYOUT, 0), ~element_row_bits()); }
+uint value_place() {
+  return extract_bits(column_of_element(RIGHT_LAYOUT, 0), ~element_column_bits());
+}
+
+// The keys of a block that the lane has elements of, in K and in V.
+uint held_key(uint column) { return column_of_element(RIGHT_LAYOUT, right_element(0, column)); }
+uint held_value(uint row) { return row_of_element(RIGHT_LAYOUT, right_element(row, 0)); }
+// And those that it fetches words of.
+uint fetched_row(uint round) { return round * ROWS_AT_ONCE + gl_SubgroupInvocationID / ROW_LANES; }
+
+BlockRows key_rows() {
+  return BlockRows(key_format(), HEAD_BLOCKS * MATRIX_COLUMNS, KEY_SLICE_BYTES);
+}
+BlockRows value_rows() {
+  return BlockRows(value_format(), VALUE_BLOCKS * MATRIX_COLUMNS, VALUE_SLICE_BYTES);
+}
+
+#define EACH_FETCHED_WORD(block, round, load, loads) \
+  UNROLLED(block, KEY_BLOCKS)                        \
+    UNROLLED(round, ROW_ROUNDS)                      \
+      UNROLLED(load, loads)
+
 void fetch_keys(CacheHead head, KeyTile tile) {
-  uint first_load = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS / KEY_LOAD_CHUNKS +
-                    extract_bits(row_of_element(RIGHT_LAYOUT, 0), ~element_row_bits());
+  if (K_FORMAT >= FORMAT_CODE_BITS_UNIT) {
+    EACH_FETCHED_WORD(block, round, load, KEY_WORD_LOADS)
+    fetched_key_words[block][round][load] = fetch_row_word(
+        call.k, head.keys, own_slot(tile, block, fetched_row(round)), key_rows(), load);
+    return;
+  }
+  uint first_load = own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS / KEY_LOAD_CHUNKS + key_place();
   UNROLLED(block, KEY_BLOCKS)
     UNROLLED(column, RIGHT_LANE_COLUMNS) {
-      uint in_block = column_of_element(RIGHT_LAYOUT, right_element(0, column));
-      Slot slot = own_slot(tile, block, in_block);
+      Slot slot = own_slot(tile, block, held_key(column));
       UNROLLED(load, KEY_RUNS / KEY_LOAD_CHUNKS) {
         uint step = load * KEY_RUN_CHUNKS;
         if (KEY_LOAD_CHUNKS == 1) {
@@ -120,12 +151,16 @@ void fetch_keys(CacheHead head, KeyTile tile) {
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
-  uint first_load = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS / VALUE_LOAD_CHUNKS +
-                    extract_bits(column_of_element(RIGHT_LAYOUT, 0), ~element_column_bits());
+  if (V_FORMAT >= FORMAT_CODE_BITS_UNIT) {
+    EACH_FETCHED_WORD(block, round, load, VALUE_WORD_LOADS)
+    fetched_value_words[block][round][load] = fetch_row_word(
+        call.v, head.values, own_slot(tile, block, fetched_row(round)), value_rows(), load);
+    return;
+  }
+  uint first_load = own_slice() * VALUE_BLOCKS * BLOCK_CHUNKS / VALUE_LOAD_CHUNKS + value_place();
   UNROLLED(block, KEY_BLOCKS)
     UNROLLED(row, RIGHT_LANE_ROWS) {
-      uint in_block = row_of_element(RIGHT_LAYOUT, right_element(row, 0));
-      Slot slot = own_slot(tile, block, in_block);
+      Slot slot = own_slot(tile, block, held_value(row));
       UNROLLED(load, VALUE_RUNS / VALUE_LOAD_CHUNKS) {
         uint step = load * VALUE_RUN_CHUNKS;
         if (VALUE_LOAD_CHUNKS == 1) {
@@ -136,6 +171,51 @@ void fetch_values(CacheHead head, KeyTile tile) {
           UNROLLED(i, 2) fetched_values[block][row][2 * load + i] = pair.chunks[i];
         }
       }
+    }
+}
+
+StagedKey staged_key(uint block, uint of_lane, uint in_block) {
+  return StagedKey(of_lane, block * MATRIX_COLUMNS + in_block);
+}
+
+// These two turn fetched words into the chunks that other formats are fetched as.
+void deal_key_blocks() {
+  if (K_FORMAT < FORMAT_CODE_BITS_UNIT) return;
+  order_staged_words();
+  EACH_FETCHED_WORD(block, round, load, KEY_WORD_LOADS)
+  stage_row_word(fetched_key_words[block][round][load], key_rows(),
+                 staged_key(block, fetched_row(0), round * ROWS_AT_ONCE), load);
+  order_staged_words();
+  UNROLLED(block, KEY_BLOCKS) {
+    UNROLLED(column, RIGHT_LANE_COLUMNS) {
+      StagedKey key =
+          staged_key(block, held_key(0),
+                     element_cell(RIGHT_LAYOUT, right_element(0, column)) % MATRIX_COLUMNS);
+      UNROLLED(run, KEY_RUNS)
+        fetched_keys[block][column][run] =
+            staged_chunk(key_rows(), key, key_place(), run * KEY_RUN_CHUNKS);
+    }
+    StagedKey own = staged_key(block, gl_SubgroupInvocationID % MATRIX_COLUMNS, 0);
+    UNROLLED(step, SCALE_STEPS)
+      fetched_key_scales[block][step] = staged_scale(key_rows(), own, step);
+  }
+}
+
+void deal_value_blocks() {
+  if (V_FORMAT < FORMAT_CODE_BITS_UNIT) return;
+  order_staged_words();
+  EACH_FETCHED_WORD(block, round, load, VALUE_WORD_LOADS)
+  stage_row_word(fetched_value_words[block][round][load], value_rows(),
+                 staged_key(block, fetched_row(0), round * ROWS_AT_ONCE), load);
+  order_staged_words();
+  UNROLLED(block, KEY_BLOCKS)
+    UNROLLED(row, RIGHT_LANE_ROWS) {
+      StagedKey key = staged_key(
+          block, held_value(0), element_cell(RIGHT_LAYOUT, right_element(row, 0)) / MATRIX_COLUMNS);
+      UNROLLED(run, VALUE_RUNS)
+        fetched_values[block][row][run] =
+            staged_chunk(value_rows(), key, value_place() * VALUE_LOAD_CHUNKS,
+                         chunk_at(run, 0, VALUE_RUN_CHUNKS, VALUE_LOAD_CHUNKS));
     }
 }
 
@@ -190,9 +270,18 @@ RightMatrix key_matrix(uint channel_block, uint block) {
   return keys;
 }
 
-vec2 key_scale(uint step, uint block, uint column) {
-  vec2 own = widen_key_scale(fetched_key_scales[block][step / KEY_LANES]);
-  uint lane = step % KEY_LANES * MATRIX_COLUMNS + key_of(0, column);
+void find_key_factors() {
+  if (SCALES_PRODUCTS == 0) return;
+  UNROLLED(block, KEY_BLOCKS)
+    UNROLLED(step, SCALE_STEPS)
+      own_key_factors[block][step] =
+          step_factors(step, fetched_key_scales[block][step],
+                       fetched_key_scales[block][min(step + 1, SCALE_STEPS - 1)].x);
+}
+
+vec2 key_factors(uint step, uint block, uint column) {
+  vec2 own = own_key_factors[block][step];
+  uint lane = key_of(0, column);
   return vec2(subgroupShuffle(own.x, lane), ADDS_MINIMA ? subgroupShuffle(own.y, lane) : 0);
 }
 
@@ -305,6 +394,7 @@ void add_tile(Work work, KeyTile tile) {
     raise_maxima(false);
   }
   weigh_scores();
+  deal_value_blocks();
   accumulate_values();
 }
 
@@ -320,6 +410,8 @@ void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
   if (!LOOP_HAS_LAST_TILE && !is_valid(tile)) return;
   [[dont_unroll]] for (; is_valid(LOOP_HAS_LAST_TILE ? tile : next_tile(tile));
                        tile = next_tile(tile)) {
+    deal_key_blocks();
+    find_key_factors();
     multiply_keys();
     if (!GUARDS_FETCHES || is_valid(next_tile(tile))) {
       turn_pages_to(head, next_tile(tile));

@@ -19,20 +19,19 @@ const uint VALUE_ROW_CHUNKS = PADDED_VALUE_DIM / 8;
 const uint KEY_FETCHES = (TILE_KEYS * KEY_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint VALUE_FETCHES =
     (TILE_KEYS * VALUE_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
-const uint KEY_SCALE_GROUPS = (HEAD_DIM + KEY_SCALE_CHANNELS - 1) / KEY_SCALE_CHANNELS;
-const uint MINIMA_AT = KEY_SCALE_GROUPS * TILE_KEYS;
-const uint SCALE_FETCHES =
-    (TILE_KEYS * KEY_SCALE_GROUPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
+const uint ROW_STEPS = CHANNEL_SLICES * SCALE_STEPS;
+const uint MINIMA_AT = ROW_STEPS * TILE_KEYS;
+const uint SCALE_FETCHES = (TILE_KEYS * ROW_STEPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
-shared float key_scale_tile[4 * SCALE_TILE_VECTORS];  // [group][key], then the minima alike.
+shared float factor_tile[4 * SCALE_TILE_VECTORS];  // [step][key], then the minima alike.
 
 LeftMatrix held_queries[ROW_BANDS][HELD_QUERY_BLOCKS];
 RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
-uvec2 fetched_key_scales[SCALE_FETCHES];
+uvec3 fetched_key_scales[SCALE_FETCHES];  // A step's scale and minimum, and the next one's scale.
 uint looked_up_pages[PAGE_FETCHES];
 uint key_buffer = 0;  // Where the staged tile starts.
 
@@ -102,9 +101,12 @@ void fetch_keys(CacheHead head, KeyTile tile) {
   }
   if (SCALES_PRODUCTS == 0) return;
   UNROLLED(fetch, SCALE_FETCHES) {
-    TileChunk place = tile_chunk(fetch, KEY_SCALE_GROUPS);
+    TileChunk place = tile_chunk(fetch, ROW_STEPS);
+    Slot slot = slot_for(tile, place);
+    uint slice = place.chunk / SCALE_STEPS, step = place.chunk % SCALE_STEPS;
     fetched_key_scales[fetch] =
-        fetch_key_scale(head, slot_for(tile, place), place.chunk * KEY_SCALE_CHANNELS);
+        uvec3(fetch_key_scale(head, slot, first_channel_of(slice, step)),
+              fetch_key_scale(head, slot, first_channel_of(slice, step + 1)).x);
   }
 }
 
@@ -125,11 +127,12 @@ void stage_keys() {
   }
   if (SCALES_PRODUCTS == 0) return;
   UNROLLED(fetch, SCALE_FETCHES) {
-    TileChunk place = tile_chunk(fetch, KEY_SCALE_GROUPS);
-    vec2 scale = widen_key_scale(fetched_key_scales[fetch]);
+    TileChunk place = tile_chunk(fetch, ROW_STEPS);
+    uvec3 scales = fetched_key_scales[fetch];
+    vec2 factors = step_factors(place.chunk % SCALE_STEPS, scales.xy, scales.z);
     uint index = place.chunk * TILE_KEYS + place.key;
-    if (place.exists) key_scale_tile[index] = scale.x;
-    if (place.exists && ADDS_MINIMA) key_scale_tile[MINIMA_AT + index] = scale.y;
+    if (place.exists) factor_tile[index] = factors.x;
+    if (place.exists && ADDS_MINIMA) factor_tile[MINIMA_AT + index] = factors.y;
   }
 }
 
@@ -183,10 +186,9 @@ RightMatrix key_matrix(uint channel_block, uint block) {
   return keys;
 }
 
-vec2 key_scale(uint step, uint block, uint column) {
-  uint group = min(first_channel_of(step) / KEY_SCALE_CHANNELS, KEY_SCALE_GROUPS - 1);
-  uint index = group * TILE_KEYS + key_of(block, column);
-  return vec2(key_scale_tile[index], ADDS_MINIMA ? key_scale_tile[MINIMA_AT + index] : 0);
+vec2 key_factors(uint step, uint block, uint column) {
+  uint index = (own_slice() * SCALE_STEPS + step) * TILE_KEYS + key_of(block, column);
+  return vec2(factor_tile[index], ADDS_MINIMA ? factor_tile[MINIMA_AT + index] : 0);
 }
 
 RightMatrix value_matrix(uint key_block, uint block) {

@@ -26,7 +26,7 @@ fn hadamard_rotated(given: Chunk, run_chunks: u32) -> Chunk {
 }
 
 // Keys lose their centre, and queries note their product with it.
-fn in_stored_basis(given: Chunk, row: NewRow, channels: u32) -> Chunk {
+fn centered(given: Chunk, row: NewRow, channels: u32) -> Chunk {
   let basis = call.basis;
   var center = Chunk();
   if row.is_real {
@@ -34,7 +34,7 @@ fn in_stored_basis(given: Chunk, row: NewRow, channels: u32) -> Chunk {
     center = load_chunk(stored_row(CENTERS, basis.centers, address, channels), own_chunk);
   }
   var values = given;
-  if basis.stream == K_STREAM { values -= center; }
+  if basis.centered_stream == K_STREAM { values -= center; }
   if is_given(PRODUCT_OFFSETS) {
     let product = row_sum(dot(values[0], center[0]) + dot(values[1], center[1]));
     if own_chunk == 0 && (row.is_real || row.is_padding) {
@@ -42,7 +42,6 @@ fn in_stored_basis(given: Chunk, row: NewRow, channels: u32) -> Chunk {
                 bitcast<u32>(product));
     }
   }
-  if basis.rotated_chunks != 0 { values = hadamard_rotated(values, basis.rotated_chunks); }
   return values;
 }
 
@@ -63,8 +62,11 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
     values = load_chunk(stream_row(stream, stream.source, address), own_chunk);
   }
   values = transformed(values, stream, row.is_real, row.table_rows);
-  if is_given(CENTERS) && kind == call.basis.stream {
-    values = in_stored_basis(values, row, stream.channels);
+  if is_given(CENTERS) {
+    if kind == call.basis.centered_stream { values = centered(values, row, stream.channels); }
+    if ((call.basis.rotated_streams >> kind) & 1) != 0 {
+      values = hadamard_rotated(values, call.basis.rotated_chunks);
+    }
   }
 
   var location = row.location;

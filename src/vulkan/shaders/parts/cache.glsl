@@ -1,8 +1,6 @@
 // Reads a key's rows of K and V, whatever their form.
 #include "slots.glsl"
 
-const uint KEY_SCALE_CHANNELS = K_FORMAT >= FORMAT_CODE_BITS_UNIT ? BLOCK_CHANNELS : SCALE_GROUP;
-
 float key_head_scale = 1;
 
 // What multiplies the products of queries and keys.
@@ -26,7 +24,7 @@ Address first_row_of(TensorView cached, Entry entry, uint head) {
 CacheHead find_cache_head(Work work) {
   Entry entry = work.entry;
   uint head = work.head_group;
-  if (KEY_WALK == WALK_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
+  if (WALKS_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
   key_head_scale = head_scale(K_FORMAT, call.k_scales, head);
   return CacheHead(entry.index, first_row_of(call.k, entry, head),
                    first_row_of(call.v, entry, head), first_row_of(call.k_scales, entry, head),
@@ -82,10 +80,6 @@ uvec2 fetch_key_scale(CacheHead head, Slot slot, uint channel) {
   return fetch_block_header(key_row(head, slot), K_FORMAT,
                             min(channel, HEAD_DIM - 1) / BLOCK_CHANNELS)
       .xy;
-}
-
-vec2 widen_key_scale(uvec2 raw) {
-  return vec2(widen_element(raw.x, FORMAT_F16), widen_element(raw.y, FORMAT_F16));
 }
 
 RawChunk with_value_scale(RawChunk raw, CacheHead head, Slot slot, uint chunk) {

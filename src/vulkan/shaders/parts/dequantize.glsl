@@ -12,22 +12,6 @@ layout(buffer_reference, buffer_reference_align = 4) FETCHED buffer InputWords {
 // Added to a chunk's place in its block, if its codes start in the middle of a word.
 const uint BLOCK_IS_SKEWED = 4;
 
-// A kernel that can take the channels of a block in any order defines FOLDS_NIBBLES. Its chunk c is
-// then channels 4c to 4c + 3 and the four that share their bytes, which halves the loads.
-bool is_folded(uint format) {
-#ifdef FOLDS_NIBBLES
-  return has_nibbles(format);
-#else
-  return false;
-#endif
-}
-
-// The true chunk and channel in it.
-uvec2 unfolded(uint format, uint chunk, uint channel) {
-  if (!is_folded(format)) return uvec2(chunk, channel);
-  return uvec2((chunk & ~3u) + channel / 4 * 2 + chunk / 2 % 2, chunk % 2 * 4 + channel % 4);
-}
-
 struct ChunkPair {
   RawChunk chunks[2];
 };
@@ -43,27 +27,15 @@ uvec4 fetch_block_header(Address row, uint format, uint block) {
   return header;
 }
 
-// One or two chunks from `first_chunk + step` on. Whole blocks of a constant `step` become the
-// loads' immediate offsets.
-ChunkPair fetch_block_chunks(Address row, RowFormat form, uint first_chunk, uint step, uint count) {
-  uint format = form.format, chunk = first_chunk + step % 4;
-  uint chunk_words = is_folded(format) ? 1 : 2;
-  uint place = has_nibbles(format) && !is_folded(format) ? chunk % 2 : chunk % 4;
+RawChunk fetch_block_chunk(Address row, RowFormat form, uint chunk) {
+  uint format = form.format, place = chunk % (has_nibbles(format) ? 2 : 4);
   uint start = chunk / 4 * block_bytes(format) + codes_at(format);
-  uint lead = (form.vectorized ? start : start + byte_in_word(row)) & 2;
-  InputWords words = InputWords(advance(row, start - lead + 4 * place * chunk_words, uvec2(1, 0)));
-  uint offset = lead + step / 4 * block_bytes(format), skew = offset / 2 % 2;
-  uvec4 header = fetch_block_header(row, format, chunk / 4 + step / 4);
-  ChunkPair pair;
-  UNROLLED(i, count) {
-    uint first = offset / 4 + i * chunk_words, last = first + chunk_words - 1;
-    // The word after the codes may lie outside the tensor.
-    uint next = last + (i + 1 < count ? 1 : skew);
-    pair.chunks[i] = RawChunk(uvec4(words.at[first], words.at[last], words.at[next],
-                                    chunk % 4 + i | skew * BLOCK_IS_SKEWED),
-                              header);
-  }
-  return pair;
+  uint skew = (form.vectorized ? start : start + byte_in_word(row)) / 2 % 2;
+  InputWords words = InputWords(advance(row, start - 2 * skew + 8 * place, uvec2(1, 0)));
+  // The word after the codes may lie outside the tensor.
+  return RawChunk(
+      uvec4(words.at[0], words.at[1], words.at[1 + skew], chunk % 4 | skew * BLOCK_IS_SKEWED),
+      fetch_block_header(row, format, chunk / 4));
 }
 
 // Like fetch_padded_chunk. int8's scale is the caller's to add.
@@ -73,51 +45,56 @@ RawChunk fetch_cached_chunk(Address row, RowFormat form, uint padded_channels, u
   if (!has_blocks(form.format))
     return fetch_padded_chunk(row, form, padded_channels, first_chunk, step);
   if (is_past_row(form, padded_channels, first_chunk + step)) return RawChunk(uvec4(0), uvec4(0));
-  return fetch_block_chunks(row, form, first_chunk, step, 1).chunks[0];
+  return fetch_block_chunk(row, form, first_chunk + step);
 }
 
-// Chunks 2n and 2n + 1 of a quantised row, for n = first_pair + step.
+// Chunks 2n and 2n + 1 of a row of int8 or fp8, for n = first_pair + step.
 ChunkPair fetch_cached_pair(Address row, RowFormat form, uint padded_channels, uint first_pair,
                             uint step) {
   uvec4 codes = uvec4(0);
-  if (!is_past_row(form, padded_channels, 2 * (first_pair + step))) {
-    if (has_blocks(form.format)) return fetch_block_chunks(row, form, 2 * first_pair, 2 * step, 2);
+  if (!is_past_row(form, padded_channels, 2 * (first_pair + step)))
     codes = InputVectors(advance(row, first_pair, uvec2(16, 0))).at[step];
-  }
   return ChunkPair(RawChunk[](RawChunk(uvec4(codes.xy, 0, 0), uvec4(0)),
                               RawChunk(uvec4(codes.zw, 0, 0), uvec4(0))));
 }
 
-// Looks up iq4_nl's levels for four codes at once, by halving the table on each of their bits.
-uint four_levels(uint codes) {
-  const uint LOW_BITS = 0x01010101u;
-  const uint LEVELS[16] =
-      uint[](0x81, 0x98, 0xad, 0xbf, 0xcf, 0xdd, 0xea, 0xf6, 1, 13, 25, 38, 53, 69, 89, 113);
-  uint left[8];
+// iq4_nl's level for code n is 16 n - 12 (n / 8) - 127, and a rest that fits in a nibble. So the
+// rests of eight codes are looked up at once, by halving their table on each bit of the codes.
+uvec2 levels_of(uvec2 codes) {
+  const uint LOW_BITS = 0x11111111u;
+  const uint RESTS[16] = uint[](0, 7, 12, 14, 14, 12, 9, 5, 12, 8, 4, 1, 0, 0, 4, 12);
+  uint nibbles = codes.x | codes.y << 4, left[8];
   UNROLLED(i, 8)
-    left[i] = LEVELS[2 * i] * LOW_BITS + (codes & LOW_BITS) * (LEVELS[2 * i + 1] - LEVELS[2 * i]);
+    left[i] = RESTS[2 * i] * LOW_BITS + (nibbles & LOW_BITS) * (RESTS[2 * i + 1] - RESTS[2 * i]);
   UNROLLED(round, 3) {
-    uint is_set = (codes >> round + 1 & LOW_BITS) * 0xffu;
+    uint is_set = (nibbles >> round + 1 & LOW_BITS) * 15u;
     UNROLLED(i, 4) left[i] = left[2 * i] & ~is_set | left[2 * i + 1] & is_set;
   }
-  return left[0];
+  uvec2 rests = uvec2(left[0], left[0] >> 4) & 0x0f0f0f0fu;
+  return 16 * codes - 12 * (codes >> 3 & 0x01010101u) + rests + 0x01010101u ^ 0x80808080u;
+}
+
+// Each word has four codes in the low halves of its bytes, and their fifth bits in its lowest four.
+uvec2 codes_of_nibbles(uvec2 nibbles, uvec2 fifth_bits, uint format) {
+  uvec2 codes = nibbles & 0x0f0f0f0fu;
+  if ((format & FORMAT_HAS_LEVELS) != 0) return levels_of(codes);
+  if (code_bits(format) == 4) return codes;
+  return codes | (fifth_bits & 15u) * 0x02040810u & 0x10101010u;  // The product deals them out.
 }
 
 // A byte for each channel. Those of a format with no zero point and no minimum are signed.
 uvec2 codes_of(RawChunk raw, uint format) {
+#ifdef STAGES_BLOCKS  // staged_blocks.glsl has done the rest.
+  return raw.first.xy;
+#else
   if (!has_blocks(format)) return raw.first.xy;
   uvec2 bytes =
       (raw.first.w & BLOCK_IS_SKEWED) != 0 ? raw.first.xy >> 16 | raw.first.yz << 16 : raw.first.xy;
   if (!has_nibbles(format)) return bytes;
-  uint place = raw.first.w % 4;
-  uvec2 codes =
-      (is_folded(format) ? uvec2(bytes.y, bytes.y >> 4) : bytes >> place / 2 * 4) & 0x0f0f0f0fu;
-  if ((format & FORMAT_HAS_LEVELS) != 0) return uvec2(four_levels(codes.x), four_levels(codes.y));
-  if (code_bits(format) == 4) return codes;
-  uvec2 halves = is_folded(format) ? raw.second.zw : uvec2(place < 2 ? raw.second.z : raw.second.w);
-  uvec2 fifth_bits =
-      halves >> (is_folded(format) ? uvec2(4 * place) : place % 2 * 8 + uvec2(0, 4)) & 15u;
-  return codes | fifth_bits * 0x02040810u & 0x10101010u;  // The product deals them to the bytes.
+  uint place = raw.first.w % 4, fifth_bits = place < 2 ? raw.second.z : raw.second.w;
+  return codes_of_nibbles(bytes >> place / 2 * 4, uvec2(fifth_bits) >> place % 2 * 8 + uvec2(0, 4),
+                          format);
+#endif
 }
 
 bool has_signed_codes(uint format) { return zero_point(format) == 0 && !has_minimum(format); }

@@ -22,23 +22,43 @@ uvec4 code_operands(RawChunk raw, uint format, bool is_scaled) {
   return narrow(in_order_of(format, values), FORMAT_BF16).first;
 }
 #else
-// Of bytes `first` and `first + 2`.
-f16vec2 code_pair(uint codes, uint first, uint format) {
-  if (format == FORMAT_F8_E4M3) return unpackFloat2x16(e4m3_as_halves(codes << 8 - 8 * first));
-  // Under the exponent of 1024, a byte reads as 1024 more than itself.
+// NVIDIA's GPUs mask a word and flip its bits in one instruction if a register has those bits.
+// Only decode has registers to spare for that.
+uint in_register(uint bits) {
+#ifdef STAGES_BLOCKS
+  bits += call.origin.zero * gl_SubgroupInvocationID;
+#endif
+  return bits;
+}
+
+// Under the exponent of a power of two, a code reads as that much more than itself.
+f16vec2 pair_under(uint exponent_bits, uint power, uint codes, uint format) {
   uint sign_bit = has_signed_codes(format) ? 0x80 : 0;
-  uint bytes = codes >> 8 * first & 0x00ff00ffu;
-  precise f16vec2 pair = unpackFloat2x16(bytes ^ (0x6400 | sign_bit) * 0x10001u) -
-                         f16vec2(float(1024 + sign_bit + zero_point(format)));
+  precise f16vec2 pair =
+      unpackFloat2x16(codes ^ in_register((exponent_bits | sign_bit) * 0x10001u)) -
+      f16vec2(float(power + sign_bit + zero_point(format)));
   return pair;
 }
 
+// Channels `first` and `first + 2` of one half of a chunk.
+f16vec2 code_pair(RawChunk raw, uint half_index, uint first, uint format) {
+#ifdef STAGES_BLOCKS
+  if (code_bits(format) == 4 && (format & FORMAT_HAS_LEVELS) == 0) {
+    uint nibbles = raw.first.z >> 8 * first;
+    return half_index == 0 ? pair_under(0x6400, 1024, nibbles & 0x000f000fu, format)
+                           : pair_under(0x5400, 64, nibbles & 0x00f000f0u, format);
+  }
+#endif
+  uint codes = codes_of(raw, format)[half_index];
+  if (format == FORMAT_F8_E4M3) return unpackFloat2x16(e4m3_as_halves(codes << 8 - 8 * first));
+  return pair_under(0x6400, 1024, codes >> 8 * first & 0x00ff00ffu, format);
+}
+
 uvec4 code_operands(RawChunk raw, uint format, bool is_scaled) {
-  uvec2 codes = codes_of(raw, format);
   f16vec2 scale = unpackFloat2x16(raw.second.x).xx, minimum = unpackFloat2x16(raw.second.y).xx;
   uvec4 operands;
   UNROLLED(i, 4) {
-    f16vec2 pair = code_pair(codes[i / 2], i % 2, format);
+    f16vec2 pair = code_pair(raw, i / 2, i % 2, format);
     if (is_scaled && has_group_scales(format))
       pair = has_minimum(format) ? fma(pair, scale, minimum) : pair * scale;
     operands[i] = packFloat2x16(pair);

@@ -1,4 +1,7 @@
 // Multiplies a subgroup's queries by a tile's keys, in steps of channels that share a scale.
+//
+// K's scales are applied by Horner's rule, which needs no second set of sums. During a step the
+// products count in units of its scale, and a factor then takes them to those of the next step.
 
 const uint SCALE_STEPS = (HEAD_BLOCKS + SCALE_BLOCKS - 1) / SCALE_BLOCKS;
 const bool ADDS_MINIMA = SCALES_PRODUCTS * (K_FORMAT & FORMAT_HAS_MINIMUM) != 0;
@@ -6,10 +9,22 @@ const bool ADDS_MINIMA = SCALES_PRODUCTS * (K_FORMAT & FORMAT_HAS_MINIMUM) != 0;
 // The kernel defines these three. `column` counts the keys that the lane has scores of.
 LeftMatrix query_matrix(uint band, uint channel_block);
 RightMatrix key_matrix(uint channel_block, uint block);
-vec2 key_scale(uint step, uint block, uint column);  // And minimum.
+vec2 key_factors(uint step, uint block, uint column);  // From step_factors.
 
-uint first_channel_of(uint step) {
-  return (own_slice() * HEAD_BLOCKS + step * SCALE_BLOCKS) * MATRIX_COLUMNS;
+uint first_channel_of(uint slice, uint step) {
+  return (slice * HEAD_BLOCKS + step * SCALE_BLOCKS) * MATRIX_COLUMNS;
+}
+
+// Zero is no unit. What stands in for it is 2^36 times smaller than any other f16.
+float scale_as_unit(uint bits) {
+  float scale = widen_element(bits, FORMAT_F16);
+  return scale == 0 ? exp2(-60.0) : scale;
+}
+
+// A step's scale and minimum, given as f16, in the next step's unit.
+vec2 step_factors(uint step, uvec2 own, uint next_scale) {
+  vec2 factors = vec2(scale_as_unit(own.x), widen_element(own.y, FORMAT_F16));
+  return step + 1 < SCALE_STEPS ? factors / scale_as_unit(next_scale) : factors;
 }
 
 // A minimum adds the same to all channels of a step, so it multiplies the sum of the query's.
@@ -32,58 +47,44 @@ void sum_queries() {
     }
 }
 
-void add_scaled_products(uint step, uint band, uint block, SumMatrix unscaled) {
-  float scales[8], minima[8];
+void end_step(uint step, uint band, uint block) {
+  float ratios[8], minima[8];
   UNROLLED(i, 8) {
-    vec2 own = i < LANE_COLUMNS ? key_scale(step, block, i)
-                                : vec2(scales[i % LANE_COLUMNS], minima[i % LANE_COLUMNS]);
-    scales[i] = own.x;
+    vec2 own = i < LANE_COLUMNS ? key_factors(step, block, i)
+                                : vec2(ratios[i % LANE_COLUMNS], minima[i % LANE_COLUMNS]);
+    ratios[i] = own.x;
     minima[i] = own.y;
   }
+  SumMatrix sums = products[band][block];
   if (LANES_KNOWN == 0) {
-    SumMatrix scaled = unscaled * sum_matrix_of(chunk_of(scales));
-    if (ADDS_MINIMA) scaled = scaled + sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]);
-    if (step > 0) scaled = scaled + products[band][block];
-    products[band][block] = scaled;
-    return;
-  }
-  UNROLLED(i, 8) {
-    uint element = nibble(SUM_ORDER, i);
-    float sum = step == 0 ? 0 : products[band][block][element];
-    if (ADDS_MINIMA) sum = fma(query_sums[band][step][i / LANE_COLUMNS], minima[i], sum);
-    products[band][block][element] = fma(unscaled[element], scales[i], sum);
-  }
-}
-
-void multiply_step(uint step, uint first_block, uint blocks) {
-  SumMatrix sums[ROW_BANDS][KEY_BLOCKS];
-  UNROLLED(band, ROW_BANDS)
-    UNROLLED(block, blocks) sums[band][block] = SumMatrix(0);
-  UNROLLED(in_step, SCALE_BLOCKS) {
-    uint channel_block = step * SCALE_BLOCKS + in_step;
-    if (channel_block < HEAD_BLOCKS) {
-      LeftMatrix queries[ROW_BANDS];
-      UNROLLED(band, ROW_BANDS) queries[band] = query_matrix(band, channel_block);
-      UNROLLED(block, blocks) {
-        RightMatrix keys = key_matrix(channel_block, first_block + block);
-        UNROLLED(band, ROW_BANDS)
-          sums[band][block] = coopMatMulAdd(queries[band], keys, sums[band][block]);
-      }
+    sums = sums * sum_matrix_of(chunk_of(ratios));
+    if (ADDS_MINIMA) sums = sums + sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]);
+  } else {
+    UNROLLED(i, 8) {
+      uint element = nibble(SUM_ORDER, i);
+      float sum = sums[element] * ratios[i];
+      sums[element] =
+          ADDS_MINIMA ? fma(query_sums[band][step][i / LANE_COLUMNS], minima[i], sum) : sum;
     }
   }
-  UNROLLED(band, ROW_BANDS)
-    UNROLLED(block, blocks) {
-      if (SCALES_PRODUCTS != 0) {
-        add_scaled_products(step, band, first_block + block, sums[band][block]);
-      } else {
-        products[band][first_block + block] = sums[band][block];
-      }
-    }
+  products[band][block] = sums;
 }
 
 void multiply_keys() {
-  // Scales need sums beside the products, and a tall tile has registers for one block of them.
-  const uint BLOCKS_AT_ONCE = SCALES_PRODUCTS != 0 && ROW_BANDS > 1 ? 1 : KEY_BLOCKS;
-  UNROLLED(round, KEY_BLOCKS / BLOCKS_AT_ONCE)
-    UNROLLED(step, SCALE_STEPS) multiply_step(step, round * BLOCKS_AT_ONCE, BLOCKS_AT_ONCE);
+  UNROLLED(band, ROW_BANDS)
+    UNROLLED(block, KEY_BLOCKS) products[band][block] = SumMatrix(0);
+  UNROLLED(channel_block, HEAD_BLOCKS) {
+    LeftMatrix queries[ROW_BANDS];
+    UNROLLED(band, ROW_BANDS) queries[band] = query_matrix(band, channel_block);
+    UNROLLED(block, KEY_BLOCKS) {
+      RightMatrix keys = key_matrix(channel_block, block);
+      UNROLLED(band, ROW_BANDS)
+        products[band][block] = coopMatMulAdd(queries[band], keys, products[band][block]);
+    }
+    bool ends_step = (channel_block + 1) % SCALE_BLOCKS == 0 || channel_block + 1 == HEAD_BLOCKS;
+    if (SCALES_PRODUCTS != 0 && ends_step) {
+      UNROLLED(block, KEY_BLOCKS)
+        UNROLLED(band, ROW_BANDS) end_step(channel_block / SCALE_BLOCKS, band, block);
+    }
+  }
 }

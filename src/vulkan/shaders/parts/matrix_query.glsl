@@ -26,20 +26,23 @@ RawChunk fetch_query_chunk(Address query, uint first_block, uint block) {
                             first_block * BLOCK_CHUNKS + owned_chunk(), block * BLOCK_CHUNKS);
 }
 
-float largest_channel(Address query) {
-  float magnitude = 0;
-  UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS)
-    magnitude = largest_magnitude(widen(fetch_query_chunk(query, 0, block), Q_FORMAT), magnitude);
-  if (BLOCK_CHUNKS == 2) magnitude = max(magnitude, subgroupShuffleXor(magnitude, 1));
-  return magnitude;
-}
-
 RawChunk fetched_queries[ROW_BANDS][HEAD_BLOCKS];
 
 void fetch_queries(uint band, Row row) {
   Address query = row_address(call.q, row);
   UNROLLED(block, HEAD_BLOCKS)
     fetched_queries[band][block] = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
+}
+
+float largest_channel(uint band, Row row) {
+  float magnitude = 0;
+  UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS) {
+    RawChunk raw = CHANNEL_SLICES == 1 ? fetched_queries[band][block % HEAD_BLOCKS]
+                                       : fetch_query_chunk(row_address(call.q, row), 0, block);
+    magnitude = largest_magnitude(widen(raw, Q_FORMAT), magnitude);
+  }
+  if (BLOCK_CHUNKS == 2) magnitude = max(magnitude, subgroupShuffleXor(magnitude, 1));
+  return magnitude;
 }
 
 // Gives the lane's chunks of its subgroup's slice, and returns the row's own unit. That is a power
@@ -53,7 +56,7 @@ float take_query_chunks(uint band, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
     return 1;
   }
   float power = uintBitsToFloat(scale_bits() & 0x7f800000u);
-  float largest = largest_channel(row_address(call.q, row));
+  float largest = largest_channel(band, row);
   bool fits = largest == 0 || (largest * power >= 1.0 / 256 && largest * power < 32768);
   float factor = fits ? power : inverse_of_unit(unit_for(largest));
   UNROLLED(block, HEAD_BLOCKS) {

@@ -109,8 +109,11 @@ struct KeyTile {
   uint next_listing;
 };
 
+// As a common number it takes no register of each lane. Tall tiles spill more for that, though.
 uint listing_from(KeyWalk walk, uint place) {
-  return KEY_WALK == WALK_MASK ? listing_at(min(place, max(walk.places.end, 1) - 1)) : 0;
+  if (KEY_WALK != WALK_MASK) return 0;
+  uint listing = listing_at(min(place, max(walk.places.end, 1) - 1));
+  return ROW_BANDS > 1 ? listing : in_common(listing);
 }
 
 KeyTile first_tile(KeyWalk walk) {

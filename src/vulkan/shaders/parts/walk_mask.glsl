@@ -58,9 +58,22 @@ KeyRange own_blocks(Work work, uint blocks) {
                   divide(blocks * (work.split + 1), call.sizes.key_splits));
 }
 
-// Returns the number of places, which is keys in whole blocks.
+// These two return the number of places, which is keys in whole blocks. A call without a summary is
+// short, and every barrier counts.
+uint list_all_blocks(Work work, KeyRange seen, uint first_word, uint words) {
+  uint first = max(seen.begin / SUMMARY_BLOCK_KEYS, first_word * SUMMARY_BLOCKS);
+  uint end = min(divide_up(seen.end, SUMMARY_BLOCK_KEYS), (first_word + words) * SUMMARY_BLOCKS);
+  KeyRange own = own_blocks(work, end - first);
+  for (uint i = gl_LocalInvocationIndex; i < own.end - own.begin; i += WORKGROUP_THREADS)
+    walk_tile[i] = (first + own.begin + i) * SUMMARY_BLOCK_KEYS + 1;
+  barrier();
+  return in_common(own.end - own.begin) * SUMMARY_BLOCK_KEYS;
+}
+
 uint list_shown_blocks(Work work, TileRanges ranges, uint first_word, uint words) {
   barrier();
+  if (!has(HAS_MASK_SUMMARY | SPLITS_BY_POSITION))
+    return list_all_blocks(work, ranges.seen_by_any_row, first_word, words);
   for (uint i = gl_LocalInvocationIndex; i < words; i += WORKGROUP_THREADS)
     walk_tile[MERGED_AT + i] = 0;
   barrier();

@@ -1,7 +1,7 @@
 // Which query rows a workgroup owns. The rows of a group of heads are its tokens times those heads,
 // heads fastest, so that the group reads each key once. A group is all the heads of a KV head, or
-// one head that has a block layout of its own. With index lists, each token is padded to whole
-// tiles.
+// one head that has a block layout or a mask of its own. With index lists, each token is padded to
+// whole tiles.
 //
 // Grid: x is the group, y the row tile and key split, z the batch entry. A packed grid has the
 // tiles of all entries along y.

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plan/plan.hpp"
+
+namespace foveal::plan {
+
+Choice choose_for(const core::FindCenters& signature, const Capabilities& capabilities);
+std::vector<Pass> schedule_for(const Choice& choice, const core::FindCenters& call,
+                               const core::Scratch& scratch);
+
+}  // namespace foveal::plan
