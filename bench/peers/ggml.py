@@ -30,6 +30,7 @@ BASE_FUNCTIONS: Signatures = {
     "view_4d": (c_void_p, [c_void_p, c_void_p, *[c_int64] * 4, *[c_size_t] * 4]),
     "permute": (c_void_p, [c_void_p, c_void_p, *[c_int] * 4]),
     "flash_attn_ext": (c_void_p, [*[c_void_p] * 5, *[c_float] * 3]),
+    "flash_attn_ext_set_n_kv_max": (None, [c_void_p, c_int]),
     "prec_set_acc": (c_bool, [c_void_p, c_int]),
     "new_graph_custom": (c_void_p, [c_void_p, c_size_t, c_bool]),
     "build_forward_expand": (None, [c_void_p, c_void_p]),

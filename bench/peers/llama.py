@@ -136,6 +136,8 @@ class LlamaAttention:
             context, self._q, k, v, self._mask, self._workload.scale, no_alibi, no_softcap
         )
         self._api.prec_set_acc(output, ggml.PRECISION_F32)
+        # Foveal gets the same promise. 0 is none.
+        self._api.flash_attn_ext_set_n_kv_max(output, 4 * self._workload.picked_blocks)
         if not self._api.backend_supports_op(self._backend, output):
             raise UnavailableError("llama.cpp has no kernel for this shape on this device")
         # ggml overlaps independent nodes. These all write the same memory, so it puts a barrier

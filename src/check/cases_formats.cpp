@@ -50,6 +50,22 @@ void formats_with_queries(foveal_dtype queries, const Sizes& sizes, Trial& trial
   trial.run(attend);
 }
 
+// Kernels divide each of K's scales by the next, which may be zero or subnormal.
+void uneven_key_scales(Trial& trial) {
+  for (const foveal_dtype format : {q8_0, q4_1}) {
+    Attend attend = cached_attend(trial, format_sizes(format, f16, 128));
+    const std::int64_t block_bytes = core::cache_format(format).block_bytes;
+    // The high byte of a scale has its exponent.
+    trial.arena().fill(attend.k, [&](const Index& index) {
+      const auto [entry, head, key, byte] = index;
+      const std::int64_t kind = key >> 2 * (byte / block_bytes) & 3;
+      const bool is_cleared = byte % block_bytes < 2 && (kind == 0 || (kind == 1 && byte % 2 == 1));
+      return is_cleared ? 0 : trial.arena().at(attend.k, index);
+    });
+    trial.run(attend);
+  }
+}
+
 void rounded_blocks(Trial& trial) {
   for (const Sizes& sizes : {format_sizes(q5_1, q8_0, 128), format_sizes(q8_0, q4_0, 96)}) {
     Attend attend = cached_attend(trial, sizes);
@@ -148,6 +164,7 @@ void write_format(foveal_dtype dtype, Trial& trial) {
 std::vector<Case> format_cases() {
   std::vector<Case> cases{
       {"format/under-blocks", formats_under_blocks},
+      {"format/uneven-key-scales", uneven_key_scales},
       {"format/rounded", rounded_blocks},
       {"format/under-lists", formats_under_lists},
       {"format/every-fp8-number", every_fp8_number},
@@ -173,9 +190,10 @@ std::vector<Case> format_cases() {
       cases.push_back({core::format("append/{}", core::name_of(format.dtype)),
                        std::bind_front(write_format, format.dtype), false});
   }
-  for (const Sizes& sizes : {format_sizes(f16, before, 96), format_sizes(q8_0, f16, 32, 40),
-                             format_sizes(q4_0, q5_1, 576, 512), format_sizes(bf16, f16, 64),
-                             format_sizes(f16, bf16, 64), format_sizes(f32, q8_0, 64)})
+  for (const Sizes& sizes :
+       {format_sizes(f16, before, 96), format_sizes(q8_0, f16, 32, 40),
+        format_sizes(q8_0, q4_1, 256), format_sizes(q4_0, q5_1, 576, 512),
+        format_sizes(bf16, f16, 64), format_sizes(f16, bf16, 64), format_sizes(f32, q8_0, 64)})
     add_pair(sizes, {});
   return cases;
 }

@@ -28,7 +28,7 @@ constexpr foveal_dtype codes = FOVEAL_DTYPE_I8;  // See kind_of_cache.
 
 // The first row that matches is used. Registers set the pattern: a subgroup's queries and outputs
 // grow with its share of the channels, so wider heads get fewer keys at a time, then more slices.
-// Decode takes twice the keys of a cache of bytes, to keep as many in flight.
+// Decode takes twice the keys of a narrow cache, to keep as many bytes in flight.
 // clang-format off
 constexpr auto tuning_table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split
@@ -86,12 +86,15 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
 });
 // clang-format on
 
-// WGSL's rows for codes are for keys with scales. Vulkan's are for int8 and fp8, as blocks need
-// their registers for decoding.
+// WGSL's rows for codes are for keys with scales. Vulkan's are for int8, fp8 and plain nibbles, as
+// other blocks need their registers for decoding.
 foveal_dtype kind_of_cache(const core::Cache& cache, Api api) {
   if (api == Api::webgpu) return cache.key_format().scale_channels != 0 ? codes : cache.k.dtype;
-  const auto is_bytes = [](const core::CacheFormat& format) { return format.block_bytes == 1; };
-  return is_bytes(cache.key_format()) && is_bytes(cache.value_format()) ? codes : FOVEAL_DTYPE_NONE;
+  const auto is_plain = [](const core::CacheFormat& format) {
+    return format.block_bytes == 1 ||
+           (format.coding.code_bits == 4 && format.coding.levels == nullptr);
+  };
+  return is_plain(cache.key_format()) && is_plain(cache.value_format()) ? codes : FOVEAL_DTYPE_NONE;
 }
 
 // Long straight code was measured only on NVIDIA under Vulkan, and Direct3D's compilers choke on
