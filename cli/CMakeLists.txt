@@ -5,8 +5,9 @@ target_link_libraries(foveal_files PUBLIC foveal_internal)
 
 add_executable(foveal_cli)
 foveal_sources(foveal_cli .)
-set_target_properties(foveal_cli PROPERTIES OUTPUT_NAME foveal)
-target_link_libraries(foveal_cli PRIVATE foveal_files CLI11::CLI11 nlohmann_json::nlohmann_json Threads::Threads)
+# On Windows its other files would otherwise have the same names as the DLL's.
+set_target_properties(foveal_cli PROPERTIES OUTPUT_NAME foveal ARCHIVE_OUTPUT_NAME foveal_cli PDB_NAME foveal_cli)
+target_link_libraries(foveal_cli PRIVATE foveal_files foveal_uses_cli11 foveal_uses_json Threads::Threads)
 foveal_carry_cxx_runtime(foveal_cli)
 if(NOT MSVC)
   # Optimising the parser takes longer than all the rest, and gains nothing. Unoptimised, GCC

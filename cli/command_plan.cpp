@@ -51,7 +51,7 @@ class GivenLayout {
 void draw_layout(const core::Attend& call, const std::string& path) {
   core::require(static_cast<bool>(call.blocks), "--svg draws a block layout, but there is none");
   core::require(files::has_ending(path, ".svg"), "--svg is {:?}, but must end in .svg", path);
-  store::OutputFile file(path);
+  store::OutputFile file(store::path_from(path));
   file.write(picture_of(call));
   file.commit();
 }

@@ -17,7 +17,7 @@ using files::Array;
 store::Path resolved(const std::string& name) {
   std::error_code ignored;
   return std::filesystem::weakly_canonical(
-      std::filesystem::absolute(store::link_target(name), ignored), ignored);
+      std::filesystem::absolute(store::link_target(store::path_from(name)), ignored), ignored);
 }
 
 void check_output_names(const RunArguments& arguments) {
@@ -39,14 +39,14 @@ void check_output_names(const RunArguments& arguments) {
 }
 
 void write_outputs(const RunArguments& arguments, const Array& out, const Array& lse) {
-  store::OutputFile out_file(arguments.output);
+  store::OutputFile out_file(store::path_from(arguments.output));
   if (files::has_ending(arguments.output, ".npy")) {
     files::write_npy(out_file, out);
   } else {
     files::write_safetensors(out_file, {{"out", &out}, {"lse", &lse}});
   }
   if (!arguments.lse.empty()) {
-    store::OutputFile lse_file(arguments.lse);
+    store::OutputFile lse_file(store::path_from(arguments.lse));
     files::write_npy(lse_file, lse);
     lse_file.commit();
   }

@@ -113,10 +113,10 @@ int tune_device(const Common& common, const TuneArguments& arguments) {
   if (common.json) {
     print_json({{"device", to_json(device.info())},
                 {"small", is_small},
-                {"file", file.path().string()},
+                {"file", store::text_of(file.path())},
                 {"rows", rows}});
   } else {
-    print("Saved in {}\n", file.path().string());
+    print("Saved in {}\n", store::text_of(file.path()));
   }
   return all_are_right ? 0 : 1;
 }

@@ -1,4 +1,5 @@
 // The command line's grammar. The exit status is 0, 1 for a failed check, or 2 for an error.
+#include <clocale>
 #include <cstdio>
 #include <sstream>
 
@@ -290,7 +291,7 @@ int parse_and_run(int count, char** words) {
       ->excludes("--qwen-layer", "--tunables", "--kernel", "--key-splits");
   add_tune(add_command("tune", "Find the fastest kernels for this GPU, and keep them"), tune);
   try {
-    app.parse(count, words);
+    app.parse(count, app.ensure_utf8(words));
   } catch (const CLI::ParseError& error) {
     std::ostringstream help;
     const int status = app.exit(error, help) == 0 ? 0 : error_status;
@@ -314,6 +315,9 @@ int parse_and_run(int count, char** words) {
 }  // namespace foveal::cli
 
 int main(int count, char** words) {
+#ifdef _WIN32
+  static_cast<void>(std::setlocale(LC_CTYPE, ".UTF-8"));  // For the names of files on a console.
+#endif
   try {
     return foveal::cli::parse_and_run(count, words);
   } catch (const std::exception& error) {

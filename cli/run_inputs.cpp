@@ -143,8 +143,8 @@ class InputReader {
 
   Array read_source(const std::string& source) {
     std::error_code ignored;
-    const bool may_be_a_file =
-        files::has_ending(source, ".npy") || std::filesystem::exists(source, ignored);
+    const bool may_be_a_file = files::has_ending(source, ".npy") ||
+                               std::filesystem::exists(store::path_from(source), ignored);
     if (!file_ || (may_be_a_file && !file_->contains(source))) return files::read_npy(source);
     std::erase(inputs_.unused, source);
     return file_->read(source);

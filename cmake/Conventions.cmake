@@ -1,7 +1,7 @@
 # Compiler and linker settings that the project's targets share.
 
 function(foveal_warnings target)
-  if(NOT MSVC)
+  if(PROJECT_IS_TOP_LEVEL AND NOT MSVC)
     # Designated initializers leave members out on purpose: zero is the default.
     target_compile_options(${target} PRIVATE
       -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-field-initializers)
@@ -11,8 +11,10 @@ endfunction()
 
 # What is shipped has to load on systems whose C++ library is older than the compiler's.
 function(foveal_carry_cxx_runtime target)
-  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  if(LINUX AND PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+  elseif(MINGW AND PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    target_link_options(${target} PRIVATE -static)
   endif()
 endfunction()
 
@@ -22,6 +24,7 @@ function(foveal_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(folder IN LISTS ARGN)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${foveal_left_out_sources})
     target_sources(${target} PRIVATE ${sources})
     cmake_path(GET folder FILENAME group)
     string(MAKE_C_IDENTIFIER ${group} group)

@@ -5,7 +5,8 @@ function(foveal_fetch environment missing)
   set(complaint "Foveal's build needs these, which are missing or too old:\n  ${missing}\n")
   if(NOT FOVEAL_FETCH_DEPENDENCIES)
     message(FATAL_ERROR "${complaint}"
-      "Install them and add them to CMAKE_PREFIX_PATH, or set FOVEAL_FETCH_DEPENDENCIES=ON.")
+      "Install them and add them to CMAKE_PREFIX_PATH, or build from a source archive (./dev dist), which "
+      "needs only a compiler. A top-level build on Linux can also set FOVEAL_FETCH_DEPENDENCIES=ON.")
   endif()
 
   set(folder ${PROJECT_BINARY_DIR}/fetched)

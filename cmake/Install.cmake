@@ -17,7 +17,11 @@ add_custom_target(foveal_installed)
 
 # The RPATH also serves the libraries that are opened at run time.
 function(foveal_search_in target)
-  list(TRANSFORM ARGN PREPEND $ORIGIN/ OUTPUT_VARIABLE rpath)
+  set(own_folder $ORIGIN)
+  if(APPLE)
+    set(own_folder @loader_path)
+  endif()
+  list(TRANSFORM ARGN PREPEND ${own_folder}/ OUTPUT_VARIABLE rpath)
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${rpath})
 endfunction()
 
@@ -28,10 +32,13 @@ function(foveal_install target folder)
     install(TARGETS ${target} RUNTIME DESTINATION ${folder} ${component}
                               LIBRARY DESTINATION ${folder} ${component} NAMELINK_SKIP)
   else()
-    install(TARGETS ${target} ${given_UNPARSED_ARGUMENTS} DESTINATION ${folder})
+    install(TARGETS ${target} ${given_UNPARSED_ARGUMENTS} RUNTIME DESTINATION ${bin_folder}
+      LIBRARY DESTINATION ${folder} ARCHIVE DESTINATION ${folder})
   endif()
   add_dependencies(foveal_installed ${target})
-  if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
+  get_target_property(type ${target} TYPE)
+  if(CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF" AND NOT type STREQUAL STATIC_LIBRARY
+     AND NOT CMAKE_SKIP_RPATH AND NOT CMAKE_SKIP_INSTALL_RPATH)
     # conda's compiler appends its own folder, which INSTALL_REMOVE_ENVIRONMENT_RPATH leaves in place.
     install(CODE "file(RPATH_SET
       FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${folder}/$<TARGET_FILE_NAME:${target}>\"
@@ -40,9 +47,11 @@ function(foveal_install target folder)
 endfunction()
 
 foveal_search_in(foveal foveal)
-foveal_search_in(foveal_cli ${lib_from_bin}/foveal)
 foveal_install(foveal ${lib_folder} EXPORT foveal)
-foveal_install(foveal_cli ${bin_folder})
+if(FOVEAL_BUILD_CLI)
+  foveal_search_in(foveal_cli ${lib_from_bin}/foveal)
+  foveal_install(foveal_cli ${bin_folder})
+endif()
 if(FOVEAL_BUILD_ONNXRUNTIME)
   # It lies beside libfoveal in a prefix, and beside _native in the wheel.
   foveal_search_in(foveal_onnxruntime . ${lib_folder})
@@ -53,9 +62,16 @@ install(DIRECTORY ${gathered_libraries}/ DESTINATION ${lib_folder}/foveal USE_SO
 install(DIRECTORY ${gathered_licenses}/ DESTINATION ${CMAKE_INSTALL_DATADIR}/foveal/licenses)
 
 target_include_directories(foveal INTERFACE $<INSTALL_INTERFACE:${include_folder}>)
-install(EXPORT foveal NAMESPACE foveal:: FILE fovealConfig.cmake DESTINATION ${lib_folder}/cmake/foveal)
+install(EXPORT foveal NAMESPACE foveal:: FILE fovealTargets.cmake DESTINATION ${lib_folder}/cmake/foveal)
 write_basic_package_version_file(fovealConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/fovealConfigVersion.cmake DESTINATION ${lib_folder}/cmake/foveal)
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/fovealConfig.cmake ${PROJECT_BINARY_DIR}/fovealConfigVersion.cmake
+  DESTINATION ${lib_folder}/cmake/foveal)
+if(NOT FOVEAL_BUILD_SHARED)
+  set(runtime_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES} ${CMAKE_DL_LIBS})
+  list(REMOVE_ITEM runtime_libraries ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+  list(TRANSFORM runtime_libraries PREPEND " -l")
+  string(JOIN "" runtime_libraries ${runtime_libraries} " ${CMAKE_THREAD_LIBS_INIT}")
+endif()
 configure_file(${CMAKE_CURRENT_LIST_DIR}/foveal.pc.in foveal.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/foveal.pc DESTINATION ${lib_folder}/pkgconfig)
 
@@ -63,7 +79,13 @@ if(FOVEAL_BUILD_PYTHON)
   set(in_wheel COMPONENT python EXCLUDE_FROM_ALL)
   foveal_search_in(_native ${lib_folder})
   foveal_install(_native foveal IN_WHEEL)
-  foveal_install(foveal foveal/${lib_folder} IN_WHEEL)
+  if(WIN32)  # It has no RPATH, and looks beside the module.
+    foveal_install(foveal foveal IN_WHEEL)
+  else()
+    foveal_install(foveal foveal/${lib_folder} IN_WHEEL)
+  endif()
+  install(FILES ${PROJECT_BINARY_DIR}/python/foveal/_native.pyi DESTINATION foveal ${in_wheel})
+  add_dependencies(foveal_installed foveal_python_stub)
   foveal_install(foveal_cli foveal/bin IN_WHEEL)
   if(FOVEAL_BUILD_ONNXRUNTIME)
     foveal_install(foveal_onnxruntime foveal IN_WHEEL)

@@ -1,10 +1,27 @@
-# Compiles GLSL to SPIR-V at build time, and writes shader_modules.inc, which lists the modules.
+# Compiles GLSL to SPIR-V at build time, unless a source archive has it compiled, and writes
+# shader_modules.inc, which lists the modules.
+
+function(foveal_compile_shader shader flavour words)
+  set(source ${PROJECT_SOURCE_DIR}/src/vulkan/shaders/${shader}.comp)
+  set(optimize ${PROJECT_SOURCE_DIR}/cmake/OptimizeShader.cmake)
+  # spirv-opt is not optional: NVIDIA's compiler leaves global arrays of matrices in local memory, at a
+  # fifth of the speed, unless they have been made local to main.
+  add_custom_command(
+    OUTPUT ${words}
+    COMMAND ${FOVEAL_GLSLANG} --quiet --spirv-val --target-env vulkan1.2 -g0 -DFLAVOUR_${flavour}
+            -I${PROJECT_SOURCE_DIR}/src --depfile ${words}.d -o ${words} ${source}
+    COMMAND ${CMAKE_COMMAND} -DSPIRV_OPT=${FOVEAL_SPIRV_OPT} -DWORDS=${words} -P ${optimize}
+    DEPENDS ${source} ${optimize}
+    DEPFILE ${words}.d
+    COMMENT "Compiling ${shader}.comp (${flavour})"
+    VERBATIM)
+endfunction()
 
 function(foveal_embed_shaders target)
   cmake_parse_arguments(PARSE_ARGV 1 SHADERS "" "" "PLAIN;MATRIX;F16_MATRIX")
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/shaders)
   file(MAKE_DIRECTORY ${folder})
-  set(optimize ${PROJECT_SOURCE_DIR}/cmake/OptimizeShader.cmake)
+  set(bundled ${FOVEAL_BUNDLED_DIR}/spirv)
   set(table "")
   set(outputs "")
   foreach(shader IN LISTS SHADERS_PLAIN SHADERS_MATRIX SHADERS_F16_MATRIX)
@@ -15,20 +32,10 @@ function(foveal_embed_shaders target)
       set(flavours F16)
     endif()
     foreach(flavour IN LISTS flavours)
-      set(source ${PROJECT_SOURCE_DIR}/src/vulkan/shaders/${shader}.comp)
-      set(words ${folder}/${shader}_${flavour}.words)
-      # spirv-opt is not optional: NVIDIA's compiler leaves global arrays of matrices in local
-      # memory, at a fifth of the speed, unless they have been made local to main.
-      add_custom_command(
-        OUTPUT ${words}
-        COMMAND ${GLSLANG} --quiet --spirv-val --target-env vulkan1.2 -g0 -DFLAVOUR_${flavour}
-                -I${PROJECT_SOURCE_DIR}/src --depfile ${words}.d -o ${words} ${source}
-        COMMAND ${CMAKE_COMMAND} -DSPIRV_OPT=${SPIRV_OPT} -DWORDS=${words} -P ${optimize}
-        DEPENDS ${source} ${optimize}
-        DEPFILE ${words}.d
-        COMMENT "Compiling ${shader}.comp (${flavour})"
-        VERBATIM)
-      list(APPEND outputs ${words})
+      if(NOT EXISTS ${bundled})
+        foveal_compile_shader(${shader} ${flavour} ${folder}/${shader}_${flavour}.words)
+        list(APPEND outputs ${folder}/${shader}_${flavour}.words)
+      endif()
       string(TOLOWER ${flavour} enumerator)
       # clang-tidy would spend many minutes on the numbers.
       string(APPEND table "{plan::Shader::${shader}, Flavour::${enumerator}, {\n#ifndef __clang_analyzer__\n"
@@ -38,5 +45,5 @@ function(foveal_embed_shaders target)
   add_custom_target(foveal_shaders DEPENDS ${outputs})
   add_dependencies(${target} foveal_shaders)
   file(CONFIGURE OUTPUT ${folder}/shader_modules.inc CONTENT "${table}")
-  target_include_directories(${target} PRIVATE ${folder})
+  target_include_directories(${target} PRIVATE ${folder} ${bundled})
 endfunction()

@@ -6,7 +6,7 @@ add_test(NAME example.demo COMMAND demo ${PROJECT_SOURCE_DIR}/samples/smollm2_la
 
 add_library(example_engine STATIC engine.c)
 target_include_directories(example_engine INTERFACE .)
-target_link_libraries(example_engine PUBLIC Vulkan::Loader Vulkan::Headers)
+target_link_libraries(example_engine PUBLIC Vulkan::Loader foveal_uses_vulkan)
 foveal_warnings(example_engine)
 
 # These use the library as any program would.
@@ -32,7 +32,6 @@ target_link_libraries(embedded_webgpu PRIVATE wgpu_native)
 if(TARGET foveal_onnxruntime)
   find_library(ONNXRUNTIME_LIBRARY onnxruntime REQUIRED)
   add_executable(onnxruntime_host onnxruntime_host.cpp)
-  target_include_directories(onnxruntime_host SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
-  target_link_libraries(onnxruntime_host PRIVATE ${ONNXRUNTIME_LIBRARY})
+  target_link_libraries(onnxruntime_host PRIVATE ${ONNXRUNTIME_LIBRARY} foveal_uses_onnxruntime)
   foveal_warnings(onnxruntime_host)
 endif()

@@ -20,9 +20,8 @@ include(planner/Members.cmake)
 
 # All three libraries are headers alone, so the host's copies serve.
 find_path(HEADERS_DIR fmt/base.h HINTS $ENV{CONDA_PREFIX}/include NO_CMAKE_FIND_ROOT_PATH REQUIRED)
-add_compile_options(-fwasm-exceptions "SHELL:-idirafter ${HEADERS_DIR}"
-  "SHELL:-include ${PROJECT_SOURCE_DIR}/planner/abi/pointer_iterators.hpp")
-add_compile_definitions(NDEBUG FOVEAL_VERSION="${PROJECT_VERSION}" FMT_USE_LOCALE=0)
+add_compile_options(-fwasm-exceptions "SHELL:-idirafter ${HEADERS_DIR}")
+add_compile_definitions(NDEBUG FOVEAL_VERSION="${PROJECT_VERSION}" FMT_HEADER_ONLY FMT_USE_LOCALE=0)
 include_directories(${root}/include ${root}/src ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 # Above -O1 emscripten needs a newer binaryen than it is packaged with. ASSERTIONS picks the C
 # library that comes ready built.

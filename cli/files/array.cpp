@@ -71,7 +71,7 @@ Tensor Array::view() const {
 }
 
 const StoredType* find_stored_type(std::string_view StoredType::* field, std::string_view name) {
-  const auto* found = std::ranges::find(stored_types, name, field);
+  const auto found = std::ranges::find(stored_types, name, field);
   return found != stored_types.end() ? found : nullptr;
 }
 

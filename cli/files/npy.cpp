@@ -96,8 +96,8 @@ Array read(store::InputFile file) {
 
 }  // namespace
 
-Array read_npy(const std::filesystem::path& path) {
-  return store::concerning(path.string(), [&] { return read(store::InputFile(path)); });
+Array read_npy(const std::string& path) {
+  return store::concerning(path, [&] { return read(store::InputFile(store::path_from(path))); });
 }
 
 void write_npy(store::OutputFile& file, const Array& array) {

@@ -4,9 +4,10 @@
 
 namespace foveal::files {
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
-    : path_(path.string()), file_(store::concerning(path_, [&] {
-        return store::Safetensors(store::InputFile(path), " (.npy files go with --q, --k and --v)");
+SafetensorsFile::SafetensorsFile(const std::string& path)
+    : path_(path), file_(store::concerning(path_, [&] {
+        return store::Safetensors(store::InputFile(store::path_from(path)),
+                                  " (.npy files go with --q, --k and --v)");
       })) {}
 
 void SafetensorsFile::require(const std::string& name) const {

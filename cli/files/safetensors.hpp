@@ -1,7 +1,6 @@
 // Safetensors files as arrays. Errors name the file.
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <string>
 #include <vector>
@@ -13,7 +12,7 @@ namespace foveal::files {
 
 class SafetensorsFile {
  public:
-  explicit SafetensorsFile(const std::filesystem::path& path);
+  explicit SafetensorsFile(const std::string& path);
 
   [[nodiscard]] bool contains(const std::string& name) const { return file_.contains(name); }
   [[nodiscard]] std::vector<std::string> names() const { return file_.names(); }

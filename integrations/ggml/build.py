@@ -126,10 +126,7 @@ def build(given: Path | None, attention_only: bool, cmake_options: list[str]) ->
     run("cmake", "--build", folder, "--target", *targets, "--", *quiet)
 
     programs = folder / "bin"
-    (programs / "foveal").mkdir(exist_ok=True)
-    for pattern in ("libfoveal.so.0", "foveal/libhwy*"):
-        for library in (prefix / "lib").glob(pattern):
-            shutil.copy2(library, programs / library.relative_to(prefix / "lib"))
+    shutil.copy2(prefix / "lib" / "libfoveal.so.0", programs)
     return programs
 
 

@@ -87,7 +87,7 @@ def read_cached(
 
 
 def describe_slots(
-    call: Call, operation: "_native._WithCache | _native.CacheView", slots: object
+    call: Call, operation: _native.Attend | _native.Append | _native.CacheView, slots: object
 ) -> None:
     if isinstance(slots, Paged):
         operation.page_table = call.required("page_table", slots.table, _host.as_integers)

@@ -86,7 +86,7 @@ class Call:
 
     def describe_batch(
         self,
-        operation: "_native._WithBatch",
+        operation: _native.Attend | _native.Append | _native.NormRotary,
         kv_lengths: object,
         q_lengths: object,
         q_starts: object,

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import _native
 
-FORMATS = {known.name: known for known in _native.FORMATS}
+FORMATS: dict[str, _native.Format] = {known.name: known for known in _native.FORMATS}
 
 
 def format_of(dtype: Any, argument: str = "dtype") -> _native.Format:

@@ -133,7 +133,7 @@ def select(
 
 def _describe_indexer(
     call: Call,
-    step: "_native._Indexer",
+    step: _native.Score | _native.Select,
     index_q: object,
     index_k: object,
     block_size: object,

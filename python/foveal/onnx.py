@@ -253,7 +253,11 @@ def _longer(shape: tuple[int, ...], tokens: int) -> tuple[int, ...]:
     return (*shape[:2], shape[2] + tokens, shape[3])
 
 
-def _describe_decoder(call: Call, node: "_native._OnnxDecoder", given: Mapping[str, Any]) -> Any:
+def _describe_decoder(
+    call: Call,
+    node: _native.SparseAttention | _native.GroupQueryAttention,
+    given: Mapping[str, Any],
+) -> Any:
     """Fills in what both of Microsoft's operators have, but for the past. Returns the output."""
     queries = call.with_axes("query", given["query"], "batch, length, heads * head_dim")
     node.query = call.view(queries)

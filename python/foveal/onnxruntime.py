@@ -1,6 +1,7 @@
 """Foveal as an execution provider of ONNX Runtime. docs/onnxruntime.md is the manual."""
 
 import ctypes
+import sys
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 __all__ = ["ortvalue_for", "register"]
 
 _PROVIDER = "FovealExecutionProvider"
-_LIBRARY = Path(_native.__file__).with_name("libfoveal_onnxruntime.so")
+_LIBRARY = Path(_native.__file__).with_name(
+    "libfoveal_onnxruntime" + (".dll" if sys.platform == "win32" else ".so")
+)
 _MEMORY_VENDOR_ID = 0x464F56  # As in the plugin's memory.cpp.
 _ONNX_BFLOAT16 = 16
 

@@ -12,6 +12,9 @@ namespace {
 // Of fixed size, so that running out of memory can be reported too.
 thread_local std::array<char, 4096> last_error{};
 
+// MinGW's linker takes no thread_local within an exported function.
+thread_local std::string described_faults;
+
 foveal_status report(foveal_status status, const char* subject, const char* message) {
   static_cast<void>(
       std::snprintf(last_error.data(), last_error.size(), "%s: %s", subject, message));
@@ -40,9 +43,8 @@ const char* foveal_last_error() { return foveal::api::last_error.data(); }
 
 foveal_status foveal_describe_faults(std::uint32_t faults, const char** text) {
   return foveal::api::guarded("describe_faults", [&] {
-    thread_local std::string latest;
-    latest = foveal::core::describe_faults(faults);
-    foveal::api::given(text, "text") = latest.c_str();
+    foveal::api::described_faults = foveal::core::describe_faults(faults);
+    foveal::api::given(text, "text") = foveal::api::described_faults.c_str();
   });
 }
 

@@ -119,7 +119,7 @@ foveal_status foveal_copy_kv_cache(const foveal_kv_cache* cache, const int32_t* 
 foveal_status foveal_save_kv_cache(const foveal_kv_cache* cache, const char* path) {
   return api::guarded("save", [&] {
     runtime::KVFile contents(given(cache, "cache").object);
-    store::OutputFile file(&given(path, "path"));
+    store::OutputFile file(store::path_from(&given(path, "path")));
     contents.write([&](std::span<const std::byte> bytes) { file.write(bytes); });
     file.commit();
   });
@@ -130,7 +130,7 @@ foveal_status foveal_load_kv_cache(foveal_device* device, const char* path,
   return api::create("load", cache, [&] {
     const auto& on = given(device, "device").object;
     return store::concerning(&given(path, "path"), [&] {
-      return runtime::KVFile::read(on, store::InputFile(store::Path(path)));
+      return runtime::KVFile::read(on, store::InputFile(store::path_from(path)));
     });
   });
 }

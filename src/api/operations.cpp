@@ -13,13 +13,16 @@ foveal_status foveal_run(foveal_device* device, const foveal_operation* operatio
   });
 }
 
+namespace {
+thread_local std::string explanation;
+}  // namespace
+
 foveal_status foveal_explain(foveal_device* device, const foveal_operation* operation,
                              const char** text) {
   return api::guarded(layers::name_of(operation), [&] {
-    thread_local std::string latest;
-    latest = core::to_text(runtime::explain(*given(device, "device").object,
-                                            *layers::validate(operation), core::Detail::plan));
-    given(text, "text") = latest.c_str();
+    explanation = core::to_text(runtime::explain(*given(device, "device").object,
+                                                 *layers::validate(operation), core::Detail::plan));
+    given(text, "text") = explanation.c_str();
   });
 }
 

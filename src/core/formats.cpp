@@ -35,8 +35,8 @@ static_assert(std::ranges::all_of(format_table, [](const CacheFormat& format) {
 
 template <class Test>
 const CacheFormat* first_format(Test test) {
-  const auto* found = std::ranges::find_if(format_table, test);
-  return found != format_table.end() ? found : nullptr;
+  const auto found = std::ranges::find_if(format_table, test);
+  return found != format_table.end() ? &*found : nullptr;
 }
 
 }  // namespace

@@ -1,4 +1,3 @@
-#define FMT_HEADER_ONLY
 #include "core/text.hpp"
 
 #include <fmt/format.h>

@@ -8,6 +8,7 @@
 #include "cpu/binding.hpp"
 #include "cpu/buffer.hpp"
 #include "cpu/machine.hpp"
+#include "cpu/processor.hpp"
 #include "cpu/steps.hpp"
 
 namespace foveal::cpu {

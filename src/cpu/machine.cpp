@@ -8,22 +8,13 @@
 #include <unistd.h>
 #endif
 
-#include <hwy/timer.h>
-
 #include <algorithm>
-#include <array>
 #include <memory>
 #include <thread>
 
 #include "cpu/cgroup.hpp"
 
 namespace foveal::cpu {
-
-std::string processor_name() {
-  std::array<char, 100> name{};
-  const std::string text = hwy::platform::GetCpuString(name.data()) ? name.data() : "CPU";
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
 
 std::size_t usable_processors() {
   std::size_t count = std::thread::hardware_concurrency();

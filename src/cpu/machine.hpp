@@ -4,11 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <string>
 
 namespace foveal::cpu {
-
-std::string processor_name();
 
 // Those that this process may use, within its cgroups' quotas.
 std::size_t usable_processors();

@@ -9,12 +9,16 @@
 #include <utility>
 
 #include "core/dtype.hpp"
+#include "cpu/processor.hpp"
 
 // The loops use nothing that the other x86 targets add. Tiles are arrays of vectors, which the
 // vectors of SVE and RISC-V, having no size, cannot be.
 #define HWY_DISABLED_TARGETS                                                            \
   (HWY_SSSE3 | HWY_AVX3_DL | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE | \
    HWY_NEON_BF16 | HWY_RVV)
+#if !defined(__x86_64__) && !defined(_M_X64)
+#define HWY_COMPILE_ONLY_STATIC  // See supported_targets.
+#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd.cpp"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
@@ -67,7 +71,9 @@ namespace foveal::cpu {
 
 std::vector<Simd> instruction_sets() {
   std::vector<Simd> sets;
-  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+  // The best has the lowest bit.
+  for (std::int64_t left = supported_targets() & HWY_TARGETS; left != 0; left &= left - 1) {
+    const std::int64_t target = left & -left;
     Simd& simd = sets.emplace_back();
 #define FOVEAL_TAKE_IF_TARGET(TARGET, NAMESPACE) \
   if (target == (TARGET)) simd = NAMESPACE::functions();

@@ -55,7 +55,7 @@ constexpr auto kinds = std::to_array<Kind>({
 
 // The first, for a kind that is not known, refuses it.
 const Kind& kind_of(const foveal_operation* given) {
-  const auto* found =
+  const auto found =
       given != nullptr ? std::ranges::find(kinds, given->kind, &Kind::kind) : kinds.end();
   return found != kinds.end() ? *found : kinds.front();
 }

@@ -107,7 +107,7 @@ std::vector<std::string> profile_names() {
 }
 
 Capabilities profile_named(std::string_view name) {
-  const auto* found = std::ranges::find(profiles, name, &Profile::name);
+  const auto found = std::ranges::find(profiles, name, &Profile::name);
   core::require(found != profiles.end(), "there is no profile '{}'; there are {}", name,
                 core::join(profile_names(), ", "));
   return found->capabilities;

@@ -121,7 +121,7 @@ constexpr auto knobs = std::to_array<Knob>({
 void apply_override(Tunables& tunables, std::string_view setting) {
   const std::size_t equals = std::min(setting.find('='), setting.size());
   const std::string_view name = setting.substr(0, equals);
-  const auto* knob = std::ranges::find(knobs, name, &Knob::name);
+  const auto knob = std::ranges::find(knobs, name, &Knob::name);
   if (knob == knobs.end()) {
     std::array<const char*, knobs.size()> names{};
     std::ranges::transform(knobs, names.begin(), &Knob::name);

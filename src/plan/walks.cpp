@@ -93,6 +93,7 @@ Constants with_walk(Constants constants, Role role, const core::Attend& attend,
   if (!attend.blocks && !attend.indices) {
     if (!attend.mask) return constants;
     constants.key_walk = WALK_MASK;
+    constants.has_tiles_per_head = to_flag(group_heads(role, attend) != attend.group_size());
     constants.stretch_length = core::round_up(tunables.stretch_length, SUMMARY_BLOCKS);
     constants.span_keys = std::gcd(SUMMARY_BLOCK_KEYS, constants.tile_keys);
     // A word for each block that is listed, and half as many for the summary.

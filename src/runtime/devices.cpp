@@ -17,7 +17,7 @@ namespace foveal::runtime {
 namespace {
 
 // The number after the colon, or 0 without one.
-std::size_t index_in(std::string_view name) {
+[[maybe_unused]] std::size_t index_in(std::string_view name) {
   const std::size_t colon = name.find(':');
   if (colon == std::string_view::npos) return 0;
   std::size_t index = 0;
@@ -28,33 +28,50 @@ std::size_t index_in(std::string_view name) {
   return index;
 }
 
+constexpr bool has_cpu = FOVEAL_HAS_CPU != 0;
+constexpr bool has_vulkan = FOVEAL_HAS_VULKAN != 0;
+constexpr bool has_webgpu = FOVEAL_HAS_WEBGPU != 0;
+
 std::shared_ptr<core::Device> open_named(const std::string& name,
                                          const foveal_device_options& options) {
   const std::string back_end = name.substr(0, name.find(':'));
-  if (back_end == "cpu") return cpu::open_device(name, options);
-  if (back_end == "vulkan") return vulkan::open_device(index_in(name), options);
-  if (back_end == "webgpu") return webgpu::open_device(index_in(name), options);
-  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
-             "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'",
-             name);
+  if (back_end == "cpu") {
+    if constexpr (has_cpu) return cpu::open_device(name, options);
+  } else if (back_end == "vulkan") {
+    if constexpr (has_vulkan) return vulkan::open_device(index_in(name), options);
+  } else {
+    core::require(
+        back_end == "webgpu",
+        "there is no device '{}'; names look like 'cpu', 'webgpu', 'vulkan' or 'vulkan:1'", name);
+    if constexpr (has_webgpu) return webgpu::open_device(index_in(name), options);
+  }
+  core::fail(FOVEAL_ERROR_NO_DEVICE, "this build of Foveal has no {} back end", back_end);
+}
+
+// Best first, as real hardware comes before software drivers.
+std::vector<core::DeviceInfo> devices_after(std::vector<core::DeviceInfo> infos) {
+  if constexpr (has_webgpu) std::ranges::move(webgpu::list_devices(), std::back_inserter(infos));
+  if constexpr (has_cpu) infos.push_back(cpu::describe_best());
+  std::ranges::stable_sort(infos, {}, &core::DeviceInfo::is_software);
+  return infos;
 }
 
 // WebGPU is asked only where Vulkan has no GPU, as each takes a while to answer.
 std::shared_ptr<core::Device> open_best(const foveal_device_options& options) {
-  if (auto device = vulkan::open_best_gpu(options)) return device;
-  const std::vector<core::DeviceInfo> infos = webgpu::list_devices();
-  const bool has_gpu = !infos.empty() && !infos.front().is_software;
-  return open_named(has_gpu ? infos.front().name : cpu::describe_best().name, options);
+  if constexpr (has_vulkan) {
+    if (auto device = vulkan::open_best_gpu(options)) return device;
+  }
+  const std::vector<core::DeviceInfo> infos = devices_after({});
+  if (!infos.empty()) return open_named(infos.front().name, options);
+  // It takes a software driver, or says what is wrong.
+  return open_named(has_vulkan ? "vulkan" : "webgpu", options);
 }
 
 }  // namespace
 
 std::vector<core::DeviceInfo> list_devices() {
-  std::vector<core::DeviceInfo> infos = vulkan::list_devices();
-  std::ranges::move(webgpu::list_devices(), std::back_inserter(infos));
-  infos.push_back(cpu::describe_best());
-  std::ranges::stable_sort(infos, {}, &core::DeviceInfo::is_software);
-  return infos;
+  if constexpr (has_vulkan) return devices_after(vulkan::list_devices());
+  return devices_after({});
 }
 
 std::shared_ptr<core::Device> open_device(const foveal_device_options& options) {

@@ -71,7 +71,7 @@ void Blobs::trim() const {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator(folder_)) {
     // Drafts that a crash left count too. Files that are not Foveal's stay.
-    if (entry.path().filename().string().find(blob_extension) == std::string::npos) continue;
+    if (text_of(entry.path().filename()).find(blob_extension) == std::string::npos) continue;
     File file{entry.last_write_time(error), entry.file_size(error), entry.path()};
     if (!error) files.push_back(std::move(file));
   }

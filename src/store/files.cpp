@@ -1,5 +1,6 @@
 #include "store/files.hpp"
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
@@ -13,25 +14,37 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Empty unless the variable holds an absolute path.
-Path folder_in(const char* variable, const char* below) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && Path(value).is_absolute() ? Path(value) / below : Path();
+std::optional<Path> path_in(const char* variable) {
+#ifdef _WIN32
+  const Path::value_type* value = _wgetenv(Path(variable).c_str());
+#else
+  const Path::value_type* value = std::getenv(variable);
+#endif
+  return value != nullptr ? std::optional<Path>(value) : std::nullopt;
 }
 
+// A variable, and the folder below it. The first that holds an absolute path is used.
+#ifdef _WIN32
+constexpr std::array usual_folders{std::pair{"LOCALAPPDATA", "foveal"}};
+#elif defined(__APPLE__)
+constexpr std::array usual_folders{std::pair{"HOME", "Library/Caches/foveal"}};
+#else
+constexpr std::array usual_folders{std::pair{"XDG_CACHE_HOME", "foveal"},
+                                   std::pair{"HOME", ".cache/foveal"}};
+#endif
+
 Path named_folder(const foveal_device_options& options) {
-  if (options.cache_folder != nullptr) return options.cache_folder;
-  if (const char* folder = std::getenv("FOVEAL_CACHE_DIR")) return folder;
-  for (const auto& [variable, below] : {std::pair{"XDG_CACHE_HOME", "foveal"},
-                                        {"LOCALAPPDATA", "foveal"},
-                                        {"HOME", ".cache/foveal"}}) {
-    if (Path folder = folder_in(variable, below); !folder.empty()) return folder;
+  if (options.cache_folder != nullptr) return path_from(options.cache_folder);
+  if (std::optional<Path> folder = path_in("FOVEAL_CACHE_DIR")) return *folder;
+  for (const auto& [variable, below] : usual_folders) {
+    if (const Path home = path_in(variable).value_or(Path()); home.is_absolute())
+      return home / below;
   }
   return {};
 }
 
 void check_written(const Path& path, const std::error_code& error) {
-  core::require(!error, "{}: it cannot be written: {}", path.string(), error.message());
+  core::require(!error, "{}: it cannot be written: {}", text_of(path), error.message());
 }
 
 // New folders are for their owner alone, whatever the umask, as they hold machine code.
@@ -94,7 +107,7 @@ FileLock::FileLock(const Path& path) : lock_(link_target(path)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}: remove it, unless another process is tuning",
-             lock_.string());
+             text_of(lock_));
 }
 
 FileLock::~FileLock() {

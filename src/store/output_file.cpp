@@ -5,6 +5,7 @@
 #include <unistd.h>
 #endif
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 #include <system_error>
@@ -41,9 +42,13 @@ Path link_target(Path path) {
 }
 
 Path unique_name(const Path& path, std::string_view ending) {
-  // A name has at most 255 bytes.
-  return path.parent_path() / core::format("{}.{:08x}.{}", path.filename().string().substr(0, 200),
-                                           std::random_device{}(), ending);
+  // A name has at most 255 bytes, and on some systems has to be whole characters.
+  std::string name = text_of(path.filename());
+  std::size_t end = std::min<std::size_t>(name.size(), 200);
+  while (end > 0 && (static_cast<unsigned char>(name[end]) & 0xc0U) == 0x80) --end;
+  name.resize(end);
+  return path.parent_path() /
+         path_from(core::format("{}.{:08x}.{}", name, std::random_device{}(), ending));
 }
 
 std::string system_error_text() { return std::generic_category().message(errno); }
@@ -51,7 +56,7 @@ std::string system_error_text() { return std::generic_category().message(errno);
 OutputFile::OutputFile(Path path) : path_(std::move(path)), target_(link_target(path_)) {
   std::error_code ignored;
   const fs::file_status old = fs::status(path_, ignored);
-  core::require(!is_directory(old), "{}: it is a folder", path_.string());
+  core::require(!is_directory(old), "{}: it is a folder", text_of(path_));
   const bool replaces = !is_other(old) && old.type() != fs::file_type::not_found;
   // Renaming would get past a read-only file, and over a loop of links.
   if (replaces) check(std::ofstream(path_, std::ios::app).is_open());
@@ -73,7 +78,7 @@ OutputFile::~OutputFile() {
 void OutputFile::check(bool succeeded) const {
   if (succeeded) return;
   const std::string cause = system_error_text();
-  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}: it cannot be written: {}", path_.string(), cause);
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}: it cannot be written: {}", text_of(path_), cause);
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
@@ -87,7 +92,7 @@ void OutputFile::commit() {
   check(stream_.good());
   std::error_code error;
   if (!draft_.empty()) fs::rename(draft_, target_, error);
-  core::require(!error, "{}: it cannot be replaced: {}", path_.string(), error.message());
+  core::require(!error, "{}: it cannot be replaced: {}", text_of(path_), error.message());
 }
 
 }  // namespace foveal::store

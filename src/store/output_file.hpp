@@ -2,15 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <filesystem>
 #include <fstream>
 #include <span>
 #include <string>
 #include <string_view>
 
-namespace foveal::store {
+#include "store/path.hpp"
 
-using Path = std::filesystem::path;
+namespace foveal::store {
 
 // The end of a chain of symbolic links, even if nothing is there yet.
 Path link_target(Path path);

@@ -64,7 +64,7 @@ std::vector<plan::TunedRow> TuningFile::load() const {
     if (const auto text = read_file(path_, most_tuning_bytes))
       parsed = parse_tuning(*text, device_);
   } catch (const core::Error& error) {
-    warn_(core::format("{} is ignored: {}", path_.string(), error.what()));
+    warn_(core::format("{} is ignored: {}", text_of(path_), error.what()));
   }
   std::vector<std::string>& complaints = parsed.complaints;
   std::erase_if(parsed.rows, [&](const plan::TunedRow& row) {
@@ -80,7 +80,7 @@ std::vector<plan::TunedRow> TuningFile::load() const {
     complaints.back() = core::format("{} more rows are ignored", count - most_complaints + 1);
   }
   for (const std::string& complaint : complaints)
-    warn_(core::format("{}: {}", path_.string(), complaint));
+    warn_(core::format("{}: {}", text_of(path_), complaint));
   return std::move(parsed.rows);
 }
 
@@ -95,9 +95,9 @@ void TuningFile::store(const plan::TunedKey& key, const plan::Setting* setting) 
     const Path copy = unique_name(path_, "old");
     std::error_code failure;
     std::filesystem::copy_file(path_, copy, failure);
-    core::require(!failure, "{}: {}, and no copy of it can be kept: {}", path_.string(),
+    core::require(!failure, "{}: {}, and no copy of it can be kept: {}", text_of(path_),
                   error.what(), failure.message());
-    warn_(core::format("{} is kept as {}: {}", path_.string(), copy.filename().string(),
+    warn_(core::format("{} is kept as {}: {}", text_of(path_), text_of(copy.filename()),
                        error.what()));
   }
   replace_file(path_, text);

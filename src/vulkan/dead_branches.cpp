@@ -186,10 +186,16 @@ class Pruner {
 
   void write_block(const Block& block, spirv::Words& code) const {
     spirv::append(code, Op::label, std::array{block.label});
-    if (!block.is_reached) {
-      if (block.continues_loop == 0) return spirv::append(code, Op::unreachable);
-      return spirv::append(code, Op::branch, std::array{block.continues_loop});
+    if (block.is_reached) {
+      write_body(block, code);
+    } else if (block.continues_loop != 0) {
+      spirv::append(code, Op::branch, std::array{block.continues_loop});
+    } else {
+      spirv::append(code, Op::unreachable);
     }
+  }
+
+  void write_body(const Block& block, spirv::Words& code) const {
     for (const auto& [op, operands] : block.body) {
       if (op == Op::phi) {
         write_phi(block, operands, code);
@@ -198,9 +204,11 @@ class Pruner {
       }
     }
     if (keeps_merge(block)) spirv::append(code, block.merge->op, block.merge->operands);
-    if (const Id target = folded_target(block))
-      return spirv::append(code, Op::branch, std::array{target});
-    spirv::append(code, block.exit->op, block.exit->operands);
+    if (const Id target = folded_target(block)) {
+      spirv::append(code, Op::branch, std::array{target});
+    } else {
+      spirv::append(code, block.exit->op, block.exit->operands);
+    }
   }
 
   std::span<const std::uint32_t> header_;

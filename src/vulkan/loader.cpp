@@ -23,8 +23,16 @@ void check_loader_version(PFN_vkGetInstanceProcAddr find) {
 }  // namespace
 
 PFN_vkGetInstanceProcAddr load_vulkan() {
+#ifdef _WIN32
+  static const core::Library library = core::open_library({"vulkan-1.dll"});
+#elif defined(__APPLE__)
+  // macOS does not search the folders of LunarG's SDK and of Homebrew by itself.
   static const core::Library library =
-      core::open_library({"libvulkan.so.1", "libvulkan.so", "libvulkan.1.dylib", "vulkan-1.dll"});
+      core::open_library({"libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib",
+                          "/opt/homebrew/lib/libvulkan.1.dylib", "libMoltenVK.dylib"});
+#else
+  static const core::Library library = core::open_library({"libvulkan.so.1", "libvulkan.so"});
+#endif
   if (library.handle == nullptr) {
     core::fail(FOVEAL_ERROR_NO_DEVICE, "no Vulkan loader is installed, or it does not load: {}",
                library.failure);

@@ -45,8 +45,13 @@ Api api_from(const FindFunction& find) {
 }
 
 const Api& load_api() {
-  static const core::Library library =
-      core::open_library({"libwgpu_native.so", "libwgpu_native.dylib", "wgpu_native.dll"});
+#ifdef _WIN32
+  static const core::Library library = core::open_library({"wgpu_native.dll"});
+#elif defined(__APPLE__)
+  static const core::Library library = core::open_library({"libwgpu_native.dylib"});
+#else
+  static const core::Library library = core::open_library({"libwgpu_native.so"});
+#endif
   if (library.handle == nullptr) {
     core::fail(FOVEAL_ERROR_NO_DEVICE, "wgpu-native is not installed, or it does not load: {}",
                library.failure);

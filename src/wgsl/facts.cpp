@@ -24,7 +24,7 @@ constexpr auto makers = std::to_array<Maker>({{"nvidia", Vendor::nvidia, 128},
 
 Maker maker_of(const DeviceFacts& facts) {
   if (facts.is_software) return {"", Vendor::software, 8};
-  const auto* found = std::ranges::find(makers, facts.vendor, &Maker::name);
+  const auto found = std::ranges::find(makers, facts.vendor, &Maker::name);
   return found != makers.end() ? *found : Maker{"", Vendor::other, 8};
 }
 
@@ -46,7 +46,7 @@ std::optional<plan::MatrixUnit> find_unit(const DeviceFacts& facts, foveal_dtype
 }  // namespace
 
 const char* name_of(Vendor vendor) {
-  const auto* found = std::ranges::find(makers, vendor, &Maker::vendor);
+  const auto found = std::ranges::find(makers, vendor, &Maker::vendor);
   return found != makers.end() ? found->name : "";
 }
 

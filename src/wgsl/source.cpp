@@ -24,7 +24,7 @@ std::string with_included_files(std::vector<std::string> names) {
   constexpr std::string_view directive = "#include \"";
   std::string whole;
   for (std::size_t next = 0; next < names.size(); ++next) {
-    const auto* file = std::ranges::find(files, names[next], &File::name);
+    const auto file = std::ranges::find(files, names[next], &File::name);
     if (file == files.end()) core::fail(FOVEAL_ERROR_INTERNAL, "there is no file {}", names[next]);
     std::string_view rest = file->text;
     for (std::size_t at = rest.find(directive); at != std::string_view::npos;

@@ -74,7 +74,7 @@ def assert_self_contained(folder):
     for binary in binaries:
         (rpath,) = re.findall(r"Library r(?:un)?path: \[(.*)\]", run("readelf", "-d", binary))
         assert all(entry.startswith("$ORIGIN") for entry in rpath.split(":")), binary
-        for name, place in re.findall(r"(lib(?:foveal|hwy)\S*) => (\S+)", run("ldd", binary)):
+        for name, place in re.findall(r"(libfoveal\S*) => (\S+)", run("ldd", binary)):
             assert Path(place).is_relative_to(folder), (binary, name)
 
 

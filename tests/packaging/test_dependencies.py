@@ -27,8 +27,9 @@ def test_forbidden_to_fetch_it_names_what_is_too_old_and_missing(tmp_path):
     tools = tmp_path / "tools"
     (tools / "bin").mkdir(parents=True)
     (tools / "bin" / "glslang").symlink_to(shutil.which("false"))
-    for name in ["include", "share"]:
-        (tools / name).symlink_to(TOOLS / name)
+    (tools / "include").mkdir()
+    for headers in set((TOOLS / "include").iterdir()) - {TOOLS / "include" / "hwy"}:
+        (tools / "include" / headers.name).symlink_to(headers)
     only_there = [f"-DCMAKE_PREFIX_PATH={tools}", "-DCMAKE_IGNORE_PREFIX_PATH=/;/usr;/usr/local"]
 
     result = configure(tmp_path / "build", FORBID, *only_there)

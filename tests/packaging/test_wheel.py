@@ -39,21 +39,11 @@ def wheel_of_the_build(folder):
     return wheel
 
 
-def python_for_the_build():
-    """The machine's own, unless build/ is for another version."""
-    python = system_program("python3")
-    tag = run(python, "-c", "import sys; print(sys.implementation.cache_tag)").strip()
-    return python if tag == sys.implementation.cache_tag else sys.executable
-
-
 @pytest.fixture(scope="module", params=["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def venv(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
-    if request.param == "wheel":
-        python, source = python_for_the_build(), wheel_of_the_build(folder)
-    else:
-        python, source = system_program("python3"), f"git+{ROOT.as_uri()}"
-    run(python, "-m", "venv", folder / "venv")
+    source = wheel_of_the_build(folder) if request.param == "wheel" else f"git+{ROOT.as_uri()}"
+    run(system_program("python3"), "-m", "venv", folder / "venv")
     run(folder / "venv" / "bin" / "pip", "install", "--no-compile", source)
     return folder / "venv"
 
@@ -71,17 +61,16 @@ def test_it_needs_nothing_of_the_checkout(package):
 def test_it_has_the_sources_the_stubs_the_plugin_and_the_licences(package):
     sources = ROOT / "python" / "foveal"
     tracked = run("git", "-C", sources, "ls-files").split()
-    assert {"_native.pyi", "py.typed"} <= set(tracked)
-    for name in [*tracked, "libfoveal_onnxruntime.so"]:
+    assert "py.typed" in tracked
+    for name in [*tracked, "_native.pyi", "libfoveal_onnxruntime.so"]:
         assert (package / name).is_file(), name
     assert_licensed(package / "licenses", "nanobind", "robin_map")
 
 
-def test_its_tag_promises_only_this_interpreter_and_kind_of_machine(venv, package):
-    python = run(venv / "bin" / "python", "-c", "import sys; print(sys.version_info.minor)").strip()
+def test_its_tag_promises_every_python_on_this_kind_of_machine(package):
     machine = sysconfig.get_platform().replace("-", "_")
     wheel = (package.parent / f"foveal-{VERSION}.dist-info" / "WHEEL").read_text()
-    assert f"Tag: cp3{python}-cp3{python}-{machine}\n" in wheel
+    assert f"Tag: cp310-abi3-{machine}\n" in wheel
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -165,7 +165,7 @@ void transpose(const StoredRows& rows, Matrix columns) {
     const StoredSource<Element> source{rows};
     for (std::size_t first = 0; first < padded(rows.count); first += lanes) {
       for (std::size_t channel = 0; channel < rows.format.channels; channel += lanes) {
-        std::array<Vector, lanes> square;
+        Registers<Vector, lanes> square;
         UNROLLED(row, lanes) {
           source.prefetch(first + row, channel, lanes);
           square[row] = source.at(first + row, channel);

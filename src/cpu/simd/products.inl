@@ -8,12 +8,12 @@ template <std::size_t Rows, std::size_t Vectors, class Source>
 HWY_NOINLINE void combine_block(const Combination& combination, std::size_t first_row,
                                 const Source source, std::size_t count, std::size_t channel) {
   const Matrix weights = combination.weights.from_row(first_row);
-  std::array<std::array<Vector, Vectors>, Rows> sums;
+  Registers<Registers<Vector, Vectors>, Rows> sums;
   UNROLLED(row, Rows)
     UNROLLED(part, Vectors) sums[row][part] = hn::Zero(floats);
   for (std::size_t step = 0; step < count; ++step) {
     source.prefetch(step, channel, Vectors * lanes);
-    std::array<Vector, Vectors> values;
+    Registers<Vector, Vectors> values;
     UNROLLED(part, Vectors) values[part] = source.at(step, channel + part * lanes);
     UNROLLED(row, Rows) {
       const Vector weight = all(weights[row][step]);
@@ -66,10 +66,10 @@ constexpr std::size_t block_keys = block_vectors;
 template <std::size_t Rows, class Element>
 HWY_INLINE void dot_block(Matrix queries, StoredSource<Element> keys, std::size_t first_key,
                           Matrix products) {
-  std::array<Vector, Rows * block_keys> sums;
+  Registers<Vector, Rows * block_keys> sums;
   UNROLLED(index, Rows * block_keys) sums[index] = hn::Zero(floats);
   for (std::size_t channel = 0; channel < keys.rows.format.channels; channel += lanes) {
-    std::array<Vector, block_keys> values;
+    Registers<Vector, block_keys> values;
     UNROLLED(key, block_keys) values[key] = keys.at(first_key + key, channel);
     UNROLLED(row, Rows) {
       const Vector query = load(queries[row] + channel);

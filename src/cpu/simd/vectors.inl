@@ -20,6 +20,15 @@ constexpr float infinity = std::numeric_limits<float>::infinity();
   HWY_UNROLL((HWY_IS_ASAN || HWY_IS_TSAN ? 1 : 16)) \
   for (std::size_t index = 0; (index) < (count); ++(index))
 
+// Unlike std::array's, its members are compiled for the instruction set, as Clang demands.
+template <class Element, std::size_t Count>
+struct Registers {
+  Element elements[Count];  // NOLINT(*-avoid-c-arrays)
+
+  HWY_INLINE Element& operator[](std::size_t index) { return elements[index]; }
+  HWY_INLINE const Element& operator[](std::size_t index) const { return elements[index]; }
+};
+
 HWY_INLINE Vector all(float value) { return hn::Set(floats, value); }
 HWY_INLINE Vector load(const float* address) { return hn::LoadU(floats, address); }
 HWY_INLINE void store(Vector values, float* address) { hn::StoreU(values, floats, address); }
@@ -37,9 +46,9 @@ HWY_INLINE void in_groups(std::size_t count, const Visit& visit, std::size_t fir
   if constexpr (sizeof...(Smaller) > 0) in_groups<Smaller...>(count, visit, first);
 }
 
-HWY_INLINE void transpose_square(std::array<Vector, lanes>& rows) {
+HWY_INLINE void transpose_square(Registers<Vector, lanes>& rows) {
   UNROLLED(round, hwy::CeilLog2(lanes)) {
-    const std::array<Vector, lanes> before = rows;
+    const Registers<Vector, lanes> before = rows;
     UNROLLED(pair, lanes / 2) {
       rows[pair] = hn::ConcatEven(floats, before[2 * pair + 1], before[2 * pair]);
       rows[pair + lanes / 2] = hn::ConcatOdd(floats, before[2 * pair + 1], before[2 * pair]);
@@ -49,7 +58,7 @@ HWY_INLINE void transpose_square(std::array<Vector, lanes>& rows) {
 
 // The sum of each vector's lanes. A tree over all of them takes three instructions a vector.
 template <std::size_t Count>
-HWY_INLINE std::array<float, padded(Count)> sums_of_lanes(std::array<Vector, Count> vectors) {
+HWY_INLINE std::array<float, padded(Count)> sums_of_lanes(Registers<Vector, Count> vectors) {
   std::size_t left = Count;
   UNROLLED(round, hwy::CeilLog2(lanes)) {
     UNROLLED(pair, (Count + 1) / 2) {

@@ -82,3 +82,5 @@ CONSTANT(55, SCALES_PRODUCTS, scales_products)  // Matrix kernels: K's scales ar
 // decode_matrix: a subgroup's part of a row of blocks.
 CONSTANT(56, KEY_SLICE_BYTES, key_slice_bytes)
 CONSTANT(57, VALUE_SLICE_BYTES, value_slice_bytes)
+
+CONSTANT(58, HAS_TILES_PER_HEAD, has_tiles_per_head)  // Under a mask that differs between heads.

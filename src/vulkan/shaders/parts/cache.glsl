@@ -24,7 +24,8 @@ Address first_row_of(TensorView cached, Entry entry, uint head) {
 CacheHead find_cache_head(Work work) {
   Entry entry = work.entry;
   uint head = work.head_group;
-  if (WALKS_BLOCKS) head = divide(head, call.blocks.groups_per_kv_head);
+  if (KEY_WALK == WALK_BLOCKS || HAS_TILES_PER_HEAD != 0)
+    head = divide(head, call.blocks.groups_per_kv_head);
   key_head_scale = head_scale(K_FORMAT, call.k_scales, head);
   return CacheHead(entry.index, first_row_of(call.k, entry, head),
                    first_row_of(call.v, entry, head), first_row_of(call.k_scales, entry, head),

@@ -72,7 +72,8 @@ uint list_all_blocks(Work work, KeyRange seen, uint first_word, uint words) {
 
 uint list_shown_blocks(Work work, TileRanges ranges, uint first_word, uint words) {
   barrier();
-  if (!has(HAS_MASK_SUMMARY | SPLITS_BY_POSITION))
+  // Tall tiles have no register to spare for a second path.
+  if (ROW_BANDS < 2 && !has(HAS_MASK_SUMMARY | SPLITS_BY_POSITION))
     return list_all_blocks(work, ranges.seen_by_any_row, first_word, words);
   for (uint i = gl_LocalInvocationIndex; i < words; i += WORKGROUP_THREADS)
     walk_tile[MERGED_AT + i] = 0;

@@ -13,7 +13,7 @@ struct CachedKey {
 }
 
 fn kv_head_of(work: Work) -> u32 {
-  if WALKS_BLOCKS { return work.head_group / call.blocks.groups_per_kv_head.value; }
+  if KEY_WALK == WALK_BLOCKS || HAS_TILES_PER_HEAD != 0 { return work.head_group / call.blocks.groups_per_kv_head.value; }
   return work.head_group;
 }
 
