@@ -1,4 +1,4 @@
-"""The source archive in an engine's own build, with nothing but the machine's compiler and CMake."""
+"""The source archive in an engine's build, with only the machine's compiler and CMake."""
 
 import os
 import shutil
