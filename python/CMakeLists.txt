@@ -9,7 +9,7 @@ set(package ${PROJECT_BINARY_DIR}/python/foveal)
 # in a package of its own, one module serves every Python.
 nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN foveal NB_SUPPRESS_WARNINGS native.cpp)
 target_link_libraries(_native PRIVATE foveal::foveal)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${package}> UNITY_BUILD OFF)
 foveal_warnings(_native)
 foveal_carry_cxx_runtime(_native)
 

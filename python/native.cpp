@@ -112,7 +112,8 @@ void bind_enums(nb::module_& module) {
       .def_ro("block_channels", &foveal_format::block_channels)
       .def_ro("block_bytes", &foveal_format::block_bytes);
   nb::list formats;
-  for (std::uint32_t index = 0; const foveal_format* format = foveal_format_at(index); ++index) {
+  for (std::uint32_t index = 0; foveal_format_at(index) != nullptr; ++index) {
+    const foveal_format* format = foveal_format_at(index);
     if (format->scales == FOVEAL_SCALES_IN_BLOCKS) dtypes.value(format->name, format->dtype);
     formats.append(*format);
   }
