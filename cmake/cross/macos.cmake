@@ -3,4 +3,4 @@ set(CMAKE_SYSTEM_PROCESSOR arm64)
 set(triple aarch64-macos.13.0)
 include(${CMAKE_CURRENT_LIST_DIR}/Zig.cmake)
 # Only installing would run it, and Zig has none.
-set(CMAKE_INSTALL_NAME_TOOL false)
+set(CMAKE_INSTALL_NAME_TOOL echo)
