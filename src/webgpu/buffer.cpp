@@ -59,7 +59,8 @@ void Buffer::write_words(std::uint64_t offset_bytes, std::span<const std::byte> 
   for (std::size_t done = 0; done < source.size(); done += piece_bytes) {
     context_->run("write a buffer", [&](WGPUCommandEncoder /*encoder*/) {
       context_->api.QueueWriteBuffer(context_->queue(), handle(), offset_bytes + done,
-                                     &source[done], std::min(piece_bytes, source.size() - done));
+                                     &source[done],
+                                     std::min<std::uint64_t>(piece_bytes, source.size() - done));
     });
   }
 }
@@ -74,7 +75,7 @@ void Buffer::write(std::uint64_t offset_bytes, std::span<const std::byte> source
     } else {
       const std::scoped_lock lock(word_mutex_);
       std::array<std::byte, word_bytes> word{};
-      size = std::min(word_bytes - in_word, source.size());
+      size = std::min<std::uint64_t>(word_bytes - in_word, source.size());
       read(offset_bytes - in_word, word);
       std::memcpy(&word.at(in_word), source.data(), size);
       write_words(offset_bytes - in_word, word);
@@ -88,7 +89,7 @@ void Buffer::read(std::uint64_t offset_bytes, std::span<std::byte> destination) 
   require_usage(WGPUBufferUsage_CopySrc, "CopySrc");
   const std::uint64_t in_word = offset_bytes % word_bytes;
   for (std::size_t done = 0; done < destination.size(); done += piece_bytes) {
-    const std::size_t size = std::min(piece_bytes, destination.size() - done);
+    const std::size_t size = std::min<std::uint64_t>(piece_bytes, destination.size() - done);
     const std::uint64_t copied_bytes = core::round_up(in_word + size, word_bytes);
     const Owned<WGPUBufferImpl> staging =
         context_->create_buffer(copied_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
