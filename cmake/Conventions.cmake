@@ -12,7 +12,8 @@ endfunction()
 # What is shipped has to load on systems whose C++ library is older than the compiler's.
 function(foveal_carry_cxx_runtime target)
   if(LINUX AND PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+    # The unwinder stays the system's: a private one aborts in the frames of other C++ libraries.
+    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
   elseif(MINGW AND PROJECT_IS_TOP_LEVEL AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     target_link_options(${target} PRIVATE -static)
   endif()

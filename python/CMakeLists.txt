@@ -7,10 +7,10 @@ set(package ${PROJECT_BINARY_DIR}/python/foveal)
 
 # With a domain of its own, nanobind's settings here reach no other package. With its back end
 # in a package of its own, one module serves every Python.
-nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN foveal NB_SUPPRESS_WARNINGS native.cpp)
+nanobind_add_module(_native BACKEND_MODULE nanobind_backend NB_DOMAIN foveal NB_SUPPRESS_WARNINGS native/module.cpp)
+foveal_sources(_native native)
 target_link_libraries(_native PRIVATE foveal::foveal)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${package}> UNITY_BUILD OFF)
-foveal_warnings(_native)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
 foveal_carry_cxx_runtime(_native)
 
 # Links, so that an edit shows at once.

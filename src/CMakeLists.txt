@@ -56,6 +56,8 @@ endif()
 
 # These compile a library's own code or windows.h, with macros that must reach nothing else.
 set_source_files_properties(core/text.cpp vulkan/vma.cpp cpu/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# It holds the compiled shaders, so a change to one need not compile the rest of its folder.
+set_source_files_properties(vulkan/shader_code.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WIN32)
   set_source_files_properties(core/shared_library.cpp cpu/machine.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

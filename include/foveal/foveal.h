@@ -5,9 +5,9 @@
  * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
- * between threads, except recordings and caches. vulkan.h and webgpu.h run Foveal on an engine's
- * own device. A forked child may release its parent's handles, which does nothing; using one is an
- * error.
+ * between threads, except graphs, recordings and caches. vulkan.h and webgpu.h run Foveal on an
+ * engine's own device. A forked child may release its parent's handles, which does nothing; using
+ * one is an error.
  */
 #ifndef FOVEAL_FOVEAL_H
 #define FOVEAL_FOVEAL_H
@@ -212,6 +212,7 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_QWEN_SPARSE = 12,
   FOVEAL_OPERATION_SUMMARIZE_MASK = 13,
   FOVEAL_OPERATION_COPY_ROWS = 14,
+  FOVEAL_OPERATION_ONNX_MULTI_HEAD_ATTENTION = 15,
 } foveal_operation_kind;
 
 /* The first member of every operation. Its size lets the struct grow in later releases. */
@@ -259,6 +260,7 @@ typedef FOVEAL_ENUM(foveal_fault) {
   FOVEAL_FAULT_KV_START = 1024,
   FOVEAL_FAULT_VISIBLE_KEYS = 2048, /* A query sees more than max_visible_keys. */
   FOVEAL_FAULT_MOVE = 4096,
+  FOVEAL_FAULT_NOT_FINITE = 8192, /* A new key or value, for an ONNX cache of integers. */
 } foveal_fault;
 
 /* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
@@ -495,6 +497,19 @@ FOVEAL_API foveal_status foveal_explain(foveal_device* device, const foveal_oper
 /* FOVEAL_OK if the device can run a call, and else the error that running it would give, with the
  * reason in foveal_last_error. It compiles nothing, and the tensors need no memory. */
 FOVEAL_API foveal_status foveal_can_run(foveal_device* device, const foveal_operation* operation);
+
+/* ---- Graphs ---- */
+
+typedef struct foveal_graph foveal_graph;
+
+/* A list of calls that is replayed as a whole, and reports faults as foveal_run does. */
+FOVEAL_API foveal_status foveal_create_graph(foveal_device* device, foveal_graph** graph);
+/* Adds a call, and does not run it. Its outputs have to be in buffers. An input in host memory is
+ * copied now, and is a constant of the graph. */
+FOVEAL_API foveal_status foveal_capture(foveal_graph* graph, const foveal_operation* call);
+/* Runs the calls on what their buffers hold by now, and waits. */
+FOVEAL_API foveal_status foveal_replay(foveal_graph* graph);
+FOVEAL_API void foveal_release_graph(foveal_graph* graph);
 
 /* ---- Three steps ---- */
 

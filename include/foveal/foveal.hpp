@@ -44,6 +44,7 @@ namespace onnx {
 using SparseAttention = foveal_onnx_sparse_attention;
 using GroupQueryAttention = foveal_onnx_group_query_attention;
 using Attention = foveal_onnx_attention;
+using MultiHeadAttention = foveal_onnx_multi_head_attention;
 }  // namespace onnx
 
 class Error : public std::runtime_error {
@@ -103,6 +104,9 @@ inline const foveal_operation* header(onnx::GroupQueryAttention& node) {
 }
 inline const foveal_operation* header(onnx::Attention& node) {
   return &(node.operation = FOVEAL_ONNX_ATTENTION);
+}
+inline const foveal_operation* header(onnx::MultiHeadAttention& node) {
+  return &(node.operation = FOVEAL_ONNX_MULTI_HEAD_ATTENTION);
 }
 
 }  // namespace detail
@@ -308,6 +312,23 @@ class Device {
 
  private:
   std::shared_ptr<foveal_device> handle_;
+};
+
+// See foveal_graph.
+class Graph {
+ public:
+  explicit Graph(const Device& device)
+      : handle_(detail::own(foveal_release_graph, foveal_create_graph, device.handle())) {}
+
+  template <class Operation>
+  void capture(Operation call) {
+    detail::check(foveal_capture(handle_.get(), detail::header(call)));
+  }
+  void replay() { detail::check(foveal_replay(handle_.get())); }
+  [[nodiscard]] foveal_graph* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<foveal_graph> handle_;
 };
 
 // See foveal_kv_cache. Copies of this object are the same cache.

@@ -63,11 +63,22 @@ typedef struct foveal_onnx_group_query_attention {
   bool rotary_interleaved;
   bool smooth_softmax;
   foveal_tensor status;
+  /* f32, with one number or Hkv * D. The past and the present are then i8 or fp8. */
+  foveal_tensor k_scale;
+  foveal_tensor v_scale;
+  int64_t kv_cache_bit_width;  /* With 4, the last axis of an i8 cache is D / 2 bytes. */
+  foveal_tensor q_norm_weight; /* [D] */
+  foveal_tensor k_norm_weight; /* [D] */
+  float q_norm_epsilon;        /* 0 is 1e-6. */
+  float k_norm_epsilon;
+  foveal_tensor query_seqlens; /* i32 [B]: each entry's real tokens. */
+  bool sliding_window_cache;   /* Only for foveal_run, with the lengths in host memory. */
+  bool bidirectional;          /* ONNX's causal = 0. */
 } foveal_onnx_group_query_attention;
 #define FOVEAL_ONNX_GROUP_QUERY_ATTENTION \
   {FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION, sizeof(foveal_onnx_group_query_attention)}
 
-/* ai.onnx Attention, opsets 23 and 24. P is the length of the past. */
+/* ai.onnx Attention, opsets 23 to 26. P is the length of the past. */
 typedef struct foveal_onnx_attention {
   foveal_operation operation;     /* FOVEAL_ONNX_ATTENTION */
   foveal_tensor q;                /* [B, H, S, D] or [B, S, H * D] */
@@ -86,8 +97,33 @@ typedef struct foveal_onnx_attention {
   float scale;
   float softcap;
   foveal_tensor status;
+  foveal_two_sided_window two_sided_window; /* left_window_size and right_window_size */
 } foveal_onnx_attention;
 #define FOVEAL_ONNX_ATTENTION {FOVEAL_OPERATION_ONNX_ATTENTION, sizeof(foveal_onnx_attention)}
+
+/* com.microsoft.MultiHeadAttention. T is P + L. */
+typedef struct foveal_onnx_multi_head_attention {
+  foveal_operation operation; /* FOVEAL_ONNX_MULTI_HEAD_ATTENTION */
+  foveal_tensor query;        /* [B, S, H * D] */
+  foveal_tensor key;          /* [B, L, H * D], or [B, H, L, D] with its bias added already */
+  foveal_tensor value;        /* [B, L, H * Dv] or [B, H, L, Dv], like key */
+  foveal_tensor bias;         /* [H * (D + D + Dv)] */
+  /* i32 [B] of lengths, or [B, T] or [B, S, T] with 0 for padding. It has to be in host memory, and
+   * so then has attention_bias. */
+  foveal_tensor key_padding_mask;
+  foveal_tensor attention_bias; /* [B or 1, H or 1, S, T] */
+  foveal_tensor past_key;       /* [B, H, P, D] */
+  foveal_tensor past_value;     /* [B, H, P, Dv] */
+  foveal_tensor output;         /* [B, S, H * Dv] */
+  foveal_tensor present_key;    /* Optional: [B, H, T, D] */
+  foveal_tensor present_value;  /* Optional: [B, H, T, Dv] */
+  int64_t num_heads;
+  float scale;
+  float mask_filter_value; /* 0 is -10000. */
+  bool unidirectional;
+} foveal_onnx_multi_head_attention;
+#define FOVEAL_ONNX_MULTI_HEAD_ATTENTION \
+  {FOVEAL_OPERATION_ONNX_MULTI_HEAD_ATTENTION, sizeof(foveal_onnx_multi_head_attention)}
 
 /* NOLINTEND(modernize-*,readability-identifier-naming) */
 

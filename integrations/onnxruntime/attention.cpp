@@ -6,16 +6,6 @@
 namespace foveal::ort {
 namespace {
 
-// [batch, heads, length, head_dim], from four axes or from three.
-Shape split_heads(const char* name, const Tensor& rows, const char* attribute, std::int64_t heads) {
-  if (rows.rank != 3) {
-    require_axes(name, rows, 4);
-    return shape_of(rows);
-  }
-  if (heads < 1) refuse_argument(std::string(name) + " has three axes, which needs " + attribute);
-  return {rows.shape[0], heads, rows.shape[1], rows.shape[2] / heads};
-}
-
 void run_attention(onnx::Attention node, const Call& call) {
   node.q = call.input(0);
   node.k = call.input(1);
@@ -40,12 +30,15 @@ void run_attention(onnx::Attention node, const Call& call) {
 NodeRunner make_attention(const KernelAttributes& attributes) {
   // Here a scale of 0 means equal weights, and to Foveal the default.
   const std::optional<float> scale = attributes.number("scale");
-  const onnx::Attention node{
+  onnx::Attention node{
       .is_causal = attributes.flag("is_causal"),
       .q_num_heads = attributes.integer("q_num_heads"),
       .kv_num_heads = attributes.integer("kv_num_heads"),
       .scale = scale == 0.0F ? std::numeric_limits<float>::min() : scale.value_or(0),
       .softcap = attributes.number("softcap").value_or(0)};
+  const std::int64_t left = attributes.integer("left_window_size", -1);
+  const std::int64_t right = attributes.integer("right_window_size", -1);
+  if (left != -1 || right != -1) node.two_sided_window = {true, left, right};
   return [node](const Call& call) { run_attention(node, call); };
 }
 
@@ -62,7 +55,7 @@ const Operator& attention() {
       .domain = "",
       .name = "Attention",
       .first_version = 23,
-      .last_version = 24,
+      .last_version = 26,
       .inputs = {{"Q", Elements::floats, Home::host},
                  {"K", Elements::floats, Home::host},
                  {"V", Elements::floats, Home::host},
@@ -75,6 +68,8 @@ const Operator& attention() {
                      {"kv_num_heads"},
                      {"scale"},
                      {"softcap"},
+                     {"left_window_size"},
+                     {"right_window_size"},
                      {"qk_matmul_output_mode"},  // Idle without that output.
                      {"softmax_precision",
                       {ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16,

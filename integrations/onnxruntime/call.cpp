@@ -15,8 +15,9 @@ std::optional<Number> find_attribute(Read read, const OrtKernelInfo* info, const
 
 }  // namespace
 
-std::int64_t KernelAttributes::integer(const char* name) const {
-  return find_attribute<std::int64_t>(api().KernelInfoGetAttribute_int64, info_, name).value_or(0);
+std::int64_t KernelAttributes::integer(const char* name, std::int64_t if_absent) const {
+  return find_attribute<std::int64_t>(api().KernelInfoGetAttribute_int64, info_, name)
+      .value_or(if_absent);
 }
 
 std::optional<float> KernelAttributes::number(const char* name) const {
@@ -53,6 +54,15 @@ Tensor Call::view(const OrtValue* value) const {
 
 Shape shape_of(const Tensor& tensor) {
   return {std::begin(tensor.shape), std::next(std::begin(tensor.shape), tensor.rank)};
+}
+
+Shape split_heads(const char* name, const Tensor& rows, const char* attribute, std::int64_t heads) {
+  if (rows.rank != 3) {
+    require_axes(name, rows, 4);
+    return shape_of(rows);
+  }
+  if (heads < 1) refuse_argument(std::string(name) + " has three axes, which needs " + attribute);
+  return {rows.shape[0], heads, rows.shape[1], rows.shape[2] / heads};
 }
 
 void require_axes(const char* name, const Tensor& tensor, std::uint32_t rank) {

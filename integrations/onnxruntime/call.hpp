@@ -11,8 +11,7 @@ class KernelAttributes {
  public:
   explicit KernelAttributes(const OrtKernelInfo* info) : info_(info) {}
 
-  // 0 if the node lacks it.
-  [[nodiscard]] std::int64_t integer(const char* name) const;
+  [[nodiscard]] std::int64_t integer(const char* name, std::int64_t if_absent = 0) const;
   [[nodiscard]] bool flag(const char* name) const { return integer(name) == 1; }
   [[nodiscard]] std::optional<float> number(const char* name) const;
 
@@ -40,6 +39,8 @@ class Call {
 
 inline bool is_given(const Tensor& tensor) { return tensor.dtype != FOVEAL_DTYPE_NONE; }
 Shape shape_of(const Tensor& tensor);
+// [batch, heads, length, head_dim], from four axes or from three.
+Shape split_heads(const char* name, const Tensor& rows, const char* attribute, std::int64_t heads);
 // For the tensors that an output's shape comes from. The library checks all the rest.
 void require_axes(const char* name, const Tensor& tensor, std::uint32_t rank);
 

@@ -9,8 +9,8 @@ std::vector<Input> decoder_inputs(std::initializer_list<Input> own_inputs) {
   std::vector<Input> inputs{{"query", Elements::floats, Home::host},
                             {"key", Elements::floats, Home::host},
                             {"value", Elements::floats, Home::host},
-                            {"past_key", Elements::floats, Home::device},
-                            {"past_value", Elements::floats, Home::device}};
+                            {"past_key", Elements::cache, Home::device},
+                            {"past_value", Elements::cache, Home::device}};
   inputs.insert(inputs.end(), own_inputs);
   return inputs;
 }

@@ -35,10 +35,11 @@ struct Registration {
   OrtKernelCreateFunc create;
 };
 
-constexpr std::array<Registration, 3> registrations{
+constexpr std::array<Registration, 4> registrations{
     {{sparse_attention, create_kernel<sparse_attention>},
      {group_query_attention, create_kernel<group_query_attention>},
-     {attention, create_kernel<attention>}}};
+     {attention, create_kernel<attention>},
+     {multi_head_attention, create_kernel<multi_head_attention>}}};
 
 // On the CPU every tensor is ONNX Runtime's own, so nothing is copied.
 Owned<OrtKernelDef> define_kernel(const Operator& op, bool is_on_cpu) {

@@ -59,6 +59,10 @@ std::int64_t Node::integer(const std::string& attribute) const {
   return found != attributes.end() ? std::get<std::int64_t>(found->second) : 0;
 }
 
+bool Node::has_input(std::size_t index) const {
+  return index < inputs.size() && inputs[index].has_value();
+}
+
 bool Node::has_output(std::size_t index) const {
   return index < outputs.size() && outputs[index].has_value();
 }

@@ -18,6 +18,7 @@ struct Node {
 
   // 0 if the node lacks it.
   [[nodiscard]] std::int64_t integer(const std::string& attribute) const;
+  [[nodiscard]] bool has_input(std::size_t index) const;
   [[nodiscard]] bool has_output(std::size_t index) const;
   // Empty if the input is absent or its rank unknown.
   [[nodiscard]] Shape input_shape(std::size_t index) const;

@@ -9,7 +9,7 @@
 
 namespace foveal::ort {
 
-enum class Elements : std::uint8_t { floats, integers, mask };
+enum class Elements : std::uint8_t { floats, integers, mask, cache };
 
 // What ONNX Runtime's CPU nodes exchange with Foveal on every call stays on the host, where lengths
 // can also be checked. Caches, and what is constant or shared by the layers, go to a GPU.
@@ -28,7 +28,7 @@ struct AttributeRule {
 
 using NodeRunner = std::function<void(const Call&)>;
 
-// All three operators have these outputs.
+// All the operators have these outputs.
 enum Output : std::uint8_t { main_output, present_key_output, present_value_output, output_count };
 
 struct Operator {
@@ -46,5 +46,6 @@ struct Operator {
 const Operator& sparse_attention();
 const Operator& group_query_attention();
 const Operator& attention();
+const Operator& multi_head_attention();
 
 }  // namespace foveal::ort

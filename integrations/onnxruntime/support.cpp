@@ -13,6 +13,8 @@ bool accepts(Elements elements, foveal_dtype dtype) {
     case FOVEAL_DTYPE_I32:
     case FOVEAL_DTYPE_I64: return elements == Elements::integers;
     case FOVEAL_DTYPE_BOOL: return elements == Elements::mask;
+    case FOVEAL_DTYPE_I8:
+    case FOVEAL_DTYPE_F8_E4M3: return elements == Elements::cache;
     default: return false;
   }
 }

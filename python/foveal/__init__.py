@@ -10,6 +10,7 @@ from ._cache_kinds import Int8, Paged, Quantized, Ring
 from ._copy_rows import copy_rows
 from ._device import Device, DeviceInfo, devices
 from ._errors import DeviceLostError, Error, NoDeviceError, UnsupportedError
+from ._graph import Graph, capture
 from ._kv_cache import KVCache
 from ._native import VERSION, Feature, Kernel
 from ._operations import attention, merge, summarize_mask
@@ -29,6 +30,7 @@ __all__ = [
     "DeviceLostError",
     "Error",
     "Feature",
+    "Graph",
     "Int8",
     "KVCache",
     "Kernel",
@@ -44,6 +46,7 @@ __all__ = [
     "UnsupportedError",
     "append",
     "attention",
+    "capture",
     "copy_rows",
     "devices",
     "merge",
@@ -59,6 +62,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     # These need their hosts, which are optional and slow to import.
-    if name in ("onnxruntime", "transformers"):
+    if name in ("onnxruntime", "torch", "transformers"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

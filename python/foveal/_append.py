@@ -125,7 +125,7 @@ def append(
             step.v_cache, step.v_scales, _ = read_cached(call, "v_cache", v_cache, is_written=True)
         describe_slots(call, step, slots)
         call.describe_batch(step, kv_lengths, new_lengths, q_starts)
-        call.native_device.append(step)
+        call.target.submit(step)
 
 
 @operator(writes=["out"])
@@ -156,5 +156,5 @@ def norm_rotary(
             out, step.out = call.new_output(x, rows.shape, rows.dtype, fill)
         else:
             step.out = call.given_output("out", out)
-        call.native_device.norm_rotary(step)
+        call.target.submit(step)
         return out

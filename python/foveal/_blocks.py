@@ -60,10 +60,9 @@ def _size(block_size: object) -> int:
 def native_blocks(call: Call, blocks: object) -> _native.Blocks:
     native = call.new(_native.Blocks)
     if isinstance(blocks, BlockLayout):
-        native.row_offsets = call.required(
-            "blocks.row_offsets", blocks.row_offsets, _host.as_integers
-        )
-        native.columns = call.required("blocks.columns", blocks.columns, _host.as_integers)
+        for name in ("row_offsets", "columns"):
+            numbers = call.constant(getattr(blocks, name))
+            setattr(native, name, call.required(f"blocks.{name}", numbers, _host.as_integers))
         native.block_size = _size(blocks.block_size)
     elif blocks is not None:
         raise ValueError(f"blocks is a {type(blocks).__name__}, but must be a foveal.BlockLayout")

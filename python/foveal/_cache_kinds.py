@@ -50,6 +50,9 @@ class Cached(NamedTuple):
     channels: int
 
 
+_NO_SCALES = _native.View()
+
+
 def _as_scale(name: str, array: _host.Array) -> _host.Array:
     return np.asarray(_host.as_floats(name, array), np.float32)
 
@@ -57,20 +60,21 @@ def _as_scale(name: str, array: _host.Array) -> _host.Array:
 def read_cached(
     call: Call, name: str, cached: object, *, is_packed: bool = False, is_written: bool = False
 ) -> Cached:
-    scales_name = f"{name[0]}_scales"
     data = cached.codes if isinstance(cached, Int8) else cached
     if isinstance(cached, Quantized):
         data = cached.data
     if is_written:
         call.check_writable(name, data)
-    if not isinstance(cached, Quantized):
-        rows, scales = call.rows(name, data, is_packed), _native.View()
-        if isinstance(cached, Int8):
-            scales = (call.given_output if is_written else call.required)(
-                scales_name, cached.scales
-            )
+    if data is cached:
+        rows = call.rows(name, data, is_packed)
+        return Cached(call.view(rows), _NO_SCALES, rows.shape[-1])
+    scales_name = f"{name[0]}_scales"
+    if isinstance(cached, Int8):
+        rows = call.rows(name, data, is_packed)
+        scales = (call.given_output if is_written else call.required)(scales_name, cached.scales)
         return Cached(call.view(rows), scales, rows.shape[-1])
 
+    assert isinstance(cached, Quantized)
     known = format_of(cached.format, f"{name}.format")
     is_fp8 = known.name == _host.FLOAT8.name
     if known.block_channels == 1 and not is_fp8:

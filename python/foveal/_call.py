@@ -1,14 +1,14 @@
 """The tensors of one call, whatever their kinds, as views that the native module takes."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import is_dataclass
+from collections.abc import Iterable, Mapping
+from types import TracebackType
 from typing import Any, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _device, _host, _native
+from ._capturing import current_graph
 from ._errors import DeviceLostError
 from ._host import Conversion
 from ._tensor import Tensor
@@ -17,14 +17,29 @@ Struct = TypeVar("Struct")
 
 
 class Call:
-    def __init__(self, device: _device.Device) -> None:
-        self.device = device
+    operation: str
+    renamed: Mapping[str, str] | None
+
+    def __init__(self, device: _device.Device, target: _native.Device | _native.Graph) -> None:
+        self.device, self.target = device, target
         # A view is only an address, so what it points to is held here.
         self._held: list[object] = []
 
-    @property
-    def native_device(self) -> _native.Device:
-        return self.device._native
+    def __enter__(self) -> "Call":
+        return self
+
+    def __exit__(
+        self, _kind: object, error: BaseException | None, _trace: TracebackType | None
+    ) -> None:
+        if error is None:
+            return
+        if isinstance(error, DeviceLostError):
+            _device.forget(self.device)
+        elif isinstance(error, ValueError):
+            message = str(error).removeprefix(f"{self.operation}: ")
+            for native_name, name in (self.renamed or {}).items():
+                message = message.replace(native_name, name)
+            error.args = (f"{self.operation}: {message}",)
 
     def new(self, struct: type[Struct]) -> Struct:
         return struct()
@@ -32,6 +47,10 @@ class Call:
     def numbers(self, name: str, value: object) -> _host.Array:
         """An argument that Python itself looks at, wherever it is."""
         return _host.as_array(name, value)
+
+    def constant(self, value: object) -> object:
+        """An argument that nobody changes, so that a graph may keep a copy."""
+        return value
 
     def read(
         self,
@@ -60,7 +79,7 @@ class Call:
         self, name: str, value: object, axes: str, also: np.dtype[Any] | None = None
     ) -> Tensor | _host.Array:
         tensor = self.read(name, value, also=also)
-        if len(tensor.shape) != len(axes.split(",")):
+        if len(tensor.shape) != axes.count(",") + 1:
             raise ValueError(f"{name} has {len(tensor.shape)} axes, but must be [{axes}]")
         return tensor
 
@@ -86,14 +105,15 @@ class Call:
 
     def describe_batch(
         self,
-        operation: _native.Attend | _native.Append | _native.NormRotary,
+        operation: _native.Append | _native.NormRotary,
         kv_lengths: object,
         q_lengths: object,
         q_starts: object,
     ) -> None:
-        operation.kv_lengths = self.optional("kv_lengths", kv_lengths, _host.as_integers)
-        operation.q_lengths = self.optional("q_lengths", q_lengths, _host.as_integers)
-        operation.q_starts = self.optional("q_starts", q_starts, _host.as_integers)
+        given = {"kv_lengths": kv_lengths, "q_lengths": q_lengths, "q_starts": q_starts}
+        for name, numbers in given.items():
+            if numbers is not None:
+                setattr(operation, name, self.required(name, numbers, _host.as_integers))
 
     def given_output(self, name: str, value: object) -> _native.View:
         self.check_writable(name, value)
@@ -113,7 +133,12 @@ class Call:
             raise ValueError(f"{name} must be writable, in native byte order, with whole strides")
 
     def new_output(
-        self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike, fill: float | None = None
+        self,
+        like: object,
+        shape: tuple[int, ...],
+        dtype: npt.DTypeLike,
+        fill: float | None = None,
+        stored_as: _native.DType | None = None,
     ) -> tuple[Any, _native.View]:
         """A tensor of the same kind as `like`, and its view. `fill` is for one written in part."""
         if isinstance(like, Tensor):
@@ -122,26 +147,32 @@ class Call:
                 if fill is None
                 else Tensor(np.full(shape, fill, dtype), self.device)
             )
-            return tensor, self.view(tensor)
+            return tensor, self.view(tensor, stored_as)
         array = np.empty(shape, dtype) if fill is None else np.full(shape, fill, dtype)
-        return _host.to_torch(array) if _host.is_torch(like) else array, self.view(array)
+        return _host.to_torch(array) if _host.is_torch(like) else array, self.view(array, stored_as)
 
 
-def _devices_among(arguments: Iterable[object]) -> Iterator[_device.Device]:
+_WITHOUT_DEVICE = frozenset([type(None), bool, int, float, np.ndarray])
+
+
+def _device_among(arguments: Iterable[object]) -> _device.Device | None:
     for value in arguments:
+        if type(value) in _WITHOUT_DEVICE:
+            continue
         if isinstance(value, Tensor):
-            yield value.device
-        elif is_dataclass(value):
-            yield from _devices_among(vars(value).values())
+            return value.device
+        is_record = hasattr(value, "__dataclass_fields__")
+        if is_record and (device := _device_among(vars(value).values())):
+            return device
+    return None
 
 
-@contextmanager
 def calling(
     operation: str,
     device: Call | _device.Device | str | None,
     arguments: Iterable[object] = (),
     renamed: Mapping[str, str] | None = None,
-) -> Iterator[Call]:
+) -> Call:
     """Runs on `device`, or else where the arguments are, or else on the best device.
 
     A tracer that wants only the shapes of the results passes a `Call` of its own as the device.
@@ -149,16 +180,13 @@ def calling(
     `renamed` has Python's words for those of the C ABI, for error messages.
     """
     if device is None:
-        device = next(_devices_among(arguments), None)
-    call = device if isinstance(device, Call) else Call(_device.resolve(device))
-    try:
-        yield call
-    except DeviceLostError:
-        _device.forget(call.device)
-        raise
-    except ValueError as error:
-        message = str(error).removeprefix(f"{operation}: ")
-        for native_name, name in (renamed or {}).items():
-            message = message.replace(native_name, name)
-        error.args = (f"{operation}: {message}",)
-        raise
+        device = _device_among(arguments)
+    if isinstance(device, Call):
+        call = device
+    elif (graph := current_graph.get()) is not None:
+        call = graph._new_call(device)
+    else:
+        resolved = _device.resolve(device)
+        call = Call(resolved, resolved._native)
+    call.operation, call.renamed = operation, renamed
+    return call

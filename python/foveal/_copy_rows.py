@@ -65,4 +65,4 @@ def copy_rows(
             raise ValueError("v_out and out_slots need k_out")
         copy.moves = call.required("moves", moves, _host.as_integers)
         copy.rows = _scalars.integer("rows", rows, 1)
-        call.native_device.copy_rows(copy)
+        call.target.submit(copy)

@@ -12,12 +12,12 @@ from ._errors import Error
 
 _UINT32_MAX = 2**32 - 1
 
-_processes_with_devices: set[int] = set()
+_has_opened_any = _is_forked = False
 
 
 def refuse_after_fork() -> None:
     """A device's threads do not survive a fork, so the child would wait for them forever."""
-    if _processes_with_devices - {os.getpid()}:
+    if _is_forked:
         raise Error("this process was forked after a device was opened; start it with 'spawn'")
 
 
@@ -88,7 +88,8 @@ class Device:
             _folder_bytes(cache_folder),
             messages,
         )
-        _processes_with_devices.add(os.getpid())
+        global _has_opened_any
+        _has_opened_any = True
         self._handle = _handles.refer_weakly(self)
         self.info = _info_from(self._native.info())
         for message in messages:
@@ -112,14 +113,14 @@ _lock = threading.Lock()
 _shared: dict[str | None, Device] = {}
 
 
-def _renew_lock() -> None:
-    """Another thread may have held it at the fork."""
-    global _lock
-    _lock = threading.Lock()
+def _note_fork() -> None:
+    global _is_forked, _lock
+    _is_forked = _has_opened_any
+    _lock = threading.Lock()  # Another thread may have held it.
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def resolve(device: Device | str | None) -> Device:

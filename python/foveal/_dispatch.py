@@ -39,10 +39,18 @@ class Entry:
         )
         self.has_result = signature.return_annotation is not None
         self.writes, self.when = tuple(writes), when
+        # A call with no more positional arguments than this gives none of those by position.
+        self._unwritten = min(
+            (place for place, name in enumerate(self.positional) if name in writes),
+            default=len(self.positional),
+        )
         self.is_pure, self.reads_self = is_pure, reads_self
 
     def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return {**dict(zip(self.positional, args, strict=False)), **kwargs}
+
+    def may_write(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        return len(args) > self._unwritten or not kwargs.keys().isdisjoint(self.writes)
 
     def written(self, arguments: Mapping[str, Any], is_traced: bool = False) -> tuple[str, ...]:
         return self.writes if self.when is None or self.when(arguments, is_traced) else ()

@@ -31,9 +31,13 @@ _VIEW_DTYPES = {**DTYPES, FLOAT64: _native.DType.F64}
 _MAX_RANK = 4
 
 
+def _torch_tensor() -> Any:
+    """Whoever has a torch tensor has imported torch; nobody else should wait for that."""
+    return getattr(sys.modules.get("torch"), "Tensor", ())
+
+
 def is_torch(value: object) -> bool:
-    # Whoever has a torch tensor has imported torch; nobody else should wait for that.
-    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return type(value) is not np.ndarray and isinstance(value, _torch_tensor())
 
 
 def overrides(kind: type, base: type, *hooks: str) -> bool:
@@ -93,9 +97,9 @@ def _from_torch(tensor: Any) -> Array:
 
 def to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
-    if array.dtype == BFLOAT16:
+    if array.dtype.type is ml_dtypes.bfloat16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    if array.dtype == FLOAT8:
+    if array.dtype.type is ml_dtypes.float8_e4m3fn:
         return torch.from_numpy(array.view(np.int8)).view(torch.float8_e4m3fn)
     return torch.from_numpy(array)
 
@@ -103,6 +107,11 @@ def to_torch(array: Array) -> Any:
 def as_array(name: str, value: object) -> Array:
     if type(value) is np.ndarray:
         return value
+    if type(value) is _torch_tensor():
+        try:
+            return value.numpy()  # type: ignore[attr-defined,no-any-return]
+        except (TypeError, RuntimeError):
+            pass  # Another dtype, gradients, or a mistake.
     try:
         _check_meaning(value)
         return _from_torch(value) if is_torch(value) else np.asarray(value)
@@ -175,6 +184,8 @@ def check_form(
 
 def addressable(name: str, array: Array, also: np.dtype[Any] | None = None) -> Array:
     """The array itself if it can be, else a copy. `also` is one more dtype that it may have."""
+    if array.dtype in DTYPES and array.ndim <= _MAX_RANK and array.flags.aligned:
+        return array
     if not is_addressable(array):
         array = np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
     check_form(name, array.dtype, array.ndim, also)
@@ -182,7 +193,4 @@ def addressable(name: str, array: Array, also: np.dtype[Any] | None = None) -> A
 
 
 def view_of(array: Array, dtype: _native.DType | None = None) -> _native.View:
-    strides = [stride // array.itemsize for stride in array.strides]
-    return _native.View(
-        None, array.ctypes.data, dtype or _VIEW_DTYPES[array.dtype], array.shape, strides
-    )
+    return _native.view_of_array(array, dtype or _VIEW_DTYPES[array.dtype])

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpy.typing as npt
@@ -14,8 +14,11 @@ from ._call import calling
 from ._dispatch import eager_only
 from ._errors import NoDeviceError
 from ._formats import as_dtype, formats_of
-from ._options import Options
+from ._options import QueryOptions, check_names, describe
 from ._stateful import State, Stateful, all_or_nothing
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class KVCache(Stateful):
@@ -130,7 +133,7 @@ class KVCache(Stateful):
         norm: RmsNorm | None = None,
         rotary: Rotary | None = None,
         first_key: int = 0,
-        **options: Any,
+        **options: "Unpack[QueryOptions]",
     ) -> Any:
         """Attention of q [B, H, S, D], after its norm and rotary, over the keys so far.
 
@@ -138,16 +141,16 @@ class KVCache(Stateful):
         `q_lengths` defaults to the last append's `new_lengths`. With `first_key`, the keys before
         it are left out, and masks, ranges, indices and query offsets count from there.
         """
-        if unknown := options.keys() - vars(Options()).keys():
-            raise TypeError(f"KVCache.attend has no option {min(unknown)!r}")
+        check_names("KVCache.attend", options, QueryOptions.__optional_keys__)
         is_two_sided = isinstance(options.get("window"), tuple | list)
         if self._options.window and not is_two_sided and not options.get("causal", True):
             raise ValueError("attention: causal is False, but a cache with a window is causal")
-        given = Options(**options)
-        given.q_lengths, given.q_starts = on_host(given.q_lengths), on_host(given.q_starts)
+        for name in ("q_lengths", "q_starts"):
+            if name in options:
+                options[name] = on_host(options[name])
         with calling("attention", self.device) as call:
-            queries = call.rows("q", q, given.q_starts is not None)
-            attend, result = given.describe(call, q, queries, self._options.value_dim)
+            queries = call.rows("q", q, options.get("q_starts") is not None)
+            attend, result = describe(call, options, q, queries, self._options.value_dim)
             self._memory.use(
                 self._native.attend_from,
                 _scalars.integer("first_key", first_key),

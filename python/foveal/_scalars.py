@@ -8,7 +8,8 @@ import numpy as np
 
 from ._stand_ins import is_symbolic
 
-_FLOAT32 = np.finfo(np.float32)
+_LARGEST = float(np.finfo(np.float32).max)
+_SMALLEST = float(np.finfo(np.float32).smallest_normal)
 
 
 def integer(name: str, value: Any, lowest: int = -(2**63), highest: int = 2**63 - 1) -> int:
@@ -37,9 +38,13 @@ def nonzero_float32(name: str, value: Any) -> float:
         number = math.nan if isinstance(value, str | bytes) else float(_detached(value))
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    if not abs(number) <= float(_FLOAT32.max):
+    if not abs(number) <= _LARGEST:
         raise ValueError(f"{name} is {value!r}, but must be a finite float32 number")
-    return math.copysign(max(abs(number), float(_FLOAT32.smallest_normal)), number)
+    return math.copysign(max(abs(number), _SMALLEST), number)
+
+
+def float32_or_off(name: str, value: Any) -> float:
+    return 0 if value is None or value == 0 else nonzero_float32(name, value)
 
 
 def positive(name: str, value: object) -> float:
@@ -49,6 +54,8 @@ def positive(name: str, value: object) -> float:
 
 
 def flag(name: str, value: object) -> bool:
+    if type(value) is bool:
+        return value
     if not isinstance(value, int | np.bool_) or value not in (0, 1):
         raise ValueError(f"{name} is {value!r}, but must be True or False")
     return bool(value)

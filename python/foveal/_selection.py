@@ -49,7 +49,7 @@ def pool(
             out, step.out = call.new_output(k, shape, np.float32, 0)
         else:
             step.out = call.given_output("out", out)
-        call.native_device.pool(step)
+        call.target.submit(step)
         return out
 
 
@@ -70,7 +70,7 @@ def score(
         step = call.new(_native.Score)
         shape = _describe_indexer(call, step, *arguments)
         out, step.out = call.new_output(index_q, shape, np.float32)
-        call.native_device.score(step)
+        call.target.submit(step)
         return out
 
 
@@ -89,7 +89,7 @@ def top_k(scores: Any, k: int, *, lengths: Any = None, device: Device | str | No
         step.lengths = call.optional("lengths", lengths, _host.as_integers)
         shape = (rows.shape[0], _scalars.integer("k", k, 0, _MAX_LENGTH))
         out, step.out = call.new_output(scores, shape, np.int32)
-        call.native_device.top_k(step)
+        call.target.submit(step)
         return out
 
 
@@ -127,7 +127,7 @@ def select(
         step.fill_budget = _scalars.flag("fill_budget", fill_budget)
         shape = (batch, 1, tokens, step.budget + step.block_size - 1)
         out, step.out = call.new_output(index_q, shape, np.int32)
-        call.native_device.select(step)
+        call.target.submit(step)
         return out
 
 

@@ -12,6 +12,7 @@ from itertools import starmap
 from typing import Any
 
 from . import _device, _dispatch, _native
+from ._capturing import refuse_in_capture
 from ._dispatch import Function
 from ._errors import Error
 
@@ -63,6 +64,7 @@ class State:
         self, results: list[object], function: Callable[..., object], arguments: Sequence[object]
     ) -> None:
         self.check_is_free()
+        refuse_in_capture("a cache that keeps its lengths on the host")
         try:
             self.is_in_use = True
             # In one step of the interpreter, so that no signal comes between the call and its note.

@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _device, _handles, _host, _native, _scalars
+from ._capturing import refuse_in_capture
 from ._dispatch import eager_only
 
 _DTYPE_NAMES = {dtype: dtype.name for dtype in [*_host.DTYPES, _host.BYTES]}
@@ -143,6 +144,7 @@ class Tensor:
         ):
             raise ValueError("only a tensor without gaps or swapped axes can be written")
         _device.refuse_after_fork()
+        refuse_in_capture("writing a tensor from the host")
         self._memory.buffer.write(source.ctypes.data, source.nbytes, self._first_element * size)
         if source.size == self._memory.elements:
             self._memory.history = None
@@ -153,6 +155,7 @@ class Tensor:
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         _device.refuse_after_fork()
+        refuse_in_capture("reading a tensor")
         size = self.dtype.itemsize
         reaches = [(n - 1) * stride for n, stride in zip(self.shape, self._strides, strict=True)]
         below = sum(-reach for reach in reaches if reach < 0)

@@ -1,7 +1,7 @@
 """The function that transformers calls for each attention layer."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -79,6 +79,19 @@ def mean_of_values(
     return mean.repeat_interleave(query.shape[1] // value.shape[1], dim=1)
 
 
+def check_arguments(module: torch.nn.Module, dropout: float, others: Mapping[str, Any]) -> None:
+    if dropout != 0 and getattr(module, "training", True):
+        raise ValueError(f"dropout is {dropout}, but Foveal has none; call the model's eval()")
+    if others.get("output_attentions"):
+        warnings.warn("Foveal gives no attention weights; 'eager' does", stacklevel=1)
+    given_names = tuple(name for name, given in others.items() if given is not None)
+    if unknown := unknown_keywords(type(module), given_names):
+        raise ValueError(
+            f"{type(module).__name__} passes {', '.join(unknown)} to its attention, which Foveal "
+            "does not take; load this model with another attention"
+        )
+
+
 def attention_forward(
     registered_device: _device.Device | str | None,
     module: torch.nn.Module,
@@ -99,17 +112,7 @@ def attention_forward(
     **others: Any,
 ) -> tuple[torch.Tensor, None]:
     """Takes [B, heads, length, D], and returns [B, S, H, Dv] and no weights."""
-    if dropout != 0 and getattr(module, "training", True):
-        raise ValueError(f"dropout is {dropout}, but Foveal has none; call the model's eval()")
-    if others.get("output_attentions"):
-        warnings.warn("Foveal gives no attention weights; 'eager' does", stacklevel=1)
-    given_names = tuple(name for name, given in others.items() if given is not None)
-    if unknown := unknown_keywords(type(module), given_names):
-        raise ValueError(
-            f"{type(module).__name__} passes {', '.join(unknown)} to its attention, which Foveal "
-            "does not take; load this model with another attention"
-        )
-
+    check_arguments(module, dropout, others)
     device = registered_device
     attend: Callable[..., Any]
     if isinstance(key, DeviceRows) and key.goes_with(value):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import _host, _native, _scalars
+from ._cache_arguments import on_host
 from ._call import Call, calling
 from ._device import Device
 from ._dispatch import operator
@@ -16,18 +17,11 @@ from ._errors import UnsupportedError
 from ._stand_ins import StandIn
 from ._tensor import Tensor
 
-__all__ = ["attention", "group_query_attention", "sparse_attention"]
+__all__ = ["attention", "group_query_attention", "multi_head_attention", "sparse_attention"]
 
 # What Foveal lacks, with the values besides None that ask for none of it.
-_NEUTRAL_IN_GROUP_QUERY = {
-    **dict.fromkeys(["k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"], ()),
-    "qk_output": (0,),
-    "k_quant_type": ("NONE", b"NONE"),
-    "v_quant_type": ("NONE", b"NONE"),
-    "kv_cache_bit_width": (0,),
-    "causal": (1,),
-    "sliding_window_cache": (0,),
-}
+_NEUTRAL_IN_GROUP_QUERY = {"qk_output": (0,)}
+_NEUTRAL_IN_MULTI_HEAD = dict.fromkeys(["past_sequence_length", "cache_indirection"], ())
 # The softmax is always in f32, which satisfies FLOAT, FLOAT16 and BFLOAT16.
 _NEUTRAL_IN_ATTENTION = {
     "qk_matmul_output": (False,),
@@ -42,6 +36,8 @@ def _updates_past(given: Mapping[str, Any], is_traced: bool) -> bool:
     total = given.get("total_sequence_length")
     if len(shape) != 4 or total is None:
         return False
+    if given.get("sliding_window_cache"):
+        return True
     if is_traced and not isinstance(total, int) and hasattr(total, "dtype"):
         return True
     if is_traced and not isinstance(total, list | tuple):
@@ -86,7 +82,7 @@ def sparse_attention(
         for name in ("block_row_indices", "block_col_indices", "key_total_sequence_lengths"):
             setattr(node, name, call.required(name, given[name], _host.as_integers))
         node.sparse_block_size = _scalars.integer("sparse_block_size", sparse_block_size)
-        call.native_device.run_onnx(node)
+        call.target.submit(node)
         return output, past_key, past_value
 
 
@@ -104,8 +100,11 @@ def group_query_attention(
     position_ids: Any = None,
     attention_bias: Any = None,
     head_sink: Any = None,
-    k_scale: None = None,
-    v_scale: None = None,
+    k_scale: Any = None,
+    v_scale: Any = None,
+    q_norm_weight: Any = None,
+    k_norm_weight: Any = None,
+    query_seqlens: Any = None,
     *,
     num_heads: int,
     kv_num_heads: int,
@@ -115,24 +114,38 @@ def group_query_attention(
     do_rotary: int = 0,
     rotary_interleaved: int = 0,
     smooth_softmax: int = 0,
+    causal: int = 1,
+    sliding_window_cache: int = 0,
+    qk_norm_epsilon: float = 1e-6,
+    q_norm_epsilon: float | None = None,
+    k_norm_epsilon: float | None = None,
+    k_quant_type: str | bytes = "NONE",
+    v_quant_type: str | bytes = "NONE",
+    kv_cache_bit_width: int = 0,
     device: Device | str | None = None,
     **unsupported: Any,
 ) -> tuple[Any, Any, Any]:
     """com.microsoft.GroupQueryAttention. Returns the output, present_key and present_value.
 
-    A past with room for total_sequence_length is updated in place, and is the present.
+    A past with room for total_sequence_length is updated in place, and is the present. So is a
+    sliding_window_cache.
     """
     given = dict(locals())
-    lacking = {"k_scale": k_scale, "v_scale": v_scale, **unsupported}
-    _refuse("GroupQueryAttention", lacking, _NEUTRAL_IN_GROUP_QUERY)
+    _refuse("GroupQueryAttention", unsupported, _NEUTRAL_IN_GROUP_QUERY)
     with calling("GroupQueryAttention", device, given.values()) as call:
         node = call.new(_native.GroupQueryAttention)
         output = _describe_decoder(call, node, given)
+        node.sliding_window_cache = _scalars.flag("sliding_window_cache", sliding_window_cache)
+        if node.sliding_window_cache:
+            seqlens_k, query_seqlens = on_host(seqlens_k), on_host(query_seqlens)
         node.seqlens_k = call.required("seqlens_k", seqlens_k, _host.as_integers)
+        node.query_seqlens = call.optional("query_seqlens", query_seqlens, _host.as_integers)
+        node.bidirectional = not _scalars.flag("causal", causal)
+        _describe_norms_and_scales(call, node, given)
         node.position_ids = call.optional("position_ids", position_ids, _host.as_integers)
         node.attention_bias = call.optional("attention_bias", attention_bias, _as_onnx_mask)
         node.head_sink = call.optional("head_sink", head_sink, _host.as_floats)
-        node.softcap = _unless_zero("softcap", softcap)
+        node.softcap = _scalars.float32_or_off("softcap", softcap)
         node.local_window_size = _scalars.integer("local_window_size", local_window_size)
         if node.local_window_size == 0:
             raise ValueError("local_window_size is 0, but must be positive or -1")
@@ -141,7 +154,7 @@ def group_query_attention(
             "smooth_softmax", smooth_softmax
         )
         present = _describe_present(call, node, output, past_key, past_value)
-        call.native_device.run_onnx(node)
+        call.target.submit(node)
         return output, *present
 
 
@@ -160,10 +173,12 @@ def attention(
     kv_num_heads: int | None = None,
     scale: float | None = None,
     softcap: float | None = None,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
     device: Device | str | None = None,
     **unsupported: Any,
 ) -> tuple[Any, Any, Any]:
-    """ai.onnx Attention, opsets 23 and 24. Returns Y, present_key and present_value.
+    """ai.onnx Attention, opsets 23 to 26. Returns Y, present_key and present_value.
 
     Without a past, those two are views of K and V.
     """
@@ -181,7 +196,11 @@ def attention(
         )
         node.is_causal = _scalars.flag("is_causal", is_causal)
         node.scale = 0 if scale is None else _scalars.nonzero_float32("scale", scale)
-        node.softcap = _unless_zero("softcap", softcap)
+        node.softcap = _scalars.float32_or_off("softcap", softcap)
+        node.set_two_sided_window(
+            _scalars.integer("left_window_size", left_window_size, -1),
+            _scalars.integer("right_window_size", right_window_size, -1),
+        )
         if q_num_heads is not None:
             node.q_num_heads = _scalars.integer("q_num_heads", q_num_heads, 1, 65535)
         if kv_num_heads is not None:
@@ -208,8 +227,63 @@ def attention(
                 _with_heads("K", K, "kv_num_heads", kv_num_heads),
                 _with_heads("V", V, "kv_num_heads", kv_num_heads),
             ]
-        call.native_device.run_onnx(node)
+        call.target.submit(node)
         return y, present[0], present[1]
+
+
+@operator()
+def multi_head_attention(
+    query: Any,
+    key: Any = None,
+    value: Any = None,
+    bias: Any = None,
+    key_padding_mask: Any = None,
+    attention_bias: Any = None,
+    past_key: Any = None,
+    past_value: Any = None,
+    *,
+    num_heads: int,
+    scale: float | None = None,
+    mask_filter_value: float = -10000.0,
+    unidirectional: int = 0,
+    device: Device | str | None = None,
+    **unsupported: Any,
+) -> tuple[Any, Any, Any]:
+    """com.microsoft.MultiHeadAttention. Returns the output, present_key and present_value."""
+    given = dict(locals())
+    _refuse("MultiHeadAttention", unsupported, _NEUTRAL_IN_MULTI_HEAD)
+    if key is None or value is None:
+        raise UnsupportedError("MultiHeadAttention: a packed query or key is not supported")
+    with calling("MultiHeadAttention", device, given.values()) as call:
+        node = call.new(_native.MultiHeadAttention)
+        node.num_heads = _scalars.integer("num_heads", num_heads, 1, 65535)
+        node.scale = _scalars.float32_or_off("scale", scale)
+        node.mask_filter_value = _scalars.nonzero_float32("mask_filter_value", mask_filter_value)
+        node.unidirectional = _scalars.flag("unidirectional", unidirectional)
+        queries = call.with_axes("query", query, "batch, length, heads * head_dim")
+        keys, values = call.read("key", key), call.read("value", value)
+        node.query, node.key, node.value = call.view(queries), call.view(keys), call.view(values)
+        if key_padding_mask is not None:
+            key_padding_mask, attention_bias = on_host(key_padding_mask), on_host(attention_bias)
+        node.key_padding_mask = call.optional(
+            "key_padding_mask", key_padding_mask, _host.as_integers
+        )
+        node.attention_bias = call.optional("attention_bias", attention_bias, _as_onnx_mask)
+        node.bias = call.optional("bias", bias, _host.as_floats)
+        node.past_key = call.optional("past_key", past_key)
+        node.past_value = call.optional("past_value", past_value)
+
+        past = 0 if past_key is None else call.rows("past_key", past_key).shape[2]
+        shapes = [
+            _longer(_with_heads(name, rows, "num_heads", num_heads).shape, past)
+            for name, rows in (("key", keys), ("value", values))
+        ]
+        hidden = (*queries.shape[:2], num_heads * shapes[1][3])
+        output, node.output = call.new_output(query, hidden, queries.dtype)
+        present_key, node.present_key = call.new_output(query, shapes[0], keys.dtype)
+        present_value, node.present_value = call.new_output(query, shapes[1], values.dtype)
+        call.target.submit(node)
+        return output, present_key, present_value
 
 
 def _refuse(
@@ -221,10 +295,6 @@ def _refuse(
             continue
         what = f"{name} = {value!r}" if is_plain else name
         raise UnsupportedError(f"{operator}: {what} is not supported")
-
-
-def _unless_zero(name: str, value: object) -> float:
-    return 0 if value is None or value == 0 else _scalars.nonzero_float32(name, value)
 
 
 def _as_onnx_mask(name: str, array: _host.Array) -> _host.Array:
@@ -267,7 +337,7 @@ def _describe_decoder(
             setattr(node, name, call.table(name, given[name]))
     node.num_heads = _scalars.integer("num_heads", given["num_heads"], 1, 65535)
     node.kv_num_heads = _scalars.integer("kv_num_heads", given["kv_num_heads"], 1, 65535)
-    node.scale = _unless_zero("scale", given["scale"])
+    node.scale = _scalars.float32_or_off("scale", given["scale"])
     node.do_rotary = _scalars.flag("do_rotary", given["do_rotary"])
     node.rotary_interleaved = _scalars.flag("rotary_interleaved", given["rotary_interleaved"])
     total = call.numbers("total_sequence_length", given["total_sequence_length"])
@@ -281,17 +351,46 @@ def _describe_decoder(
     return output
 
 
+def _describe_norms_and_scales(
+    call: Call, node: _native.GroupQueryAttention, given: Mapping[str, Any]
+) -> None:
+    for name in ("q_norm_weight", "k_norm_weight", "k_scale", "v_scale"):
+        setattr(node, name, call.optional(name, given[name], _host.as_floats))
+    for name in ("q_norm_epsilon", "k_norm_epsilon"):
+        source = "qk_norm_epsilon" if given[name] is None else name
+        setattr(node, name, _scalars.nonzero_float32(source, given[source]))
+    node.kv_cache_bit_width = _scalars.integer("kv_cache_bit_width", given["kv_cache_bit_width"])
+    for name, scales in (("k_quant_type", "k_scale"), ("v_quant_type", "v_scale")):
+        kind = given[name].decode() if isinstance(given[name], bytes) else given[name]
+        allowed = ["NONE"] if given[scales] is None else ["PER_TENSOR", "PER_CHANNEL"]
+        if kind not in allowed:
+            state = "without" if given[scales] is None else "with"
+            raise ValueError(
+                f"{name} is {kind!r}, but {state} {scales} it is {' or '.join(allowed)}"
+            )
+
+
+def _cache_view(call: Call, cache: Tensor | _host.Array) -> _native.View:
+    """A cache of 4 bits is uint8, whose bytes the library takes as int8."""
+    return call.view(cache, _native.DType.I8 if cache.dtype == _host.BYTES else None)
+
+
 def _describe_present(
     call: Call, node: _native.GroupQueryAttention, output: Any, past_key: Any, past_value: Any
 ) -> tuple[Any, Any]:
     total = node.total_sequence_length
-    past = call.read("output", output) if past_key is None else call.rows("past_key", past_key)
+    bytes_too = _host.BYTES if node.kv_cache_bit_width == 4 else None
+    pasts = {"past_key": past_key, "past_value": past_value}
+    read = {n: call.rows(n, x, also=bytes_too) for n, x in pasts.items() if x is not None}
+    for name, cache in read.items():
+        setattr(node, name, _cache_view(call, cache))
+    past = read["past_key"] if past_key is not None else call.read("output", output)
     slots = 0 if past_key is None else past.shape[2]
     if isinstance(total, StandIn):  # As `_updates_past` assumes.
         total = output.shape[1] if past_key is None else slots
-    if past_key is not None and slots >= total:
-        node.past_key = call.given_output("past_key", past_key)
-        node.past_value = call.given_output("past_value", past_value)
+    if past_key is not None and (node.sliding_window_cache or slots >= total):
+        for name, given in pasts.items():
+            call.check_writable(name, given)
         return past_key, past_value
     batch, tokens, channels = output.shape
     if slots + tokens < total:  # Before memory is taken on its word.
@@ -299,9 +398,9 @@ def _describe_present(
             f"total_sequence_length is {total}, but past_key has {slots} slots "
             f"and there are {tokens} new tokens"
         )
-    node.past_key = call.optional("past_key", past_key)
-    node.past_value = call.optional("past_value", past_value)
-    shape = (batch, node.kv_num_heads, total, channels // node.num_heads)
-    present_key, node.present_key = call.new_output(output, shape, past.dtype, 0)
-    present_value, node.present_value = call.new_output(output, shape, past.dtype, 0)
+    head_dim = channels // node.num_heads if past_key is None else past.shape[3]
+    shape = (batch, node.kv_num_heads, total, head_dim)
+    stored_as = _native.DType.I8 if past.dtype == _host.BYTES else None
+    present_key, node.present_key = call.new_output(output, shape, past.dtype, 0, stored_as)
+    present_value, node.present_value = call.new_output(output, shape, past.dtype, 0, stored_as)
     return present_key, present_value

@@ -17,6 +17,7 @@ from ._transformers_attention import attention_forward
 from ._transformers_cache import NO_PICKLE, DeviceLayer
 from ._transformers_loading import check_models_as_they_load
 from ._transformers_masks import make_mask
+from ._transformers_paged import paged_attention_forward
 
 __all__ = ["Cache", "register"]
 
@@ -33,6 +34,9 @@ def register(device: _device.Device | str | None = None) -> None:
     _device.resolve(device)  # So that a bad name fails here, not in the middle of a model.
     _registered_device = device
     transformers.AttentionInterface.register("foveal", partial(attention_forward, device))
+    transformers.AttentionInterface.register(
+        "paged|foveal", partial(paged_attention_forward, device)
+    )
     # Without a mask function of the same name, transformers would drop the padding.
     transformers.AttentionMaskInterface.register("foveal", make_mask)
     check_models_as_they_load()

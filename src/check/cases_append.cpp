@@ -87,7 +87,7 @@ void append_packed_qkv(Trial& trial) {
 
 void rotary_forms(Trial& trial) {
   for (const auto& [head_dim, pairs] :
-       {std::pair(64, 32), {256, 32}, {80, 10}, {7, 3}, {576, 288}}) {
+       {std::pair(64, 32), {256, 32}, {80, 10}, {7, 3}, {576, 288}, {1024, 512}}) {
     for (const bool interleaved : {false, true}) {
       const Shape shape{2, 3, 5, head_dim};
       NormRotary call{.x = trial.tensor(f16, shape, trial.normal()),

@@ -190,10 +190,10 @@ std::vector<Case> format_cases() {
       cases.push_back({core::format("append/{}", core::name_of(format.dtype)),
                        std::bind_front(write_format, format.dtype), false});
   }
-  for (const Sizes& sizes :
-       {format_sizes(f16, before, 96), format_sizes(q8_0, f16, 32, 40),
-        format_sizes(q8_0, q4_1, 256), format_sizes(q4_0, q5_1, 576, 512),
-        format_sizes(bf16, f16, 64), format_sizes(f16, bf16, 64), format_sizes(f32, q8_0, 64)})
+  for (const Sizes& sizes : {format_sizes(f16, before, 96), format_sizes(q8_0, f16, 32, 40),
+                             format_sizes(q8_0, q4_1, 256), format_sizes(q4_0, q5_1, 576, 512),
+                             format_sizes(q8_0, q4_0, 1024), format_sizes(bf16, f16, 64),
+                             format_sizes(f16, bf16, 64), format_sizes(f32, q8_0, 64)})
     add_pair(sizes, {});
   return cases;
 }

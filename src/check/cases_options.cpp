@@ -310,7 +310,8 @@ std::vector<Case> option_cases() {
   };
   add_stride_cases(cases);
   add_dtype_cases(cases);
-  for (const auto& dims : {std::pair(1, 1), {100, 37}, {192, 128}, {32, 320}, {576, 576}}) {
+  for (const auto& dims :
+       {std::pair(1, 1), {100, 37}, {192, 128}, {32, 320}, {576, 576}, {1024, 1024}, {1000, 650}}) {
     cases.push_back({core::format("sizes/head-{}-value-{}", dims.first, dims.second),
                      [=](Trial& trial) { head_sizes(trial, dims.first, dims.second); }});
   }

@@ -150,6 +150,8 @@ Traits Append::traits() const {
       {"the head size", Trait::same, (k ? k : q).shape[channel_axis]},
       {"the head size of v", Trait::same, v.shape[channel_axis]},
       {"ring", Trait::same_flag, std::int64_t{cache.is_ring}},
+      {"having a cache of 4 bits", Trait::same_flag, std::int64_t{has_nibbles}},
+      {"having scales", Trait::same_flag, std::int64_t{terms.use == ChannelTerms::scales}},
   };
 }
 

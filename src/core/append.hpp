@@ -24,6 +24,15 @@ struct BasisChange {
   static std::int64_t rotation_for(const CacheFormat& format, std::int64_t channels);
 };
 
+// Only from the ONNX operators: a number for each head and channel, [1, heads, 1, D], that rows
+// meet after their rotary. A group of heads may share its numbers.
+struct ChannelTerms {
+  // Scales multiply q, and divide k and v.
+  enum Use : std::uint8_t { none, biases, scales };
+  Use use = none;
+  Tensor q, k, v;
+};
+
 // foveal_append, validated. A foveal_norm_rotary becomes one that has only q and q_out.
 struct Append {
   Tensor q, k, v, q_out;
@@ -32,7 +41,17 @@ struct Append {
   RmsNorm q_norm, k_norm;
   Rotary rotary;
   BasisChange basis;
+  ChannelTerms terms;
+  // The ONNX operators' caches are integers with no scales of their own: int8, or else nibbles that
+  // count from -8, with the even channel's in the low half. k and v may be such a cache too, and
+  // are then copied, or unpacked to int8.
+  bool has_nibbles = false;
   Tensor status;
+
+  [[nodiscard]] bool writes_integers() const {
+    return cache.k.dtype == FOVEAL_DTYPE_I8 && !cache.k_scales;
+  }
+  [[nodiscard]] bool reads_integers() const { return k.dtype == FOVEAL_DTYPE_I8; }
 
   // The rows whose basis changes.
   [[nodiscard]] const Tensor& rebased_rows() const { return k ? k : q; }
@@ -63,6 +82,9 @@ struct Append {
                        &self.rotary.positions,
                        &self.basis.centers,
                        &self.basis.product_offsets,
+                       &self.terms.q,
+                       &self.terms.k,
+                       &self.terms.v,
                        &self.status};
   }
   [[nodiscard]] Traits traits() const;

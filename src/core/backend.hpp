@@ -4,7 +4,9 @@
 #include <foveal/foveal.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +15,8 @@
 #include "core/explanation.hpp"
 #include "core/interrupt.hpp"
 #include "core/operation.hpp"
+#include "core/recycler.hpp"
+#include "core/round_trip.hpp"
 
 namespace foveal::core {
 
@@ -74,6 +78,8 @@ enum class Coverage : std::uint8_t { this_shape, all_smaller_shapes };
 // Whether an explanation compiles the kernels, to add what the driver says of them.
 enum class Detail : std::uint8_t { plan, compiled };
 
+using LeasedBuffer = Recycler<std::shared_ptr<Buffer>>::Lease;
+
 class Device {
  public:
   explicit Device(const foveal_device_options& options = {}) : interrupt_(options) {}
@@ -91,9 +97,20 @@ class Device {
   [[nodiscard]] virtual std::unique_ptr<Prepared> prepare(const Operation& signature,
                                                           Coverage coverage) = 0;
   [[nodiscard]] virtual Explanation explain(const Operation& call, Detail detail) = 0;
+  // Neither its uploads nor its results have more than so many staged_bytes.
+  [[nodiscard]] virtual std::unique_ptr<RoundTrip> start_round_trip(std::uint64_t /*bytes*/) {
+    return round_trip_in_steps(*this);
+  }
+
+  // These two are for calls that come one by one, and reuse what earlier ones have made.
+  [[nodiscard]] LeasedBuffer lease_buffer(std::uint64_t least_bytes);
+  [[nodiscard]] std::shared_ptr<const Prepared> prepared_for(const Operation& call);
 
  private:
   Interrupt interrupt_;
+  Recycler<std::shared_ptr<Buffer>> idle_buffers_;
+  std::mutex plans_mutex_;
+  std::map<std::vector<std::int64_t>, std::shared_ptr<const Prepared>> plans_;
 };
 
 }  // namespace foveal::core

@@ -5,7 +5,7 @@
 
 namespace foveal::core {
 
-inline constexpr std::int64_t max_head_dim = 576;
+inline constexpr std::int64_t max_head_dim = 1024;
 inline constexpr std::int64_t max_heads = 65535;
 // Of any axis, and of a query offset either way. Sums of a few of these still fit in 32 bits.
 inline constexpr std::int64_t max_length = std::int64_t{1} << 28;

@@ -89,13 +89,28 @@ Tensor* status_of(Operation& operation) {
       operation);
 }
 
-void add_signature(const Operation& operation, std::vector<std::int64_t>& numbers) {
-  const Traits traits = traits_of(operation);
-  const std::vector<const Tensor*> tensors = tensors_of(operation);
-  numbers.reserve(numbers.size() + 1 + traits.size() + tensors.size());
-  numbers.push_back(static_cast<std::int64_t>(operation.index()));
-  for (const Trait& trait : traits) numbers.push_back(trait.value);
-  for (const Tensor* tensor : tensors) numbers.push_back(tensor->dtype);
+std::vector<std::int64_t> planning_key(const Operation& operation) {
+  constexpr std::size_t usual_size = 128;
+  std::vector<std::int64_t> key;
+  key.reserve(usual_size);
+  key.push_back(static_cast<std::int64_t>(operation.index()));
+  for (const Trait& trait : traits_of(operation)) key.push_back(trait.value);
+  for (const Tensor* tensor : tensors_of(operation)) {
+    key.push_back(tensor->dtype);
+    if (!*tensor) continue;
+    // A repeated axis is told by its sign.
+    for (const Axis axis : {entry_axis, head_axis, token_axis, channel_axis})
+      key.push_back(tensor->strides[axis] != 0 ? tensor->shape[axis] : -tensor->shape[axis]);
+  }
+  std::visit(
+      [&](const auto& typed) {
+        if constexpr (requires { typed.window; })
+          key.insert(key.end(), {typed.window.left, typed.window.right});
+        if constexpr (requires { typed.tuning; })
+          key.insert(key.end(), typed.tuning.tunables.begin(), typed.tuning.tunables.end());
+      },
+      operation);
+  return key;
 }
 
 void check_covers(const Operation& signature, const Operation& call) {

@@ -32,8 +32,8 @@ Tensor* status_of(Operation& operation);
 
 void check_outputs_stand_alone(const std::vector<const Tensor*>& tensors);
 
-// Adds numbers that are the same for two operations only if each covers the other.
-void add_signature(const Operation& operation, std::vector<std::int64_t>& numbers);
+// Operations that have the same one are planned alike, and each covers the other.
+std::vector<std::int64_t> planning_key(const Operation& operation);
 
 // Of two operations of one kind.
 void check_covers(const Operation& signature, const Operation& call);

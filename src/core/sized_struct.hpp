@@ -74,3 +74,4 @@ FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_qwen_sparse, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_onnx_sparse_attention, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_onnx_group_query_attention, status);
 FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_onnx_attention, status);
+FOVEAL_FIRST_RELEASE_ENDS_WITH(foveal_onnx_multi_head_attention, unidirectional);

@@ -62,6 +62,12 @@ Axes dense_strides(const Axes& shape) {
 
 void copy_elements(const Tensor& source, const Tensor& destination) {
   if (destination.is_empty()) return;
+  if (source.strides == destination.strides && source.strides == dense_strides(destination.shape)) {
+    const auto [begin, end] = destination.span();
+    std::memcpy(destination.host_address({}), source.host_address({}),
+                static_cast<std::size_t>(end - begin));
+    return;
+  }
   const std::int64_t channels = destination.shape[channel_axis];
   const bool whole_rows =
       source.strides[channel_axis] == 1 && destination.strides[channel_axis] == 1;

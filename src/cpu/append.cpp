@@ -9,6 +9,7 @@
 #include "cpu/cache_reader.hpp"
 #include "cpu/cache_writer.hpp"
 #include "cpu/norm_rotary.hpp"
+#include "cpu/plain_codes.hpp"
 #include "cpu/steps.hpp"
 
 namespace foveal::cpu {
@@ -49,16 +50,20 @@ class TokenWriter {
     const core::Cache& cache = call_.cache;
     for (std::int64_t head = 0; call_.q && head < call_.q.shape[head_axis]; ++head) {
       const core::Axes index{token.entry, head, token.index, 0};
-      store_row(simd_, transformed(call_.q, index, q_norm_, turn).data(), call_.q_out, index);
+      const std::span<float> row = transformed(call_.q, index, q_norm_, turn);
+      apply_terms(row, call_.q, call_.terms.q, head);
+      store_row(simd_, row.data(), call_.q_out, index);
     }
     for (std::int64_t head = 0; call_.k && head < call_.k.shape[head_axis]; ++head) {
       const core::Axes index{token.entry, head, token.index, 0};
       const core::Axes slot{destination->slot.entry, head, destination->slot.token, 0};
-      store_cached(simd_, transformed(call_.k, index, k_norm_, turn), cache.k, cache.k_scales,
-                   slot);
-      if (call_.v)
-        store_cached(simd_, load_row(simd_, call_.v, index, row_.data()), cache.v, cache.v_scales,
-                     slot);
+      const std::span<float> key = transformed(call_.k, index, k_norm_, turn);
+      apply_terms(key, call_.k, call_.terms.k, head);
+      store(key, cache.k, cache.k_scales, slot);
+      if (!call_.v) continue;
+      const std::span<float> value = loaded(call_.v, index);
+      apply_terms(value, call_.v, call_.terms.v, head);
+      store(value, cache.v, cache.v_scales, slot);
     }
   }
 
@@ -91,9 +96,43 @@ class TokenWriter {
     return {};
   }
 
+  std::span<float> loaded(const core::Tensor& rows, const core::Axes& index) {
+    return call_.has_nibbles && call_.reads_integers() ? load_nibbles(rows, index, row_.data())
+                                                       : load_row(simd_, rows, index, row_.data());
+  }
+
+  void store(std::span<float> row, const core::Tensor& rows, const core::Tensor& scales,
+             const core::Axes& slot) const {
+    if (call_.reads_integers()) {
+      store_row(simd_, row.data(), rows, slot);
+    } else if (call_.writes_integers()) {
+      crew_.holds(store_plain_codes(simd_, row, call_.has_nibbles, rows, slot),
+                  FOVEAL_FAULT_NOT_FINITE);
+    } else {
+      store_cached(simd_, row, rows, scales, slot);
+    }
+  }
+
+  void apply_terms(std::span<float> row, const core::Tensor& rows, const core::Tensor& terms,
+                   std::int64_t head) const {
+    if (!terms) return;
+    FloatRow own;
+    load_row(simd_, terms, {0, head * terms.shape[head_axis] / rows.shape[head_axis], 0, 0},
+             own.data());
+    if (call_.terms.use == core::ChannelTerms::biases) {
+      simd_.blend(row, 1, own.data(), 1);
+    } else if (&rows == &call_.q) {
+      std::transform(row.begin(), row.end(), own.begin(), row.begin(), std::multiplies{});
+    } else {
+      std::transform(row.begin(), row.end(), own.begin(), row.begin(), [](float x, float scale) {
+        return scale != 0 || !std::isfinite(x) ? x / scale : 0;
+      });
+    }
+  }
+
   std::span<float> transformed(const core::Tensor& rows, const core::Axes& index, const Norm& norm,
                                const Turn& turn) {
-    const std::span<float> row = load_row(simd_, rows, index, row_.data());
+    const std::span<float> row = loaded(rows, index);
     norm.apply(row);
     turn.apply(row);
     const bool is_rebased = call_.basis.centers && &rows == &call_.rebased_rows();

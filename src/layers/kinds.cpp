@@ -51,6 +51,8 @@ constexpr auto kinds = std::to_array<Kind>({
      read_layer<OnnxDecoder, foveal_onnx_group_query_attention>},
     {FOVEAL_OPERATION_ONNX_ATTENTION, "Attention",
      read_layer<OnnxAttention, foveal_onnx_attention>},
+    {FOVEAL_OPERATION_ONNX_MULTI_HEAD_ATTENTION, "MultiHeadAttention",
+     read_layer<OnnxAttention, foveal_onnx_multi_head_attention>},
 });
 
 // The first, for a kind that is not known, refuses it.

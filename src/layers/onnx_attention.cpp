@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/limits.hpp"
+#include "layers/onnx_padding.hpp"
 #include "layers/onnx_tensors.hpp"
 
 namespace foveal::layers {
@@ -56,10 +57,18 @@ core::Axes with_length(core::Axes shape, std::int64_t length) {
 
 OnnxAttention::OnnxAttention(const foveal_onnx_attention& given)
     : status_(core::read_status(given.status)),
+      window_(given.two_sided_window),
       is_causal_(given.is_causal),
       scale_(given.scale),
       softcap_(given.softcap) {
-  read_rows(given);
+  const bool is_hidden = given.q.rank == 3;
+  const Heads q_heads{"q_num_heads", given.q_num_heads};
+  const Heads kv_heads{"kv_num_heads", given.kv_num_heads};
+  q_ = read_heads("Q", given.q, is_hidden, q_heads);
+  keys_.fresh = read_heads("K", given.k, is_hidden, kv_heads);
+  values_.fresh = read_heads("V", given.v, is_hidden, kv_heads);
+  y_ = read_heads("Y", given.y, is_hidden, q_heads, Access::write);
+  check_rows();
   read_caches(given);
   read_mask(given.attn_mask);
   lengths_ = Argument("nonpad_kv_seqlen", given.nonpad_kv_seqlen, forms::per_entry)
@@ -69,14 +78,46 @@ OnnxAttention::OnnxAttention(const foveal_onnx_attention& given)
   require(!lengths_ || !keys_.past, "nonpad_kv_seqlen and past_key are both given");
 }
 
-void OnnxAttention::read_rows(const foveal_onnx_attention& given) {
-  const bool is_hidden = given.q.rank == 3;
-  const Heads q_heads{"q_num_heads", given.q_num_heads};
-  const Heads kv_heads{"kv_num_heads", given.kv_num_heads};
-  q_ = read_heads("Q", given.q, is_hidden, q_heads);
-  keys_.fresh = read_heads("K", given.k, is_hidden, kv_heads);
-  values_.fresh = read_heads("V", given.v, is_hidden, kv_heads);
-  y_ = read_heads("Y", given.y, is_hidden, q_heads, Access::write);
+OnnxAttention::OnnxAttention(const foveal_onnx_multi_head_attention& given) : scale_(given.scale) {
+  const bool keys_are_hidden = given.key.rank != 4;
+  const Heads heads{"num_heads", given.num_heads};
+  q_ = read_heads("query", given.query, true, heads);
+  keys_.fresh = read_heads("key", given.key, keys_are_hidden, heads);
+  values_.fresh = read_heads("value", given.value, keys_are_hidden, heads);
+  y_ = read_heads("output", given.output, true, heads, Access::write);
+  check_rows();
+  read_caches(given);
+  read_bias(given.bias, keys_are_hidden);
+  seen_keys_ = total();
+  // As in ONNX Runtime, a single query sees all the keys.
+  is_causal_ = given.unidirectional && q_.shape[token_axis] > 1;
+
+  constexpr core::Form form{4, forms::rows.axes, "[batch, num_heads, length, total length]"};
+  core::Axes scores = q_.shape;
+  scores[channel_axis] = total();
+  mask_ =
+      Argument("attention_bias", given.attention_bias, form).of_floats().broadcast_to(scores, form);
+  if (given.key_padding_mask.dtype == FOVEAL_DTYPE_NONE) return;
+  constexpr float default_filter_value = -10000;
+  mask_ = with_padding(
+      mask_, given.key_padding_mask, scores,
+      given.mask_filter_value != 0 ? given.mask_filter_value : default_filter_value, padding_mask_);
+}
+
+void OnnxAttention::read_bias(const foveal_tensor& given, bool applies_to_keys) {
+  constexpr core::Form form{1, {channel_axis}, "[the channels of query, key and value]"};
+  const std::int64_t heads = q_.shape[head_axis];
+  const std::int64_t channels = heads * q_.shape[channel_axis];
+  const std::int64_t all = 2 * channels + heads * y_.shape[channel_axis];
+  const Tensor bias = Argument("bias", given, form).of_floats().of_shape({1, 1, 1, all});
+  if (!bias) return;
+  q_bias_ = split_heads(bias.sliced(channel_axis, 0, channels), heads);
+  if (!applies_to_keys) return;
+  keys_.bias = split_heads(bias.sliced(channel_axis, channels, 2 * channels), heads);
+  values_.bias = split_heads(bias.sliced(channel_axis, 2 * channels, all), heads);
+}
+
+void OnnxAttention::check_rows() const {
   for (const Tensor* rows : {&q_, &keys_.fresh, &values_.fresh}) core::check_row_limits(*rows);
 
   const auto [batch, heads, queries, head_dim] = q_.shape;
@@ -90,7 +131,8 @@ void OnnxAttention::read_rows(const foveal_onnx_attention& given) {
   check_shape(y_, {batch, heads, queries, value_dim});
 }
 
-void OnnxAttention::read_caches(const foveal_onnx_attention& given) {
+template <class Given>
+void OnnxAttention::read_caches(const Given& given) {
   const auto read = [](const char* name, const foveal_tensor& tensor, const Side& side,
                        std::int64_t length, Access access) -> Tensor {
     return Argument(name, tensor, forms::rows, access)
@@ -120,17 +162,10 @@ void OnnxAttention::read_mask(const foveal_tensor& given) {
 }
 
 std::vector<Tensor*> OnnxAttention::tensors() {
-  return {&q_,
-          &y_,
-          &mask_,
-          &lengths_,
-          &status_,
-          &keys_.fresh,
-          &keys_.past,
-          &keys_.present,
-          &values_.fresh,
-          &values_.past,
-          &values_.present};
+  return {&q_,           &q_bias_,        &keys_.bias,    &values_.bias,
+          &y_,           &mask_,          &lengths_,      &status_,
+          &keys_.fresh,  &keys_.past,     &keys_.present, &values_.fresh,
+          &values_.past, &values_.present};
 }
 
 std::string OnnxAttention::describe(std::uint32_t faults) const {
@@ -139,12 +174,13 @@ std::string OnnxAttention::describe(std::uint32_t faults) const {
 
 // Returns the rows to attend over.
 Tensor OnnxAttention::add_joining(StepList& list, const Side& side) const {
-  if (!side.past && !side.present) return side.fresh;
+  if (!side.past && !side.present && !side.bias) return side.fresh;
   Tensor whole = side.present
                      ? side.present
                      : list.temporary(side.fresh.dtype, with_length(side.fresh.shape, total()));
   if (side.past) list.add_copy(side.past, whole.sliced(token_axis, 0, past()));
-  list.add_copy(side.fresh, whole.sliced(token_axis, past(), total()));
+  list.add_copy(side.fresh, whole.sliced(token_axis, past(), total()), core::ChannelTerms::biases,
+                side.bias);
   return whole;
 }
 
@@ -160,6 +196,9 @@ runtime::Steps OnnxAttention::steps() const {
     list.add_copy(std::exchange(*rows, widened), widened);
   }
 
+  const Tensor queries = q_bias_ ? list.temporary(q_.dtype, q_.shape) : q_;
+  if (q_bias_) list.add_copy(q_, queries, core::ChannelTerms::biases, q_bias_);
+
   Tensor kv_lengths;
   Tensor offsets;
   if (lengths_) {
@@ -173,7 +212,7 @@ runtime::Steps OnnxAttention::steps() const {
     list.add(std::move(recount));
   }
   const foveal_attend attend{.operation = FOVEAL_ATTEND,
-                             .q = list.view(q_),
+                             .q = list.view(queries),
                              .k = list.view(keys),
                              .v = list.view(values),
                              .out = list.view(y_),
@@ -186,7 +225,8 @@ runtime::Steps OnnxAttention::steps() const {
                              .mask = list.view(mask_),
                              .kv_lengths = list.per_entry(kv_lengths),
                              .status = list.view(status_, forms::single),
-                             .adds_lowest_mask_value = true};
+                             .adds_lowest_mask_value = true,
+                             .two_sided_window = window_};
   list.add(attend.operation);
   return list.finish();
 }

@@ -27,6 +27,21 @@ Argument read_lengths(const char* name, const foveal_tensor& given, std::int64_t
       .of_shape({batch, 1, 1, 1});
 }
 
+// One for all, or one for each channel of each head.
+Tensor read_fixed_scales(const char* name, const foveal_tensor& given, std::int64_t heads,
+                         std::int64_t channels) {
+  constexpr core::Form form{4, core::forms::rows.axes, "[1, kv_num_heads, 1, head_dim]"};
+  constexpr core::Form table{2, {core::head_axis, channel_axis}, form.description};
+  Argument read(name, given, given.rank == 2 ? table : core::trailing_axes(form, given.rank));
+  Tensor scales = read.of_dtype({FOVEAL_DTYPE_F32});
+  if (!scales) return scales;
+  if (given.rank == 1 && scales.shape[channel_axis] == heads * channels)
+    return split_heads(scales, heads);
+  read.broadcast_to({1, heads, 1, channels}, form);
+  scales.shape = {1, heads, 1, channels};
+  return scales;
+}
+
 }  // namespace
 
 template <class Given>
@@ -52,6 +67,7 @@ void OnnxDecoder::read_common(const Given& given, bool may_lack_new_keys) {
                 .of_shape({batch(), 1, tokens(), q_heads_ * head_dim_});
   total_ = given.total_sequence_length;
   core::check_range("total_sequence_length", total_, tokens(), core::max_length);
+  is_prompt_ = total_ == tokens();
   scale_ = given.scale;
   status_ = core::read_status(given.status);
   if (given.do_rotary) read_tables(given);
@@ -67,21 +83,54 @@ void OnnxDecoder::read_tables(const Given& given) {
 }
 
 Tensor OnnxDecoder::read_cache(const char* name, const foveal_tensor& given, Access access) const {
-  return Argument(name, given, core::forms::rows, access)
-      .of_floats()
-      .of_shape({batch(), kv_heads_, given.shape[token_axis], head_dim_});
+  Argument cache(name, given, core::forms::rows, access);
+  if (!scales_.keys) {
+    require(given.dtype != FOVEAL_DTYPE_I8 && given.dtype != FOVEAL_DTYPE_F8_E4M3,
+            "{} is {}, which needs k_scale and v_scale", name, core::name_of(given.dtype));
+    cache.of_floats();
+  } else if (has_nibbles_) {
+    cache.of_dtype({FOVEAL_DTYPE_I8});
+  } else {
+    cache.of_dtype({FOVEAL_DTYPE_I8, FOVEAL_DTYPE_F8_E4M3});
+  }
+  return cache.of_shape(
+      {batch(), kv_heads_, given.shape[token_axis], has_nibbles_ ? head_dim_ / 2 : head_dim_});
 }
 
 void OnnxDecoder::set_cache(const Tensor& keys, const Tensor& values) {
   for (const Tensor* cache : {&keys, &values}) {
     require(static_cast<bool>(*cache), "{} is missing", cache->name);
-    require(cache->shape[token_axis] >= total_, "{} has {} slots, but total_sequence_length is {}",
-            cache->name, cache->shape[token_axis], total_);
+    require(cache->shape[token_axis] >= (slides_ ? window_ : total_),
+            "{} has {} slots, but {} is {}", cache->name, cache->shape[token_axis],
+            slides_ ? "local_window_size" : "total_sequence_length", slides_ ? window_ : total_);
   }
   check_same_dtype(keys, values);
   most_total_ = std::min(keys.shape[token_axis], values.shape[token_axis]);
-  key_cache_ = keys.sliced(token_axis, 0, total_);
-  value_cache_ = values.sliced(token_axis, 0, total_);
+  const std::int64_t slots = slides_ ? most_total_ : total_;
+  cache_ = {keys.sliced(token_axis, 0, slots), values.sliced(token_axis, 0, slots)};
+}
+
+void OnnxDecoder::read_quantization(const foveal_onnx_group_query_attention& given) {
+  scales_ = {read_fixed_scales("k_scale", given.k_scale, kv_heads_, head_dim_),
+             read_fixed_scales("v_scale", given.v_scale, kv_heads_, head_dim_)};
+  check_pair(scales_.keys, scales_.values);
+  const std::int64_t bits = given.kv_cache_bit_width;
+  require(bits == 0 || (scales_.keys && (bits == 8 || bits == 4)),
+          "kv_cache_bit_width is {}, but must be 8 or 4 with k_scale, and 0 without", bits);
+  has_nibbles_ = bits == 4;
+  require(!has_nibbles_ || head_dim_ % 8 == 0,
+          "the head size is {}, but must be a multiple of 8 for a cache of 4 bits", head_dim_);
+}
+
+void OnnxDecoder::read_norms(const foveal_onnx_group_query_attention& given) {
+  const auto read = [&](const char* name, const foveal_tensor& weight, float epsilon) {
+    return core::RmsNorm{
+        Argument(name, weight, core::forms::per_channel).of_floats().of_shape({1, 1, 1, head_dim_}),
+        weight.dtype != FOVEAL_DTYPE_NONE ? epsilon : 0};
+  };
+  q_norm_ = read("q_norm_weight", given.q_norm_weight, given.q_norm_epsilon);
+  k_norm_ = read("k_norm_weight", given.k_norm_weight, given.k_norm_epsilon);
+  check_pair(q_norm_.weight, k_norm_.weight);
 }
 
 void OnnxDecoder::read_past_and_present(const foveal_onnx_group_query_attention& given) {
@@ -104,11 +153,14 @@ void OnnxDecoder::read_past_and_present(const foveal_onnx_group_query_attention&
   const std::int64_t slots = past_key.shape[token_axis];
   require(past_value.shape[token_axis] == slots, "past_key has {} slots, and past_value {}", slots,
           past_value.shape[token_axis]);
-  require(slots + new_keys() >= total_,
+  require(!slides_ || slots == most_total_, "past_key has {} slots, and present_key {}", slots,
+          most_total_);
+  require(slides_ || slots + new_keys() >= total_,
           "total_sequence_length is {}, but past_key has {} slots and there are {} new tokens",
           total_, slots, new_keys());
-  past_key_ = past_key.sliced(token_axis, 0, total_ - new_keys());
-  past_value_ = past_value.sliced(token_axis, 0, total_ - new_keys());
+  const std::int64_t kept =
+      slides_ ? slots : std::min(slots, query_lengths_ ? total_ : total_ - new_keys());
+  past_ = {past_key.sliced(token_axis, 0, kept), past_value.sliced(token_axis, 0, kept)};
 }
 
 void OnnxDecoder::read_position_ids(const foveal_tensor& given) {
@@ -116,7 +168,7 @@ void OnnxDecoder::read_position_ids(const foveal_tensor& given) {
   Argument ids("position_ids", given, core::trailing_axes(form, given.rank));
   position_ids_ = ids.of_dtype({FOVEAL_DTYPE_I64, FOVEAL_DTYPE_I32});
   if (!position_ids_) return;
-  if (!is_prompt() || position_ids_.is_empty()) {
+  if (!is_prompt_ || position_ids_.is_empty()) {
     ids.broadcast_to({batch(), 1, tokens(), 1}, form);
     require(position_ids_.shape[token_axis] == tokens(),
             "position_ids has one position, but needs one for each of {} tokens", tokens());
@@ -143,21 +195,53 @@ void OnnxDecoder::check_lengths() const {
             "{}[{}] is {}, outside the range {} to {} that {} new tokens and a "
             "total_sequence_length of {} allow",
             lengths_.name, entry, stored, least, most, tokens(), total_);
+    if (query_lengths_.host == nullptr) continue;
+    const std::int64_t length = stored + length_addend_;
+    const std::int64_t past = length - real_tokens(entry, length);
+    require(past >= 0 && (slides_ || !past_.keys || past <= past_.keys.shape[token_axis]),
+            "query_seqlens[{}] leaves {} keys from before the step, which the past does not have",
+            entry, past);
   }
+}
+
+std::int64_t OnnxDecoder::real_tokens(std::int64_t entry, std::int64_t length) const {
+  return query_lengths_ ? query_lengths_.host_integer({entry, 0, 0, 0})
+                        : std::min(length, tokens());
+}
+
+// From here on the lengths are those of an ordinary cache.
+void OnnxDecoder::count_from_first_slot() {
+  require(window_ > 0, "sliding_window_cache needs a local_window_size");
+  require(!bias_, "attention_bias is not supported with sliding_window_cache");
+  require(batch() == 0 ||
+              (lengths_.host != nullptr && (!query_lengths_ || query_lengths_.host != nullptr)),
+          "sliding_window_cache needs seqlens_k and query_seqlens in host memory");
+  require(new_keys() == tokens(), "key has no tokens, but sliding_window_cache needs them");
+  std::vector<WindowCache::Sequence> sequences;
+  for (std::int64_t entry = 0; entry < batch(); ++entry) {
+    const std::int64_t length = lengths_.host_integer({entry, 0, 0, 0}) + length_addend_;
+    sequences.push_back({length, real_tokens(entry, length)});
+  }
+  WindowCache& cache = window_cache_.emplace(most_total_, window_, sequences, tokens());
+  if (cos_ && !position_ids_ && !is_prompt_) position_ids_ = cache.positions();
+  lengths_ = cache.lengths();
+  length_addend_ = 0;
+  total_ = cache.slots();
 }
 
 void OnnxDecoder::check_positions() const {
   if (!cos_ || (position_ids_ ? position_ids_ : lengths_).host == nullptr) return;
+  if (query_lengths_ && (query_lengths_.host == nullptr || lengths_.host == nullptr)) return;
   for (std::int64_t entry = 0; entry < batch(); ++entry) {
     // Of a length that the host cannot see, the least that is valid.
     const std::int64_t length =
         length_addend_ + (lengths_.host != nullptr ? lengths_.host_integer({entry, 0, 0, 0})
                                                    : valid_lengths().least);
-    const std::int64_t rows = std::min(length, tokens());
+    const std::int64_t rows = real_tokens(entry, length);
     for (std::int64_t token = 0; token < rows; ++token) {
       std::int64_t position = length - rows + token;
       if (position_ids_)
-        position = position_ids_.host_integer({entry, 0, token, 0}) + (is_prompt() ? token : 0);
+        position = position_ids_.host_integer({entry, 0, token, 0}) + (is_prompt_ ? token : 0);
       require(position >= 0 && position < cos_.shape[token_axis],
               "token {} of entry {} is at position {}, and cos_cache has {} rows", token, entry,
               position, cos_.shape[token_axis]);
@@ -205,8 +289,17 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
 OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
     : length_addend_(1),
       window_(std::max<std::int64_t>(given.local_window_size, 0)),
-      softcap_(given.softcap) {
+      softcap_(given.softcap),
+      is_causal_(!given.bidirectional),
+      slides_(given.sliding_window_cache) {
   read_common(given, true);
+  query_lengths_ = Argument("query_seqlens", given.query_seqlens, core::forms::per_entry)
+                       .of_i32()
+                       .of_shape({batch(), 1, 1, 1})
+                       .with_values_in(0, tokens());
+  is_prompt_ = is_prompt_ && !query_lengths_;
+  read_quantization(given);
+  read_norms(given);
   read_past_and_present(given);
   lengths_ = read_lengths("seqlens_k", given.seqlens_k, batch());
   if (cos_) read_position_ids(given.position_ids);
@@ -217,8 +310,10 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
   has_zero_sinks_ = given.smooth_softmax && !head_sink_;
   require(given.local_window_size >= -1, "local_window_size is {}, but must be positive or -1",
           given.local_window_size);
+  require(is_causal_ || window_ == 0, "local_window_size needs causal");
   check_lengths();
   check_positions();
+  if (slides_) count_from_first_slot();
 }
 
 }  // namespace foveal::layers

@@ -39,10 +39,12 @@ core::Tensor StepList::temporary(foveal_dtype dtype, const core::Axes& shape) {
   return tensor;
 }
 
-void StepList::add_copy(const core::Tensor& source, const core::Tensor& destination) {
+void StepList::add_copy(const core::Tensor& source, const core::Tensor& destination,
+                        core::ChannelTerms::Use use, const core::Tensor& terms) {
   const foveal_norm_rotary copy{
       .operation = FOVEAL_NORM_ROTARY, .x = view(source), .out = view(destination)};
-  add(copy.operation);
+  auto& step = std::get<core::Append>(add(copy.operation));
+  if (terms) step.terms = {.use = use, .q = terms};
 }
 
 core::Tensor StepList::derive(core::Recount& recount, core::Recount::Count count) {

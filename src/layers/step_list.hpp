@@ -27,7 +27,8 @@ class StepList {
     return steps_.operations.emplace_back(std::move(step));
   }
   // Converts as `append` does.
-  void add_copy(const core::Tensor& source, const core::Tensor& destination);
+  void add_copy(const core::Tensor& source, const core::Tensor& destination,
+                core::ChannelTerms::Use use = {}, const core::Tensor& terms = {});
   // Adds to a recount, and returns the temporary that it will fill.
   core::Tensor derive(core::Recount& recount, core::Recount::Count count);
 

@@ -11,6 +11,23 @@ std::uint32_t number_if_quantized(const core::Tensor& cached) {
   return format != nullptr && format->is_quantized() ? number_of(*format) : FORMAT_NONE;
 }
 
+void set_formats(Constants& constants, const core::Append& signature) {
+  constants.k_format = number_if_quantized(signature.cache.k);
+  constants.v_format = number_if_quantized(signature.cache.v);
+  if (!signature.writes_integers()) return;
+  const std::uint32_t codes = signature.has_nibbles ? FORMAT_PLAIN_I4 : FORMAT_PLAIN_I8;
+  if (signature.reads_integers()) constants.source_codes = codes;
+  constants.k_format = constants.v_format = signature.reads_integers() ? FORMAT_PLAIN_I8 : codes;
+}
+
+void use_terms(PassBuilder<AppendParameters>& builder, ChannelTerms& parameters,
+               const core::Tensor& terms, const core::Tensor& rows) {
+  if (!terms) return;
+  builder.use(parameters.values, terms);
+  parameters.group_heads =
+      divisor_of(to_u32(rows.shape[core::head_axis] / terms.shape[core::head_axis]));
+}
+
 void use_basis(PassBuilder<AppendParameters>& builder, const core::Append& call) {
   const auto& [centers, product_offsets, rotated_channels, rotates_queries] = call.basis;
   if (!centers) return;
@@ -31,8 +48,8 @@ void use_basis(PassBuilder<AppendParameters>& builder, const core::Append& call)
 Choice choose_for(const core::Append& signature, const Capabilities& capabilities) {
   Constants constants = stream_constants;
   constants.cache_slots = slots_of(signature.cache);
-  constants.k_format = number_if_quantized(signature.cache.k);
-  constants.v_format = number_if_quantized(signature.cache.v);
+  set_formats(constants, signature);
+  constants.term_use = signature.terms.use;
   constants.scale_tile_vectors = stream_threads;
   constants.absent_flags = flag_if(!signature.basis.centers, CHANGES_BASIS);
   return sole_kernel("append", {.shader = Shader::append, .constants = constants}, capabilities);
@@ -48,6 +65,9 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Append& call,
   use_cache_and_batch(builder, call, call.most_entry_rows());
   use_rotary(builder, rotary);
   use_basis(builder, call);
+  use_terms(builder, builder->terms[Q_STREAM], call.terms.q, call.q);
+  use_terms(builder, builder->terms[K_STREAM], call.terms.k, call.k);
+  use_terms(builder, builder->terms[V_STREAM], call.terms.v, call.v);
 
   const core::Tensor no_scales;
   const core::RmsNorm no_norm;

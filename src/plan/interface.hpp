@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/append.hpp"
 #include "core/cache.hpp"
 #include "core/find_centers.hpp"
 #include "core/limits.hpp"
@@ -32,16 +33,16 @@ static_assert(FORMAT_F32 == FOVEAL_DTYPE_F32 && FORMAT_F16 == FOVEAL_DTYPE_F16 &
               FORMAT_BOOL == FOVEAL_DTYPE_BOOL && FORMAT_I8 == FOVEAL_DTYPE_I8 &&
               FORMAT_I64 == FOVEAL_DTYPE_I64 && FORMAT_F8_E4M3 == FOVEAL_DTYPE_F8_E4M3 &&
               FORMAT_NONE == FOVEAL_DTYPE_NONE);
-static_assert(FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH &&
-              FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
-              FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET &&
-              FAULT_Q_START == FOVEAL_FAULT_Q_START && FAULT_PAGE == FOVEAL_FAULT_PAGE &&
-              FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION &&
-              FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW &&
-              FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN &&
-              FAULT_INDEX == FOVEAL_FAULT_INDEX && FAULT_SCORE == FOVEAL_FAULT_SCORE &&
-              FAULT_KV_START == FOVEAL_FAULT_KV_START &&
-              FAULT_VISIBLE_KEYS == FOVEAL_FAULT_VISIBLE_KEYS && FAULT_MOVE == FOVEAL_FAULT_MOVE);
+static_assert(
+    FAULT_KV_LENGTH == FOVEAL_FAULT_KV_LENGTH && FAULT_Q_LENGTH == FOVEAL_FAULT_Q_LENGTH &&
+    FAULT_QUERY_OFFSET == FOVEAL_FAULT_QUERY_OFFSET && FAULT_Q_START == FOVEAL_FAULT_Q_START &&
+    FAULT_PAGE == FOVEAL_FAULT_PAGE && FAULT_ROTARY_POSITION == FOVEAL_FAULT_ROTARY_POSITION &&
+    FAULT_BLOCK_ROW == FOVEAL_FAULT_BLOCK_ROW && FAULT_BLOCK_COLUMN == FOVEAL_FAULT_BLOCK_COLUMN &&
+    FAULT_INDEX == FOVEAL_FAULT_INDEX && FAULT_SCORE == FOVEAL_FAULT_SCORE &&
+    FAULT_KV_START == FOVEAL_FAULT_KV_START && FAULT_VISIBLE_KEYS == FOVEAL_FAULT_VISIBLE_KEYS &&
+    FAULT_MOVE == FOVEAL_FAULT_MOVE && FAULT_NOT_FINITE == FOVEAL_FAULT_NOT_FINITE);
+static_assert(TERMS_ARE_BIASES == core::ChannelTerms::biases &&
+              TERMS_ARE_SCALES == core::ChannelTerms::scales);
 static_assert(SUMMARY_QUERIES == core::summary_queries && SUMMARY_BLOCKS == core::summary_blocks &&
               SUMMARY_BLOCK_KEYS == core::summary_block_keys);
 static_assert(MAX_POSITION == core::max_length && MAX_MERGE_PARTS == core::max_merge_parts &&

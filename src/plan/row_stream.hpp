@@ -44,7 +44,10 @@ std::uint32_t use_stream(PassBuilder<Parameters>& builder, RowStream& parameters
   builder.use(parameters.scales, stream.scales);
   builder.use(parameters.norm_weight, stream.norm.weight);
   parameters.heads = divisor_of(heads);
-  parameters.channels = to_u32(stream.source.shape[core::channel_axis]);
+  // A source of nibbles has fewer elements than channels.
+  const bool has_codes = stream.source.dtype == FOVEAL_DTYPE_I8;
+  parameters.channels =
+      to_u32((has_codes ? stream.destination : stream.source).shape[core::channel_axis]);
   parameters.turned_pairs = to_u32(stream.turned_pairs);
   parameters.eps = stream.norm.eps;
   return core::divide_up(heads * to_u32(tokens),

@@ -38,16 +38,17 @@ struct SliceOf {
   std::uint32_t index;
 };
 
-// The slices of a recording's calls, in groups that can each be one submission.
+// The slices of a back end's own bindings, in groups that can each be one submission.
 template <class Binding>
-std::vector<std::vector<SliceOf<Binding>>> submissions_of(
-    const std::vector<std::shared_ptr<const Binding>>& bindings, double slice_seconds) {
+std::vector<std::vector<SliceOf<Binding>>> submissions_of(core::Bindings bindings,
+                                                          double slice_seconds) {
   std::vector<std::vector<SliceOf<Binding>>> groups;
   SliceCutter cutter(slice_seconds);
-  for (const auto& binding : bindings) {
+  for (const auto& any : bindings) {
+    const auto* binding = &dynamic_cast<const Binding&>(*any);
     for (std::uint32_t index = 0; index < binding->slice_count(); ++index) {
       if (cutter.cuts_before(binding->slice_seconds(index))) groups.emplace_back();
-      groups.back().push_back({binding.get(), index});
+      groups.back().push_back({binding, index});
     }
   }
   return groups;

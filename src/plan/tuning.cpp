@@ -37,7 +37,7 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  192, {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  512, {4,    2,     1,         0,          1,       128}},
-  {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,    any, 1024, {2,    4,     1,         0,          1,       128}},
   {Shader::decode_matrix,   any,   codes, 128, {4,    1,     2,         0,          2,       64}},
   {Shader::decode_matrix,   any,   codes, 256, {2,    2,     2,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  64,  {4,    1,     2,         0,          2,       64}},
@@ -45,22 +45,24 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::decode_matrix,   any,    any,  256, {2,    2,     1,         0,          2,       64}},
   {Shader::decode_matrix,   any,    any,  512, {1,    4,     1,         0,          2,       32}},
   {Shader::decode_matrix,   any,    any,  576, {1,    5,     1,         0,          2,       32}},
+  {Shader::decode_matrix,   any,    any, 1024, {1,    8,     1,         0,          1,       32}},
   {Shader::prefill_tiled,   any,    any,  128, {0,    0,     2,         4,          2,       128}},
   {Shader::prefill_tiled,   any,    any,  256, {0,    0,     2,         2,          2,       128}},
-  {Shader::prefill_tiled,   any,    any,  576, {0,    0,     2,         1,          2,       128}},
-  {Shader::decode_tiled,    any,    any,  576, {0,    0,     0,         8,          4,       128}},
+  {Shader::prefill_tiled,   any,    any, 1024, {0,    0,     2,         1,          2,       128}},
+  {Shader::decode_tiled,    any,    any, 1024, {0,    0,     0,         8,          4,       128}},
 });
 
 // Narrow heads leave room for two workgroups a core, so one works while the other starts or ends.
 constexpr auto tall_table = std::to_array<Row>({
   {Shader::prefill_matrix,  nvidia, any,  64,  {4,    1,     8,         0,          2,       256}},
-  {Shader::prefill_matrix,  any,    any,  576, {8,    1,     4,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any, 1024, {8,    1,     4,         0,          1,       256}},
 });
 
 // With no V to fetch, the registers hold wider slices.
 constexpr auto values_in_keys_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  576, {4,    2,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,    any, 1024, {2,    4,     1,         0,          1,       128}},
 });
 
 // Here decode_matrix is prefill_matrix with one team. A tiled kernel's slices are the threads across
@@ -70,19 +72,20 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,   codes, 64,  {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,   codes, 128, {4,    2,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,   codes, 256, {2,    4,     1,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,   codes, 576, {1,    8,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,   codes,1024, {1,    8,     1,         0,          1,       128}},
   {Shader::prefill_matrix,  any,    any,  128, {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  256, {4,    2,     1,         0,          1,       256}},
-  {Shader::prefill_matrix,  any,    any,  576, {2,    4,     1,         0,          1,       128}},
-  {Shader::decode_matrix,   any,    any,  576, {1,    4,     2,         0,          2,       64}},
+  {Shader::prefill_matrix,  any,    any, 1024, {2,    4,     1,         0,          1,       128}},
+  {Shader::decode_matrix,   any,    any, 1024, {1,    4,     2,         0,          2,       64}},
   {Shader::prefill_tiled,   any,    any,  64,  {0,    8,     2,         4,          1,       128,      0,      256,    4,     8}},
   {Shader::prefill_tiled,   any,    any,  128, {0,    16,    1,         8,          1,       128,      0,      256,    4,     8}},
   {Shader::prefill_tiled,   any,    any,  256, {0,    16,    2,         4,          1,       128,      0,      256,    4,     4}},
   {Shader::prefill_tiled,   any,    any,  576, {0,    16,    2,         2,          1,       128,      0,      256,    4,     2}},
+  {Shader::prefill_tiled,   any,    any, 1024, {0,    16,    2,         1,          1,       128,      0,      256,    4,     1}},
   {Shader::decode_subgroup, nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}, 5},
-  {Shader::decode_subgroup, any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
+  {Shader::decode_subgroup, any,    any, 1024, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
   {Shader::decode_tiled,    nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}},
-  {Shader::decode_tiled,    any,    any,  576, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
+  {Shader::decode_tiled,    any,    any, 1024, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
 });
 // clang-format on
 

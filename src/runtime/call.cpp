@@ -1,10 +1,33 @@
 #include "runtime/call.hpp"
 
+#include <algorithm>
+
+#include "core/error.hpp"
 #include "core/faults.hpp"
 
 namespace foveal::runtime {
 
 std::string Call::describe(std::uint32_t faults) const { return core::describe_faults(faults); }
+
+bool Call::lacks_status() {
+  const core::Tensor* word = status();
+  return word != nullptr && !*word && (faults_on_values() || has_unchecked_numbers(tensors()));
+}
+
+bool has_unchecked_numbers(const std::vector<core::Tensor*>& tensors) {
+  return std::ranges::any_of(tensors, [](const core::Tensor* tensor) {
+    return (tensor->dtype == FOVEAL_DTYPE_I32 || tensor->dtype == FOVEAL_DTYPE_I64) &&
+           tensor->buffer;
+  });
+}
+
+void check_have_memory(const std::vector<core::Tensor*>& tensors) {
+  for (const core::Tensor* tensor : tensors) {
+    core::require(
+        !*tensor || tensor->is_empty() || tensor->host != nullptr || tensor->buffer != nullptr,
+        "{} has neither a buffer nor host memory", tensor->name);
+  }
+}
 
 std::vector<core::Tensor*> SingleCall::tensors() { return core::tensors_of(operation_); }
 
@@ -27,6 +50,21 @@ Steps SingleCall::steps() const {
 void SingleCall::trim(TableRows& rows) {
   if (auto* append = std::get_if<core::Append>(&operation_)) rows.trim(*append);
   if (auto* pool = std::get_if<core::Pool>(&operation_)) rows.trim(*pool);
+}
+
+std::vector<core::Tensor*> AttendAfter::tensors() {
+  std::vector<core::Tensor*> all = attend_.tensors();
+  const std::vector<core::Tensor*> of_queries = core::Append::tensors(queries_);
+  all.insert(all.end(), of_queries.begin(), of_queries.end());
+  return all;
+}
+
+Steps AttendAfter::steps() const {
+  Steps steps = attend_.steps();
+  core::Append first = queries_;
+  first.status = *core::status_of(steps.operations.front());
+  steps.operations.emplace(steps.operations.begin(), std::move(first));
+  return steps;
 }
 
 }  // namespace foveal::runtime

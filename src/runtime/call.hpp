@@ -36,7 +36,14 @@ class Call {
   virtual void trim(TableRows& /*rows*/) {}
   // Makes a signature cover the later calls that its tensors have room for.
   virtual void widen() {}
+
+  // Whether it can fault, and the caller has given it no word to say so in.
+  [[nodiscard]] bool lacks_status();
 };
+
+// Integers that only the device can see.
+bool has_unchecked_numbers(const std::vector<core::Tensor*>& tensors);
+void check_have_memory(const std::vector<core::Tensor*>& tensors);
 
 class SingleCall final : public Call {
  public:
@@ -50,6 +57,23 @@ class SingleCall final : public Call {
 
  private:
   core::Operation operation_;
+};
+
+// Attention, after the pass that writes its queries.
+class AttendAfter final : public Call {
+ public:
+  AttendAfter(core::Append queries, core::Attend attend)
+      : queries_(std::move(queries)), attend_(std::move(attend)) {}
+
+  [[nodiscard]] std::vector<core::Tensor*> tensors() override;
+  [[nodiscard]] core::Tensor* status() override { return attend_.status(); }
+  [[nodiscard]] bool faults_on_values() const override { return attend_.faults_on_values(); }
+  [[nodiscard]] Steps steps() const override;
+  void trim(TableRows& rows) override { rows.trim(queries_); }
+
+ private:
+  core::Append queries_;
+  SingleCall attend_;
 };
 
 }  // namespace foveal::runtime

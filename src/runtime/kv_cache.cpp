@@ -57,26 +57,16 @@ bool places_queries(const foveal_attend& call, const foveal_rotary& rotary) {
          is_given(call.blocks.row_offsets) || is_given(rotary.cos);
 }
 
-// A dense tensor like `rows` in a new buffer.
-foveal_tensor room_for(const foveal_tensor& rows, foveal_dtype dtype, core::Device& device,
-                       foveal_buffer& buffer) {
-  foveal_tensor room{.buffer = &buffer, .dtype = dtype, .rank = rows.rank};
-  std::int64_t size_bytes = core::size_of(dtype);
-  for (std::uint32_t axis = 0; axis < rows.rank; ++axis)
-    size_bytes *= room.shape[axis] = rows.shape[axis];
-  buffer.object = device.create_buffer(static_cast<std::uint64_t>(size_bytes));
+// Dense, in a buffer that lasts as long as `leases`.
+core::Tensor room_for(const char* name, foveal_dtype dtype, const core::Axes& shape,
+                      core::Device& device, std::vector<core::LeasedBuffer>& leases) {
+  core::Tensor room{.name = name,
+                    .access = core::Access::write,
+                    .dtype = dtype,
+                    .shape = shape,
+                    .strides = core::dense_strides(shape)};
+  room.buffer = *leases.emplace_back(device.lease_buffer(core::staged_bytes(room)));
   return room;
-}
-
-core::Tensor room_for_offsets(const core::Tensor& queries, core::Device& device) {
-  core::Tensor offsets{.name = "the products with the centres",
-                       .access = core::Access::write,
-                       .dtype = FOVEAL_DTYPE_F32,
-                       .shape = queries.shape};
-  offsets.shape.back() = 1;
-  offsets.strides = core::dense_strides(offsets.shape);
-  offsets.buffer = device.create_buffer(static_cast<std::uint64_t>(offsets.span().end));
-  return offsets;
 }
 
 }  // namespace
@@ -224,40 +214,48 @@ void KVCache::check_window_is_intact(std::size_t entry, std::int64_t first_query
 }
 
 // Takes the queries through norm and rotary, and into the basis of the stored keys.
-core::Attend KVCache::with_stored_queries(foveal_attend call, const foveal_rms_norm& norm,
-                                          const foveal_rotary& rotary) {
+void KVCache::run_attend(const foveal_attend& given, core::Attend attend,
+                         const foveal_rms_norm& norm, const foveal_rotary& rotary) {
   core::BasisChange basis = sequences_.basis.change();
   // A softmax alone does not notice that its scores are shifted.
-  const bool needs_offsets =
-      basis.centers && (is_given(call.lse) || is_given(call.sinks) || call.softcap != 0);
+  const bool needs_offsets = basis.centers && (attend.lse || attend.sinks || attend.softcap != 0);
   if (!is_given(norm.weight) && !is_given(rotary.cos) && !is_given(rotary.sin) && !needs_offsets &&
-      basis.rotated_channels == 0)
-    return std::get<core::Attend>(core::validate(&call.operation));
+      basis.rotated_channels == 0) {
+    run(*device_, std::move(attend));
+    return;
+  }
 
   const bool counts_positions = is_given(rotary.cos) && !is_given(rotary.positions);
-  require(call.alignment == FOVEAL_ALIGN_TO_LAST_KEY || !counts_positions,
+  require(given.alignment == FOVEAL_ALIGN_TO_LAST_KEY || !counts_positions,
           "with a query offset, rotary needs positions");
-  foveal_buffer turned;
-  const foveal_norm_rotary given{
+  foveal_tensor without_memory{.dtype = given.q.dtype, .rank = given.q.rank};
+  std::ranges::copy(given.q.shape, std::begin(without_memory.shape));
+  const foveal_norm_rotary turn{
       .operation = FOVEAL_NORM_ROTARY,
-      .x = call.q,
-      .out = room_for(call.q, basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : call.q.dtype,
-                      *device_, turned),
+      .x = given.q,
+      .out = without_memory,
       .norm = norm,
       .rotary = rotary,
       .kv_lengths = counts_positions ? host_view(lengths()) : foveal_tensor{},
-      .q_lengths = call.q_lengths,
-      .q_starts = call.q_starts};
-  auto first = std::get<core::Append>(core::validate(&given.operation));
-  if (needs_offsets) basis.product_offsets = room_for_offsets(first.q, *device_);
+      .q_lengths = given.q_lengths,
+      .q_starts = given.q_starts};
+  auto first = std::get<core::Append>(core::validate(&turn.operation));
+  std::vector<core::LeasedBuffer> leases;
+  core::Axes shape = first.q.shape;
+  first.q_out =
+      room_for("the turned queries", basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : first.q.dtype,
+               shape, *device_, leases);
+  shape.back() = 1;
+  if (needs_offsets)
+    basis.product_offsets =
+        room_for("the products with the centres", FOVEAL_DTYPE_F32, shape, *device_, leases);
   first.basis = basis;
-  run(*device_, std::move(first));
 
-  call.q = given.out;
-  auto attend = std::get<core::Attend>(core::validate(&call.operation));
+  attend.q = first.q_out;
   attend.product_offsets = basis.product_offsets;
-  attend.product_offsets.access = core::Access::read;
-  return attend;
+  attend.q.access = attend.product_offsets.access = core::Access::read;
+  AttendAfter both(std::move(first), std::move(attend));
+  run(*device_, both);
 }
 
 void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary,
@@ -277,14 +275,14 @@ void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const fove
     call.q_lengths = host_view(sequences_.last_counts);
     batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
   }
-  // Before any of its numbers is used, and while q is still the caller's.
-  const core::Window window = std::get<core::Attend>(core::validate(&call.operation)).window;
+  auto attend = std::get<core::Attend>(core::validate(&call.operation));
   for (std::size_t entry = 0; is_ring() && entry < sequences_.lengths.size(); ++entry) {
     const std::int64_t queries = batch.lengths_of(static_cast<std::int64_t>(entry)).q_length;
-    if (queries > 0) check_window_is_intact(entry, sequences_.lengths[entry] - queries, window);
+    if (queries > 0)
+      check_window_is_intact(entry, sequences_.lengths[entry] - queries, attend.window);
   }
   refresh_first_keys();
-  run(*device_, with_stored_queries(call, norm, rotary));
+  run_attend(call, std::move(attend), norm, rotary);
 }
 
 void KVCache::truncate(std::span<const std::int32_t> lengths) {

@@ -59,8 +59,8 @@ class KVCache {
                                             const foveal_tensor& q_starts) const;
   [[nodiscard]] std::vector<std::int32_t> counts_of(const core::Batch& batch) const;
   void describe_to(foveal_attend& call, std::int64_t first_key);
-  [[nodiscard]] core::Attend with_stored_queries(foveal_attend call, const foveal_rms_norm& norm,
-                                                 const foveal_rotary& rotary);
+  void run_attend(const foveal_attend& given, core::Attend attend, const foveal_rms_norm& norm,
+                  const foveal_rotary& rotary);
   void check_window_is_intact(std::size_t entry, std::int64_t first_query,
                               core::Window window) const;
   void check_entries(std::span<const std::int32_t> entries) const;

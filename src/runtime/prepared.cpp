@@ -7,36 +7,41 @@
 #include "core/overlap.hpp"
 
 namespace foveal::runtime {
+namespace {
 
-Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage coverage)
-    : signature_(signature.steps()) {
-  for (core::Operation& step : signature_.operations) {
-    for (const core::Tensor* tensor : core::tensors_of(step)) {
-      core::require(tensor->dtype != FOVEAL_DTYPE_F64, "{} is f64, which only foveal_run takes",
-                    tensor->name);
-    }
-    const auto* attend = std::get_if<core::Attend>(&step);
-    core::require(attend == nullptr || attend->max_visible_keys == 0 || attend->status,
-                  "max_visible_keys needs a status, or a broken promise would drop keys unseen");
-    compiled_.push_back(device.prepare(step, coverage));
-    // A signature must not keep its example's memory alive.
-    for (core::Tensor* tensor : core::tensors_of(step)) tensor->buffer = nullptr;
-    scratch_bytes_ = std::max(scratch_bytes_, compiled_.back()->scratch_bytes());
+const core::Operation& checked_for_binding(const core::Operation& step) {
+  for (const core::Tensor* tensor : core::tensors_of(step)) {
+    core::require(tensor->dtype != FOVEAL_DTYPE_F64, "{} is f64, which only foveal_run takes",
+                  tensor->name);
   }
-  scratch_bytes_ += static_cast<std::uint64_t>(signature_.temporary_bytes);
+  const auto* attend = std::get_if<core::Attend>(&step);
+  core::require(attend == nullptr || attend->max_visible_keys == 0 || attend->status,
+                "max_visible_keys needs a status, or a broken promise would drop keys unseen");
+  return step;
 }
 
-void Prepared::check_covers(const Steps& call) const {
-  const auto kind = [](const core::Operation& step) { return step.index(); };
-  core::require(std::ranges::equal(signature_.operations, call.operations, {}, kind, kind),
-                "another kind of operation was prepared, or one with other optional tensors");
-  for (std::size_t step = 0; step < compiled_.size(); ++step)
-    core::check_covers(signature_.operations[step], call.operations[step]);
-  core::require(call.temporary_bytes <= signature_.temporary_bytes,
-                "the call needs more scratch than the one that was prepared");
+}  // namespace
+
+Compiled::Compiled(core::Device& device, const Steps& steps)
+    : temporary_bytes_(steps.temporary_bytes) {
+  for (const core::Operation& step : steps.operations)
+    operations_.push_back(device.prepared_for(checked_for_binding(step)));
 }
 
-void Prepared::check_scratch(Call& call, const core::Scratch& scratch) const {
+Compiled::Compiled(core::Device& device, const Steps& signature, core::Coverage coverage)
+    : temporary_bytes_(signature.temporary_bytes) {
+  for (const core::Operation& step : signature.operations)
+    operations_.push_back(device.prepare(checked_for_binding(step), coverage));
+}
+
+std::uint64_t Compiled::scratch_bytes() const {
+  std::uint64_t most = 0;
+  for (const auto& operation : operations_) most = std::max(most, operation->scratch_bytes());
+  return most + static_cast<std::uint64_t>(temporary_bytes_);
+}
+
+void Compiled::check_scratch(const std::vector<core::Tensor*>& tensors,
+                             const core::Scratch& scratch) const {
   const auto needed = static_cast<std::int64_t>(scratch_bytes());
   if (needed == 0) return;
   core::require(scratch.buffer != nullptr, "scratch is missing; {} bytes are needed", needed);
@@ -51,39 +56,58 @@ void Prepared::check_scratch(Call& call, const core::Scratch& scratch) const {
                            .dtype = FOVEAL_DTYPE_BOOL,
                            .shape = {1, 1, 1, needed},
                            .strides = {0, 0, 0, 1}};
-  for (const core::Tensor* tensor : call.tensors()) {
+  for (const core::Tensor* tensor : tensors) {
     core::require(!core::overlap(*tensor, bytes), "scratch overlaps {} in their buffer",
                   tensor->name);
   }
+}
+
+std::shared_ptr<const core::Binding> Compiled::bind(Call& call, Steps steps,
+                                                    const core::Scratch& scratch) const {
+  const std::vector<core::Tensor*> tensors = call.tensors();
+  for (const core::Tensor* tensor : tensors) {
+    core::require(!*tensor || tensor->is_empty() || tensor->buffer != nullptr,
+                  "{} is in no buffer; only foveal_run takes host memory", tensor->name);
+  }
+  check_scratch(tensors, scratch);
+
+  const core::Scratch rest{scratch.buffer, scratch.offset_bytes + temporary_bytes_};
+  std::shared_ptr<const core::Binding> whole;
+  for (std::size_t step = 0; step < operations_.size(); ++step) {
+    for (core::Tensor* tensor : core::tensors_of(steps.operations[step])) {
+      if (steps.temporaries == nullptr || tensor->buffer != steps.temporaries) continue;
+      tensor->buffer = scratch.buffer;
+      tensor->offset_bytes += scratch.offset_bytes;
+    }
+    const auto part = operations_[step]->bind(steps.operations[step], rest);
+    whole = whole ? whole->followed_by(*part) : part;
+  }
+  return whole;
+}
+
+Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage coverage)
+    : signature_(signature.steps()), compiled_(device, signature_, coverage) {
+  // A signature must not keep its example's memory alive.
+  for (core::Operation& step : signature_.operations) {
+    for (core::Tensor* tensor : core::tensors_of(step)) tensor->buffer = nullptr;
+  }
+}
+
+void Prepared::check_covers(const Steps& call) const {
+  const auto kind = [](const core::Operation& step) { return step.index(); };
+  core::require(std::ranges::equal(signature_.operations, call.operations, {}, kind, kind),
+                "another kind of operation was prepared, or one with other optional tensors");
+  for (std::size_t step = 0; step < call.operations.size(); ++step)
+    core::check_covers(signature_.operations[step], call.operations[step]);
+  core::require(call.temporary_bytes <= signature_.temporary_bytes,
+                "the call needs more scratch than the one that was prepared");
 }
 
 std::shared_ptr<const core::Binding> Prepared::bind(Call& call,
                                                     const core::Scratch& scratch) const {
   Steps steps = call.steps();
   check_covers(steps);
-  return bind(call, std::move(steps), scratch);
-}
-
-std::shared_ptr<const core::Binding> Prepared::bind(Call& call, Steps steps,
-                                                    const core::Scratch& scratch) const {
-  for (const core::Tensor* tensor : call.tensors()) {
-    core::require(!*tensor || tensor->is_empty() || tensor->buffer != nullptr,
-                  "{} is in no buffer; only foveal_run takes host memory", tensor->name);
-  }
-  check_scratch(call, scratch);
-
-  const core::Scratch rest{scratch.buffer, scratch.offset_bytes + signature_.temporary_bytes};
-  std::shared_ptr<const core::Binding> whole;
-  for (std::size_t step = 0; step < compiled_.size(); ++step) {
-    for (core::Tensor* tensor : core::tensors_of(steps.operations[step])) {
-      if (steps.temporaries == nullptr || tensor->buffer != steps.temporaries) continue;
-      tensor->buffer = scratch.buffer;
-      tensor->offset_bytes += scratch.offset_bytes;
-    }
-    const auto part = compiled_[step]->bind(steps.operations[step], rest);
-    whole = whole ? whole->followed_by(*part) : part;
-  }
-  return whole;
+  return compiled_.bind(call, std::move(steps), scratch);
 }
 
 }  // namespace foveal::runtime

@@ -10,24 +10,38 @@ namespace foveal::runtime {
 
 // A back end's prepared operations for the steps of a call, behind the checks that all back ends
 // need.
-class Prepared {
+class Compiled {
  public:
-  Prepared(core::Device& device, const Call& signature, core::Coverage coverage);
+  // For these steps alone, from what the device remembers.
+  Compiled(core::Device& device, const Steps& steps);
+  Compiled(core::Device& device, const Steps& signature, core::Coverage coverage);
 
-  [[nodiscard]] std::uint64_t scratch_bytes() const { return scratch_bytes_; }
-  [[nodiscard]] std::shared_ptr<const core::Binding> bind(Call& call,
-                                                          const core::Scratch& scratch) const;
+  [[nodiscard]] std::uint64_t scratch_bytes() const;
   // For steps that are known to be covered.
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(Call& call, Steps steps,
                                                           const core::Scratch& scratch) const;
 
  private:
+  void check_scratch(const std::vector<core::Tensor*>& tensors, const core::Scratch& scratch) const;
+
+  std::vector<std::shared_ptr<const core::Prepared>> operations_;
+  std::int64_t temporary_bytes_;
+};
+
+// The same, for any later call that a signature covers.
+class Prepared {
+ public:
+  Prepared(core::Device& device, const Call& signature, core::Coverage coverage);
+
+  [[nodiscard]] std::uint64_t scratch_bytes() const { return compiled_.scratch_bytes(); }
+  [[nodiscard]] std::shared_ptr<const core::Binding> bind(Call& call,
+                                                          const core::Scratch& scratch) const;
+
+ private:
   void check_covers(const Steps& call) const;
-  void check_scratch(Call& call, const core::Scratch& scratch) const;
 
   Steps signature_;
-  std::vector<std::unique_ptr<core::Prepared>> compiled_;
-  std::uint64_t scratch_bytes_ = 0;
+  Compiled compiled_;
 };
 
 }  // namespace foveal::runtime

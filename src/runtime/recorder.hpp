@@ -1,8 +1,6 @@
 // Prepares and binds calls as they come, for an engine that knows no shapes in advance.
 #pragma once
 
-#include <cstdint>
-#include <map>
 #include <memory>
 #include <vector>
 
@@ -20,14 +18,12 @@ class Recorder {
   explicit Recorder(std::shared_ptr<core::Device> device) : device_(std::move(device)) {}
 
   Bound bind(Call& call);
+  [[nodiscard]] core::Bindings bindings() const { return bindings_; }
   // Once the device has run all the calls, or never will.
   void reset();
 
  private:
-  const Prepared& prepared_for(const Call& call, const Steps& steps);
-
   std::shared_ptr<core::Device> device_;
-  std::map<std::vector<std::int64_t>, Prepared> prepared_;
   std::vector<std::shared_ptr<const core::Binding>> bindings_;
   // Calls take their scratch from it in turn, so only the one that wraps round needs a barrier.
   core::Scratch free_scratch_;

@@ -71,12 +71,15 @@ void TableRows::move_rows(core::Tensor& table, std::int64_t rows, std::span<cons
   table = std::move(moved);
 }
 
-void TableRows::round_to_f32(core::Tensor& table) {
-  std::vector<Move> moves;
-  moves.reserve(static_cast<std::size_t>(table.shape[core::token_axis]));
-  for (std::int64_t row = 0; row < table.shape[core::token_axis]; ++row)
-    moves.push_back({row, row});
-  move_rows(table, std::ssize(moves), moves);
+void TableRows::round_to_f32(const std::vector<core::Tensor*>& tensors) {
+  for (core::Tensor* table : tensors) {
+    if (table->dtype != FOVEAL_DTYPE_F64) continue;
+    std::vector<Move> moves;
+    moves.reserve(static_cast<std::size_t>(table->shape[core::token_axis]));
+    for (std::int64_t row = 0; row < table->shape[core::token_axis]; ++row)
+      moves.push_back({row, row});
+    move_rows(*table, std::ssize(moves), moves);
+  }
 }
 
 core::Tensor TableRows::gather(core::Tensor& cos, core::Tensor& sin, const core::Axes& shape,

@@ -32,7 +32,8 @@ class TableRows {
   // shape holds.
   [[nodiscard]] core::Tensor gather(core::Tensor& cos, core::Tensor& sin, const core::Axes& shape,
                                     std::span<const std::int64_t> positions);
-  void round_to_f32(core::Tensor& table);
+  // Those that are f64.
+  void round_to_f32(const std::vector<core::Tensor*>& tensors);
 
  private:
   struct Move {

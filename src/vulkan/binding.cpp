@@ -90,4 +90,12 @@ void Binding::record_slice(vk::CommandBuffer commands, std::uint32_t slice) cons
   }
 }
 
+void record_slices(vk::CommandBuffer commands, std::span<const plan::SliceOf<Binding>> slices) {
+  for (const auto& slice : slices) {
+    if (slice.index == 0 && &slice != &slices.front())
+      record_barrier(slice.binding->context(), commands);
+    slice.binding->record_slice(commands, slice.index);
+  }
+}
+
 }  // namespace foveal::vulkan

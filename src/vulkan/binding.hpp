@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include "plan/plan.hpp"
+#include "plan/slices.hpp"
 #include "vulkan/context.hpp"
 
 namespace foveal::vulkan {
@@ -43,5 +43,8 @@ class Binding final : public core::Binding {
   double most_slice_seconds_;
   std::vector<Slice> slices_;
 };
+
+// With a barrier between each two calls.
+void record_slices(vk::CommandBuffer commands, std::span<const plan::SliceOf<Binding>> slices);
 
 }  // namespace foveal::vulkan

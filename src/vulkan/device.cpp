@@ -8,6 +8,7 @@
 #include "vulkan/physical_device.hpp"
 #include "vulkan/probe.hpp"
 #include "vulkan/recording.hpp"
+#include "vulkan/round_trip.hpp"
 
 namespace foveal::vulkan {
 namespace {
@@ -74,6 +75,11 @@ std::unique_ptr<core::Recording> Device::create_recording() {
   return translating_errors("create a recording", [&] {
     return std::make_unique<Recording>(context_, capabilities_.slice_seconds, interrupt());
   });
+}
+
+std::unique_ptr<core::RoundTrip> Device::start_round_trip(std::uint64_t bytes) {
+  return translating_errors("stage a call",
+                            [&] { return std::make_unique<RoundTrip>(*this, bytes); });
 }
 
 std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,

@@ -18,6 +18,7 @@ class Device final : public plan::Device {
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
+  std::unique_ptr<core::RoundTrip> start_round_trip(std::uint64_t bytes) override;
   core::Explanation explain(const core::Operation& call, core::Detail detail) override;
 
  protected:

@@ -7,6 +7,14 @@
 #include "vulkan/errors.hpp"
 
 namespace foveal::vulkan {
+namespace {
+
+constexpr vk::PipelineStageFlags working_stages =
+    vk::PipelineStageFlagBits::eComputeShader | vk::PipelineStageFlagBits::eTransfer;
+constexpr vk::AccessFlags all_writes =
+    vk::AccessFlagBits::eShaderWrite | vk::AccessFlagBits::eTransferWrite;
+
+}  // namespace
 
 std::uint32_t choose_queue_family(const vk::raii::PhysicalDevice& device) {
   const std::vector<vk::QueueFamilyProperties> families = device.getQueueFamilyProperties();
@@ -32,22 +40,31 @@ double Queue::seconds_between(std::uint64_t start, std::uint64_t end) const {
   return static_cast<double>((end - start) & valid_bits) * tick_seconds_;
 }
 
-void Queue::submit_and_wait(vk::CommandBuffer commands, const vk::raii::Fence& fence) {
-  const auto check_and_note = [&](VkResult result, const char* action) {
-    // Drivers may accept work after a loss, and never do it.
-    if (result == VK_ERROR_DEVICE_LOST) is_lost_ = true;
-    check(result, action);
-  };
+// Drivers may accept work after a loss, and never do it.
+void Queue::check_and_note(VkResult result, const char* action) {
+  if (result == VK_ERROR_DEVICE_LOST) is_lost_ = true;
+  check(result, action);
+}
+
+void Queue::submit(vk::CommandBuffer commands, const vk::raii::Fence& fence) {
   if (is_lost_) check(VK_ERROR_DEVICE_LOST, "submit work");
   device_.resetFences(*fence);
-  {
-    const std::scoped_lock lock(mutex_);
-    check_and_note(submit_({.commandBufferCount = 1, .pCommandBuffers = &commands}, fence),
-                   "submit work");
-  }
+  const std::scoped_lock lock(mutex_);
+  check_and_note(submit_({.commandBufferCount = 1, .pCommandBuffers = &commands}, fence),
+                 "submit work");
+}
+
+void Queue::wait(const vk::raii::Fence& fence) {
   const vk::Result waited = (*device_).waitForFences(
       1, &*fence, vk::True, std::numeric_limits<std::uint64_t>::max(), *device_.getDispatcher());
   check_and_note(static_cast<VkResult>(waited), "wait for the device");
+}
+
+void record_full_barrier(const vk::raii::CommandBuffer& commands) {
+  const vk::AccessFlags reads = vk::AccessFlagBits::eShaderRead | vk::AccessFlagBits::eTransferRead;
+  commands.pipelineBarrier(
+      working_stages, working_stages, {},
+      vk::MemoryBarrier{.srcAccessMask = all_writes, .dstAccessMask = reads | all_writes}, {}, {});
 }
 
 Submission::Submission(Queue& queue)
@@ -60,23 +77,29 @@ Submission::Submission(Queue& queue)
       fence_(queue.device().createFence({})) {}
 
 void Submission::record(const std::function<void(const vk::raii::CommandBuffer&)>& body) {
-  using Access = vk::AccessFlagBits;
-  using Stage = vk::PipelineStageFlagBits;
-  const vk::PipelineStageFlags stages = Stage::eComputeShader | Stage::eTransfer;
-  const vk::AccessFlags writes = Access::eShaderWrite | Access::eTransferWrite;
-  const vk::AccessFlags reads = Access::eShaderRead | Access::eTransferRead;
+  wait();
   pool_.reset();
   commands_.begin({});
-  commands_.pipelineBarrier(
-      stages, stages, {},
-      vk::MemoryBarrier{.srcAccessMask = writes, .dstAccessMask = reads | writes}, {}, {});
+  record_full_barrier(commands_);
   body(commands_);
-  commands_.pipelineBarrier(
-      stages, Stage::eHost, {},
-      vk::MemoryBarrier{.srcAccessMask = writes, .dstAccessMask = Access::eHostRead}, {}, {});
+  const vk::MemoryBarrier to_host{.srcAccessMask = all_writes,
+                                  .dstAccessMask = vk::AccessFlagBits::eHostRead};
+  commands_.pipelineBarrier(working_stages, vk::PipelineStageFlagBits::eHost, {}, to_host, {}, {});
   commands_.end();
 }
 
-void Submission::run() { queue_.submit_and_wait(commands_, fence_); }
+void Submission::start() {
+  queue_.submit(commands_, fence_);
+  is_running_ = true;
+}
+
+void Submission::wait() {
+  if (std::exchange(is_running_, false)) queue_.wait(fence_);
+}
+
+void Submission::run() {
+  start();
+  wait();
+}
 
 }  // namespace foveal::vulkan

@@ -25,9 +25,12 @@ class Queue {
   [[nodiscard]] bool has_timestamps() const { return timestamp_bits_ != 0; }
   [[nodiscard]] double seconds_between(std::uint64_t start, std::uint64_t end) const;
 
-  void submit_and_wait(vk::CommandBuffer commands, const vk::raii::Fence& fence);
+  void submit(vk::CommandBuffer commands, const vk::raii::Fence& fence);
+  void wait(const vk::raii::Fence& fence);
 
  private:
+  void check_and_note(VkResult result, const char* action);
+
   const vk::raii::Device& device_;
   std::uint32_t family_;
   std::uint32_t timestamp_bits_;
@@ -37,6 +40,9 @@ class Queue {
   std::atomic<bool> is_lost_ = false;
 };
 
+// Orders kernels and copies, whichever came first.
+void record_full_barrier(const vk::raii::CommandBuffer& commands);
+
 // One submission that can be repeated. It sees all that ran before it, and the host sees its
 // results.
 class Submission {
@@ -44,6 +50,9 @@ class Submission {
   explicit Submission(Queue& queue);
 
   void record(const std::function<void(const vk::raii::CommandBuffer&)>& body);
+  void start();
+  // At once, unless it has been started.
+  void wait();
   void run();
 
  private:
@@ -51,6 +60,7 @@ class Submission {
   vk::raii::CommandPool pool_;
   vk::raii::CommandBuffer commands_;
   vk::raii::Fence fence_;
+  bool is_running_ = false;
 };
 
 }  // namespace foveal::vulkan

@@ -30,7 +30,7 @@ void Recording::reset() {
 }
 
 void Recording::write_parts() {
-  const auto groups = plan::submissions_of(bindings_, slice_seconds_);
+  const auto groups = plan::submissions_of<Binding>(bindings_, slice_seconds_);
   while (parts_.size() > groups.size()) parts_.pop_back();
   while (parts_.size() < groups.size()) parts_.emplace_back(*context_);
   for (std::size_t index = 0; index < groups.size(); ++index)
@@ -46,10 +46,7 @@ void Recording::write_part(Part& part, std::span<const Slice> slices) const {
     };
     commands.resetQueryPool(part.timestamps, 0, 2);
     stamp(0);
-    for (const Slice& slice : slices) {
-      if (slice.index == 0 && &slice != &slices.front()) record_barrier(*context_, commands);
-      slice.binding->record_slice(commands, slice.index);
-    }
+    record_slices(commands, slices);
     stamp(1);
   });
 }

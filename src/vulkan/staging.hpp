@@ -1,33 +1,38 @@
+// The way between the host's memory and buffers.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
-#include <optional>
 #include <span>
 
+#include "core/recycler.hpp"
 #include "vulkan/memory.hpp"
 #include "vulkan/queue.hpp"
 
 namespace foveal::vulkan {
 
-// Copies between the host and buffers, a piece at a time, so that it needs little memory itself.
 class Staging {
  public:
-  Staging(const Allocator& allocator, Queue& queue) : allocator_(allocator), submission_(queue) {}
+  // What one thread needs for its transfers. One submission is written while the other runs.
+  struct Area {
+    Allocation memory;
+    std::array<Submission, 2> submissions;
+  };
+  using Lease = core::Recycler<Area>::Lease;
 
+  Staging(const Allocator& allocator, Queue& queue) : allocator_(allocator), queue_(queue) {}
+
+  Lease lease(std::uint64_t least_bytes);
+  // A piece at a time, so that they need little memory themselves.
   void upload(std::span<const std::byte> source, vk::Buffer destination,
               std::uint64_t offset_bytes);
   void download(vk::Buffer source, std::uint64_t offset_bytes, std::span<std::byte> destination);
 
  private:
-  const Allocation& area();
-  void copy(vk::Buffer source, vk::Buffer destination, const vk::BufferCopy& region);
-
   const Allocator& allocator_;
-  std::mutex mutex_;
-  Submission submission_;
-  std::optional<Allocation> area_;
+  Queue& queue_;
+  core::Recycler<Area> areas_;
 };
 
 }  // namespace foveal::vulkan

@@ -103,4 +103,15 @@ void Binding::record_slice(WGPUComputePassEncoder pass, std::uint32_t slice) con
   }
 }
 
+void record_pass(const Context& context, WGPUCommandEncoder encoder,
+                 std::span<const plan::SliceOf<Binding>> slices,
+                 const WGPUComputePassTimestampWrites* stamps) {
+  const Api& api = context.api;
+  const WGPUComputePassDescriptor descriptor{.timestampWrites = stamps};
+  const auto pass =
+      own(api.CommandEncoderBeginComputePass(encoder, &descriptor), api.ComputePassEncoderRelease);
+  for (const auto [binding, index] : slices) binding->record_slice(pass.get(), index);
+  api.ComputePassEncoderEnd(pass.get());
+}
+
 }  // namespace foveal::webgpu

@@ -37,4 +37,8 @@ class Binding final : public core::Binding {
   std::vector<std::vector<Dispatch>> slices_;
 };
 
+void record_pass(const Context& context, WGPUCommandEncoder encoder,
+                 std::span<const plan::SliceOf<Binding>> slices,
+                 const WGPUComputePassTimestampWrites* stamps = nullptr);
+
 }  // namespace foveal::webgpu

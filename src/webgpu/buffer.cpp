@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstring>
 #include <utility>
 
 #include "core/arithmetic.hpp"
 #include "core/error.hpp"
+#include "webgpu/readback.hpp"
 
 namespace foveal::webgpu {
 namespace {
@@ -16,22 +16,6 @@ namespace {
 constexpr std::uint64_t word_bytes = 4;
 // Long copies go a piece at a time, so that they need little memory themselves.
 constexpr std::uint64_t piece_bytes = std::uint64_t{16} << 20U;
-
-const std::byte* mapped(const Context& context, WGPUBuffer buffer, std::size_t size_bytes) {
-  std::atomic<WGPUMapAsyncStatus> status{};
-  const auto note = [](WGPUMapAsyncStatus given, WGPUStringView, void* result, void*) {
-    *static_cast<std::atomic<WGPUMapAsyncStatus>*>(result) = given;
-  };
-  context.api.BufferMapAsync(
-      buffer, WGPUMapMode_Read, 0, size_bytes,
-      {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &status});
-  // Another thread's poll may be the one that calls back.
-  while (status == WGPUMapAsyncStatus{}) context.api.DevicePoll(context.device(), 1, nullptr);
-  if (status != WGPUMapAsyncStatus_Success)
-    core::fail(FOVEAL_ERROR_DEVICE_LOST, "WebGPU failed to read a buffer");
-  return static_cast<const std::byte*>(
-      context.api.BufferGetConstMappedRange(buffer, 0, size_bytes));
-}
 
 }  // namespace
 
@@ -91,14 +75,12 @@ void Buffer::read(std::uint64_t offset_bytes, std::span<std::byte> destination) 
   for (std::size_t done = 0; done < destination.size(); done += piece_bytes) {
     const std::size_t size = std::min<std::uint64_t>(piece_bytes, destination.size() - done);
     const std::uint64_t copied_bytes = core::round_up(in_word + size, word_bytes);
-    const Owned<WGPUBufferImpl> staging =
-        context_->create_buffer(copied_bytes, WGPUBufferUsage_MapRead | WGPUBufferUsage_CopyDst);
+    Readback staging(*context_, copied_bytes);
     context_->run("read a buffer", [&](WGPUCommandEncoder encoder) {
       context_->api.CommandEncoderCopyBufferToBuffer(
-          encoder, handle(), offset_bytes - in_word + done, staging.get(), 0, copied_bytes);
+          encoder, handle(), offset_bytes - in_word + done, staging.handle(), 0, copied_bytes);
     });
-    std::memcpy(&destination[done], mapped(*context_, staging.get(), copied_bytes) + in_word, size);
-    context_->api.BufferUnmap(staging.get());
+    std::memcpy(&destination[done], staging.map() + in_word, size);
   }
 }
 

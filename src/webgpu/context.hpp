@@ -5,6 +5,7 @@
 #include <functional>
 #include <mutex>
 
+#include "core/recycler.hpp"
 #include "webgpu/api.hpp"
 
 namespace foveal::webgpu {
@@ -26,6 +27,7 @@ class Context {
   void run(const char* what, const std::function<void(WGPUCommandEncoder)>& encode);
 
   const Api api;
+  core::Recycler<Owned<WGPUBufferImpl>> readbacks;
 
  private:
   Owned<WGPUDeviceImpl> device_;

@@ -4,6 +4,7 @@
 
 #include "webgpu/buffer.hpp"
 #include "webgpu/recording.hpp"
+#include "webgpu/round_trip.hpp"
 
 namespace foveal::webgpu {
 namespace {
@@ -55,6 +56,10 @@ void Device::copy(std::span<const core::Copy> copies) { copy_regions(context(), 
 
 std::unique_ptr<core::Recording> Device::create_recording() {
   return std::make_unique<Recording>(context(), capabilities().slice_seconds, interrupt());
+}
+
+std::unique_ptr<core::RoundTrip> Device::start_round_trip(std::uint64_t /*bytes*/) {
+  return std::make_unique<RoundTrip>(*this);
 }
 
 std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,

@@ -25,6 +25,7 @@ class Device final : public plan::Device {
   std::shared_ptr<core::Buffer> adopt(WGPUBuffer handle);
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
+  std::unique_ptr<core::RoundTrip> start_round_trip(std::uint64_t bytes) override;
 
  protected:
   std::unique_ptr<core::Prepared> compile(plan::Choice choice, const core::Operation& signature,

@@ -21,13 +21,8 @@ void Recording::record(std::shared_ptr<const core::Binding> binding) {
 
 void Recording::submit(std::span<const plan::SliceOf<Binding>> slices,
                        const WGPUComputePassTimestampWrites* stamps) {
-  const Api& api = context_->api;
   context_->run("run the recorded calls", [&](WGPUCommandEncoder encoder) {
-    const WGPUComputePassDescriptor descriptor{.timestampWrites = stamps};
-    const auto pass = own(api.CommandEncoderBeginComputePass(encoder, &descriptor),
-                          api.ComputePassEncoderRelease);
-    for (const auto [binding, index] : slices) binding->record_slice(pass.get(), index);
-    api.ComputePassEncoderEnd(pass.get());
+    record_pass(*context_, encoder, slices, stamps);
   });
 }
 
@@ -53,7 +48,7 @@ double Recording::timed_on_device(std::span<const plan::SliceOf<Binding>> slices
 
 template <class Run>
 void Recording::for_each_submission(const Run& run) const {
-  const auto submissions = plan::submissions_of(bindings_, slice_seconds_);
+  const auto submissions = plan::submissions_of<Binding>(bindings_, slice_seconds_);
   for (const auto& slices : submissions) {
     if (&slices != &submissions.front()) interrupt_.throw_if_requested();
     run(slices);

@@ -28,7 +28,7 @@ class Recording final : public core::Recording {
   std::shared_ptr<Context> context_;
   double slice_seconds_;
   core::Interrupt interrupt_;
-  std::vector<std::shared_ptr<const Binding>> bindings_;
+  std::vector<std::shared_ptr<const core::Binding>> bindings_;
 };
 
 }  // namespace foveal::webgpu

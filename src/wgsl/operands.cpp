@@ -153,13 +153,17 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
   const auto at = [](std::size_t stream, std::size_t member) {
     return offsetof(Block, streams) + stream * sizeof(Stream) + member;
   };
+  const auto terms_at = [](std::size_t stream) {
+    return offsetof(Block, terms) + stream * sizeof(plan::ChannelTerms);
+  };
   const core::Cache& cache = call.cache;
   const Sharing rows{.by_entry = true};
   const Sharing cached{.by_entry = !cache.page_table};
+  const auto stored = call.has_nibbles && !call.reads_integers() ? elements : chunks;
   Operands operands{
       chunks("", at(plan::Q_STREAM, offsetof(Stream, destination)), call.q_out, rows),
-      chunks("", at(plan::K_STREAM, offsetof(Stream, destination)), cache.k, cached),
-      chunks("", at(plan::V_STREAM, offsetof(Stream, destination)), cache.v, cached),
+      stored("", at(plan::K_STREAM, offsetof(Stream, destination)), cache.k, cached),
+      stored("", at(plan::V_STREAM, offsetof(Stream, destination)), cache.v, cached),
       scales("", at(plan::K_STREAM, offsetof(Stream, scales)), cache.k_scales, cached),
       scales("", at(plan::V_STREAM, offsetof(Stream, scales)), cache.v_scales, cached),
       elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
@@ -174,6 +178,9 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
       chunks("CENTERS", offsetof(Block, basis.centers), call.basis.centers, rows),
       chunks("", at(plan::Q_STREAM, offsetof(Stream, norm_weight)), call.q_norm.weight),
       chunks("", at(plan::K_STREAM, offsetof(Stream, norm_weight)), call.k_norm.weight),
+      chunks("", terms_at(plan::Q_STREAM), call.terms.q),
+      chunks("", terms_at(plan::K_STREAM), call.terms.k),
+      chunks("", terms_at(plan::V_STREAM), call.terms.v),
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
   return operands;

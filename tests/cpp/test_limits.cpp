@@ -29,9 +29,9 @@ void expect_attend_limit(std::int64_t limit, const std::string& words,
 
 TEST(Limits, OfShapes) {
   using Size = std::int64_t;
-  expect_attend_limit(576, "q has a head size of 577, outside the limits of 1 to 576",
+  expect_attend_limit(1024, "q has a head size of 1025, outside the limits of 1 to 1024",
                       [](Attend& a, Size size) { a.q.shape[3] = a.k.shape[3] = size; });
-  expect_attend_limit(576, "v has a head size of 577, outside the limits of 1 to 576",
+  expect_attend_limit(1024, "v has a head size of 1025, outside the limits of 1 to 1024",
                       [](Attend& a, Size size) { a.v.shape[3] = a.out.shape[3] = size; });
   expect_attend_limit(65535, "65536 heads, outside the limits of 1 to 65535",
                       [](Attend& a, Size size) { a.q.shape[1] = a.out.shape[1] = size; });

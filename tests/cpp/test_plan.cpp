@@ -136,7 +136,7 @@ TEST(Plan, KeepsItsTilesForAPagedCache) {
 
 TEST(Plan, FitsSparseWalksIntoEveryDevice) {
   for (const std::string& profile : plan::profile_names()) {
-    for (const std::int64_t head_dim : {8, 128, 256, 576}) {
+    for (const std::int64_t head_dim : {8, 128, 256, 576, 1024}) {
       for (const std::int64_t q_heads : {1, 12, 128}) {
         const Attend dense = signature(
             {.q_heads = q_heads, .q_length = 999, .kv_length = 999, .head_dim = head_dim});

@@ -56,7 +56,7 @@ TEST(Validation, NamesABadOption) {
 }
 
 TEST(Validation, RefusesSizesPastTheLimits) {
-  EXPECT_TRUE(refuses("q has a head size of 577", [](Attend& a) { a.q.shape[3] = 577; }));
+  EXPECT_TRUE(refuses("q has a head size of 1025", [](Attend& a) { a.q.shape[3] = 1025; }));
   EXPECT_TRUE(refuses("v has a head size of 0", [](Attend& a) { a.v.shape[3] = 0; }));
   EXPECT_TRUE(refuses("k has -1 elements on axis 2", [](Attend& a) { a.k.shape[2] = -1; }));
   EXPECT_TRUE(refuses("k has 268435457 elements", [](Attend& a) { a.k.shape[2] = (1 << 28) + 1; }));

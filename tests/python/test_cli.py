@@ -128,7 +128,7 @@ def test_the_cpu_benchmark_checks_its_peers_and_varies_the_threads(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (("plan", "--head-dim", 600), "head size of 600"),
+        (("plan", "--head-dim", 1100), "head size of 1100"),
         (("bench", "--workload", "decode-1k", "--batch", 2), "excludes"),
         (("bench", "--dense-mask", "--page-size", 16), "excludes"),
         (("plan", "--dense-mask", "--window", 8), "needs causal"),

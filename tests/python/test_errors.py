@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import foveal
 import numpy as np
@@ -108,3 +110,10 @@ def test_a_forked_child_gets_an_error_instead_of_hanging(device):
         finally:
             os._exit(1)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_the_first_error_of_a_process_is_an_exception():
+    """It is the first time that anything unwinds the stack."""
+    script = "import foveal; foveal.Device('cpu', cpu_threads=1025)"
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, "ValueError" in ended.stderr) == (1, True)

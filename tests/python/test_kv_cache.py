@@ -198,7 +198,7 @@ def test_a_ring_refuses_to_use_what_it_has_overwritten():
 @pytest.mark.parametrize(
     ("error", "words", "arguments", "options"),
     [
-        (ValueError, "head_dim is 577", (1, 1, 8, 577), {}),
+        (ValueError, "head_dim is 1025", (1, 1, 8, 1025), {}),
         (ValueError, "capacity is 0", (1, 1, 0, 8), {}),
         (ValueError, "window is 9", (1, 1, 8, 8), {"window": 9}),
         (ValueError, "dtype is 'int4'", (1, 1, 8, 8), {"dtype": "int4"}),

@@ -123,13 +123,14 @@ def test_a_bad_position_on_the_host_writes_nothing_though_the_lengths_are_on_the
         (GROUPED, "num_heads", 2, r"query has 256 channels, .* num_heads \+ 2 \* kv_num_heads = 6"),
         (GROUPED, "key", np.zeros((3, 1, 64), np.float16), "key and value go together"),
         (GROUPED, "local_window_size", 0, "local_window_size is 0"),
-        (GROUPED, "k_scale", np.ones(1, np.float32), "k_scale is not supported"),
-        (GROUPED, "k_quant_type", "PER_TENSOR", "k_quant_type = 'PER_TENSOR' is not supported"),
+        (GROUPED, "k_scale", np.ones(1, np.float32), "k_quant_type is 'NONE', but with k_scale"),
+        (GROUPED, "k_quant_type", "PER_TENSOR", "is 'PER_TENSOR', but without k_scale"),
         (GROUPED, "bogus", None, "bogus is not supported"),
         (GROUPED, "past_value", np.zeros((3, 2, 160, 32), np.float32), "must have one dtype"),
         (GROUPED, "qk_output", 1, "qk_output = 1 is not supported"),
-        (GROUPED, "causal", 0, "causal = 0 is not supported"),
-        (GROUPED, "q_norm_weight", np.ones(32), "q_norm_weight is not supported"),
+        (GROUPED, "kv_cache_bit_width", 4, "kv_cache_bit_width is 4, but must be"),
+        (GROUPED, "query_seqlens", np.int32([1, 99, 1]), r"query_seqlens\[1\] is 99"),
+        (GROUPED, "q_norm_weight", np.ones(32), "q_norm_weight and k_norm_weight go together"),
     ],
 )
 def test_what_is_wrong_or_not_supported_is_named(device, step, name, value, words):

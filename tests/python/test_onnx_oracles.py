@@ -1,8 +1,9 @@
 """ONNX's operators against ONNX Runtime's CPU kernels, and against ONNX's own node tests."""
 
+import functools
+import importlib
 import inspect
 import itertools
-from pathlib import Path
 
 import foveal
 import numpy as np
@@ -30,7 +31,8 @@ def schema_of(operator):
     return next(schema for schema in get_all_operator_schema() if schema.name == operator)
 
 
-def run_onnx_runtime(operator, inputs, attributes, shares_cache):
+def run_onnx_runtime(operator, inputs, attributes, shares_cache, device_name=None):
+    """With a device's name, through Foveal's provider, which then has to take the node."""
     import onnxruntime
     from onnx import helper
 
@@ -46,13 +48,16 @@ def run_onnx_runtime(operator, inputs, attributes, shares_cache):
         [node],
         operator,
         [declare(name, array) for name, array in inputs.items()],
-        [declare(name, inputs["query"]) for name in OUTPUTS],
+        [declare("output", inputs["query"])]
+        + [declare(name, inputs.get("past_key", inputs["query"])) for name in OUTPUTS[1:]],
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
+    options = onnxruntime.SessionOptions()
+    if device_name:
+        foveal.onnxruntime.register(options, device=device_name)
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     binding = session.io_binding()
     values = {
         name: onnxruntime.OrtValue.ortvalue_from_numpy(x.copy()) for name, x in inputs.items()
@@ -118,58 +123,55 @@ def test_inputs_are_in_the_order_of_the_schema(operator, function):
     assert positional == [given.name for given in schema_of(operator).inputs]
 
 
-SCORE_MATRIX = "it asks for qk_matmul_output, the whole score matrix"
-# None of this release's tests predates the erratum: none has both is_causal and nonpad_kv_seqlen.
-EXCEPTIONS = {
-    "test_attention_3d_with_past_and_present_qk_matmul": SCORE_MATRIX,
-    "test_attention_3d_with_past_and_present_qk_matmul_bias": SCORE_MATRIX,
-    "test_attention_3d_with_past_and_present_qk_matmul_softcap": SCORE_MATRIX,
-    "test_attention_3d_with_past_and_present_qk_matmul_softmax": SCORE_MATRIX,
-    "test_attention_4d_with_past_and_present_qk_matmul": SCORE_MATRIX,
-    "test_attention_4d_with_past_and_present_qk_matmul_bias": SCORE_MATRIX,
-    "test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask": SCORE_MATRIX,
-    "test_attention_4d_with_past_and_present_qk_matmul_bias_3d_mask_causal": SCORE_MATRIX,
-    "test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask": SCORE_MATRIX,
-    "test_attention_4d_with_past_and_present_qk_matmul_bias_4d_mask_causal": SCORE_MATRIX,
-    "test_attention_4d_with_qk_matmul": SCORE_MATRIX,
-    "test_attention_4d_with_qk_matmul_bias": SCORE_MATRIX,
-    "test_attention_4d_with_qk_matmul_softcap": SCORE_MATRIX,
-    "test_attention_4d_with_qk_matmul_softmax": SCORE_MATRIX,
-}
-
-
+@functools.cache
 def node_tests():
     """Each as its name, its node, and its inputs and outputs."""
-    import onnx
-    from onnx.numpy_helper import to_array
+    from onnx.backend.test.case import node
 
-    data = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
-    for folder in sorted(data.glob("test_attention_*")):
-        nodes = onnx.load(folder / "model.onnx").graph.node
-        if [node.op_type for node in nodes] == ["Attention"]:  # The others are its expansions.
-            inputs, outputs = (
-                [to_array(onnx.load_tensor(path)) for path in sorted(folder.glob(f"*/{kind}_*.pb"))]
-                for kind in ("input", "output")
-            )
-            yield folder.name, nodes[0], inputs, outputs
+    importlib.import_module(f"{node.__name__}.attention")  # That makes them.
+    return [
+        (case.name, case.model.graph.node[0], *map(tuple, case.data_sets[0]))
+        for case in node._NodeTestCases
+        # The others are their expansions.
+        if [each.op_type for each in case.model.graph.node] == ["Attention"]
+    ]
+
+
+def asks_for_scores(node):
+    """For qk_matmul_output, the whole score matrix."""
+    return len(node.output) == 4
+
+
+def asks_for_doubles(node):
+    return any(given.name == "softmax_precision" and given.i == 11 for given in node.attribute)
+
+
+def assert_as_onnx_requires(found, expected, name):
+    """By the tolerances of ONNX's own runner."""
+    assert found.dtype == expected.dtype
+    relative = 2**-6 if found.dtype.name == "bfloat16" else 1e-3
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    np.testing.assert_allclose(found, expected, relative, 1e-7, err_msg=name, strict=True)
 
 
 def test_every_attention_node_test_passes_or_is_listed(device):
     from onnx.helper import get_attribute_value
 
-    tests = list(node_tests())
-    assert len(tests) == 64
-    assert {name for name, node, *_ in tests if len(node.output) == 4} == EXCEPTIONS.keys()
-    for name, node, inputs, outputs in tests:
+    assert len(node_tests()) == 93
+    for name, node, arrays, outputs in node_tests():
+        inputs = list(arrays)
         attributes = {given.name: get_attribute_value(given) for given in node.attribute}
         arguments = [inputs.pop(0) if given else None for given in node.input]
-        if name in EXCEPTIONS:
+        if asks_for_scores(node):
             with pytest.raises(foveal.UnsupportedError, match="qk_matmul_output"):
                 foveal.onnx.attention(*arguments, **attributes, qk_matmul_output=True)
             # Their other outputs still have to be right.
             attributes.pop("qk_matmul_output_mode", None)
+        if asks_for_doubles(node):
+            with pytest.raises(foveal.UnsupportedError, match="softmax_precision"):
+                foveal.onnx.attention(*arguments, **attributes)
+            del attributes["softmax_precision"]
         results = foveal.onnx.attention(*arguments, **attributes, device=device)
         wanted = [found for found, given in zip(results, node.output, strict=False) if given]
         for found, expected in zip(wanted, outputs, strict=False):
-            # The tolerances of ONNX's own runner.
-            np.testing.assert_allclose(found, expected, 1e-3, 1e-7, err_msg=name, strict=True)
+            assert_as_onnx_requires(found, expected, name)

@@ -16,7 +16,7 @@ import pytest
 from foveal.onnxruntime import ortvalue_for, register
 from onnx_support import grouped_step, sparse_step
 from support import ROOT
-from test_onnx_oracles import EXCEPTIONS, node_tests
+from test_onnx_oracles import asks_for_doubles, asks_for_scores, assert_as_onnx_requires, node_tests
 
 pytestmark = pytest.mark.wide
 
@@ -99,7 +99,7 @@ def reference_run(decoder):
     return kind(decoder, open_session(decoder.model()), BATCH)
 
 
-def node_model(operator, inputs, attributes, outputs=OUTPUTS, has_shapes=False):
+def node_model(operator, inputs, attributes, outputs=OUTPUTS, has_shapes=False, opset=24):
     names = [name if name in inputs else "" for name in INPUTS[operator]]
     domain = "" if operator == "Attention" else "com.microsoft"
     dtype = inputs[names[0]].dtype.name
@@ -110,7 +110,7 @@ def node_model(operator, inputs, attributes, outputs=OUTPUTS, has_shapes=False):
             for name, array in inputs.items()
         ],
         [onnx_model.value_info(name, dtype) for name in outputs if name],
-        opset=24,
+        opset=opset,
     )
 
 
@@ -278,18 +278,23 @@ def test_attention_with_four_axes_and_no_cache(device_name, more_inputs, attribu
 
 
 def test_the_node_tests_of_attention_pass(tmp_path):
-    tests = [test for test in node_tests() if test[0] not in EXCEPTIONS]
-    assert len(tests) == 50
+    tests = [
+        (name, node, arrays, outputs)
+        for name, node, arrays, outputs in node_tests()
+        # ONNX Runtime's run() takes no array of bfloat16.
+        if not (asks_for_scores(node) or asks_for_doubles(node) or name.endswith("bf16"))
+    ]
+    assert len(tests) == 70
     for name, node, arrays, outputs in tests:
         roles = [
             role for role, given in zip(INPUTS["Attention"], node.input, strict=False) if given
         ]
         inputs = dict(zip(roles, arrays, strict=True))
         attributes = {x.name: x.f if x.type == x.FLOAT else x.i for x in node.attribute}
-        model = node_model("Attention", inputs, attributes, node.output, has_shapes=True)
+        model = node_model("Attention", inputs, attributes, node.output, has_shapes=True, opset=26)
         session = open_session(model, "cpu", tmp_path)
         for found, expected in zip(session.run(None, inputs), outputs, strict=True):
-            np.testing.assert_allclose(found, expected, 1e-3, 1e-7, err_msg=name, strict=True)
+            assert_as_onnx_requires(found, expected, name)
         assert runs_by_provider(session, "Attention") == {FOVEAL: 1}
 
 
@@ -347,8 +352,8 @@ def test_a_key_without_tokens_leaves_the_past_as_it_is(device_name, has_shapes, 
 DECLINED = {
     "output 3": ("Attention", ROWS, {}, ["Y", "", "", "scores"]),
     "softmax_precision": ("Attention", ROWS, {"softmax_precision": 11}, ["Y"]),
-    "600": ("Attention", {**ROWS, **normal(V=(2, 2, 7, 600))}, {}, ["Y"]),
-    "584": ("GroupQueryAttention", grouped_inputs(584), HEADS, OUTPUTS),
+    "1100": ("Attention", {**ROWS, **normal(V=(2, 2, 7, 1100))}, {}, ["Y"]),
+    "1032": ("GroupQueryAttention", grouped_inputs(1032), HEADS, OUTPUTS),
     "softcap": ("GroupQueryAttention", grouped_inputs(), {**HEADS, "softcap": -1.0}, OUTPUTS),
 }
 

@@ -36,6 +36,7 @@ VALUES = {
 HOLDERS = {
     "Device": lambda: foveal.Device("cpu"),
     "Tensor": lambda: foveal.Tensor(ARRAY, "cpu"),
+    "Graph": lambda: foveal.Graph(foveal.Device("cpu")),
     "KVCache": lambda: foveal.KVCache(1, 1, 8, 64, device="cpu"),
     "QwenSparseLayer": lambda: foveal.QwenSparseLayer(1, 1, 8, 64, device="cpu"),
 }

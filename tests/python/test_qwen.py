@@ -197,7 +197,7 @@ def test_a_refused_call_changes_nothing(device):
     ("options", "words"),
     [
         ({"budget": 18}, "budget is 18, which is no multiple"),
-        ({"index_head_dim": 577}, "head size of 577"),
+        ({"index_head_dim": 1025}, "head size of 1025"),
         ({"index_dtype": "int8"}, "raw_index_cache is i8"),
         ({"q_norm": np.ones(64)}, "q_norm is a ndarray"),
     ],

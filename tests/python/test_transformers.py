@@ -305,3 +305,21 @@ def test_what_foveal_cannot_do_is_refused():
     with pytest.raises(NotImplementedError, match="read-only"):
         cache.layers[0].values = torch.zeros(1, 2, 3, 16)
     assert cache.get_seq_length() == 5
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_generate_batch_gives_each_prompt_the_tokens_of_generate(device, family):
+    eager, model = twins(family, device, **FAMILIES[family])
+    torch.manual_seed(2)
+    sequences = [torch.randint(1, 101, (length,)).tolist() for length in (19, 3, 11)]
+    settings = transformers.GenerationConfig(max_new_tokens=6, do_sample=False, eos_token_id=-1)
+    # So few tokens a step that prompts are cut, and meet other sequences' decode steps.
+    batching = transformers.ContinuousBatchingConfig(
+        block_size=8, num_blocks=64, max_batch_tokens=12
+    )
+    results = model.generate_batch(sequences, settings, batching, progress_bar=False)
+    found = {tuple(result.prompt_ids): result.generated_tokens for result in results.values()}
+    for sequence in sequences:
+        expected, _ = generated(eager, {"input_ids": torch.tensor([sequence])})
+        assert found[tuple(sequence)] == expected[0, len(sequence) :].tolist()
+    assert model.config._attn_implementation == "foveal"

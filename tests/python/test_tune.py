@@ -55,7 +55,7 @@ def test_later_runs_use_the_file_that_tune_saves(name, tmp_path):
         (("--device", "cpu"), "nothing to tune"),
         (("--device", "vulkan", "--without", "matrices"), "FOVEAL_CACHE_DIR"),
         (("--max-shared-bytes", 16384), "lowered limits"),
-        (("--head-dim", "64,577"), "577"),
+        (("--head-dim", "64,1025"), "1025"),
     ],
 )
 def test_tune_says_what_it_cannot_do(arguments, words):

@@ -108,7 +108,9 @@ def run(entry: Entry, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     if not tensors:
         return entry.function(*args, **kwargs)
     sources = sources_among(entry.name, tensors)
-    arguments = entry.by_name(args, kwargs) if entry.writes else {}
+    if not sources and not entry.may_write(args, kwargs):
+        return entry.function(*args, **kwargs)
+    arguments = entry.by_name(args, kwargs)
     outputs = [arguments.get(name) for name in entry.written(arguments)]
     changed = [tensor for tensor in tensors_in(outputs) if isinstance(tensor, torch.Tensor)]
     for tensor in changed:

@@ -28,6 +28,7 @@ from .._tensor import Memory, Tensor
 
 _RECORDS = (BlockLayout, Int8, Paged, Quantized, Ring, RmsNorm, Rotary, Tuning)
 _MEMBERS = {kind.__name__: [field.name for field in dataclasses.fields(kind)] for kind in _RECORDS}
+_TENSORS = (torch.Tensor, Tensor)
 _PLAIN = frozenset([type(None), bool, int, float, str, np.ndarray, Device])
 
 
@@ -37,7 +38,7 @@ def tensors_in(values: Iterable[object], with_constants: bool = True) -> list[An
     for value in values:
         if type(value) in _PLAIN:
             continue
-        if isinstance(value, torch.Tensor | Tensor):
+        if isinstance(value, _TENSORS):
             found.append(value)
         elif isinstance(value, list | tuple):
             found += tensors_in(value)

@@ -48,11 +48,7 @@ class _Inert(SimpleNamespace):
 
 class ShapeCall(Call):
     def __init__(self) -> None:
-        pass
-
-    @property
-    def native_device(self) -> Any:
-        return _Inert()
+        self.target: Any = _Inert()
 
     def new(self, struct: type[Any]) -> Any:
         return _Inert()
@@ -76,6 +72,11 @@ class ShapeCall(Call):
         pass
 
     def new_output(
-        self, like: object, shape: tuple[int, ...], dtype: npt.DTypeLike, fill: float | None = None
+        self,
+        like: object,
+        shape: tuple[int, ...],
+        dtype: npt.DTypeLike,
+        fill: float | None = None,
+        stored_as: object = None,
     ) -> tuple[Any, _native.View]:
         return StandIn(shape, np.dtype(dtype)), _native.View()

@@ -84,3 +84,7 @@ CONSTANT(56, KEY_SLICE_BYTES, key_slice_bytes)
 CONSTANT(57, VALUE_SLICE_BYTES, value_slice_bytes)
 
 CONSTANT(58, HAS_TILES_PER_HEAD, has_tiles_per_head)  // Under a mask that differs between heads.
+
+// append
+CONSTANT(59, TERM_USE, term_use)
+CONSTANT(60, SOURCE_CODES, source_codes)  // The format of k and v, if they are plain integers.

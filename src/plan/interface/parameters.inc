@@ -11,6 +11,9 @@ const uint FORMAT_BOOL = 5;
 const uint FORMAT_I8 = 6;
 const uint FORMAT_I64 = 7;
 const uint FORMAT_F8_E4M3 = 9;
+// Integers with no scales of their own; see core::Append.
+const uint FORMAT_PLAIN_I8 = 128;
+const uint FORMAT_PLAIN_I4 = 129;
 // A format of blocks adds its core::BlockCoding to its dtype, so kernels need no list of them.
 const uint FORMAT_CODE_BITS_UNIT = 256;
 const uint FORMAT_ZERO_POINT_UNIT = 4096;
@@ -49,6 +52,7 @@ const uint FAULT_SCORE = 512;
 const uint FAULT_KV_START = 1024;
 const uint FAULT_VISIBLE_KEYS = 2048;
 const uint FAULT_MOVE = 4096;
+const uint FAULT_NOT_FINITE = 8192;
 
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
@@ -285,6 +289,15 @@ struct BasisChange {
   uint unused;
 };
 
+// See core::ChannelTerms.
+struct ChannelTerms {
+  TensorView values;
+  Divisor group_heads;
+};
+
+const uint TERMS_ARE_BIASES = 1;
+const uint TERMS_ARE_SCALES = 2;
+
 struct AppendParameters {
   GridOrigin origin;
   AppendOptions options;
@@ -300,6 +313,7 @@ struct AppendParameters {
   TensorView status;
   RotaryAxes axes;
   BasisChange basis;
+  ChannelTerms terms[3];
 };
 
 // K, V or their scales, on the way between a cache and the scratch.

@@ -18,6 +18,8 @@ layout(set = 0, binding = 0, std140) uniform Parameters { AppendParameters call;
 #include "parts/new_row.glsl"
 #include "parts/quantize.glsl"
 
+#include "parts/plain_codes.glsl"
+
 // Symmetric and orthonormal, over each run of so many chunks.
 Chunk hadamard_rotated(Chunk values, uint run_chunks) {
   values = Chunk(values[0] + values[1], values[0] - values[1]);
@@ -65,10 +67,13 @@ void main() {
 
   Chunk values = ZERO_CHUNK;
   if (row.is_real) {
-    values = load_chunk(row_address(stream.source, row.entry, row.head, row.token),
-                        row_format(stream.source, stream.channels), own_chunk);
+    Address source = row_address(stream.source, row.entry, row.head, row.token);
+    RowFormat form = row_format(stream.source, stream.channels);
+    values =
+        SOURCE_CODES != 0 ? load_plain_codes(source, form) : load_chunk(source, form, own_chunk);
   }
   values = transformed(values, stream, row.is_real, row.table_rows);
+  if (TERM_USE != 0 && row.is_real) values = with_terms(values, kind, row);
   if (has(CHANGES_BASIS)) {
     if (kind == call.basis.centered_stream) values = centered(values, row, stream.channels);
     if ((call.basis.rotated_streams >> kind & 1u) != 0)
@@ -77,7 +82,9 @@ void main() {
 
   // These constants name only quantised formats, so that all floats share a pipeline.
   uint quantized = kind == K_STREAM ? K_FORMAT : kind == V_STREAM ? V_FORMAT : FORMAT_NONE;
-  if (quantized != FORMAT_NONE) {
+  if (K_FORMAT >= FORMAT_PLAIN_I8 && K_FORMAT <= FORMAT_PLAIN_I4 && kind != Q_STREAM) {
+    store_plain_codes(values, K_FORMAT, stream, row);
+  } else if (quantized != FORMAT_NONE) {
     store_quantized(values, quantized, stream, row);
   } else if (row.is_real || (kind == Q_STREAM && row.is_padding)) {
     Address destination = kind == Q_STREAM

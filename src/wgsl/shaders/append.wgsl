@@ -3,7 +3,7 @@
 // Grid: x is a run of rows, first through q, then k, then v; z is the batch entry, unless packed. A
 // thread has one chunk of one row.
 // Precision: f32. A row with neither norm nor rotary meets no arithmetic before its conversion.
-#include "quantize.wgsl"
+#include "plain_codes.wgsl"
 
 @group(0) @binding(0) var<uniform> call: AppendParameters;
 
@@ -59,9 +59,15 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   var values = Chunk();
   if row.is_real {
     let address = row_address(stream.source, row.entry, row.head, row.token);
-    values = load_chunk(stream_row(stream, stream.source, address), own_chunk);
+    let source = stream_row(stream, stream.source, address);
+    if SOURCE_CODES != 0 {
+      values = load_plain_codes(source);
+    } else {
+      values = load_chunk(source, own_chunk);
+    }
   }
   values = transformed(values, stream, row.is_real, row.table_rows);
+  if TERM_USE != 0 && row.is_real { values = with_terms(values, kind, row); }
   if is_given(CENTERS) {
     if kind == call.basis.centered_stream { values = centered(values, row, stream.channels); }
     if ((call.basis.rotated_streams >> kind) & 1) != 0 {
@@ -75,7 +81,9 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
                                cached_address(stream.destination, row.head, location));
   // These constants name only quantised formats, so that all floats share a program.
   let quantized = select(select(FORMAT_NONE, K_FORMAT, kind == K_STREAM), V_FORMAT, kind == V_STREAM);
-  if quantized != FORMAT_NONE {
+  if K_FORMAT >= FORMAT_PLAIN_I8 && K_FORMAT <= FORMAT_PLAIN_I4 && kind != Q_STREAM {
+    store_plain_codes(values, K_FORMAT, row, destination);
+  } else if quantized != FORMAT_NONE {
     store_quantized(values, quantized, stream, row, destination);
   } else if row.is_real || (kind == Q_STREAM && row.is_padding) {
     if !row.is_real { values = Chunk(); }

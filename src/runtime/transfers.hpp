@@ -1,0 +1,33 @@
+// Gives tensors in host memory twins on the device, and carries their contents there and back.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/backend.hpp"
+
+namespace foveal::runtime {
+
+class Transfers {
+ public:
+  explicit Transfers(core::Device& device) : device_(&device) {}
+
+  // The tensor becomes its twin, whose buffer lasts as long as this object.
+  void stage(core::Tensor& tensor);
+  // A word that is zero at the start of each run.
+  core::Tensor status();
+  // Returns the faults. The outputs are written all together, and only if there are none.
+  [[nodiscard]] std::uint32_t run(core::Bindings calls);
+
+ private:
+  struct Staged {
+    core::Tensor original, twin;
+    core::LeasedBuffer memory;
+  };
+
+  core::Device* device_;
+  std::vector<Staged> staged_;
+  core::Tensor status_;
+};
+
+}  // namespace foveal::runtime

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "webgpu/device.hpp"
+#include "webgpu/readback.hpp"
+
+namespace foveal::webgpu {
+
+// One submission, unless the calls are long. The queue stages the uploads itself.
+class RoundTrip final : public core::RoundTrip {
+ public:
+  explicit RoundTrip(const Device& device) : device_(device), context_(*device.context()) {}
+
+  void upload(const core::Tensor& source, const core::Tensor& twin) override;
+  void run(core::Bindings calls, std::span<core::Tensor> results) override;
+
+ private:
+  const Device& device_;
+  Context& context_;
+  std::optional<Readback> readback_;
+};
+
+}  // namespace foveal::webgpu
