@@ -73,16 +73,16 @@ void print_table(const Json& rows) {
   }
 }
 
+// At full size a software driver would take hours over the standard workloads.
+bool shrinks(const Device& device, const BenchArguments& arguments) {
+  return arguments.small || (device.info().is_software && !arguments.has_own_shape);
+}
+
 }  // namespace
 
-int run_benchmark(const Common& common, const BenchArguments& arguments) {
-  const Device device(common.device_options());
-  progress("{}\n", to_text(device.info()));
-  // At full size a software driver would take hours over the standard workloads.
-  const bool is_small = arguments.small || (device.info().is_software && !arguments.has_own_shape);
-  if (is_small) progress("The shapes are shrunk, so the times say little.\n");
+Json time_workloads(const Device& device, const BenchArguments& arguments) {
+  const bool is_small = shrinks(device, arguments);
   const Method& method = method_for(device, is_small);
-  if (arguments.qwen_layer) return run_layer_benchmark(common, device, is_small);
   const std::vector<Workload>& workloads =
       arguments.workloads.empty() ? standard_workloads() : arguments.workloads;
   const std::vector<std::string> tunings =
@@ -108,7 +108,16 @@ int run_benchmark(const Common& common, const BenchArguments& arguments) {
       progress("{:.1f} us\n", rows.back()["microseconds"].get<double>());
     }
   }
+  return rows;
+}
 
+int run_benchmark(const Common& common, const BenchArguments& arguments) {
+  const Device device(common.device_options());
+  progress("{}\n", to_text(device.info()));
+  const bool is_small = shrinks(device, arguments);
+  if (is_small) progress("The shapes are shrunk, so the times say little.\n");
+  if (arguments.qwen_layer) return run_layer_benchmark(common, device, is_small);
+  const Json rows = time_workloads(device, arguments);
   if (common.json) {
     print_json({{"device", to_json(device.info())}, {"small", is_small}, {"workloads", rows}});
   } else {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <limits>
 
 #include "check/cases.hpp"
 #include "check/crashes.hpp"
@@ -44,6 +45,14 @@ struct Tally {
   [[nodiscard]] std::string totals() const {
     const auto [passed, failed, skipped] = counts;
     return core::format("{} passed, {} failed, {} skipped", passed, failed, skipped);
+  }
+  [[nodiscard]] Json to_json(const Device& device) const {
+    const auto [passed, failed, skipped] = counts;
+    return {{"device", cli::to_json(device.info())},
+            {"passed", passed},
+            {"failed", failed},
+            {"skipped", skipped},
+            {"results", results}};
   }
   void list(const check::Case& ran, const std::string& kernel, const Outcome& outcome) {
     results.push_back({{"case", ran.name},
@@ -96,10 +105,10 @@ std::vector<check::Case> listed_cases(const CheckArguments& arguments) {
 }
 
 Tally run_list(const std::vector<check::Case>& cases, const std::vector<foveal_kernel>& kernels,
-               const Device& device) {
+               const Device& device, double seconds = std::numeric_limits<double>::infinity()) {
   check::Arena arena(device);
   Tally tally;
-  for (std::size_t index = 0; index < cases.size(); ++index) {
+  for (std::size_t index = 0; index < cases.size() && seconds > 0; ++index) {
     const check::Case& current = cases[index];
     progress("[{:>3}/{}] {:<40}", index + 1, cases.size(), current.name);
     std::string failures;
@@ -117,6 +126,7 @@ Tally run_list(const std::vector<check::Case>& cases, const std::vector<foveal_k
     }
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
     progress("  {:.0f}% of the tolerance, {:.1f} s\n{}", 100 * worst, taken.count(), failures);
+    seconds -= taken.count();
   }
   return tally;
 }
@@ -153,6 +163,21 @@ Tally run_sweep(const CheckArguments& arguments, const std::vector<foveal_kernel
 
 }  // namespace
 
+Json check_sample(const Device& device, double seconds) {
+  // However soon the time is up, the cases so far are spread over the list.
+  constexpr std::size_t rounds = 23;
+  std::vector<check::Case> listed = listed_cases({});
+  std::vector<check::Case> cases;
+  for (std::size_t round = 0; round < rounds; ++round) {
+    for (std::size_t index = round; index < listed.size(); index += rounds)
+      cases.push_back(std::move(listed[index]));
+  }
+  check::report_crashes();
+  Json result = run_list(cases, {FOVEAL_KERNEL_AUTO}, device, seconds).to_json(device);
+  result["cases"] = cases.size();
+  return result;
+}
+
 int check_device(const Common& common, const CheckArguments& arguments) {
   const bool sweeps = arguments.sweep_cases != 0;
   const std::vector<check::Case> cases =
@@ -174,11 +199,7 @@ int check_device(const Common& common, const CheckArguments& arguments) {
 
   const auto [passed, failed, skipped] = tally.counts;
   if (common.json) {
-    print_json({{"device", to_json(device.info())},
-                {"passed", passed},
-                {"failed", failed},
-                {"skipped", skipped},
-                {"results", tally.results}});
+    print_json(tally.to_json(device));
   } else {
     for (const auto& [reason, count] : tally.skip_reasons)
       print("{:>4} skipped, as {}\n", count, reason);

@@ -2,7 +2,7 @@
 #include "files/names.hpp"
 #include "files/npy.hpp"
 #include "layout_picture.hpp"
-#include "plan/plan.hpp"
+#include "plan/device.hpp"
 #include "report.hpp"
 #include "runtime/devices.hpp"
 #include "signature.hpp"
@@ -56,6 +56,18 @@ void draw_layout(const core::Attend& call, const std::string& path) {
   file.commit();
 }
 
+// A driver that runs without its GPU cannot measure the lane layout, which the profile then gives.
+core::Explanation explain_on_driver(const Common& common, const plan::Choice& choice,
+                                    const core::Attend& call) {
+  const auto device = runtime::open_device(common.device_options());
+  const auto* gpu = dynamic_cast<const plan::Device*>(device.get());
+  core::require(gpu != nullptr && gpu->capabilities().vendor == choice.capabilities.vendor &&
+                    gpu->capabilities().api == choice.capabilities.api,
+                "--compile needs the profile's own driver, but the device is {}",
+                device->info().description);
+  return gpu->explain_compiled(choice, call);
+}
+
 }  // namespace
 
 int show_plan(const Common& common, const PlanArguments& arguments) {
@@ -77,7 +89,8 @@ int show_plan(const Common& common, const PlanArguments& arguments) {
   } else {
     const plan::Choice choice =
         plan::choose(call, plan::lowered(plan::profile_named(arguments.profile), common.options));
-    explanation = plan::explain(choice, plan::schedule(choice, call, {}));
+    explanation = arguments.compile ? explain_on_driver(common, choice, call)
+                                    : plan::explain(choice, plan::schedule(choice, call, {}));
   }
 
   if (!arguments.svg.empty()) draw_layout(call, arguments.svg);

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "report.hpp"
 #include "workloads.hpp"
 
 namespace foveal::cli {
@@ -64,6 +65,8 @@ struct CheckArguments {
   std::pair<std::size_t, std::size_t> share{1, 1};  // The first, of so many.
 };
 int check_device(const Common& common, const CheckArguments& arguments);
+// Runs cases from all over the list on the planner's kernels, for about so long.
+Json check_sample(const Device& device, double seconds);
 
 struct BenchArguments {
   std::vector<Workload> workloads;
@@ -76,8 +79,16 @@ struct BenchArguments {
   bool start = false;
 };
 int run_benchmark(const Common& common, const BenchArguments& arguments);
+// A row for each workload and tuning.
+Json time_workloads(const Device& device, const BenchArguments& arguments);
 int run_layer_benchmark(const Common& common, const Device& device, bool is_small);
 int time_start(const Common& common, const BenchArguments& arguments);
+
+struct ReportArguments {
+  int check_seconds = 120;
+  std::vector<Workload> workloads;
+};
+int write_report(const Common& common, const ReportArguments& arguments);
 
 struct TuneArguments {
   std::vector<std::int64_t> head_dims{64, 128};

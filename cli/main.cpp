@@ -204,11 +204,10 @@ void add_plan(CLI::App& command, PlanArguments& arguments) {
                      ->needs(columns, "--block-size")
                      ->excludes("--local-blocks", "--stride", "--layouts"));
   add_text(command, "--svg", arguments.svg, "Draw the block layout in this file");
-  command
-      .add_option("--profile", arguments.profile, "Plan for a typical device instead of a real one")
-      ->check(CLI::IsMember(plan::profile_names()))
-      ->excludes(command.add_flag("--compile", arguments.compile,
-                                  "Add what the driver says of the compiled kernels"));
+  command.add_option("--profile", arguments.profile, "Plan for this GPU instead of your own")
+      ->check(CLI::IsMember(plan::profile_names()));
+  command.add_flag("--compile", arguments.compile,
+                   "Add what the driver says of the compiled kernels");
   command.add_option("--tunables", arguments.tunables, "name=value,...");
   add_forcing(command, arguments.tuning);
 }
@@ -244,6 +243,13 @@ void add_bench(CLI::App& command, BenchArguments& arguments) {
   add_forcing(command, arguments.tuning);
 }
 
+void add_report(CLI::App& command, ReportArguments& arguments) {
+  add_whole(command, "--check-seconds", arguments.check_seconds, "How long to run cases for", 1,
+            86400);
+  add_choices(command, "--workload", workload_names(), onto(arguments.workloads),
+              "Time this workload instead of the usual ones; can be repeated");
+}
+
 void add_tune(CLI::App& command, TuneArguments& arguments) {
   add_list(command, "--head-dim", arguments.head_dims, "Head sizes", 1, core::max_head_dim);
   add_choices(command, "--dtype", cache_names(), onto(arguments.dtypes),
@@ -270,6 +276,7 @@ int parse_and_run(int count, char** words) {
   PlanArguments plan;
   CheckArguments check;
   BenchArguments bench;
+  ReportArguments report;
   TuneArguments tune;
   Workload own_shape;
   add_command("devices", "List the devices, best first");
@@ -289,6 +296,7 @@ int parse_and_run(int count, char** words) {
   bench_command
       .add_flag("--start", bench.start, "Time opening the device and the first call instead")
       ->excludes("--qwen-layer", "--tunables", "--kernel", "--key-splits");
+  add_report(add_command("report", "Check and time a device, and print a text to post"), report);
   add_tune(add_command("tune", "Find the fastest kernels for this GPU, and keep them"), tune);
   try {
     app.parse(count, app.ensure_utf8(words));
@@ -305,6 +313,7 @@ int parse_and_run(int count, char** words) {
   if (app.got_subcommand("run")) return run_files(common, run);
   if (app.got_subcommand("plan")) return show_plan(common, plan);
   if (app.got_subcommand("check")) return check_device(common, check);
+  if (app.got_subcommand("report")) return write_report(common, report);
   if (app.got_subcommand("tune")) return tune_device(common, tune);
   if (bench.start) return time_start(common, bench);
   if (app.got_subcommand("bench")) return run_benchmark(common, bench);

@@ -35,7 +35,8 @@ if(FOVEAL_BUILD_VULKAN)
   foveal_embed_shaders(foveal_vulkan
     PLAIN prefill_tiled decode_tiled join_splits summarize_mask list_mask merge append copy_rows recount
           find_centers pool score_tiled top_k
-    MATRIX prefill_matrix decode_matrix probe_lanes
+    MATRIX decode_matrix
+    TRANSPOSABLE_MATRIX prefill_matrix probe_lanes
     F16_MATRIX score_matrix)
   include(${PROJECT_SOURCE_DIR}/cmake/PrivateVma.cmake)
   foveal_rename_vma(foveal_vulkan)
@@ -57,7 +58,7 @@ endif()
 # These compile a library's own code or windows.h, with macros that must reach nothing else.
 set_source_files_properties(core/text.cpp vulkan/vma.cpp cpu/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # It holds the compiled shaders, so a change to one need not compile the rest of its folder.
-set_source_files_properties(vulkan/shader_code.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(vulkan/shader_modules.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WIN32)
   set_source_files_properties(core/shared_library.cpp cpu/machine.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()

@@ -3,6 +3,7 @@ import { hasPromiseIntegration } from "../harness/needs.mjs";
 import { setUpBench } from "./bench.mjs";
 import { setUpCheck } from "./check.mjs";
 import { drawPictures } from "./pictures.mjs";
+import { setUpReport } from "./report.mjs";
 
 function notify(text) {
   const notice = document.getElementById("notice");
@@ -28,12 +29,13 @@ if (adapter) {
   if (hasPromiseIntegration) {
     setUpCheck();
     setUpBench(isSoftware);
+    setUpReport(isSoftware);
   } else {
     notify(
       "Foveal runs here, as the pictures show. The check and the benchmark also need WebAssembly's " +
-        "JavaScript promise integration (JSPI), which this browser lacks. Try a recent Chrome or Edge.",
+        "JavaScript promise integration (JSPI), which this browser lacks. Try a recent Chrome, Edge, Firefox or Safari.",
     );
-    for (const id of ["check", "bench"]) document.getElementById(id).hidden = true;
+    for (const id of ["check", "bench", "report"]) document.getElementById(id).hidden = true;
   }
   document.querySelector("main").hidden = false;
   await drawPictures();

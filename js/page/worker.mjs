@@ -28,6 +28,12 @@ const jobs = {
       if (name) report({ done: number - 1, total: Number(total), name });
     }),
 
+  report: (flags, report) =>
+    command(["report", ...flags], (text) => {
+      const [, name] = /^\[ *\d+\/\d+\] (\S+)/.exec(text) ?? [];
+      if (name) report(name);
+    }),
+
   // One command for each, so that one that is too large for the GPU spoils no other.
   async bench(names, report) {
     for (const name of names) {

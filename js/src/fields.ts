@@ -37,14 +37,7 @@ export class Fields {
 }
 
 // What a caller does not give, since it follows from the rest.
-const derivedKeys = [
-  "operation",
-  "structSize",
-  "reserved",
-  "alignment",
-  "partCount",
-  "twoSidedWindow",
-];
+const derivedKeys = ["operation", "structSize", "reserved", "alignment", "partCount"];
 
 // C takes zero for their default, so the smallest normal number stands for zero itself.
 const smallestFloat = 2 ** -126;
@@ -52,11 +45,15 @@ const zeroIsMeant = [
   "foveal_attend.scale",
   "foveal_qwen_sparse.scale",
   "foveal_onnx_attention.scale",
+  "foveal_onnx_group_query_attention.qNormEpsilon",
+  "foveal_onnx_group_query_attention.kNormEpsilon",
+  "foveal_onnx_multi_head_attention.maskFilterValue",
   "foveal_rms_norm.eps",
 ];
 
 export function keysOf(struct: Struct): string[] {
-  return [...struct.members.keys()].filter((key) => !derivedKeys.includes(key));
+  const keys = [...struct.members.keys()].map((key) => (key === "twoSidedWindow" ? "window" : key));
+  return [...new Set(keys)].filter((key) => !derivedKeys.includes(key));
 }
 
 /** The type that a pointer member has a list of. */
@@ -89,8 +86,8 @@ function asValue(abi: Abi, type: string, name: string, value: unknown): Value {
   return abi.number(family, asChoice(name, value, abi.words(family)));
 }
 
-function twoSidedWindow(abi: Abi, name: string, sides: unknown[]): Fields {
-  if (sides.length !== 2) refuse(name, sides, "a number or [left, right]");
+function twoSidedWindow(abi: Abi, name: string, sides: unknown, wanted: string): Fields {
+  if (!Array.isArray(sides) || sides.length !== 2) refuse(name, sides, wanted);
   const [left, right] = asList(name, sides, (at, side) => asInteger(at, side, -1));
   return asFields(abi, "foveal_two_sided_window", `${name}.`, { enabled: true, left, right });
 }
@@ -115,11 +112,13 @@ function addDerived(abi: Abi, { struct, values }: Fields, prefix: string): void 
 export function asFields(abi: Abi, type: string, prefix: string, given: object): Fields {
   const fields = new Fields(abi.struct(type));
   checkKeys(prefix, given, keysOf(fields.struct));
-  for (const [key, member] of fields.struct.members) {
+  for (const key of keysOf(fields.struct)) {
     const value = (given as Record<string, unknown>)[key];
+    const member = fields.struct.members.get(key);
     if (value === undefined) continue;
-    if (key === "window" && Array.isArray(value)) {
-      fields.values.set("twoSidedWindow", twoSidedWindow(abi, prefix + key, value));
+    if (!member || (key === "window" && Array.isArray(value))) {
+      const wanted = `${member ? "a number or " : ""}[left, right]`;
+      fields.values.set("twoSidedWindow", twoSidedWindow(abi, prefix + key, value, wanted));
       continue;
     }
     const checked = asValue(abi, member.type, prefix + key, value);

@@ -376,9 +376,45 @@ export interface OnnxGroupQueryAttention extends OnnxDecoder {
   softcap?: number;
   localWindowSize?: number;
   smoothSoftmax?: boolean;
+  /** f32, with one number or Hkv * D. The past and the present are then i8 or fp8. */
+  kScale?: Tensor;
+  vScale?: Tensor;
+  kvCacheBitWidth?: 4 | 8;
+  qNormWeight?: Tensor;
+  kNormWeight?: Tensor;
+  qNormEpsilon?: number;
+  kNormEpsilon?: number;
+  querySeqlens?: Tensor;
+  /** ONNX's causal = 0. */
+  bidirectional?: boolean;
+  /** It needs lengths that the planner can read, and those of this package are in buffers. */
+  slidingWindowCache?: false;
 }
 
-/** ai.onnx Attention, opsets 23 and 24. */
+/** com.microsoft.MultiHeadAttention. */
+export interface OnnxMultiHeadAttention {
+  kind: "onnxMultiHeadAttention";
+  /** [B, S, H * D] */
+  query: Tensor;
+  /** [B, L, H * D] or [B, H, L, D] */
+  key: Tensor;
+  value: Tensor;
+  bias?: Tensor;
+  /** Give padding as a part of `attentionBias`. */
+  keyPaddingMask?: never;
+  attentionBias?: Tensor;
+  pastKey?: Tensor;
+  pastValue?: Tensor;
+  output: Tensor;
+  presentKey?: Tensor;
+  presentValue?: Tensor;
+  numHeads: number;
+  scale?: number;
+  maskFilterValue?: number;
+  unidirectional?: boolean;
+}
+
+/** ai.onnx Attention, opsets 23 to 26. */
 export interface OnnxAttention extends Status {
   kind: "onnxAttention";
   /** [B, H, S, D] or [B, S, H * D] */
@@ -398,6 +434,8 @@ export interface OnnxAttention extends Status {
   kvNumHeads?: number;
   scale?: number;
   softcap?: number;
+  /** left_window_size and right_window_size */
+  window?: readonly [left: number, right: number];
 }
 
 export type Operation =
@@ -414,4 +452,5 @@ export type Operation =
   | QwenSparse
   | OnnxSparseAttention
   | OnnxGroupQueryAttention
+  | OnnxMultiHeadAttention
   | OnnxAttention;

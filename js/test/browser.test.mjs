@@ -77,10 +77,10 @@ test("a visitor sees the patterns, and can stop a check", { skip }, async (conte
   assert.equal(await summaryOf(page, "check"), "Stopped.");
 });
 
-// Each of these two takes SwiftShader minutes, so commits take turns at them.
+// Each of these three takes SwiftShader minutes, so commits take turns at them.
 function inTurn(turn) {
   const rotation = process.env.FOVEAL_TEST_ROTATION ?? turn;
-  return { skip: skip || (rotation % 2 !== turn && "it is in another commit's share") };
+  return { skip: skip || (rotation % 3 !== turn && "it is in another commit's share") };
 }
 
 test("a visitor checks their GPU", inTurn(0), async (context) => {
@@ -102,6 +102,14 @@ test("a visitor times their GPU", inTurn(1), async (context) => {
   assert.equal(await page.locator(".bar").count(), 4);
   for (const kernels of await page.locator("#bench code").allTextContents())
     assert.match(kernels, /^(prefill|decode)_/);
+});
+
+test("a visitor gets a report to post", inTurn(2), async (context) => {
+  const page = await visit(context);
+  await page.getByRole("button", { name: "Write a report" }).click();
+  assert.equal(await summaryOf(page, "report"), "All results were right.");
+  const report = await page.getByLabel("The report", { exact: true }).inputValue();
+  assert.match(report, /^## Foveal .* 0 failed.*\| decode-1k \| \d/s);
 });
 
 test("without WebGPU the page says so, and shows nothing else", { skip }, async (context) => {

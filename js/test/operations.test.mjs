@@ -258,6 +258,23 @@ test("ONNX's Attention takes its lengths as i64", async () => {
   assertClose(y.data, expected(inputs, (_, key) => key < 20).out);
 });
 
+test("ONNX's Attention takes a window of two sides", async () => {
+  const inputs = randomInputs(20, 20);
+  const node = { kind: "onnxAttention", ...inputs, y: zeros([1, 2, 20, 16]) };
+  await foveal.run({ ...node, window: [3, 1] });
+  const sees = (query, key) => key >= query - 3 && key <= query + 1;
+  assertClose(node.y.data, expected(inputs, sees).out);
+  await assert.rejects(foveal.run({ ...node, window: 3 }), /window.*\[left, right\]/);
+});
+
+test("MultiHeadAttention can be unidirectional", async () => {
+  const inputs = randomInputs(32, 32, { heads: 1 });
+  const { query, key, value, output } = onnxPrompt(inputs);
+  const node = { query, key, value, output, numHeads: 1, unidirectional: true };
+  await foveal.run({ kind: "onnxMultiHeadAttention", ...node });
+  assertClose(output.data, expected(inputs, causally).out);
+});
+
 test("calls that run together fill their own heads of one array", async () => {
   const filled = (rows, value) => ({
     data: new Float32Array(rows * 8).fill(value),

@@ -19,6 +19,17 @@ constexpr LaneLayout nvidia_rows{.bits = 0x65421730, .order = 0x76543210, .lane_
 constexpr LaneLayout nvidia_columns{.bits = 0x21065374, .order = 0x73625140, .lane_rows = 4};
 constexpr MatrixUnit nvidia_matrices{16, 16, LaneLayouts{nvidia_rows, nvidia_rows, nvidia_columns}};
 
+// As Mesa's compilers lay them out, and as the transposed kernels see them.
+constexpr MatrixUnit transposed(std::uint32_t rows, std::uint32_t columns, std::uint32_t sum_bits,
+                                bool holds_whole_rows) {
+  const LaneLayout sum{.bits = sum_bits, .order = 0x76543210, .lane_rows = 1};
+  return {rows, columns, LaneLayouts{sum, sum, sum, holds_whole_rows}, 0, 16};
+}
+constexpr MatrixUnit rdna3_matrices = transposed(16, 16, 0x07654321, true);
+constexpr MatrixUnit rdna4_matrices = transposed(16, 16, 0x37654210, false);
+constexpr MatrixUnit xe2_matrices = transposed(16, 8, 0xf6543210, true);
+constexpr MatrixUnit arc_a_matrices = transposed(8, 8, 0xff543210, true);
+
 constexpr Capabilities on_webgpu(Capabilities capabilities, Driver driver,
                                  BindingLimits bindings = {}) {
   capabilities.api = Api::webgpu;
@@ -39,9 +50,16 @@ constexpr MatrixUnit nvidia_wgsl_matrices{.rows = 16, .columns = 16, .most_lanes
 constexpr auto profiles = std::to_array<Profile>({
     {"nvidia",
      with_counters({Vendor::nvidia, 132, 1024, 49152, 65535, nvidia_matrices, nvidia_matrices})},
-    {"amd", {Vendor::amd, 96, 1024, 32768, 65535, MatrixUnit{16, 16}}},
-    {"intel", {Vendor::intel, 20, 1024, 49152, 65535, MatrixUnit{8, 16}, MatrixUnit{8, 16}}},
-    {"apple", {Vendor::apple, 10, 1024, 32768, 65535}},
+    {"nvidia-turing", {Vendor::nvidia, 68, 1024, 49152}},
+    {"amd", {Vendor::amd, 96, 1024, 65536, 65535, rdna3_matrices}},
+    {"amd-rdna2", {Vendor::amd, 80, 1024, 65536}},
+    {"amd-strix", {Vendor::amd, 16, 1024, 65536, 65535, rdna3_matrices}},
+    {"amd-rdna4", {Vendor::amd, 64, 1024, 65536, 65535, rdna4_matrices, rdna4_matrices}},
+    {"intel", {Vendor::intel, 20, 1024, 49152, 65535, xe2_matrices, xe2_matrices}},
+    {"intel-arc-a", {Vendor::intel, 32, 1024, 49152, 65535, arc_a_matrices, arc_a_matrices}},
+    {"intel-tiger-lake", {Vendor::intel, 6, 1024, 49152}},
+    {"apple", {Vendor::apple, 8, 1024, 32768}},
+    {"adreno", {Vendor::qualcomm, 6, 1024, 32768}},
     {"phone", {Vendor::arm, 4, 128, 16384, 65535}},
     {"webgpu-nvidia", on_webgpu({Vendor::nvidia, 128, 1024, 49152, 65535, nvidia_wgsl_matrices},
                                 Driver::vulkan, desktop_bindings)},

@@ -31,19 +31,6 @@ struct BindingLimits {
   std::int64_t alignment_bytes = 256;
 };
 
-// Multiplies rows x columns by columns x columns, with f32 sums.
-struct MatrixUnit {
-  std::uint32_t rows = 0;
-  std::uint32_t columns = 0;
-  std::optional<LaneLayouts> lanes;
-  std::uint32_t most_lanes = 0;  // Where the width of a subgroup cannot be chosen.
-
-  // Vulkan's kernels give each lane eight elements.
-  [[nodiscard]] std::uint32_t subgroup_size() const {
-    return most_lanes != 0 ? most_lanes : rows * columns / 8;
-  }
-};
-
 // The defaults are the least that Vulkan promises.
 struct Capabilities {
   Vendor vendor = Vendor::other;
@@ -64,7 +51,7 @@ struct Capabilities {
 
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options);
 
-// Typical devices, to plan for without having one.
+// Devices to plan for without having one.
 std::vector<std::string> profile_names();
 Capabilities profile_named(std::string_view name);
 

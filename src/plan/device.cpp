@@ -20,9 +20,21 @@ std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature
   }
 }
 
-core::Explanation Device::explain(const core::Operation& call, core::Detail /*detail*/) {
+core::Explanation Device::explain(const core::Operation& call, core::Detail detail) {
   const Choice choice = choose(call);
+  if (detail == core::Detail::compiled) return explain_compiled(choice, call);
   return plan::explain(choice, schedule(choice, call, {}));
+}
+
+core::Explanation Device::explain_compiled(const Choice& choice,
+                                           const core::Operation& call) const {
+  core::Explanation explanation = plan::explain(choice, schedule(choice, call, {}));
+  for (core::Explanation::Step& step : explanation.steps) {
+    const Figures figures =
+        figures_of(std::ranges::find(choice.kernels, step.kernel, &Kernel::name)->pipeline);
+    step.figures.insert(step.figures.end(), figures.begin(), figures.end());
+  }
+  return explanation;
 }
 
 }  // namespace foveal::plan

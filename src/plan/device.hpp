@@ -1,12 +1,15 @@
 // A device whose back end runs plans.
 #pragma once
 
+#include <string>
 #include <utility>
 #include <vector>
 
 #include "plan/tuned.hpp"
 
 namespace foveal::plan {
+
+using Figures = std::vector<std::pair<std::string, std::uint64_t>>;
 
 class Prepared : public core::Prepared {
  public:
@@ -29,6 +32,11 @@ class Device : public core::Device {
   std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
                                           core::Coverage coverage) final;
   core::Explanation explain(const core::Operation& call, core::Detail detail) override;
+  // With what the driver says of the kernels. The choice may be for a profile of this device.
+  [[nodiscard]] core::Explanation explain_compiled(const Choice& choice,
+                                                   const core::Operation& call) const;
+  // Such as registers and spills.
+  [[nodiscard]] virtual Figures figures_of(const Pipeline& /*pipeline*/) const { return {}; }
 
  protected:
   virtual std::unique_ptr<core::Prepared> compile(Choice choice, const core::Operation& signature,

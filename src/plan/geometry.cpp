@@ -30,6 +30,8 @@ std::uint32_t subgroups_in(const Tunables& tunables) {
   return tunables.teams * tunables.channel_slices;
 }
 
+std::uint32_t depth_blocks(const MatrixUnit& unit) { return unit.depth() / unit.columns; }
+
 // A matrix of f32.
 std::uint32_t sum_block_vectors(const MatrixUnit& unit) { return unit.rows * unit.columns / 4; }
 
@@ -41,14 +43,16 @@ void set_matrices(Constants& constants, const MatrixUnit& unit, const Tunables& 
   constants.workgroup_threads = subgroups_in(tunables) * unit.subgroup_size();
   constants.matrix_rows = unit.rows;
   constants.matrix_columns = unit.columns;
+  constants.matrix_depth = unit.depth();
   constants.channel_slices = tunables.channel_slices;
   constants.row_bands = bands;
-  constants.key_blocks = divide_up(tunables.key_blocks, bands);
+  constants.key_blocks = divide_up(tunables.key_blocks, bands) * depth_blocks(unit);
   constants.statistics_vectors = subgroups_in(tunables) * bands * unit.rows / 2;
   constants.lanes_known = static_cast<std::uint32_t>(unit.lanes.has_value());
   constants.lane_rows = lanes.sum.lane_rows;
   constants.sum_layout = lanes.sum.bits;
   constants.sum_order = lanes.sum.order;
+  constants.holds_whole_rows = static_cast<std::uint32_t>(lanes.holds_whole_rows);
   constants.left_layout = lanes.left.bits;
   constants.left_order = lanes.left.order;
   constants.right_lane_rows = lanes.right.lane_rows;
@@ -106,7 +110,11 @@ std::uint32_t staged_block_vectors(const Constants& constants) {
 
 // Two bands' outputs leave few of 255 registers to their queries. A channel of the outputs, in f32,
 // takes the room of two of theirs.
-std::uint32_t held_query_blocks(const Constants& constants) {
+std::uint32_t held_query_blocks(const Constants& constants, const MatrixUnit& unit) {
+  // So does a lane that has a row to itself.
+  constexpr std::uint32_t most_whole_row_blocks = 4;
+  if (depth_blocks(unit) > 1 && unit.lanes && constants.head_blocks > most_whole_row_blocks)
+    return depth_blocks(unit);
   if (constants.row_bands == 1) return constants.head_blocks;
   constexpr std::uint32_t room_channels = 336;
   const std::uint32_t room_blocks = room_channels / constants.matrix_columns;
@@ -119,7 +127,7 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
   set_matrices(constants, unit, tunables, bands);
   constants.tile_rows = tunables.teams * bands * unit.rows;
   constants.tile_keys = constants.key_blocks * unit.columns;
-  constants.head_blocks = slice_blocks(constants.head_dim, 1, constants);
+  constants.head_blocks = slice_blocks(constants.head_dim, depth_blocks(unit), constants);
   constants.value_blocks = slice_blocks(constants.value_dim, 1, constants);
   constants.key_pitch =
       odd_pitch(chunks_in(constants.head_blocks * tunables.channel_slices, constants));
@@ -127,6 +135,11 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
       odd_pitch(chunks_in(constants.value_blocks * tunables.channel_slices, constants));
   constants.key_tile_vectors = constants.tile_keys * constants.key_pitch;
   constants.value_tile_vectors = constants.tile_keys * constants.value_pitch;
+  if (unit.is_transposed()) {
+    constants.value_pitch = odd_pitch(constants.tile_keys / chunk_channels);
+    constants.value_tile_vectors = constants.value_blocks * tunables.channel_slices *
+                                   (unit.columns * constants.value_pitch + 2);
+  }
   if (constants.values_in_keys != 0) {
     // The next tile is staged while this one still serves as V.
     constants.key_tile_vectors *= 2;
@@ -137,7 +150,7 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
   const std::uint32_t slot_words = 4 * constants.tile_keys;  // Two for each key of two tiles.
   constants.page_tile_vectors =
       word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? slot_words : 0);
-  constants.held_query_blocks = held_query_blocks(constants);
+  constants.held_query_blocks = held_query_blocks(constants, unit);
   const std::uint32_t staged_blocks = bands * (constants.head_blocks - constants.held_query_blocks);
   constants.row_pitch = odd_pitch(chunks_in(staged_blocks, constants));
   // With known lanes the private block is idle in the main loop, and can double as a published one
@@ -145,8 +158,10 @@ Constants banded_prefill_geometry(Constants constants, const MatrixUnit& unit,
   const std::uint32_t blocks =
       unit.lanes ? std::max(published_blocks(constants), 1U) : published_blocks(constants) + 1;
   const std::uint32_t staged_vectors = staged_blocks != 0 ? unit.rows * constants.row_pitch : 0;
+  const std::uint32_t walk_vectors =
+      published_blocks(constants) * sum_block_vectors(unit) + staged_vectors;
   constants.exchange_vectors =
-      subgroups_in(tunables) * std::max(blocks * sum_block_vectors(unit), staged_vectors);
+      subgroups_in(tunables) * std::max(blocks * sum_block_vectors(unit), walk_vectors);
   return constants;
 }
 
@@ -157,7 +172,6 @@ Constants prefill_matrix_geometry(Constants constants, const MatrixUnit& unit,
   return banded_prefill_geometry(constants, unit, tunables, 1);
 }
 
-// Its staged queries lie where slices would publish their products.
 Constants prefill_matrix_tall_geometry(Constants constants, const MatrixUnit& unit,
                                        const Tunables& tunables) {
   Tunables unsliced = tunables;

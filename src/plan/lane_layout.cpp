@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <iterator>
 #include <numeric>
 #include <vector>
+
+#include "plan/interface.hpp"
 
 namespace foveal::plan {
 namespace {
@@ -16,17 +19,27 @@ constexpr std::uint32_t element_bits = 3;
 constexpr std::uint32_t slot_bits = 8;
 constexpr std::uint32_t unused_bit = 15;
 
-// Empty unless the table is a permutation.
-Cells cells_in(std::span<const float> table) {
+enum Table : std::uint8_t { sum_cells, left_cells, right_cells, stored_product, filled_product };
+
+// Each lane's elements, without the places that it left unwritten.
+std::vector<float> table_in(std::span<const float> report, Table table) {
+  const std::size_t size = report.size() / probe_tables;
+  std::vector<float> written;
+  std::ranges::remove_copy(report.subspan(table * size, size), std::back_inserter(written), -1.0F);
+  return written;
+}
+
+// Empty unless the table is a permutation of so many.
+Cells cells_in(const std::vector<float>& table, std::size_t count) {
   Cells cells;
-  std::vector<bool> is_held(table.size());
+  std::vector<bool> is_held(count);
   for (const float value : table) {
-    const bool is_cell = value >= 0 && value < static_cast<float>(table.size());
+    const bool is_cell = value >= 0 && value < static_cast<float>(count);
     if (!is_cell || is_held[static_cast<std::uint32_t>(value)]) return {};
     cells.push_back(static_cast<std::uint32_t>(value));
     is_held[cells.back()] = true;
   }
-  return cells;
+  return cells.size() == count ? cells : Cells();
 }
 
 bool moves_single_bits(const Cells& cells) {
@@ -58,48 +71,79 @@ LaneLayout layout_of(const Cells& cells, std::uint32_t columns) {
   return layout;
 }
 
-// The probe fills each element with its slot. All the numbers are integers that f32 holds exactly.
-bool product_is_right(const Cells& sum, const Cells& left, const Cells& right,
-                      std::span<const float> product, std::uint32_t size) {
-  Cells left_values(left.size());
-  Cells right_values(right.size());
-  for (std::uint32_t slot = 0; slot < left.size(); ++slot) {
-    left_values[left[slot]] = slot;
-    right_values[right[slot]] = slot;
+// What the probe multiplies. All the numbers are integers that f32 holds exactly.
+float expected_product(const MatrixUnit& unit, Table table, std::uint32_t cell) {
+  const auto backwards = [](std::uint32_t number) { return 255 - number; };
+  const std::uint32_t row = cell / unit.columns;
+  const std::uint32_t column = cell % unit.columns;
+  std::uint32_t total = table == stored_product ? cell : backwards(cell);
+  for (std::uint32_t term = 0; term < unit.depth(); ++term) {
+    const std::uint32_t left = row * unit.depth() + term;
+    const std::uint32_t right = term * unit.columns + column;
+    total += table == stored_product
+                 ? left * (right + column * unit.depth() + term)
+                 : backwards(left) * (unit.is_transposed() ? right : backwards(right));
   }
+  return static_cast<float>(total);
+}
+
+bool is_right(std::span<const float> report, const MatrixUnit& unit, Table table,
+              const Cells& cells) {
+  return std::ranges::equal(table_in(report, table), cells, {}, {}, [&](std::uint32_t cell) {
+    return expected_product(unit, table, cell);
+  });
+}
+
+// Lane l has row l mod rows, of a sum and of a left matrix.
+bool holds_whole_rows(const Cells& sum, const std::vector<float>& left, const MatrixUnit& unit) {
+  if (!unit.is_transposed() || unit.depth() != PROBED_ELEMENTS) return false;
+  std::vector<float> expected;
   for (std::uint32_t slot = 0; slot < sum.size(); ++slot) {
-    const std::uint32_t row = sum[slot] / size;
-    const std::uint32_t column = sum[slot] % size;
-    std::uint32_t expected = slot;
-    for (std::uint32_t i = 0; i < size; ++i) {
-      expected += left_values[row * size + i] * right_values[i * size + column];
-    }
-    if (product[slot] != static_cast<float>(expected)) return false;
+    if (sum[slot] / unit.columns != slot / lane_elements % unit.rows) return false;
   }
-  return true;
+  for (std::uint32_t slot = 0; slot < unit.subgroup_size() * unit.depth(); ++slot)
+    expected.push_back(static_cast<float>(slot % (unit.rows * unit.depth())));
+  return left == expected;
+}
+
+std::optional<LaneLayouts> layouts_in(std::span<const float> report, const MatrixUnit& unit,
+                                      const Cells& sum) {
+  if (!moves_single_bits(sum) || !is_right(report, unit, filled_product, sum)) return std::nullopt;
+  const LaneLayout in_order = row_major_layout(unit.rows, unit.columns);
+  LaneLayouts layouts{layout_of(sum, unit.columns), in_order, in_order};
+  layouts.holds_whole_rows = holds_whole_rows(sum, table_in(report, left_cells), unit);
+  if (layouts.holds_whole_rows) return layouts;
+
+  const Cells left = cells_in(table_in(report, left_cells), sum.size());
+  if (!moves_single_bits(left)) return std::nullopt;
+  layouts.left = layout_of(left, unit.columns);
+  if ((layouts.sum.bits ^ layouts.left.bits) >> (4 * element_bits) != 0) return std::nullopt;
+  if (unit.is_transposed()) return layouts;
+
+  const Cells right = cells_in(table_in(report, right_cells), sum.size());
+  if (!moves_single_bits(right)) return std::nullopt;
+  layouts.right = layout_of(right, unit.columns);
+  return layouts;
+}
+
+Cells cells_in_order(std::uint32_t rows, std::uint32_t columns) {
+  Cells cells(std::size_t{rows} * columns);
+  std::iota(cells.begin(), cells.end(), 0);
+  return cells;
 }
 
 }  // namespace
 
 LaneLayout row_major_layout(std::uint32_t rows, std::uint32_t columns) {
-  Cells cells(std::size_t{rows} * columns);
-  std::iota(cells.begin(), cells.end(), 0);
-  return layout_of(cells, columns);
+  return layout_of(cells_in_order(rows, columns), columns);
 }
 
-std::optional<LaneLayouts> read_probe_report(std::span<const float> report, std::uint32_t size) {
-  const std::size_t slots = std::size_t{size} * size;
-  const auto table = [&](std::size_t index) { return report.subspan(index * slots, slots); };
-  const Cells sum = cells_in(table(0));
-  const Cells left = cells_in(table(1));
-  const Cells right = cells_in(table(2));
-  if (!moves_single_bits(sum) || !moves_single_bits(left) || !moves_single_bits(right) ||
-      !product_is_right(sum, left, right, table(3), size)) {
-    return std::nullopt;
-  }
-  const LaneLayouts layouts{layout_of(sum, size), layout_of(left, size), layout_of(right, size)};
-  const bool same_lane_bits = (layouts.sum.bits ^ layouts.left.bits) >> (4 * element_bits) == 0;
-  return same_lane_bits ? std::optional(layouts) : std::nullopt;
+std::optional<MatrixUnit> read_probe_report(std::span<const float> report, MatrixUnit unit) {
+  const Cells in_order = cells_in_order(unit.rows, unit.columns);
+  const Cells sum = cells_in(table_in(report, sum_cells), in_order.size());
+  if (sum.empty() || !is_right(report, unit, stored_product, in_order)) return std::nullopt;
+  unit.lanes = layouts_in(report, unit, sum);
+  return unit;
 }
 
 }  // namespace foveal::plan

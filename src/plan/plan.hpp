@@ -40,6 +40,7 @@ struct Pipeline {
   Shader shader{};
   foveal_dtype operands = FOVEAL_DTYPE_NONE;  // Of the matrices, if the shader has any.
   std::uint32_t subgroup_size = 0;            // 0 if any will do.
+  bool is_transposed = false;                 // Of the matrices too.
   bool unrolls = true;
   Constants constants;
 

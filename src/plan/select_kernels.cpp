@@ -61,6 +61,8 @@ Fit matrix_kernel(const core::Select& select, const Capabilities& capabilities) 
   if (!capabilities.f16_matrices) return {.obstacle = "the device has no usable f16 matrices"};
   if (select.head_dim() > held_channels) return {.obstacle = "the head size is over 256"};
   const MatrixUnit& unit = *capabilities.f16_matrices;
+  if (unit.rows != unit.depth() || unit.columns != unit.depth())
+    return {.obstacle = "the device's matrices are not square"};
   const std::uint32_t subgroups =
       capabilities.max_workgroup_threads >= 8 * unit.subgroup_size() ? 8 : 4;
   Pipeline pipeline = scoring_pipeline(Shader::score_matrix, select, capabilities.vendor);

@@ -219,7 +219,10 @@ std::int64_t Stage::worthwhile_splits(std::int64_t keys) const {
 // cache. Only that kernel splits the keys of an invariant batch, so it gets every decode step.
 std::int64_t short_entry_tokens(const core::Attend& attend, const Kernel& few_rows) {
   const std::int64_t tokens = 2 * tile_rows(few_rows) / few_rows.group_rows;
-  return is_ragged(attend) ? std::max<std::int64_t>(tokens, 1) : tokens;
+  // Even where its tiles are low, a prefill tile would be mostly padding for so few heads.
+  constexpr std::int64_t few_heads = 16;
+  return is_ragged(attend) || few_rows.group_rows <= few_heads ? std::max<std::int64_t>(tokens, 1)
+                                                               : tokens;
 }
 
 // Fewer tiles can still fill the device with their splits, if each gets a long walk.

@@ -23,6 +23,9 @@ struct Row {
 
 constexpr std::nullopt_t any = std::nullopt;
 constexpr Vendor nvidia = Vendor::nvidia;
+constexpr Vendor intel = Vendor::intel;
+constexpr Vendor apple = Vendor::apple;
+constexpr Vendor adreno = Vendor::qualcomm;
 constexpr foveal_dtype f16 = FOVEAL_DTYPE_F16;
 constexpr foveal_dtype codes = FOVEAL_DTYPE_I8;  // See kind_of_cache.
 
@@ -46,9 +49,17 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::decode_matrix,   any,    any,  512, {1,    4,     1,         0,          2,       32}},
   {Shader::decode_matrix,   any,    any,  576, {1,    5,     1,         0,          2,       32}},
   {Shader::decode_matrix,   any,    any, 1024, {1,    8,     1,         0,          1,       32}},
+  {Shader::prefill_tiled,   intel,  any,  64,  {0,    0,     1,         2,          4,       128}},
+  {Shader::prefill_tiled,   intel,  any,  128, {0,    0,     2,         1,          4,       128}},
+  {Shader::prefill_tiled,   intel,  any, 1024, {0,    0,     1,         1,          4,       128}},
+  {Shader::prefill_tiled,   apple,  any,  128, {0,    0,     1,         2,          2,       128}},
+  {Shader::prefill_tiled,   apple,  any, 1024, {0,    0,     1,         1,          4,       128}},
   {Shader::prefill_tiled,   any,    any,  128, {0,    0,     2,         4,          2,       128}},
   {Shader::prefill_tiled,   any,    any,  256, {0,    0,     2,         2,          2,       128}},
   {Shader::prefill_tiled,   any,    any, 1024, {0,    0,     2,         1,          2,       128}},
+  {Shader::decode_tiled,    intel,  any, 1024, {0,    0,     0,         2,          4,       128}},
+  {Shader::decode_tiled,    apple,  any, 1024, {0,    0,     0,         4,          4,       128}},
+  {Shader::decode_tiled,    adreno, any, 1024, {0,    0,     0,         4,          4,       128}},
   {Shader::decode_tiled,    any,    any, 1024, {0,    0,     0,         8,          4,       128}},
 });
 
@@ -63,6 +74,29 @@ constexpr auto values_in_keys_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  256, {8,    1,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  576, {4,    2,     1,         0,          1,       128}},
   {Shader::prefill_matrix,  any,    any, 1024, {2,    4,     1,         0,          1,       128}},
+});
+
+// The transposed kernels have prefill_matrix with one team for decode. Their tiles, like those for
+// Intel and Apple above, go by the spills that `./dev drivers` reports.
+constexpr auto rdna_table = std::to_array<Row>({
+  {Shader::prefill_matrix,  any,   codes, 128, {8,    1,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  128, {8,    1,     4,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  256, {4,    2,     2,         0,          1,       256}},
+  {Shader::prefill_matrix,  any,    any,  512, {2,    4,     1,         0,          1,       128}},
+  {Shader::prefill_matrix,  any,    any, 1024, {1,    8,     1,         0,          1,       128}},
+  {Shader::decode_matrix,   any,    any,  256, {1,    4,     2,         0,          2,       64}},
+  {Shader::decode_matrix,   any,    any, 1024, {1,    8,     1,         0,          1,       32}},
+});
+
+// On Intel a lane has all outputs of a row, and each uniform value takes one of its 128 registers too.
+// So a slice has 16 channels.
+constexpr auto xe_table = std::to_array<Row>({
+  {Shader::prefill_matrix,  any,    any,  64,  {4,    4,     1,         0,          2,       256}},
+  {Shader::prefill_matrix,  any,    any,  128, {4,    8,     1,         0,          2,       256}},
+  {Shader::prefill_matrix,  any,    any, 1024, {2,   16,     1,         0,          1,       128}},
+  {Shader::decode_matrix,   any,    any,  64,  {1,    4,     1,         0,          4,       64}},
+  {Shader::decode_matrix,   any,    any,  128, {1,    8,     1,         0,          4,       64}},
+  {Shader::decode_matrix,   any,    any, 1024, {1,   16,     1,         0,          2,       32}},
 });
 
 // Here decode_matrix is prefill_matrix with one team. A tiled kernel's slices are the threads across
@@ -89,9 +123,10 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
 });
 // clang-format on
 
-// WGSL's rows for codes are for keys with scales. Vulkan's are for int8, fp8 and plain nibbles, as
-// other blocks need their registers for decoding.
-foveal_dtype kind_of_cache(const core::Cache& cache, Api api) {
+// WGSL's rows for codes are for keys with scales, and the transposed ones for any codes. The rest
+// are for int8, fp8 and plain nibbles, as other blocks need their registers for decoding.
+foveal_dtype kind_of_cache(const core::Cache& cache, Api api, const MatrixUnit& unit) {
+  if (unit.is_transposed()) return cache.key_format().is_quantized() ? codes : FOVEAL_DTYPE_NONE;
   if (api == Api::webgpu) return cache.key_format().scale_channels != 0 ? codes : cache.k.dtype;
   const auto is_plain = [](const core::CacheFormat& format) {
     return format.block_bytes == 1 ||
@@ -144,14 +179,16 @@ void apply_override(Tunables& tunables, std::string_view setting) {
 }  // namespace
 
 Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities,
-                      const core::Attend& attend) {
-  const foveal_dtype cache = kind_of_cache(attend.cache, capabilities.api);
+                      const MatrixUnit& unit, const core::Attend& attend) {
+  const foveal_dtype cache = kind_of_cache(attend.cache, capabilities.api, unit);
   const std::int64_t widest_head = std::max(attend.head_dim(), attend.value_dim());
   const Vendor vendor = capabilities.vendor;
   std::span<const Row> table = tuning_table;
   if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
   if (role == Role::most_rows) table = tall_table;
   if (role == Role::values_in_keys) table = values_in_keys_table;
+  if (unit.is_transposed()) table = rdna_table;
+  if (unit.depth() > unit.columns) table = xe_table;
   Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
                                row.cache.value_or(cache) == cache &&

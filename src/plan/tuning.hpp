@@ -40,6 +40,6 @@ std::string to_text(const Tunables& tunables);
 
 // The table's row for this case, changed by the call's own tunables.
 Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities,
-                      const core::Attend& attend);
+                      const MatrixUnit& unit, const core::Attend& attend);
 
 }  // namespace foveal::plan

@@ -28,8 +28,7 @@ constexpr auto variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_PREFILL_TILED, "prefill_tiled", Role::many_rows, Shader::prefill_tiled,
      Needs::nothing, prefill_tiled_geometry, "many rows, in f32 register tiles"},
     {FOVEAL_KERNEL_DECODE_MATRIX, "decode_matrix", Role::few_rows, Shader::decode_matrix,
-     Needs::matrices_and_lanes, decode_matrix_geometry,
-     "few rows, on matrix units, with the cache loaded straight into registers"},
+     Needs::matrices_and_lanes, decode_matrix_geometry, "few rows, on matrix units"},
     {FOVEAL_KERNEL_DECODE_TILED, "decode_tiled", Role::few_rows, Shader::decode_tiled,
      Needs::nothing, decode_tiled_geometry, "few rows, in f32, with a thread for each key"},
 });
@@ -103,20 +102,27 @@ std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
   if (capabilities.api == Api::webgpu && keys.coding.has_minimum &&
       scales_products(attend, operands))
     return core::format("it would have to round keys of {}", keys.name);
-  if (variant.shader == Shader::decode_matrix && scales_products(attend, operands) && unit->lanes &&
+  const bool stages_decode = capabilities.api == Api::webgpu || unit->is_transposed();
+  if (variant.shader == Shader::decode_matrix && !stages_decode &&
+      scales_products(attend, operands) && unit->lanes &&
       8 * unit->columns / unit->lanes->right.lane_rows > keys.scale_channels) {
     return "the device's lane layout would mix channels of K that have different scales";
   }
+  if (variant.role == Role::most_rows && unit->is_transposed())
+    return "the device has too few registers for two matrices of rows";
   constexpr std::int64_t widest_tall_head = 128;
   if (variant.role == Role::most_rows &&
       std::max(attend.head_dim(), attend.value_dim()) > widest_tall_head) {
     return core::format("its registers hold heads of up to {} channels", widest_tall_head);
   }
   constexpr std::int64_t most_tiled_heads = 4;
-  if (variant.shader == Shader::decode_matrix && capabilities.api == Api::webgpu &&
-      attend.tuning.kernel == FOVEAL_KERNEL_AUTO && attend.group_size() <= most_tiled_heads) {
+  if (attend.tuning.kernel != FOVEAL_KERNEL_AUTO) return {};
+  const bool is_decode = variant.shader == Shader::decode_matrix;
+  if (is_decode && stages_decode && attend.group_size() <= most_tiled_heads)
     return "with so few heads in a group, staging the cache would cost more than matrices save";
-  }
+  // Intel's compiler spills 100 to 300 registers with 8 lanes, and decode gains little with 16.
+  if (unit->depth() > unit->columns && (is_decode || unit->subgroup_size() == 8))
+    return "its spills would cost more than matrices save";
   return {};
 }
 
@@ -154,7 +160,7 @@ std::string subgroup_obstacle(const Constants& constants, const Capabilities& ca
 
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
                            const Capabilities& capabilities, const MatrixUnit& unit) {
-  Tunables tunables = tunables_for(variant.shader, variant.role, capabilities, attend);
+  Tunables tunables = tunables_for(variant.shader, variant.role, capabilities, unit, attend);
   if (is_decode_without_matrices(variant.shader)) {
     // Without matrices an idle row costs as much as a real one, and a decode step has one token.
     tunables.thread_rows =
@@ -249,7 +255,12 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
     unit = unit_for(pipeline.operands, capabilities).value_or(unit);
     if (variant.needs == Needs::matrices) unit.lanes.reset();
     pipeline.subgroup_size = unit.subgroup_size();
+    pipeline.is_transposed = unit.is_transposed();
   }
+  // The lanes of a transposed right matrix would each fetch many keys, or the same ones. So there
+  // few rows are one team of the prefill shader.
+  const auto geometry = unit.is_transposed() ? prefill_matrix_geometry : variant.geometry;
+  if (unit.is_transposed()) pipeline.shader = Shader::prefill_matrix;
 
   Tunables tunables = starting_tunables(variant, signature, capabilities, unit);
   // A software driver's compiler takes up to ten times as long over the loops unrolled.
@@ -260,8 +271,8 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   of_operation.scales_products = to_flag(scales_products(signature, pipeline.operands));
   of_operation.values_in_keys = to_flag(variant.role == Role::values_in_keys);
   for (;;) {
-    pipeline.constants = with_walk(variant.geometry(of_operation, unit, tunables), variant.role,
-                                   signature, tunables);
+    pipeline.constants =
+        with_walk(geometry(of_operation, unit, tunables), variant.role, signature, tunables);
     const Constants& constants = pipeline.constants;
     const bool needs_fewer_threads =
         constants.workgroup_threads > capabilities.max_workgroup_threads;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "vulkan/physical_device.hpp"
+
 namespace foveal::vulkan {
 namespace {
 
@@ -53,7 +55,8 @@ Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chose
                              : create_device(physical_device, features)),
       device_loan(host != nullptr ? &device : nullptr),
       allocator(*instance, physical_device, device),
-      pipelines(device, features.int64, host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE,
+      pipelines(device, features, float_modes_of(physical_device),
+                host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE,
                 store_in(cache_folder, physical_device)),
       parameters(device, allocator, pipelines.set_layout()),
       queue(queue_for(*this, host)),

@@ -92,18 +92,12 @@ std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
   return std::make_unique<Prepared>(context_, std::move(choice));
 }
 
-core::Explanation Device::explain(const core::Operation& call, core::Detail detail) {
-  core::Explanation explanation = plan::Device::explain(call, detail);
-  if (detail == core::Detail::plan || !context_->features.pipeline_statistics) return explanation;
-  const plan::Choice choice = choose(call);
-  for (core::Explanation::Step& step : explanation.steps) {
-    const plan::Pipeline& pipeline =
-        std::ranges::find(choice.kernels, step.kernel, &plan::Kernel::name)->pipeline;
-    const auto figures = translating_errors(
-        "compile a kernel", [&] { return context_->pipelines.statistics(pipeline); });
-    step.figures.insert(step.figures.end(), figures.begin(), figures.end());
-  }
-  return explanation;
+plan::Figures Device::figures_of(const plan::Pipeline& pipeline) const {
+  if (!context_->features.pipeline_statistics) return {};
+  core::require(pipeline.operands == FOVEAL_DTYPE_NONE || context_->features.matrices,
+                "the kernel needs matrices, and this driver has none");
+  return translating_errors("compile a kernel",
+                            [&] { return context_->pipelines.statistics(pipeline); });
 }
 
 }  // namespace foveal::vulkan

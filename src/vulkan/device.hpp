@@ -19,7 +19,7 @@ class Device final : public plan::Device {
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;
   std::unique_ptr<core::RoundTrip> start_round_trip(std::uint64_t bytes) override;
-  core::Explanation explain(const core::Operation& call, core::Detail detail) override;
+  [[nodiscard]] plan::Figures figures_of(const plan::Pipeline& pipeline) const override;
 
  protected:
   std::unique_ptr<core::Prepared> compile(plan::Choice choice, const core::Operation& signature,

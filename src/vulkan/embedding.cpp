@@ -67,6 +67,7 @@ std::shared_ptr<const void> add_wishes(PFN_vkGetInstanceProcAddr get_instance_pr
     const HostGpu gpu = borrow_gpu(get_instance_proc_addr, instance, physical_device);
     Features wanted = supported_features(gpu.device);
     wanted.pipeline_statistics = false;  // Only the command line reads them.
+    wanted.pipeline_robustness = false;  // A host that has a use for it asks for it.
     return std::make_shared<FeatureRequest>(gpu.device, wanted, create);
   });
 }

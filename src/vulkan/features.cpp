@@ -71,6 +71,9 @@ constexpr auto switches = std::to_array<Switch>({
      PLACE(PipelineExecutablePropertiesFeaturesKHR, pipelineExecutableInfo),
      {},
      VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME},
+    {&Features::pipeline_robustness,
+     PLACES(PipelineRobustnessFeatures, Vulkan14, pipelineRobustness),
+     VK_EXT_PIPELINE_ROBUSTNESS_EXTENSION_NAME},
 });
 #undef PLACES
 #undef PLACE
@@ -142,10 +145,11 @@ Features groups_where(Features features, Test holds) {
 
 Features supported_features(const vk::raii::PhysicalDevice& device) {
   const Extensions extensions = extensions_of(device);
-  return groups_where({true, has_usable_subgroups(device), true, true}, [&](const Switch& feature) {
-    return (feature.extension == nullptr || extensions.contains(feature.extension)) &&
-           is_offered(device, feature);
-  });
+  return groups_where(
+      {true, has_usable_subgroups(device), true, true, true}, [&](const Switch& feature) {
+        return (feature.extension == nullptr || extensions.contains(feature.extension)) &&
+               is_offered(device, feature);
+      });
 }
 
 Features enabled_features(const VkDeviceCreateInfo& created, Features supported) {

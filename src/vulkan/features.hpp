@@ -15,6 +15,7 @@ struct Features {
   bool matrices = false;
   bool bf16_matrices = false;
   bool pipeline_statistics = false;
+  bool pipeline_robustness = false;
 };
 
 Features supported_features(const vk::raii::PhysicalDevice& device);

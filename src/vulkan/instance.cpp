@@ -90,6 +90,12 @@ std::vector<vk::raii::PhysicalDevice> Instance::usable_devices() const {
 
 bool is_usable(const vk::raii::PhysicalDevice& device) {
   if (device.getProperties().apiVersion < vk::ApiVersion12) return false;
+  // Before 1.3.0, MoltenVK leaves arrays at the default size of their specialization constants.
+  const auto chain =
+      device.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceDriverProperties>();
+  if (chain.get<vk::PhysicalDeviceDriverProperties>().driverID == vk::DriverId::eMoltenvk &&
+      chain.get().properties.driverVersion < 10300)
+    return false;
   const auto features =
       device.getFeatures2<vk::PhysicalDeviceFeatures2, vk::PhysicalDeviceVulkan12Features>();
   return features.get<vk::PhysicalDeviceVulkan12Features>().bufferDeviceAddress == vk::True;

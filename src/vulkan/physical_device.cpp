@@ -11,9 +11,23 @@ Struct properties_of(const vk::raii::PhysicalDevice& device) {
   return device.getProperties2<vk::PhysicalDeviceProperties2, Struct>().template get<Struct>();
 }
 
-plan::Vendor vendor_of(const vk::PhysicalDeviceProperties& properties) {
+vk::DriverId driver_of(const vk::raii::PhysicalDevice& device) {
+  return properties_of<vk::PhysicalDeviceDriverProperties>(device).driverID;
+}
+
+plan::Vendor vendor_of(const vk::raii::PhysicalDevice& device) {
+  const vk::PhysicalDeviceProperties properties = device.getProperties();
   if (properties.deviceType == vk::PhysicalDeviceType::eCpu) return plan::Vendor::software;
+  if (driver_of(device) == vk::DriverId::eMesaHoneykrisp) return plan::Vendor::apple;
   return plan::vendor_with_id(properties.vendorID);
+}
+
+// NVIDIA's compiler is known to get matrix attention wrong on Turing, whose cores hold 32 warps.
+bool miscompiles_matrices(const vk::raii::PhysicalDevice& device) {
+  return driver_of(device) == vk::DriverId::eNvidiaProprietary &&
+         extensions_of(device).contains(vk::NVShaderSmBuiltinsExtensionName) &&
+         properties_of<vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV>(device).shaderWarpsPerSM ==
+             32;
 }
 
 // Core Vulkan does not say, so without a vendor's extension this is a guess from the kind of
@@ -37,11 +51,16 @@ std::optional<plan::MatrixUnit> find_matrix_unit(const vk::raii::PhysicalDevice&
   const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
   const std::vector<vk::CooperativeMatrixPropertiesKHR> shapes =
       device.getCooperativeMatrixPropertiesKHR();
+  // Those that are not square can only be used transposed.
+  const auto transposed = [](std::uint32_t m, std::uint32_t n) {
+    return plan::MatrixUnit{.rows = n, .columns = m, .transposed_depth = 16};
+  };
   for (const plan::MatrixUnit& unit :
-       {plan::MatrixUnit{16, 16}, plan::MatrixUnit{8, 16}, plan::MatrixUnit{8, 8}}) {
+       {plan::MatrixUnit{16, 16}, transposed(8, 16), transposed(8, 8), transposed(16, 8),
+        plan::MatrixUnit{8, 8}}) {
     const auto matches = [&](const vk::CooperativeMatrixPropertiesKHR& shape) {
-      return shape.MSize == unit.rows && shape.NSize == unit.columns &&
-             shape.KSize == unit.columns && shape.AType == operands && shape.BType == operands &&
+      return shape.MSize == unit.columns && shape.NSize == unit.rows &&
+             shape.KSize == unit.depth() && shape.AType == operands && shape.BType == operands &&
              shape.CType == vk::ComponentTypeKHR::eFloat32 &&
              shape.ResultType == vk::ComponentTypeKHR::eFloat32 &&
              shape.scope == vk::ScopeKHR::eSubgroup;
@@ -95,17 +114,35 @@ std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device, bool is_val
                    std::ranges::max(heaps, {}, &vk::MemoryHeap::size).size});
 }
 
+FloatModes float_modes_of(const vk::raii::PhysicalDevice& device) {
+  const auto controls = properties_of<vk::PhysicalDeviceFloatControlsProperties>(device);
+  const plan::Vendor vendor = vendor_of(device);
+  constexpr auto tied = vk::ShaderFloatControlsIndependence::eNone;
+  const bool keeps = controls.shaderDenormPreserveFloat16 == vk::True;
+  // lavapipe promises neither, and keeps them.
+  const bool may_flush =
+      vendor != plan::Vendor::software || controls.shaderDenormFlushToZeroFloat16 == vk::True;
+  return {.keeps_f16_subnormals = keeps && controls.denormBehaviorIndependence != tied,
+          .rounds_f16_to_even = controls.shaderRoundingModeRTEFloat16 == vk::True &&
+                                controls.roundingModeIndependence != tied,
+          // NVIDIA's compiler keeps them unasked.
+          .keeps_infinities = controls.shaderSignedZeroInfNanPreserveFloat32 == vk::True &&
+                              driver_of(device) != vk::DriverId::eNvidiaProprietary,
+          .flushes_f16 = !keeps && may_flush};
+}
+
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features) {
   const vk::PhysicalDeviceProperties properties = device.getProperties();
   const vk::PhysicalDeviceLimits& limits = properties.limits;
   plan::Capabilities capabilities{
-      .vendor = vendor_of(properties),
+      .vendor = vendor_of(device),
       .core_count = count_cores(device),
       .max_workgroup_threads =
           std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
       .max_shared_bytes = limits.maxComputeSharedMemorySize,
       .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount),
       .has_counters = host_can_map_device_memory(device)};
+  if (miscompiles_matrices(device) || float_modes_of(device).flushes_f16) return capabilities;
   if (features.matrices)
     capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
   if (features.bf16_matrices)

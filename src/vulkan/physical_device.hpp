@@ -8,6 +8,7 @@
 
 #include "plan/capabilities.hpp"
 #include "vulkan/features.hpp"
+#include "vulkan/shader_code.hpp"
 
 namespace foveal::vulkan {
 
@@ -21,6 +22,8 @@ bool has_usable_subgroups(const vk::raii::PhysicalDevice& device);
 // A driver may give more than the largest allocation that it promises.
 // The validation layer objects to asking.
 std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device, bool is_validated);
+
+FloatModes float_modes_of(const vk::raii::PhysicalDevice& device);
 
 // Without the lane layouts, which have to be measured.
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features);

@@ -21,7 +21,9 @@ vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) 
 
 Flavour flavour_of(const plan::Pipeline& pipeline, bool has_int64) {
   if (pipeline.operands == FOVEAL_DTYPE_NONE) return has_int64 ? Flavour::int64 : Flavour::plain;
-  return pipeline.operands == FOVEAL_DTYPE_F16 ? Flavour::f16 : Flavour::bf16;
+  if (pipeline.operands == FOVEAL_DTYPE_F16)
+    return pipeline.is_transposed ? Flavour::f16_transposed : Flavour::f16;
+  return pipeline.is_transposed ? Flavour::bf16_transposed : Flavour::bf16;
 }
 
 std::vector<vk::SpecializationMapEntry> constant_entries() {
@@ -36,18 +38,21 @@ std::vector<vk::SpecializationMapEntry> constant_entries() {
 
 }  // namespace
 
-Pipelines::Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache,
-                     std::optional<PipelineStore> store)
+Pipelines::Pipelines(const vk::raii::Device& device, Features features, FloatModes modes,
+                     vk::PipelineCache cache, std::optional<PipelineStore> store)
     : device_(device),
-      has_int64_(has_int64),
+      features_(features),
+      modes_(modes),
       cache_(cache),
       store_(std::move(store)),
       set_layout_(create_set_layout(device)),
       layout_(device.createPipelineLayout({.setLayoutCount = 1, .pSetLayouts = &*set_layout_})) {}
 
-vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
+vk::raii::Pipeline Pipelines::compile(plan::Pipeline pipeline,
                                       vk::PipelineCreateFlags flags) const {
-  const spirv::Words code = specialized_code(pipeline, flavour_of(pipeline, has_int64_));
+  pipeline.constants.flushes_f16 = static_cast<std::uint32_t>(modes_.flushes_f16);
+  const spirv::Words code =
+      specialized_code(pipeline, flavour_of(pipeline, features_.int64), modes_);
   const vk::raii::ShaderModule module =
       device_.createShaderModule({.codeSize = std::span(code).size_bytes(), .pCode = code.data()});
 
@@ -67,7 +72,15 @@ vk::raii::Pipeline Pipelines::compile(const plan::Pipeline& pipeline,
     stage.pNext = &subgroups;
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   }
-  const vk::ComputePipelineCreateInfo create{.flags = flags, .stage = stage, .layout = layout_};
+  // A host may have robust access on. Kernels check their own bounds.
+  const vk::PipelineRobustnessCreateInfoEXT unchecked{
+      .storageBuffers = vk::PipelineRobustnessBufferBehavior::eDisabled,
+      .uniformBuffers = vk::PipelineRobustnessBufferBehavior::eDisabled};
+  const vk::ComputePipelineCreateInfo create{
+      .pNext = features_.pipeline_robustness ? &unchecked : nullptr,
+      .flags = flags,
+      .stage = stage,
+      .layout = layout_};
   const auto with_cache = [&](vk::PipelineCache cache) -> vk::raii::Pipeline {
     return {
         device_,

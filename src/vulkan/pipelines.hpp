@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "plan/plan.hpp"
+#include "vulkan/features.hpp"
 #include "vulkan/pipeline_store.hpp"
+#include "vulkan/shader_code.hpp"
 
 namespace foveal::vulkan {
 
@@ -19,8 +21,8 @@ using PipelinesByRole = std::map<plan::Role, vk::Pipeline>;
 // one uniform block of parameters.
 class Pipelines {
  public:
-  Pipelines(const vk::raii::Device& device, bool has_int64, vk::PipelineCache cache,
-            std::optional<PipelineStore> store);
+  Pipelines(const vk::raii::Device& device, Features features, FloatModes modes,
+            vk::PipelineCache cache, std::optional<PipelineStore> store);
 
   [[nodiscard]] vk::DescriptorSetLayout set_layout() const { return set_layout_; }
   [[nodiscard]] vk::PipelineLayout layout() const { return layout_; }
@@ -34,11 +36,12 @@ class Pipelines {
  private:
   // Null if it has not been compiled.
   vk::Pipeline find(const plan::Pipeline& pipeline);
-  [[nodiscard]] vk::raii::Pipeline compile(const plan::Pipeline& pipeline,
+  [[nodiscard]] vk::raii::Pipeline compile(plan::Pipeline pipeline,
                                            vk::PipelineCreateFlags flags) const;
 
   const vk::raii::Device& device_;
-  bool has_int64_;
+  Features features_;
+  FloatModes modes_;
   vk::PipelineCache cache_;  // A host's, or null.
   std::optional<PipelineStore> store_;
   vk::raii::DescriptorSetLayout set_layout_;

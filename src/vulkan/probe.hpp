@@ -7,7 +7,8 @@
 
 namespace foveal::vulkan {
 
-// Adds the lane layouts to the matrix units whose layouts the kernels can use.
+// Removes a matrix unit that multiplies wrongly. Each other gets its lane layouts, if the kernels
+// can use them in either orientation.
 void measure_lanes(const std::shared_ptr<Context>& context, plan::Capabilities& capabilities);
 
 }  // namespace foveal::vulkan

@@ -1,31 +1,35 @@
 #include "vulkan/shader_code.hpp"
 
-#include <algorithm>
 #include <array>
 #include <bit>
-#include <initializer_list>
 
 #include "vulkan/dead_branches.hpp"
 
 namespace foveal::vulkan {
 namespace {
 
-struct Module {
-  plan::Shader shader;
-  Flavour flavour;
-  std::initializer_list<std::uint32_t> code;
-};
-
-const std::initializer_list<Module> modules{
-#include "shader_modules.inc"
-};
-
-std::span<const std::uint32_t> module_code(plan::Shader shader, Flavour flavour) {
-  return std::ranges::find_if(modules,
-                              [&](const Module& module) {
-                                return module.shader == shader && module.flavour == flavour;
-                              })
-      ->code;
+spirv::Words with_modes(const spirv::Words& code, FloatModes modes) {
+  struct Mode {
+    bool is_wanted;
+    std::uint32_t capability, number, float_bits;
+  };
+  const auto known = std::to_array<Mode>({{modes.keeps_f16_subnormals, 4464, 4459, 16},
+                                          {modes.keeps_infinities, 4466, 4461, 32},
+                                          {modes.rounds_f16_to_even, 4467, 4462, 16}});
+  spirv::Words result(code.begin(), code.begin() + spirv::header_words);
+  for (const Mode& mode : known) {
+    if (mode.is_wanted) spirv::append(result, spirv::Op::capability, std::array{mode.capability});
+  }
+  for (const auto& [op, operands] : spirv::instructions_of(code)) {
+    spirv::append(result, op, operands);
+    if (op != spirv::Op::entry_point) continue;
+    for (const Mode& mode : known) {
+      if (mode.is_wanted)
+        spirv::append(result, spirv::Op::execution_mode,
+                      std::array{operands[1], mode.number, mode.float_bits});
+    }
+  }
+  return result;
 }
 
 void forbid_unrolling(spirv::Words& code) {
@@ -40,12 +44,12 @@ void forbid_unrolling(spirv::Words& code) {
 
 }  // namespace
 
-spirv::Words specialized_code(const plan::Pipeline& pipeline, Flavour flavour) {
+spirv::Words specialized_code(const plan::Pipeline& pipeline, Flavour flavour, FloatModes modes) {
   using Words = std::array<std::uint32_t, sizeof(plan::Constants) / sizeof(std::uint32_t)>;
   spirv::Words code = without_dead_branches(module_code(pipeline.shader, flavour),
                                             std::bit_cast<Words>(pipeline.constants));
   if (!pipeline.unrolls) forbid_unrolling(code);
-  return code;
+  return with_modes(code, modes);
 }
 
 }  // namespace foveal::vulkan

@@ -1,16 +1,21 @@
 #pragma once
 
-#include <cstdint>
-
 #include "plan/plan.hpp"
+#include "vulkan/shader_modules.hpp"
 #include "vulkan/spirv.hpp"
 
 namespace foveal::vulkan {
 
-// Matrix shaders are built for each type of operand, the others with and without 64-bit integers.
-enum class Flavour : std::uint8_t { plain, int64, f16, bf16 };
+struct FloatModes {
+  // Those that a module may declare. Unless it does, a driver can do as it likes.
+  bool keeps_f16_subnormals = false;
+  bool rounds_f16_to_even = false;
+  bool keeps_infinities = false;
 
-// The SPIR-V that the build made from shaders/, less what this pipeline never runs.
-spirv::Words specialized_code(const plan::Pipeline& pipeline, Flavour flavour);
+  bool flushes_f16 = false;  // Kernels then have to do without subnormals.
+};
+
+// The built module, less what this pipeline never runs, and with the modes declared.
+spirv::Words specialized_code(const plan::Pipeline& pipeline, Flavour flavour, FloatModes modes);
 
 }  // namespace foveal::vulkan

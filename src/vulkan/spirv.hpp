@@ -10,6 +10,9 @@ namespace foveal::vulkan::spirv {
 
 enum class Op : std::uint16_t {
   name = 5,
+  entry_point = 15,
+  execution_mode = 16,
+  capability = 17,
   type_void = 19,
   type_bool = 20,
   type_int = 21,

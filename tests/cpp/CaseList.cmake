@@ -4,7 +4,7 @@
 # has SHARES takes one of them in the wide suite, another with each commit, and the whole list in the
 # exhaustive one.
 
-# ON is vulkan, wgpu or dawn.
+# ON is vulkan, wgpu, dawn, or a GPU of tests/emulation.
 function(foveal_check_test name)
   cmake_parse_arguments(PARSE_ARGV 1 TEST "" "ON;LABEL;LANES;SHARES" "")
   set(arguments ${TEST_UNPARSED_ARGUMENTS})
@@ -19,6 +19,8 @@ function(foveal_check_test name)
     set(command $<TARGET_FILE:foveal_cli> check --device vulkan)
   elseif(TEST_ON STREQUAL wgpu)
     set(command $<TARGET_FILE:foveal_cli> check --device webgpu)
+  elseif(NOT TEST_ON STREQUAL dawn)
+    set(command ${CMAKE_COMMAND} -E env FOVEAL_EMULATED_GPU=${TEST_ON} $<TARGET_FILE:foveal_emulated> check --device vulkan)
   else()
     set(command node ${node_arguments} ${PROJECT_SOURCE_DIR}/js/tools/foveal.mjs check)
   endif()
@@ -53,6 +55,15 @@ foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARES 23)
 set(tiled --kernel prefill_tiled --kernel decode_tiled)
 foveal_check_test(least-device ${usual} --random 6 --kernel auto ${tiled}
   --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 SHARES 29)
+
+set(transposed --random 6 --kernel prefill_matrix --kernel decode_matrix)
+foveal_check_test(matrices ON narrow-rdna3 LANES 16 ${transposed} SHARES 71)
+foveal_check_test(matrices ON narrow-rdna4 LANES 16 ${transposed} SHARES 73)
+foveal_check_test(matrices ON xe2 LANES 16 ${transposed} SHARES 79)
+foveal_check_test(matrices ON arc-a LANES 8 ${transposed} SHARES 83)
+foveal_check_test(unknown-lanes ON arc-a LANES 8 --without lane-layout --random 6 --kernel prefill_matrix_shared SHARES 89)
+foveal_check_test(ranges ON adreno LANES 4 --kernel auto --filter cache/int8-ranges LABEL wide)
+foveal_check_test(flushing ON adreno LANES 4 --kernel auto --random 6 SHARES 67)
 
 set(defaults --without matrices --without higher-limits)
 foveal_check_test(bindings ON wgpu LANES 4 ${defaults} --kernel auto --filter binding-limit --filter small-device

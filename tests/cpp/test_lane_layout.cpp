@@ -1,82 +1,124 @@
 #include <gtest/gtest.h>
 
-#include <array>
 #include <functional>
 #include <vector>
 
 #include "plan/capabilities.hpp"
+#include "plan/interface.hpp"
 
 namespace foveal::plan {
 namespace {
 
-constexpr std::uint32_t size = 16;
-constexpr std::uint32_t slots = size * size;
-using CellOf = std::function<std::uint32_t(std::uint32_t lane, std::uint32_t element)>;
+using CellOf = std::function<uint(uint lane, uint element)>;
 
-std::uint32_t nvidia(std::uint32_t lane, std::uint32_t element) {
-  return (lane / 4 + element / 4 * 8) * size + lane % 4 * 2 + element % 2 + element / 2 % 2 * 8;
+uint nvidia(uint lane, uint element) {
+  return (lane / 4 + element / 4 * 8) * 16 + lane % 4 * 2 + element % 2 + element / 2 % 2 * 8;
 }
 
-std::uint32_t nvidia_transposed(std::uint32_t lane, std::uint32_t element) {
-  return nvidia(lane, element) % size * size + nvidia(lane, element) / size;
+uint nvidia_transposed(uint lane, uint element) {
+  return nvidia(lane, element) % 16 * 16 + nvidia(lane, element) / 16;
 }
 
-// What the probe would report on a device with these layouts.
-std::vector<float> report_of(const CellOf& sum, const CellOf& left, const CellOf& right) {
-  std::vector<float> report;
-  std::array<std::array<std::uint32_t, slots>, 3> slot_in{};
-  for (const CellOf* layout : {&sum, &left, &right}) {
-    for (std::uint32_t slot = 0; slot < slots; ++slot) {
-      slot_in[report.size() / slots][(*layout)(slot / 8, slot % 8)] = slot;
-      report.push_back(static_cast<float>((*layout)(slot / 8, slot % 8)));
-    }
+struct Gpu {
+  MatrixUnit unit{16, 16};
+  CellOf sum = nvidia, left = nvidia, right = nvidia_transposed;
+  uint left_elements = 8;
+
+  // What probe_lanes.comp would write.
+  [[nodiscard]] std::vector<float> report() const {
+    const uint lanes = unit.subgroup_size();
+    const uint depth = unit.depth();
+    std::vector<float> written(std::size_t{probe_tables} * lanes * PROBED_ELEMENTS, -1);
+    const auto write = [&](uint table, uint elements, const CellOf& value) {
+      for (uint slot = 0; slot < lanes * elements; ++slot) {
+        written[(table * lanes + slot / elements) * PROBED_ELEMENTS + slot % elements] =
+            static_cast<float>(value(slot / elements, slot % elements));
+      }
+    };
+    const auto product = [&](uint cell, const CellOf& term_of) {
+      uint total = 0;
+      for (uint k = 0; k < depth; ++k) total += term_of(cell / unit.columns * depth + k, k);
+      return total;
+    };
+    write(0, 8, sum);
+    write(1, left_elements, left);
+    if (!unit.is_transposed()) write(2, 8, right);
+    write(3, 8, [&](uint lane, uint element) {
+      const uint cell = 8 * lane + element;
+      const uint n = cell % unit.columns;
+      return cell + product(cell, [&](uint a, uint k) {
+               return a * (k * unit.columns + n + n * depth + k);
+             });
+    });
+    write(4, 8, [&](uint lane, uint element) {
+      const uint cell = sum(lane, element);
+      return 255 - cell + product(cell, [&](uint a, uint k) {
+               const uint b = k * unit.columns + cell % unit.columns;
+               return (255 - a) * (unit.is_transposed() ? b : 255 - b);
+             });
+    });
+    return written;
   }
-  for (std::uint32_t slot = 0; slot < slots; ++slot) {
-    const std::uint32_t cell = sum(slot / 8, slot % 8);
-    std::uint32_t total = slot;
-    for (std::uint32_t i = 0; i < size; ++i)
-      total += slot_in[1][cell / size * size + i] * slot_in[2][i * size + cell % size];
-    report.push_back(static_cast<float>(total));
+
+  [[nodiscard]] std::optional<LaneLayouts> lanes() const {
+    const std::optional<MatrixUnit> tested = read_probe_report(report(), unit);
+    EXPECT_TRUE(tested);
+    return tested.value_or(unit).lanes;
   }
-  return report;
+};
+
+MatrixUnit unit_of(const char* profile) {
+  return profile_named(profile).f16_matrices.value_or(MatrixUnit{});
 }
 
 TEST(LaneLayout, ReadsNvidiasAsTheProfileHasIt) {
-  const LaneLayouts found =
-      read_probe_report(report_of(nvidia, nvidia, nvidia_transposed), size).value_or(LaneLayouts{});
-  const LaneLayouts profile =
-      profile_named("nvidia").f16_matrices.value_or(MatrixUnit{}).lanes.value_or(LaneLayouts{});
-  EXPECT_EQ(found.sum.lane_rows, 2);
-  for (const auto use : {&LaneLayouts::sum, &LaneLayouts::left, &LaneLayouts::right}) {
-    EXPECT_EQ((found.*use).bits, (profile.*use).bits);
-    EXPECT_EQ((found.*use).order, (profile.*use).order);
-    EXPECT_EQ((found.*use).lane_rows, (profile.*use).lane_rows);
+  EXPECT_EQ(Gpu{}.lanes(), unit_of("nvidia").lanes);
+}
+
+TEST(LaneLayout, ReadsTheTransposedOnesAsTheProfilesHaveThem) {
+  const CellOf whole_row = [](uint lane, uint e) { return lane % 16 * 16 + e; };
+  const CellOf alternating = [](uint lane, uint e) { return lane % 16 * 16 + 2 * e + lane / 16; };
+  const CellOf halves = [](uint lane, uint e) { return lane % 16 * 16 + lane / 16 * 8 + e; };
+  const CellOf own_row = [](uint lane, uint e) { return lane * 8 + e; };
+  for (const Gpu& gpu : {Gpu{unit_of("amd"), alternating, whole_row, {}, 16},
+                         Gpu{unit_of("amd-rdna4"), halves, halves},
+                         Gpu{unit_of("intel"), own_row, whole_row, {}, 16},
+                         Gpu{unit_of("intel-arc-a"), own_row, whole_row, {}, 16}}) {
+    const LaneLayouts found = gpu.lanes().value_or(LaneLayouts{});
+    const LaneLayouts known = gpu.unit.lanes.value_or(LaneLayouts{});
+    EXPECT_EQ(found.sum, known.sum);
+    EXPECT_EQ(found.left.order, known.left.order);
+    EXPECT_EQ(found.holds_whole_rows, known.holds_whole_rows);
   }
 }
 
 TEST(LaneLayout, FollowsOperandsWhoseElementsAreInAnotherOrder) {
-  const CellOf swapped = [](std::uint32_t lane, std::uint32_t e) {
+  const CellOf swapped = [](uint lane, uint e) {
     return nvidia(lane, (e & 1U) | (e & 2U) << 1U | (e & 4U) >> 1U);
   };
-  EXPECT_EQ(read_probe_report(report_of(nvidia, swapped, nvidia), size)
-                .value_or(LaneLayouts{})
-                .left.order,
-            0x76325410);
+  EXPECT_EQ(Gpu{.left = swapped}.lanes().value_or(LaneLayouts{}).left.order, 0x76325410);
 }
 
-TEST(LaneLayout, RefusesWhatTheKernelsCannotUse) {
-  const CellOf swizzled = [](std::uint32_t lane, std::uint32_t element) {
+TEST(LaneLayout, KeepsAUnitWhoseLayoutTheKernelsCannotUse) {
+  const CellOf swizzled = [](uint lane, uint element) {
     return nvidia(lane ^ (lane >> 2U & 1U), element);
   };
-  EXPECT_FALSE(read_probe_report(report_of(nvidia_transposed, nvidia, nvidia), size));
-  EXPECT_FALSE(read_probe_report(report_of(swizzled, swizzled, nvidia), size));
-  EXPECT_FALSE(read_probe_report(std::vector<float>(std::size_t{probe_tables} * slots, -1), size));
+  EXPECT_FALSE(Gpu{.sum = nvidia_transposed}.lanes());
+  EXPECT_FALSE((Gpu{.sum = swizzled, .left = swizzled}.lanes()));
+  const CellOf backwards = [](uint lane, uint e) { return lane * 16 + 15 - e; };
+  const CellOf own_row = [](uint lane, uint e) { return lane * 8 + e; };
+  EXPECT_FALSE((Gpu{unit_of("intel"), own_row, backwards, {}, 16}.lanes()));
 }
 
-TEST(LaneLayout, RefusesALayoutThatFailsTheTestProduct) {
-  std::vector<float> report = report_of(nvidia, nvidia, nvidia_transposed);
-  report.back() += 1;
-  EXPECT_FALSE(read_probe_report(report, size));
+TEST(LaneLayout, DropsALayoutOrAUnitThatFailsItsProduct) {
+  const Gpu gpu;
+  const std::size_t table_size = gpu.report().size() / probe_tables;
+  std::vector<float> report = gpu.report();
+  report[4 * table_size + 3] += 1;
+  EXPECT_FALSE(read_probe_report(report, gpu.unit).value_or(unit_of("nvidia")).lanes);
+  report[3 * table_size + 3] += 1;
+  EXPECT_FALSE(read_probe_report(report, gpu.unit));
+  EXPECT_FALSE(read_probe_report(std::vector<float>(report.size(), -1), gpu.unit));
 }
 
 }  // namespace

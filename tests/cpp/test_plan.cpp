@@ -50,8 +50,8 @@ constexpr Sizes decode{.q_heads = 32, .kv_heads = 8, .kv_length = 32768, .head_d
 
 TEST(Plan, TakesTheFastestKernelThatADeviceCanRun) {
   EXPECT_EQ(kernel_for(prefill, "nvidia"), "prefill_matrix_tall");
-  EXPECT_EQ(kernel_for(prefill, "amd"), "prefill_matrix_shared");
-  EXPECT_EQ(kernel_for(prefill, "intel"), "prefill_matrix_shared");
+  EXPECT_EQ(kernel_for(prefill, "amd"), "prefill_matrix");
+  EXPECT_EQ(kernel_for(prefill, "intel"), "prefill_matrix");
   EXPECT_EQ(kernel_for(prefill, "phone"), "prefill_tiled");
   EXPECT_EQ(kernel_for(decode, "nvidia"), "decode_matrix");
   EXPECT_EQ(kernel_for(decode, "apple"), "decode_tiled");
@@ -96,7 +96,9 @@ TEST(Plan, SaysWhyAForcedKernelCannotRun) {
   attend.tuning.kernel = FOVEAL_KERNEL_DECODE_MATRIX;
   EXPECT_TRUE(fails_with("decode_matrix cannot run: the device has no usable f16 matrices",
                          [&] { choose(attend, "phone"); }));
-  EXPECT_TRUE(fails_with("no lane layout", [&] { choose(attend, "amd"); }));
+  const plan::Capabilities unknown =
+      plan::lowered(plan::profile_named("amd"), {.without = FOVEAL_FEATURE_LANE_LAYOUT});
+  EXPECT_TRUE(fails_with("no lane layout", [&] { plan::choose(validated(attend), unknown); }));
 }
 
 TEST(Plan, FitsEveryHeadSizeIntoEveryDevice) {

@@ -21,7 +21,7 @@ PATH = os.pathsep.join(
 )
 
 
-def attempt(*command, **variables):
+def attempt(*command, timeout=1800, **variables):
     kept = {name: value for name, value in os.environ.items() if KEPT.fullmatch(name)}
     return subprocess.run(
         command,
@@ -29,7 +29,7 @@ def attempt(*command, **variables):
         cwd="/",
         text=True,
         capture_output=True,
-        timeout=1800,
+        timeout=timeout,
     )
 
 

@@ -52,6 +52,25 @@ def test_a_subproject_names_what_it_lacks_and_fetches_nothing(source, tmp_path):
     assert not list((tmp_path / "build").rglob("fetched"))
 
 
+def test_a_subproject_takes_the_parents_own_libraries(source, tmp_path):
+    owned = {"Vulkan::Headers": "libvulkan-headers", "fmt::fmt": "fmt", "hwy": "libhwy"}
+    lines = []
+    for target, package in owned.items():
+        shutil.copytree(source / "bundled" / package / "include", tmp_path / package)
+        lines.append(f"add_library({target} INTERFACE IMPORTED)")
+        lines.append(f"target_include_directories({target} INTERFACE {tmp_path / package})")
+    (tmp_path / "owned.cmake").write_text("\n".join(lines))
+    options = [f"-DCMAKE_PROJECT_engine_INCLUDE={tmp_path / 'owned.cmake'}"]
+    configured = configure(
+        source, tmp_path / "build", *options, "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
+    )
+    assert configured.returncode == 0, configured.stderr
+    commands = (tmp_path / "build" / "compile_commands.json").read_text()
+    for package in owned.values():
+        assert f"{tmp_path / package} " in commands
+        assert f"bundled/{package}/" not in commands
+
+
 @pytest.mark.exhaustive
 def test_an_engine_links_vulkan_alone_beside_its_own_vma(source, tmp_path):
     loader = Path(os.environ["CONDA_PREFIX"], "lib", "libvulkan.so.1")

@@ -46,12 +46,32 @@ def test_a_machine_without_vulkan_takes_the_cpu_and_says_so(setting, words):
 
 
 def test_plan_says_which_kernel_and_why():
-    plan = json_of("plan", "--profile", "amd", "--workload", "prefill-8k")
+    plan = json_of(
+        "plan", "--profile", "amd", "--workload", "prefill-8k", "--without", "lane-layout"
+    )
     assert [step["kernel"] for step in plan["steps"]] == ["prefill_matrix_shared"]
     assert any(reason.startswith("prefill_matrix: ") for reason in plan["passed_over"])
     text = foveal_command("plan", *VULKAN, "--kv-length", 9000, "--without", "matrices").stdout
     assert "decode_tiled + join_splits" in text
     assert "no usable f16 matrices" in text
+
+
+def test_a_profile_is_compiled_only_by_its_own_driver():
+    refused = foveal_command("plan", "--device", "cpu", "--profile", "amd", "--compile")
+    assert refused.returncode == 2
+    assert "the profile's own driver" in refused.stderr
+
+
+def test_report_is_one_markdown_text():
+    result = foveal_command(
+        "report", "--device", "cpu", "--check-seconds", 1, "--workload", "decode-1k"
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("## Foveal ")
+    assert " passed, 0 failed, " in result.stdout
+    name, microseconds, _, _, kernels = result.stdout.splitlines()[-1].strip("| ").split(" | ")
+    assert (name, "decode\\_" in kernels) == ("decode-1k", True)
+    assert float(microseconds) > 0
 
 
 def test_check_counts_its_skips_and_says_why():

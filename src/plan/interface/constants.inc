@@ -29,62 +29,66 @@ CONSTANT(18, VALUE_PITCH, value_pitch)
 // Matrix kernels. A block is one matrix; the counts are for one subgroup.
 CONSTANT(19, MATRIX_ROWS, matrix_rows)
 CONSTANT(20, MATRIX_COLUMNS, matrix_columns)
-CONSTANT(21, CHANNEL_SLICES, channel_slices)  // subgroups that share the channels of a wide head
-CONSTANT(22, HEAD_BLOCKS, head_blocks)
-CONSTANT(23, VALUE_BLOCKS, value_blocks)
-CONSTANT(24, KEY_BLOCKS, key_blocks)
+CONSTANT(21, MATRIX_DEPTH, matrix_depth)  // The terms of one product.
+CONSTANT(22, CHANNEL_SLICES, channel_slices)  // subgroups that share the channels of a wide head
+CONSTANT(23, HEAD_BLOCKS, head_blocks)
+CONSTANT(24, VALUE_BLOCKS, value_blocks)
+CONSTANT(25, KEY_BLOCKS, key_blocks)
 
 // Lane layouts; see plan/lane_layout.hpp.
-CONSTANT(25, LANES_KNOWN, lanes_known)
-CONSTANT(26, LANE_ROWS, lane_rows)
-CONSTANT(27, SUM_LAYOUT, sum_layout)
-CONSTANT(28, SUM_ORDER, sum_order)
-CONSTANT(29, LEFT_LAYOUT, left_layout)
-CONSTANT(30, LEFT_ORDER, left_order)
-CONSTANT(31, RIGHT_LANE_ROWS, right_lane_rows)
-CONSTANT(32, RIGHT_LAYOUT, right_layout)
-CONSTANT(33, RIGHT_ORDER, right_order)
+CONSTANT(26, LANES_KNOWN, lanes_known)
+CONSTANT(27, LANE_ROWS, lane_rows)
+CONSTANT(28, SUM_LAYOUT, sum_layout)
+CONSTANT(29, SUM_ORDER, sum_order)
+CONSTANT(30, HOLDS_WHOLE_ROWS, holds_whole_rows)
+CONSTANT(31, LEFT_LAYOUT, left_layout)
+CONSTANT(32, LEFT_ORDER, left_order)
+CONSTANT(33, RIGHT_LANE_ROWS, right_lane_rows)
+CONSTANT(34, RIGHT_LAYOUT, right_layout)
+CONSTANT(35, RIGHT_ORDER, right_order)
 
 // The cache and the batch.
-CONSTANT(34, CACHE_SLOTS, cache_slots)
-CONSTANT(35, IS_RAGGED, is_ragged)  // Entries have rows of their own number, or share out among passes.
-CONSTANT(36, SCALE_BLOCKS, scale_blocks)  // Matrix kernels: blocks of K that are sure to share a scale.
-CONSTANT(37, SCALE_TILE_VECTORS, scale_tile_vectors)
-CONSTANT(38, PAGE_TILE_VECTORS, page_tile_vectors)
+CONSTANT(36, CACHE_SLOTS, cache_slots)
+CONSTANT(37, IS_RAGGED, is_ragged)  // Entries have rows of their own number, or share out among passes.
+CONSTANT(38, SCALE_BLOCKS, scale_blocks)  // Matrix kernels: blocks of K that are sure to share a scale.
+CONSTANT(39, SCALE_TILE_VECTORS, scale_tile_vectors)
+CONSTANT(40, PAGE_TILE_VECTORS, page_tile_vectors)
 
 // decode_matrix: the chunks that a lane loads at once, which is two where 16 codes can be.
-CONSTANT(39, KEY_LOAD_CHUNKS, key_load_chunks)
-CONSTANT(40, VALUE_LOAD_CHUNKS, value_load_chunks)
+CONSTANT(41, KEY_LOAD_CHUNKS, key_load_chunks)
+CONSTANT(42, VALUE_LOAD_CHUNKS, value_load_chunks)
 
 // The key walk; see shaders/parts/walk.glsl.
-CONSTANT(41, KEY_WALK, key_walk)
-CONSTANT(42, WALK_TILE_VECTORS, walk_tile_vectors)
-CONSTANT(43, STRETCH_LENGTH, stretch_length)  // The blocks or indices that are looked at in one go.
-CONSTANT(44, SPAN_KEYS, span_keys)            // So many keys of a tile are sure to be in one block.
-CONSTANT(45, HAS_LIST_PER_ROW, has_list_per_row)  // Or else for each block row, whatever the head.
+CONSTANT(43, KEY_WALK, key_walk)
+CONSTANT(44, WALK_TILE_VECTORS, walk_tile_vectors)
+CONSTANT(45, STRETCH_LENGTH, stretch_length)  // The blocks or indices that are looked at in one go.
+CONSTANT(46, SPAN_KEYS, span_keys)            // So many keys of a tile are sure to be in one block.
+CONSTANT(47, HAS_LIST_PER_ROW, has_list_per_row)  // Or else for each block row, whatever the head.
 
 // Matrix kernels: a subgroup's matrices of rows, and how many blocks of queries of each it holds.
-CONSTANT(46, ROW_BANDS, row_bands)
-CONSTANT(47, HELD_QUERY_BLOCKS, held_query_blocks)
+CONSTANT(48, ROW_BANDS, row_bands)
+CONSTANT(49, HELD_QUERY_BLOCKS, held_query_blocks)
 
 // A short kernel waits for each piece of code that it jumps to, so what a signature rules out is
 // compiled away.
-CONSTANT(48, ABSENT_FLAGS, absent_flags)
-CONSTANT(49, OUT_FORMAT, out_format)
-CONSTANT(50, OUT_VECTORIZED, out_vectorized)
+CONSTANT(50, ABSENT_FLAGS, absent_flags)
+CONSTANT(51, OUT_FORMAT, out_format)
+CONSTANT(52, OUT_VECTORIZED, out_vectorized)
 
-CONSTANT(51, MASK_FORMAT, mask_format)
-CONSTANT(52, VALUES_IN_KEYS, values_in_keys)  // prefill_matrix: V is a run of K's channels.
-CONSTANT(53, V_FORMAT, v_format)
-CONSTANT(54, SCATTERS, scatters)  // copy_rows: from the scratch, and not into it.
-CONSTANT(55, SCALES_PRODUCTS, scales_products)  // Matrix kernels: K's scales are not in its operands.
+CONSTANT(53, MASK_FORMAT, mask_format)
+CONSTANT(54, VALUES_IN_KEYS, values_in_keys)  // prefill_matrix: V is a run of K's channels.
+CONSTANT(55, V_FORMAT, v_format)
+CONSTANT(56, SCATTERS, scatters)  // copy_rows: from the scratch, and not into it.
+CONSTANT(57, SCALES_PRODUCTS, scales_products)  // Matrix kernels: K's scales are not in its operands.
 
 // decode_matrix: a subgroup's part of a row of blocks.
-CONSTANT(56, KEY_SLICE_BYTES, key_slice_bytes)
-CONSTANT(57, VALUE_SLICE_BYTES, value_slice_bytes)
+CONSTANT(58, KEY_SLICE_BYTES, key_slice_bytes)
+CONSTANT(59, VALUE_SLICE_BYTES, value_slice_bytes)
 
-CONSTANT(58, HAS_TILES_PER_HEAD, has_tiles_per_head)  // Under a mask that differs between heads.
+CONSTANT(60, HAS_TILES_PER_HEAD, has_tiles_per_head)  // Under a mask that differs between heads.
 
 // append
-CONSTANT(59, TERM_USE, term_use)
-CONSTANT(60, SOURCE_CODES, source_codes)  // The format of k and v, if they are plain integers.
+CONSTANT(61, TERM_USE, term_use)
+CONSTANT(62, SOURCE_CODES, source_codes)  // The format of k and v, if they are plain integers.
+
+CONSTANT(63, FLUSHES_F16, flushes_f16)  // The device may take subnormals for zero. The back end sets it.

@@ -456,6 +456,8 @@ struct CenterParameters {
   NumbersView q_lengths;
 };
 
+const uint PROBED_ELEMENTS = 16;  // The most that a lane reports of one matrix.
+
 struct ProbeParameters {
   GridOrigin origin;
   TensorView report;

@@ -296,7 +296,7 @@ void accumulate_values() {
                          block % VALUE_RUN_BLOCKS * RIGHT_LANE_COLUMNS + column);
         }
       weighted_values[0][block] =
-          coopMatMulAdd(weights[0][key_block], values, weighted_values[0][block]);
+          multiply_add(weights[0][key_block], values, weighted_values[0][block]);
     }
 }
 

@@ -17,8 +17,11 @@
 const uint KEY_ROW_CHUNKS = PADDED_HEAD_DIM / 8;
 const uint VALUE_ROW_CHUNKS = PADDED_VALUE_DIM / 8;
 const uint KEY_FETCHES = (TILE_KEYS * KEY_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
+// Transposed products want V staged as [channel][key], so a thread takes a chunk of two keys.
+const uint VALUE_KEYS_AT_ONCE = IS_TRANSPOSED ? 2 : 1;
+const uint VALUE_PLACES = TILE_KEYS / VALUE_KEYS_AT_ONCE * VALUE_ROW_CHUNKS;
 const uint VALUE_FETCHES =
-    (TILE_KEYS * VALUE_ROW_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
+    (VALUE_PLACES + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS * VALUE_KEYS_AT_ONCE;
 const uint ROW_STEPS = CHANNEL_SLICES * SCALE_STEPS;
 const uint MINIMA_AT = ROW_STEPS * TILE_KEYS;
 const uint SCALE_FETCHES = (TILE_KEYS * ROW_STEPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
@@ -63,6 +66,16 @@ TileChunk cached_chunk(uint format, uint fetch, uint row_chunks) {
   TileChunk pair = tile_chunk(fetch / 2, row_chunks / 2);
   return TileChunk(pair.key, pair.chunk / 2 * 4 | (pair.chunk / 4 ^ fetch) % 2 * 2 | pair.chunk % 2,
                    true);
+}
+
+// A few neighbouring threads read a run of a row, and the next few that of the next two keys.
+TileChunk value_chunk(uint fetch) {
+  if (!IS_TRANSPOSED) return cached_chunk(V_FORMAT, fetch, VALUE_ROW_CHUNKS);
+  const uint PAIRS = TILE_KEYS / 2, RUN = VALUE_ROW_CHUNKS % 4 == 0 ? 4 : BLOCK_CHUNKS;
+  uint index = fetch / 2 * WORKGROUP_THREADS + gl_LocalInvocationIndex;
+  bool exists = (fetch / 2 + 1) * WORKGROUP_THREADS <= VALUE_PLACES || index < VALUE_PLACES;
+  uint chunk = index / (RUN * PAIRS) * RUN + index % RUN;
+  return TileChunk(index / RUN % PAIRS * 2 + fetch % 2, exists ? chunk : 0, exists);
 }
 
 // page_tile has the slots of this tile's keys and of the next tile's.
@@ -112,7 +125,7 @@ void fetch_keys(CacheHead head, KeyTile tile) {
 
 void fetch_values(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, VALUE_FETCHES) {
-    TileChunk place = cached_chunk(V_FORMAT, fetch, VALUE_ROW_CHUNKS);
+    TileChunk place = value_chunk(fetch);
     fetched_values[fetch] =
         fetch_value_chunk(head, slot_for(tile, place), PADDED_VALUE_DIM, place.chunk, 0);
   }
@@ -136,18 +149,43 @@ void stage_keys() {
   }
 }
 
+// Each block of channels starts two vectors late, which spreads a run over the banks.
+uint transposed_channel(uint channel) {
+  return channel * VALUE_PITCH + channel / MATRIX_COLUMNS * 2;
+}
+
+void stage_transposed_values() {
+  UNROLLED(pair, VALUE_FETCHES / 2) {
+    TileChunk place = value_chunk(2 * pair);
+    uvec4 even = value_operands(fetched_values[2 * pair]);
+    uvec4 odd = value_operands(fetched_values[2 * pair + 1]);
+    if (!place.exists) continue;
+    uint start = transposed_channel(8 * place.chunk) + place.key / 8, word = place.key / 2 % 4;
+    UNROLLED(i, 4) {
+      value_tile[start + 2 * i * VALUE_PITCH][word] = even[i] & 0xffffu | odd[i] << 16;
+      value_tile[start + (2 * i + 1) * VALUE_PITCH][word] = even[i] >> 16 | odd[i] & 0xffff0000u;
+    }
+  }
+}
+
 void stage_values() {
+  if (IS_TRANSPOSED) {
+    stage_transposed_values();
+    return;
+  }
   UNROLLED(fetch, VALUE_FETCHES) {
-    TileChunk place = cached_chunk(V_FORMAT, fetch, VALUE_ROW_CHUNKS);
+    TileChunk place = value_chunk(fetch);
     uvec4 operands = value_operands(fetched_values[fetch]);
     if (place.exists) value_tile[place.key * VALUE_PITCH + place.chunk] = operands;
   }
 }
 
-// Queries that find no room in registers stay in the subgroup's region, with bands side by side.
+// Queries that find no room in registers stay in the subgroup's region, after any products that it
+// publishes, with bands side by side.
 uint staged_query_block(uint band, uint channel_block) {
   uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BANDS + band;
-  return region_of(gl_SubgroupID) + block * BLOCK_CHUNKS;
+  uint published = CHANNEL_SLICES > 1 ? ROW_BANDS * KEY_BLOCKS * SUM_BLOCK_VECTORS : 0;
+  return region_of(gl_SubgroupID) + published + block * BLOCK_CHUNKS;
 }
 
 void place_queries(Work work) {
@@ -162,7 +200,9 @@ void place_queries(Work work) {
   UNROLLED(block, HEAD_BLOCKS)
     UNROLLED(band, ROW_BANDS) {
       if (block < HELD_QUERY_BLOCKS) {
-        held_queries[band][block] = left_matrix_of(chunks[band][block]);
+        if (block % DEPTH_BLOCKS == 0)
+          held_queries[band][block] =
+              left_matrix_of(chunks[band][block], chunks[band][block + DEPTH_BLOCKS - 1]);
       } else {
         exchange[staged_query_block(band, block) + owned_row() * ROW_PITCH + owned_chunk()] =
             chunks[band][block];
@@ -173,16 +213,16 @@ void place_queries(Work work) {
 LeftMatrix query_matrix(uint band, uint channel_block) {
   if (channel_block < HELD_QUERY_BLOCKS) return held_queries[band][channel_block];
   LeftMatrix queries;
-  coopMatLoad(queries, exchange, staged_query_block(band, channel_block), ROW_PITCH, ROW_MAJOR);
+  LOAD_LEFT(queries, exchange, staged_query_block(band, channel_block), ROW_PITCH);
   return queries;
 }
 
 RightMatrix key_matrix(uint channel_block, uint block) {
   uint slice_start = key_buffer + own_slice() * HEAD_BLOCKS * BLOCK_CHUNKS;
   RightMatrix keys;
-  coopMatLoad(keys, key_tile,
-              slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
-              KEY_PITCH, COLUMN_MAJOR);
+  LOAD_RIGHT(keys, key_tile,
+             slice_start + block * MATRIX_COLUMNS * KEY_PITCH + channel_block * BLOCK_CHUNKS,
+             KEY_PITCH, COLUMN_MAJOR);
   return keys;
 }
 
@@ -196,11 +236,14 @@ RightMatrix value_matrix(uint key_block, uint block) {
   uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS;
   RightMatrix values;
   if (VALUES_IN_KEYS != 0) {
-    coopMatLoad(values, key_tile,
-                key_buffer + first_key * KEY_PITCH + call.first_value_chunk + chunk, KEY_PITCH,
-                ROW_MAJOR);
+    LOAD_RIGHT(values, key_tile,
+               key_buffer + first_key * KEY_PITCH + call.first_value_chunk + chunk, KEY_PITCH,
+               ROW_MAJOR);
+  } else if (IS_TRANSPOSED) {
+    LOAD_RIGHT(values, value_tile, transposed_channel(8 * chunk) + first_key / 8, VALUE_PITCH,
+               COLUMN_MAJOR);
   } else {
-    coopMatLoad(values, value_tile, first_key * VALUE_PITCH + chunk, VALUE_PITCH, ROW_MAJOR);
+    LOAD_RIGHT(values, value_tile, first_key * VALUE_PITCH + chunk, VALUE_PITCH, ROW_MAJOR);
   }
   return values;
 }
@@ -209,15 +252,15 @@ void add_values(uint key_block, uint block) {
   RightMatrix values = value_matrix(key_block, block);
   UNROLLED(band, ROW_BANDS)
     weighted_values[band][block] =
-        coopMatMulAdd(weights[band][key_block], values, weighted_values[band][block]);
+        multiply_add(weights[band][key_block], values, weighted_values[band][block]);
 }
 
 // The exponentials of one block of keys run beside the products of the block before.
 void weigh_and_accumulate_values() {
   weigh_block(0);
-  UNROLLED(key_block, KEY_BLOCKS) {
+  EACH_LEFT_MATRIX(key_block, KEY_BLOCKS) {
     UNROLLED(block, VALUE_BLOCKS) add_values(key_block, block);
-    if (key_block + 1 < KEY_BLOCKS) weigh_block(key_block + 1);
+    if (key_block + DEPTH_BLOCKS < KEY_BLOCKS) weigh_block(key_block + DEPTH_BLOCKS);
   }
 }
 

@@ -62,8 +62,10 @@ void load_keys(ScoringWork work) {
     key_units[key_block] = unit_for(magnitude);
     UNROLLED(block, HEAD_BLOCKS) {
       Chunk rest = chunks[block] * inverse_of_unit(key_units[key_block]);
-      UNROLLED(part, KEY_PARTS)
-        keys[key_block][part][block] = left_matrix_of(take_part(rest, part + 1 == KEY_PARTS));
+      UNROLLED(part, KEY_PARTS) {
+        uvec4 operands = take_part(rest, part + 1 == KEY_PARTS);
+        keys[key_block][part][block] = left_matrix_of(operands, operands);
+      }
     }
   }
 }

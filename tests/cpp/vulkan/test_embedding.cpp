@@ -277,6 +277,20 @@ TEST(Watchdog, ALostDeviceIsAnErrorAndANewOneWorks) {
   EXPECT_EQ(small_call(Host().adopt()), 2);
 }
 
+TEST(WaitingCall, IsOneSubmissionAndMakesNoObjectTheSecondTime) {
+  Host host;
+  const Device device = host.adopt();
+  small_call(device);
+  host.submissions = 0;
+  spy().calls.clear();
+  EXPECT_EQ(small_call(device), 2);
+  EXPECT_EQ(host.submissions, 1);
+  EXPECT_EQ(spy().calls["vkWaitForFences"], 1);
+  for (const char* function : {"vkAllocateMemory", "vkCreateCommandPool", "vkCreateFence",
+                               "vkCreateQueryPool", "vkCreateComputePipelines"})
+    EXPECT_EQ(spy().calls[function], 0) << function;
+}
+
 TEST(Embedding, ACacheSurvivesAFailedSubmission) {
   Host host;
   KVCache cache(host.adopt(),

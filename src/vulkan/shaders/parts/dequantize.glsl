@@ -116,8 +116,7 @@ float head_scale(uint format, TensorView scales, uint kv_head) {
 
 vec4 widen_four_codes(uint codes, uint format) {
   if (format == FORMAT_F8_E4M3)
-    return vec4(unpackHalf2x16(e4m3_as_halves(codes << 8)), unpackHalf2x16(e4m3_as_halves(codes)))
-        .xzyw;
+    return vec4(widen_halves(e4m3_as_halves(codes << 8)), widen_halves(e4m3_as_halves(codes))).xzyw;
   return vec4((ivec4(uvec4(codes) << uvec4(24, 16, 8, 0)) >> 24) - int(zero_point(format)));
 }
 

@@ -16,8 +16,17 @@ struct RawChunk {
   uvec4 second;
 };
 
+// Scales and fp8 need f16's subnormals, which are made from integers on a device that flushes them.
+vec2 widen_halves(uint word) {
+  vec2 values = unpackHalf2x16(word);
+  if (FLUSHES_F16 == 0) return values;
+  uvec2 halves = uvec2(word, word >> 16);
+  uvec2 subnormal = floatBitsToUint(vec2(halves & 0x3ffu) * exp2(-24.0)) | (halves & 0x8000u) << 16;
+  return mix(values, uintBitsToFloat(subnormal), equal(halves & 0x7c00u, uvec2(0)));
+}
+
 vec2 widen_pair(uint word, uint format) {
-  if (format == FORMAT_F16) return unpackHalf2x16(word);
+  if (format == FORMAT_F16) return widen_halves(word);
   return uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u));
 }
 

@@ -1,6 +1,6 @@
 // Cooperative matrices, and which lane holds which of their elements.
 //
-// A subgroup has as many lanes as a matrix has chunks, so each lane holds eight elements. Vulkan
+// A subgroup has as many lanes as a sum has chunks, so each lane holds eight elements. Vulkan
 // does not say which; the host measures it (plan/lane_layout.hpp) and passes layouts and orders.
 
 #ifdef FLAVOUR_BF16
@@ -19,16 +19,26 @@ Operand operand_in(uint word, uint half_index) { return unpackFloat2x16(word)[ha
 uint operand_pair(float low, float high) { return packFloat2x16(f16vec2(low, high)); }
 #endif
 
-#define LeftMatrix coopmat<Operand, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseA>
-#define RightMatrix \
-  coopmat<Operand, gl_ScopeSubgroup, MATRIX_COLUMNS, MATRIX_COLUMNS, gl_MatrixUseB>
-#define SumMatrix \
-  coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
-#define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
-#define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
-
 const uint LANES = MATRIX_ROWS * MATRIX_COLUMNS / 8;
-const uint BLOCK_CHUNKS = MATRIX_COLUMNS / 8;  // Chunks in one row of a matrix.
+const uint BLOCK_CHUNKS = MATRIX_COLUMNS / 8;  // Chunks in one row of a block, which is a sum.
+
+// A left matrix spans so many blocks, which is two on Intel.
+#ifdef TRANSPOSED
+const bool IS_TRANSPOSED = true;
+const uint DEPTH_BLOCKS = MATRIX_DEPTH / MATRIX_COLUMNS;
+#else
+const bool IS_TRANSPOSED = false;
+const uint DEPTH_BLOCKS = 1;
+#endif
+// Visits the first block of each.
+#define EACH_LEFT_MATRIX(block, count) \
+  [[unroll]] for (uint block = 0; block < (count); block += DEPTH_BLOCKS)
+
+#ifdef EMULATED_LAYOUT  // Only in tests.
+#include "emulated_matrices.glsl"
+#else
+#include "matrix_types.glsl"
+#endif
 
 uint nibble(uint table, uint index) { return (table >> (4 * index)) & 15u; }
 

@@ -35,7 +35,7 @@ Chunk read_lane_chunk(uint block_start) {
 }
 
 void write_sums(uint block_start, SumMatrix sums) {
-  coopMatStore(sums, exchange, block_start, 2 * BLOCK_CHUNKS, ROW_MAJOR);
+  STORE_SUMS(sums, exchange, block_start, 2 * BLOCK_CHUNKS);
 }
 
 Chunk read_private_block() {
@@ -45,11 +45,14 @@ Chunk read_private_block() {
   return owned;
 }
 
-LeftMatrix left_matrix_of(uvec4 owned_operands) {
-  exchange[private_block() + gl_SubgroupInvocationID] = owned_operands;
+// Of the lane's chunks of its first block and its last.
+LeftMatrix left_matrix_of(uvec4 first, uvec4 last) {
+  uint start = private_block() + DEPTH_BLOCKS * gl_SubgroupInvocationID;
+  exchange[start] = first;
+  if (DEPTH_BLOCKS == 2) exchange[start + 1] = last;
   subgroupBarrier();
   LeftMatrix matrix;
-  coopMatLoad(matrix, exchange, private_block(), BLOCK_CHUNKS, ROW_MAJOR);
+  LOAD_LEFT(matrix, exchange, private_block(), DEPTH_BLOCKS * BLOCK_CHUNKS);
   subgroupBarrier();
   return matrix;
 }
@@ -58,7 +61,7 @@ SumMatrix sum_matrix_of(Chunk owned) {
   write_lane_chunk(private_block(), owned);
   subgroupBarrier();
   SumMatrix matrix;
-  coopMatLoad(matrix, exchange, private_block(), 2 * BLOCK_CHUNKS, ROW_MAJOR);
+  LOAD_SUMS(matrix, exchange, private_block(), 2 * BLOCK_CHUNKS);
   subgroupBarrier();
   return matrix;
 }

@@ -2,6 +2,7 @@
 
 uint row_in_tile(uint band) { return (own_team() * ROW_BANDS + band) * MATRIX_ROWS + owned_row(); }
 
+#ifndef TRANSPOSED
 // Blocks are stored in runs, as long as the subgroup's region has room for. An odd pitch spares
 // the longer ones conflicts between banks.
 const bool HAS_LONG_RUNS = REGION_VECTORS >= MATRIX_ROWS * (4 * BLOCK_CHUNKS + 1);
@@ -36,8 +37,8 @@ void store_first_band_as_operands(RowEnding owned) {
       held[i] = saturated(sum * row_factors[i / LANE_COLUMNS]);
     }
     uint in_run = block % RUN_BLOCKS, run_start = (block - in_run) * BLOCK_CHUNKS;
-    coopMatStore(left_matrix_of_held(held), exchange, region + in_run * BLOCK_CHUNKS, RUN_PITCH,
-                 ROW_MAJOR);
+    coopMatStore(left_matrix_of_held(held, held), exchange, region + in_run * BLOCK_CHUNKS,
+                 RUN_PITCH, ROW_MAJOR);
     if (in_run + 1 < RUN_BLOCKS && block + 1 < VALUE_BLOCKS) continue;
     subgroupBarrier();
     uvec4 operands[RUN_BLOCKS];
@@ -52,6 +53,7 @@ void store_first_band_as_operands(RowEnding owned) {
     }
   }
 }
+#endif
 
 // Partial results and f32 outputs need no conversion, so each lane stores the pairs that it holds.
 void store_first_band_as_floats(RowEnding owned) {
@@ -79,10 +81,12 @@ void store_first_band_as_floats(RowEnding owned) {
 // Blocks are stored from the front and then moved up, and so are bands. That way the code that
 // stores them can be a loop, while no index into the matrices varies.
 void store_first_band(RowEnding ending) {
+#ifndef TRANSPOSED
   if (LANES_KNOWN != 0 && call.sizes.key_splits.value == 1 && has_operands_as_output()) {
     store_first_band_as_operands(ending);
     return;
   }
+#endif
   bool has_floats_as_output = OUT_FORMAT == FORMAT_F32 && OUT_VECTORIZED != 0 && !has(HAS_GATE);
   if (LANES_KNOWN != 0 && !is_quantized(V_FORMAT) && holds_column_pairs() &&
       (call.sizes.key_splits.value > 1 || has_floats_as_output)) {

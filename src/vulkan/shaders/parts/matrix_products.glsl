@@ -34,10 +34,9 @@ void sum_queries() {
   if (!ADDS_MINIMA) return;
   UNROLLED(band, ROW_BANDS)
     UNROLLED(step, SCALE_STEPS) {
-      SumMatrix sums = SumMatrix(0);
-      UNROLLED(in_step, SCALE_BLOCKS)
-        sums = coopMatMulAdd(query_matrix(band, step * SCALE_BLOCKS + in_step),
-                             RightMatrix(Operand(1)), sums);
+      SumMatrix sums = ZERO_SUMS;
+      EACH_LEFT_MATRIX(in_step, SCALE_BLOCKS)
+        sums = multiply_add(query_matrix(band, step * SCALE_BLOCKS + in_step), RIGHT_ONES, sums);
       if (LANES_KNOWN == 0) {
         write_sums(private_block(), sums);
         query_sums[band][step][0] = read_private_block()[0].x;
@@ -57,8 +56,9 @@ void end_step(uint step, uint band, uint block) {
   }
   SumMatrix sums = products[band][block];
   if (LANES_KNOWN == 0) {
-    sums = sums * sum_matrix_of(chunk_of(ratios));
-    if (ADDS_MINIMA) sums = sums + sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]);
+    sums = elementwise_product(sums, sum_matrix_of(chunk_of(ratios)));
+    if (ADDS_MINIMA)
+      sums = elementwise_sum(sums, sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]));
   } else {
     UNROLLED(i, 8) {
       uint element = nibble(SUM_ORDER, i);
@@ -72,16 +72,17 @@ void end_step(uint step, uint band, uint block) {
 
 void multiply_keys() {
   UNROLLED(band, ROW_BANDS)
-    UNROLLED(block, KEY_BLOCKS) products[band][block] = SumMatrix(0);
-  UNROLLED(channel_block, HEAD_BLOCKS) {
+    UNROLLED(block, KEY_BLOCKS) products[band][block] = ZERO_SUMS;
+  EACH_LEFT_MATRIX(channel_block, HEAD_BLOCKS) {
     LeftMatrix queries[ROW_BANDS];
     UNROLLED(band, ROW_BANDS) queries[band] = query_matrix(band, channel_block);
     UNROLLED(block, KEY_BLOCKS) {
       RightMatrix keys = key_matrix(channel_block, block);
       UNROLLED(band, ROW_BANDS)
-        products[band][block] = coopMatMulAdd(queries[band], keys, products[band][block]);
+        products[band][block] = multiply_add(queries[band], keys, products[band][block]);
     }
-    bool ends_step = (channel_block + 1) % SCALE_BLOCKS == 0 || channel_block + 1 == HEAD_BLOCKS;
+    uint end = channel_block + DEPTH_BLOCKS;
+    bool ends_step = end % SCALE_BLOCKS == 0 || end == HEAD_BLOCKS;
     if (SCALES_PRODUCTS != 0 && ends_step) {
       UNROLLED(block, KEY_BLOCKS)
         UNROLLED(band, ROW_BANDS) end_step(channel_block / SCALE_BLOCKS, band, block);

@@ -31,18 +31,40 @@ void start_softmax() {
     lane_sums[band][row] = 0;
   }
   UNROLLED(band, ROW_BANDS)
-    UNROLLED(block, VALUE_BLOCKS) weighted_values[band][block] = SumMatrix(0);
+    UNROLLED(block, VALUE_BLOCKS) weighted_values[band][block] = ZERO_SUMS;
 }
 
-// In the elements of a lane, row by row.
-LeftMatrix left_matrix_of_held(float held[8]) {
-  if (LANES_KNOWN == 0) {
-    uvec4 operands;
-    UNROLLED(i, 4) operands[i] = operand_pair(held[2 * i], held[2 * i + 1]);
-    return left_matrix_of(operands);
-  }
+uvec4 operands_of(float held[8]) {
+  uvec4 operands;
+  UNROLLED(i, 4) operands[i] = operand_pair(held[2 * i], held[2 * i + 1]);
+  return operands;
+}
+
+// On RDNA3 two lanes share a row of a sum, and each needs all of that row in a left matrix.
+LeftMatrix left_matrix_of_halves(float held[8]) {
+  uvec4 own = operands_of(held), other = subgroupShuffleXor(own, MATRIX_ROWS);
+  bool is_second = gl_SubgroupInvocationID >= MATRIX_ROWS;
+  uvec4 first = is_second ? other : own, second = is_second ? own : other;
+  uint second_column = 1u << nibble(SUM_LAYOUT, 3 + findMSB(MATRIX_ROWS));
   LeftMatrix matrix;
-  UNROLLED(i, 8) matrix[nibble(LEFT_ORDER, i)] = Operand(held[i]);
+  UNROLLED(i, 8) {
+    uint column = element_cell(SUM_LAYOUT, sum_element(0, i));
+    matrix[column] = operand_in(first[i / 2], i % 2);
+    matrix[column | second_column] = operand_in(second[i / 2], i % 2);
+  }
+  return matrix;
+}
+
+// Of the lane's elements of its first block and its last, row by row.
+LeftMatrix left_matrix_of_held(float first[8], float last[8]) {
+  if (LANES_KNOWN == 0) return left_matrix_of(operands_of(first), operands_of(last));
+  if (IS_TRANSPOSED && HOLDS_WHOLE_ROWS != 0 && DEPTH_BLOCKS == 1)
+    return left_matrix_of_halves(first);
+  LeftMatrix matrix;
+  UNROLLED(i, 8) {
+    matrix[nibble(LEFT_ORDER, i)] = Operand(first[i]);
+    if (DEPTH_BLOCKS == 2) matrix[8 + nibble(LEFT_ORDER, i)] = Operand(last[i]);
+  }
   return matrix;
 }
 
@@ -90,7 +112,8 @@ void raise_maxima(bool may_lag) {
     }
     SumMatrix factor_matrix = sum_matrix_of_held(factors);
     UNROLLED(block, VALUE_BLOCKS)
-      weighted_values[band][block] = weighted_values[band][block] * factor_matrix;
+      weighted_values[band][block] =
+          elementwise_product(weighted_values[band][block], factor_matrix);
   }
 }
 
@@ -124,23 +147,28 @@ void add_to_lane_sums(uint band, float held[8]) {
   UNROLLED(row, LANE_ROWS) lane_sums[band][row] += sums[row * LANE_COLUMNS];
 }
 
-// Turns a block's scores into `weights`.
+float[8] held_weights(uint band, uint block) {
+  float held[8];
+  UNROLLED(row, LANE_ROWS)
+    UNROLLED(column, LANE_COLUMNS) {
+      precise float below = SCORE(band, block, row, column) - maxima[band][row];
+      held[row * LANE_COLUMNS + column] = exp2(fma(below, score_unit() * LOG2_E, WEIGHT_HEADROOM));
+    }
+  add_to_lane_sums(band, held);
+  return held;
+}
+
+// Turns scores into the matrix of `weights` that starts at this block.
 void weigh_block(uint block) {
   UNROLLED(band, ROW_BANDS) {
-    float held[8];
-    UNROLLED(row, LANE_ROWS)
-      UNROLLED(column, LANE_COLUMNS) {
-        precise float below = SCORE(band, block, row, column) - maxima[band][row];
-        held[row * LANE_COLUMNS + column] =
-            exp2(fma(below, score_unit() * LOG2_E, WEIGHT_HEADROOM));
-      }
-    add_to_lane_sums(band, held);
-    weights[band][block] = left_matrix_of_held(held);
+    float first[8] = held_weights(band, block), last[8] = first;
+    if (DEPTH_BLOCKS == 2) last = held_weights(band, block + 1);
+    weights[band][block] = left_matrix_of_held(first, last);
   }
 }
 
 void weigh_scores() {
-  UNROLLED(block, KEY_BLOCKS) weigh_block(block);
+  EACH_LEFT_MATRIX(block, KEY_BLOCKS) weigh_block(block);
 }
 
 // After a barrier, any subgroup can read these.

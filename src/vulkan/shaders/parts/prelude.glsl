@@ -1,5 +1,6 @@
 // What every kernel starts with. The build defines one flavour: F16 or BF16 for a matrix kernel,
-// and for the others INT64, or PLAIN, which needs nothing from a device but buffer addresses.
+// and for the others INT64, or PLAIN, which needs nothing from a device but buffer addresses. For
+// TRANSPOSED, see matrix_types.glsl.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require

@@ -93,8 +93,8 @@ fn widen_codes(raw: RawChunk, format: u32) -> Chunk {
 fn widen_cached(raw: RawChunk, format: u32) -> Chunk {
   if !is_quantized(format) { return widen(raw, format); }
   var values = widen_codes(raw, format);
-  if has_group_scales(format) { values *= widen_element(raw.second.x, FORMAT_F16); }
+  if has_group_scales(format) { values *= widen_scale(raw.second.x); }
   if !has_minimum(format) { return values; }
-  let minimum = widen_element(raw.second.y, FORMAT_F16);
+  let minimum = widen_scale(raw.second.y);
   return Chunk(values[0] + minimum, values[1] + minimum);
 }

@@ -29,6 +29,12 @@ fn widen_element(bits: u32, format: u32) -> f32 {
   return widen_pair(bits, format).x;
 }
 
+// A small scale is a subnormal f16, which unpack2x16float may flush.
+fn widen_scale(bits: u32) -> f32 {
+  let subnormal = bitcast<u32>(f32(bits & 0x3ffu) * 0x1p-24f) | ((bits & 0x8000u) << 16);
+  return select(unpack2x16float(bits).x, bitcast<f32>(subnormal), (bits & 0x7c00u) == 0);
+}
+
 fn widen(raw: RawChunk, format: u32) -> Chunk {
   if format == FORMAT_F32 { return Chunk(bitcast<vec4f>(raw.first), bitcast<vec4f>(raw.second)); }
   return Chunk(vec4f(widen_pair(raw.first.x, format), widen_pair(raw.first.y, format)),

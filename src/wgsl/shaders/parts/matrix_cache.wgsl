@@ -81,7 +81,7 @@ fn stage_key_scales(fetched: ptr<function, FetchedScales>) {
   UNROLLED(i, SCALE_FETCHES) {
     let place = tile_chunk(i, TILE_KEYS, CHANNEL_SLICES);
     if place.exists {
-      key_scales[place.chunk * TILE_KEYS + place.row] = widen_element((*fetched)[i], FORMAT_F16);
+      key_scales[place.chunk * TILE_KEYS + place.row] = widen_scale((*fetched)[i]);
     }
   }
 }

@@ -83,7 +83,7 @@ fn store_int8(values: Chunk, stream: RowStream, row: NewRow, destination: Stored
   if !row.is_real { return; }
   let scale_bits =
       select(F16_NAN, f16_bits(vec4f(divided(abs(group.widest), 127))).x, group.are_finite);
-  let scale = widen_element(scale_bits, FORMAT_F16);
+  let scale = widen_scale(scale_bits);
   var codes = vec2u();
   UNROLLED(i, 8) {
     let steps = divided(saturated(values[i / 4][i % 4]), scale);

@@ -12,7 +12,8 @@ struct Statistics {
 const NO_KEYS = Statistics(LEAST_MAXIMUM, 0);
 
 // The difference comes first: a product with a huge score would round by more than exp can take.
-fn relative_weight(score: f32, maximum: f32) -> f32 { return exp2((score - maximum) * LOG2_E); }
+// For a hidden score, the factor that exp2 needs would overflow.
+fn relative_weight(score: f32, maximum: f32) -> f32 { return exp(score - maximum); }
 
 // Adds the keys of `other`, and returns the factors for the sums of values kept with each of the
 // two.
