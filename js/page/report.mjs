@@ -11,7 +11,10 @@ export function setUpReport(isSoftware) {
     task.say("Starting…");
     const show = ({ markdown, passed }) => {
       Object.assign(text, { value: markdown, hidden: false });
-      task.say(passed ? "All results were right." : "Some results were wrong.", passed ? "passed" : "failed");
+      task.say(
+        passed ? "All results were right." : "Some results were wrong.",
+        passed ? "passed" : "failed",
+      );
     };
     task.run("report", isSoftware ? softwareFlags : [], (name) => task.say(name), show);
   });

@@ -74,7 +74,7 @@ class Graph:
 def capture(device: _device.Device | str | None = None) -> Iterator[Graph]:
     """Records this thread's calls on `foveal.Tensor`s, and does not run them.
 
-    Their results are undefined until the first `replay`, which writes to the same tensors each time.
+    Their results are undefined until the first `replay`, and each replay overwrites them.
     """
     refuse_in_capture("another capture")
     graph = Graph(_device.resolve(device))

@@ -79,7 +79,8 @@ def _attend_any_rank(
         _check_mask(mask, (*batch, heads, query.shape[2], key.shape[2]))
         is_shared = math.prod(mask.shape[:-3]) == 1
         mask = mask.reshape(mask.shape[-3:]) if is_shared else _with_four_axes(mask, batch)
-    out = _attend(query.expand(-1, heads, -1, -1), *_with_equal_heads(key, value), mask, options)
+    key, value = _with_equal_heads(key, value)
+    out = _attend(query.expand(-1, heads, -1, -1), key, value, mask, options)
     shape = (*batch, *out.shape[2 if lacks_heads else 1 :])
     return out.reshape(shape[len(shape) - rank :])
 

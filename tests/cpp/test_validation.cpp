@@ -126,7 +126,7 @@ TEST(Validation, PutsEachBitOfAStatusWordIntoWords) {
             "indices holds a negative number other than -1");
   for (std::uint32_t bit = 1; bit != 0; bit <<= 1U) {
     EXPECT_NE(describe_faults(bit), "");
-    EXPECT_EQ(describe_faults(bit).starts_with("the status word"), bit > FOVEAL_FAULT_MOVE);
+    EXPECT_EQ(describe_faults(bit).starts_with("the status word"), bit > FOVEAL_FAULT_NOT_FINITE);
   }
 }
 

@@ -1,7 +1,7 @@
 """Runs a program on Mesa's driver for a GPU that is not there.
 
 Mesa's drm-shim stands in for the kernel, so the driver reports and compiles as on that GPU, but no
-shader runs. The drivers come from Debian 13's backports into a cache folder, and nothing is installed.
+shader runs. The drivers are unpacked from Debian 13's backports into a cache folder.
 """
 
 import os

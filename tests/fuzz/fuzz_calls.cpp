@@ -74,7 +74,23 @@ bool fuzz_run(Input input) {
   const AnyOperation operation(choices, Memory::real);
   const auto before = operation.tensors().host_memory();
   if (accepted(foveal_run(cpu().handle(), operation.header()))) return true;
-  expect(operation.tensors().host_memory() == before, "a failed call leaves host memory alone");
+  const std::string error = foveal_last_error();
+  // These show only once the new rows are in their caches.
+  const bool spares_caches = error.find("a score is not finite") == std::string::npos &&
+                             error.find("a new key or value is NaN") == std::string::npos;
+  const auto is_cache = [&](const std::vector<std::byte>& block) {
+    const auto call = layers::validate(operation.header());
+    return std::ranges::any_of(call->tensors(), [&](const core::Tensor* tensor) {
+      return tensor->access == core::Access::update &&
+             !std::less<const std::byte*>()(tensor->host, block.data()) &&
+             std::less<const std::byte*>()(tensor->host, block.data() + block.size());
+    });
+  };
+  for (std::size_t index = 0; index < before.size(); ++index) {
+    const std::vector<std::byte>& block = operation.tensors().host_memory()[index];
+    expect(block == before[index] || (!spares_caches && is_cache(block)),
+           ("host memory is left alone after: " + error).c_str());
+  }
   return false;
 }
 

@@ -212,7 +212,8 @@ def exported(folder, family, provider, **settings):
     model.eval().save_pretrained(folder / "source")
     words = ["-i", folder / "source", "-o", folder / provider, "-c", folder, "-p", "fp32"]
     # torch comes first, as it needs a newer C++ library than the builder would load.
-    script = "import torch, runpy; runpy.run_module('onnxruntime_genai.models.builder', {}, '__main__')"
+    builder = "onnxruntime_genai.models.builder"
+    script = f"import torch, runpy; runpy.run_module({builder!r}, {{}}, '__main__')"
     command = [sys.executable, "-c", script, *words, "-e", provider]
     # It writes the model before it misses the tokenizer.
     ended = subprocess.run(command, capture_output=True, text=True, check=False)

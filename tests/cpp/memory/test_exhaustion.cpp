@@ -118,7 +118,7 @@ class Exhaustion : public testing::Test {
       }
     }
     EXPECT_EQ(live_bytes(), before);
-    EXPECT_GT(failures_, 20);
+    EXPECT_GT(failures_, 15);  // Later calls reuse the objects of earlier ones.
     RecordProperty("failures", failures_);
   }
 

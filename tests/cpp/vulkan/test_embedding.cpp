@@ -314,8 +314,9 @@ TEST(Embedding, ACacheSurvivesAFailedSubmission) {
 
 TEST(Embedding, ExhaustedMemoryIsAnErrorThatPasses) {
   const Host host;
-  for (const char* function : {"vkAllocateMemory", "vkCreateBuffer", "vkCreateComputePipelines",
-                               "vkAllocateDescriptorSets", "vkCreateQueryPool", "vkCreateFence"}) {
+  for (const char* function :
+       {"vkAllocateMemory", "vkCreateBuffer", "vkCreateComputePipelines",
+        "vkAllocateDescriptorSets", "vkCreateCommandPool", "vkCreateFence"}) {
     spy().failures = {{function, VK_ERROR_OUT_OF_DEVICE_MEMORY}};
     EXPECT_EQ(status_of([&] { small_call(host.adopt()); }), FOVEAL_ERROR_OUT_OF_MEMORY) << function;
     spy().failures.clear();

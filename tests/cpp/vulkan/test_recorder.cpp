@@ -138,7 +138,7 @@ TEST_F(Recorder, IsToldWhatCanRunWithoutAWordToTheDriver) {
   EXPECT_EQ(device_.why_not(call), "");
   call.tuning.kernel = FOVEAL_KERNEL_DECODE_SUBGROUP;
   EXPECT_NE(device_.why_not(call).find("decode_subgroup"), std::string::npos);
-  EXPECT_NE(device_.why_not(signature({.head_dim = 640})).find("head size of 640"),
+  EXPECT_NE(device_.why_not(signature({.head_dim = 1088})).find("head size of 1088"),
             std::string::npos);
   EXPECT_TRUE(spy().calls.empty());
 }
