@@ -49,15 +49,15 @@ set(on_any_device "ThreeSteps.*:Onnx.*:QwenSparse.*:Threads.*:Limits.*")
 set(on_the_heap "Exhaustion.OfTheHost*:Growth.Decoding*")
 foveal_unit_test(unit foveal_tests vulkan "-CpuCases.*:WgslTranslation.*:WebGpuEmbedding.*")
 foveal_unit_test(webgpu foveal_tests webgpu "${on_any_device}:${on_the_heap}:WebGpuEmbedding.*")
-foveal_unit_test(webgpu.translation foveal_tests cpu "WgslTranslation.*" LABEL wide)
+foveal_unit_test(webgpu.translation foveal_tests cpu "WgslTranslation.*" LABEL turn-gpus)
 set_tests_properties(webgpu.translation PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED")
 # lavapipe compiles WGSL's kernels in half the time for its narrowest vectors.
 set_property(TEST webgpu APPEND PROPERTY ENVIRONMENT LP_NATIVE_VECTOR_WIDTH=128)
 foveal_unit_test(cpu foveal_tests cpu "${on_any_device}:${on_the_heap}:*/cpu_on_auto")
 foveal_unit_test(cpu.kernels foveal_tests cpu "CpuCases.*-*/cpu_on_auto" LABEL wide SHARES 7)
-foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*" LABEL wide)
-foveal_unit_test(cpu.address.cases address_tests cpu "CpuCases.*" LABEL wide SHARES 23)
-foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL wide SHARES 5)
+foveal_unit_test(cpu.address address_tests cpu "${on_any_device}:Cpu.*:Fuzz.*" LABEL turn-sanitizers)
+foveal_unit_test(cpu.address.cases address_tests cpu "CpuCases.*" LABEL turn-sanitizers SHARES 11)
+foveal_unit_test(cpu.thread thread_tests cpu "${on_any_device}:Cpu.*:*/cpu_on_auto" LABEL turn-sanitizers SHARES 5)
 set_tests_properties(cpu.address.cases cpu.thread PROPERTIES COST 20)  # The long ones start early.
 
 # A slice of the sweep and of the decode steps is in CI.

@@ -9,13 +9,13 @@ from mesa import APT_SOURCES, GPUS
 
 ROTATION = os.environ.get("FOVEAL_TEST_ROTATION")
 ROWS = list(itertools.product(GPUS, CALLS, HEAD_DIMS))
-SHARES = 23
+SHARES = 5
 
 
 @pytest.mark.skipif(not APT_SOURCES.exists(), reason="the drivers come from Debian's packages")
 @pytest.mark.parametrize(
     ("profile", "call", "head_dim"),
-    ROWS if ROTATION is None else ROWS[int(ROTATION) // 4 % SHARES :: SHARES],
+    ROWS if ROTATION is None else ROWS[int(ROTATION) % SHARES :: SHARES],
 )
 def test_a_kernel_spills_little(profile, call, head_dim):
     kernel, _, spills = figures_of(profile, call, head_dim)

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from outside import ROOT, attempt, run, system_program, variables_for
 
-# A system has its turn with every fourth commit.
-TURN = int(os.environ.get("FOVEAL_TEST_ROTATION", "0")) // 4
+TURN = int(os.environ.get("FOVEAL_TEST_ROTATION", "0"))
 CROSS = ROOT / ".pixi" / "envs" / "cross"
 WHOLE = pytest.param(1, marks=pytest.mark.exhaustive)
 
@@ -71,7 +70,8 @@ def test_arm_runs_on_the_cpu(shares):
         "-L",
         CROSS / "aarch64-conda-linux-gnu" / "sysroot",
     ]
-    assert_passes([*qemu, program], "cpu", shares)
+    (unwinder,) = CROSS.glob("lib/gcc/aarch64-*/*/libgcc_s.so.1")
+    assert_passes([*qemu, "-E", f"LD_LIBRARY_PATH={unwinder.parent}", program], "cpu", shares)
 
 
 def test_macos_links():
