@@ -321,12 +321,15 @@ def test_a_scale_of_zero_gives_attention_equal_weights():
     np.testing.assert_allclose(y, np.broadcast_to(means, y.shape), atol=TOLERANCE)
 
 
-def test_a_mask_row_of_the_lowest_value_weighs_its_keys_evenly(device_name):
+def test_a_mask_row_of_the_lowest_value_weighs_its_keys_evenly(device_name, tmp_path):
     mask = np.zeros((ROWS["Q"].shape[2], ROWS["K"].shape[2]), np.float32)
     mask[0] = mask[1, 2:] = np.finfo(np.float32).min
     inputs = {**ROWS, "attn_mask": mask}
     model = node_model("Attention", inputs, {}, ["Y"])
-    assert_same_results(open_session(model, device_name), model, inputs)
+    session = open_session(model, device_name, tmp_path)
+    means = ROWS["V"].mean(axis=2).repeat(2, axis=1)
+    np.testing.assert_allclose(session.run(None, inputs)[0][:, :, 0], means, atol=TOLERANCE)
+    assert runs_by_provider(session, "Attention") == {FOVEAL: 1}
 
 
 HEADS = {"num_heads": 4, "kv_num_heads": 2}
