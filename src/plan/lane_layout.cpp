@@ -97,12 +97,12 @@ bool is_right(std::span<const float> report, const MatrixUnit& unit, Table table
 // Lane l has row l mod rows, of a sum and of a left matrix.
 bool holds_whole_rows(const Cells& sum, const std::vector<float>& left, const MatrixUnit& unit) {
   if (!unit.is_transposed() || unit.depth() != PROBED_ELEMENTS) return false;
-  std::vector<float> expected;
+  std::vector<float> expected(std::size_t{unit.subgroup_size()} * unit.depth());
   for (std::uint32_t slot = 0; slot < sum.size(); ++slot) {
     if (sum[slot] / unit.columns != slot / lane_elements % unit.rows) return false;
   }
-  for (std::uint32_t slot = 0; slot < unit.subgroup_size() * unit.depth(); ++slot)
-    expected.push_back(static_cast<float>(slot % (unit.rows * unit.depth())));
+  for (std::uint32_t slot = 0; slot < expected.size(); ++slot)
+    expected[slot] = static_cast<float>(slot % (unit.rows * unit.depth()));
   return left == expected;
 }
 

@@ -9,7 +9,7 @@
 namespace foveal::runtime {
 namespace {
 
-const core::Operation& checked_for_binding(const core::Operation& step) {
+void check_for_binding(const core::Operation& step) {
   for (const core::Tensor* tensor : core::tensors_of(step)) {
     core::require(tensor->dtype != FOVEAL_DTYPE_F64, "{} is f64, which only foveal_run takes",
                   tensor->name);
@@ -17,21 +17,24 @@ const core::Operation& checked_for_binding(const core::Operation& step) {
   const auto* attend = std::get_if<core::Attend>(&step);
   core::require(attend == nullptr || attend->max_visible_keys == 0 || attend->status,
                 "max_visible_keys needs a status, or a broken promise would drop keys unseen");
-  return step;
 }
 
 }  // namespace
 
 Compiled::Compiled(core::Device& device, const Steps& steps)
     : temporary_bytes_(steps.temporary_bytes) {
-  for (const core::Operation& step : steps.operations)
-    operations_.push_back(device.prepared_for(checked_for_binding(step)));
+  for (const core::Operation& step : steps.operations) {
+    check_for_binding(step);
+    operations_.push_back(device.prepared_for(step));
+  }
 }
 
 Compiled::Compiled(core::Device& device, const Steps& signature, core::Coverage coverage)
     : temporary_bytes_(signature.temporary_bytes) {
-  for (const core::Operation& step : signature.operations)
-    operations_.push_back(device.prepare(checked_for_binding(step), coverage));
+  for (const core::Operation& step : signature.operations) {
+    check_for_binding(step);
+    operations_.push_back(device.prepare(step, coverage));
+  }
 }
 
 std::uint64_t Compiled::scratch_bytes() const {

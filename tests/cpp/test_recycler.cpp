@@ -20,12 +20,12 @@ class Recycling : public testing::Test {
       return made_;
     });
   }
-  [[nodiscard]] std::size_t kept_of(int count, std::uint64_t bytes) {
+  [[nodiscard]] std::size_t kept_of(std::size_t count, std::uint64_t bytes) {
     std::vector<Recycler<Item>::Lease> leases;
     leases.reserve(count);
-    for (int index = 0; index < count; ++index) leases.push_back(lease(bytes));
+    for (std::size_t index = 0; index < count; ++index) leases.push_back(lease(bytes));
     leases.clear();
-    return made_.use_count() - 1;
+    return static_cast<std::size_t>(made_.use_count()) - 1;
   }
 
   Item made_ = std::make_shared<int>(0);

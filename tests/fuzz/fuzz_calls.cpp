@@ -81,15 +81,14 @@ bool fuzz_run(Input input) {
   const auto is_cache = [&](const std::vector<std::byte>& block) {
     const auto call = layers::validate(operation.header());
     return std::ranges::any_of(call->tensors(), [&](const core::Tensor* tensor) {
-      return tensor->access == core::Access::update &&
-             !std::less<const std::byte*>()(tensor->host, block.data()) &&
-             std::less<const std::byte*>()(tensor->host, block.data() + block.size());
+      return tensor->access == core::Access::update && !std::less<>()(tensor->host, block.data()) &&
+             std::less<>()(tensor->host, block.data() + block.size());
     });
   };
   for (std::size_t index = 0; index < before.size(); ++index) {
     const std::vector<std::byte>& block = operation.tensors().host_memory()[index];
     expect(block == before[index] || (!spares_caches && is_cache(block)),
-           ("host memory is left alone after: " + error).c_str());
+           "host memory is left alone after: " + error);
   }
   return false;
 }
