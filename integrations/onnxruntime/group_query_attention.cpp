@@ -48,6 +48,12 @@ void run_with_own_present(const onnx::GroupQueryAttention& node, const Device& d
   std::vector<std::int32_t> unused(static_cast<std::size_t>(node.present_key.shape[0]),
                                    static_cast<std::int32_t>(node.present_key.shape[2]));
   if (node.sliding_window_cache) {
+    // Clearing that present would clear the past.
+    if (is_same_memory(node.past_key, node.present_key) ||
+        is_same_memory(node.past_value, node.present_value))
+      throw Error(
+          FOVEAL_ERROR_INVALID_ARGUMENT,
+          "with sliding_window_cache, both presents have to be bound to their pasts, or neither");
     static_cast<void>(device.explain(node));  // Errors are to be in the operator's words.
     clear_slots(node, unused, device);
     device.run(node);

@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _device, _host, _native
-from ._capturing import current_graph
+from ._capturing import capturing
 from ._errors import DeviceLostError
 from ._host import Conversion
 from ._tensor import Tensor
@@ -183,7 +183,7 @@ def calling(
         device = _device_among(arguments)
     if isinstance(device, Call):
         call = device
-    elif (graph := current_graph.get()) is not None:
+    elif (graph := capturing.graph) is not None:
         call = graph._new_call(device)
     else:
         resolved = _device.resolve(device)

@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _device, _host, _native
 from ._call import Call, calling
-from ._capturing import current_graph, refuse_in_capture
+from ._capturing import capturing, refuse_in_capture
 from ._dispatch import eager_only
 from ._errors import Error
 from ._tensor import Tensor
@@ -34,6 +34,10 @@ class _CapturedCall(Call):
     ) -> Tensor | _host.Array:
         self._check(name, value)
         return super().read(name, value, convert, also)
+
+    def numbers(self, name: str, value: object) -> _host.Array:
+        self._check(name, value)
+        return super().numbers(name, value)
 
     def table(self, name: str, value: object) -> _native.View:
         self._check(name, value)
@@ -78,9 +82,9 @@ def capture(device: _device.Device | str | None = None) -> Iterator[Graph]:
     """
     refuse_in_capture("another capture")
     graph = Graph(_device.resolve(device))
-    token = current_graph.set(graph)
+    capturing.graph = graph
     try:
         yield graph
     finally:
-        current_graph.reset(token)
+        capturing.graph = None
     graph._is_complete = True

@@ -263,6 +263,7 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   if (unit.is_transposed()) pipeline.shader = Shader::prefill_matrix;
 
   Tunables tunables = starting_tunables(variant, signature, capabilities, unit);
+  if (unit.is_transposed() && variant.role == Role::few_rows) tunables.teams = 1;
   // A software driver's compiler takes up to ten times as long over the loops unrolled.
   pipeline.unrolls = capabilities.vendor != Vendor::software ||
                      (capabilities.api == Api::webgpu && tunables.unrolled_vectors > 1);

@@ -29,6 +29,8 @@ class Call {
   // Whether it can fault although all its integers are sound: on an indexer's scores, or on a
   // promise about a mask.
   [[nodiscard]] virtual bool faults_on_values() const { return false; }
+  // Whether it evicts keys by lengths that the host has read. Running it twice would evict twice.
+  [[nodiscard]] virtual bool moves_old_rows() const { return false; }
   [[nodiscard]] virtual Steps steps() const = 0;
   // A status word in words, with the names of the caller's tensors.
   [[nodiscard]] virtual std::string describe(std::uint32_t faults) const;

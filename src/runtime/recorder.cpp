@@ -7,6 +7,7 @@
 namespace foveal::runtime {
 
 Recorder::Bound Recorder::bind(Call& call) {
+  core::require(!call.moves_old_rows(), "sliding_window_cache is only for foveal_run");
   constexpr std::uint64_t alignment_bytes = 256;
   constexpr std::uint64_t growth_bytes = std::uint64_t{8} << 20U;
   Steps steps = call.steps();

@@ -35,9 +35,10 @@ bool lend(core::Device& device, Tensor& tensor) {
 
 // If a fault may still show while the call runs, the outputs have to wait for the verdict. A cache
 // does not wait for its scores alone: with sound lengths, only its new rows can change.
-void move_to_device(core::Device& device, const std::vector<Tensor*>& tensors, bool may_fault,
-                    Transfers& transfers) {
-  const bool protects_caches = may_fault && has_unchecked_numbers(tensors);
+void move_to_device(core::Device& device, const Call& call, const std::vector<Tensor*>& tensors,
+                    bool may_fault, Transfers& transfers) {
+  const bool protects_caches =
+      may_fault && (call.moves_old_rows() || has_unchecked_numbers(tensors));
   std::vector<std::pair<Tensor*, bool>> needs_copy;
   needs_copy.reserve(tensors.size());
   for (Tensor* tensor : tensors) {
@@ -61,7 +62,7 @@ void run(core::Device& device, Call& call) {
   table_rows.round_to_f32(tensors);
   Transfers transfers(device);
   const bool needs_status = call.lacks_status();
-  move_to_device(device, tensors, needs_status, transfers);
+  move_to_device(device, call, tensors, needs_status, transfers);
   if (needs_status) *call.status() = transfers.status();
 
   Steps steps = call.steps();

@@ -116,19 +116,29 @@ std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device, bool is_val
 
 FloatModes float_modes_of(const vk::raii::PhysicalDevice& device) {
   const auto controls = properties_of<vk::PhysicalDeviceFloatControlsProperties>(device);
-  const plan::Vendor vendor = vendor_of(device);
-  constexpr auto tied = vk::ShaderFloatControlsIndependence::eNone;
-  const bool keeps = controls.shaderDenormPreserveFloat16 == vk::True;
-  // lavapipe promises neither, and keeps them.
-  const bool may_flush =
-      vendor != plan::Vendor::software || controls.shaderDenormFlushToZeroFloat16 == vk::True;
-  return {.keeps_f16_subnormals = keeps && controls.denormBehaviorIndependence != tied,
-          .rounds_f16_to_even = controls.shaderRoundingModeRTEFloat16 == vk::True &&
-                                controls.roundingModeIndependence != tied,
-          // NVIDIA's compiler keeps them unasked.
-          .keeps_infinities = controls.shaderSignedZeroInfNanPreserveFloat32 == vk::True &&
-                              driver_of(device) != vk::DriverId::eNvidiaProprietary,
-          .flushes_f16 = !keeps && may_flush};
+  using enum vk::ShaderFloatControlsIndependence;
+  const auto widths = [](vk::ShaderFloatControlsIndependence independence, vk::Bool32 for_f16,
+                         vk::Bool32 for_f64) {
+    if (for_f16 == vk::False || independence == eNone) return Widths::none;
+    if (independence == eAll) return Widths::f16;
+    return for_f64 == vk::True ? Widths::f16_and_f64 : Widths::none;
+  };
+  const Widths subnormals =
+      widths(controls.denormBehaviorIndependence, controls.shaderDenormPreserveFloat16,
+             controls.shaderDenormPreserveFloat64);
+  // NVIDIA's compiler keeps subnormals and infinities unasked, and lavapipe the former.
+  const bool is_nvidia = driver_of(device) == vk::DriverId::eNvidiaProprietary;
+  const bool keeps_unasked = is_nvidia || (vendor_of(device) == plan::Vendor::software &&
+                                           controls.shaderDenormFlushToZeroFloat16 == vk::False);
+  return {
+      .keeps_subnormals = is_nvidia ? Widths::none : subnormals,
+      .rounds_to_even =
+          widths(controls.roundingModeIndependence, controls.shaderRoundingModeRTEFloat16,
+                 controls.shaderRoundingModeRTEFloat64),
+      .keeps_infinities = controls.shaderSignedZeroInfNanPreserveFloat32 == vk::True && !is_nvidia
+                              ? Widths::f32
+                              : Widths::none,
+      .flushes_f16 = subnormals == Widths::none && !keeps_unasked};
 }
 
 plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Features features) {

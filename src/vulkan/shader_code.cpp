@@ -10,23 +10,26 @@ namespace {
 
 spirv::Words with_modes(const spirv::Words& code, FloatModes modes) {
   struct Mode {
-    bool is_wanted;
-    std::uint32_t capability, number, float_bits;
+    Widths widths;
+    std::uint32_t capability, number;
   };
-  const auto known = std::to_array<Mode>({{modes.keeps_f16_subnormals, 4464, 4459, 16},
-                                          {modes.keeps_infinities, 4466, 4461, 32},
-                                          {modes.rounds_f16_to_even, 4467, 4462, 16}});
+  const auto known = std::to_array<Mode>({{modes.keeps_subnormals, 4464, 4459},
+                                          {modes.keeps_infinities, 4466, 4461},
+                                          {modes.rounds_to_even, 4467, 4462}});
   spirv::Words result(code.begin(), code.begin() + spirv::header_words);
   for (const Mode& mode : known) {
-    if (mode.is_wanted) spirv::append(result, spirv::Op::capability, std::array{mode.capability});
+    if (mode.widths != Widths::none)
+      spirv::append(result, spirv::Op::capability, std::array{mode.capability});
   }
   for (const auto& [op, operands] : spirv::instructions_of(code)) {
     spirv::append(result, op, operands);
     if (op != spirv::Op::entry_point) continue;
     for (const Mode& mode : known) {
-      if (mode.is_wanted)
-        spirv::append(result, spirv::Op::execution_mode,
-                      std::array{operands[1], mode.number, mode.float_bits});
+      for (const std::uint32_t bits : {16U, 32U, 64U}) {
+        if ((static_cast<std::uint32_t>(mode.widths) & bits) != 0)
+          spirv::append(result, spirv::Op::execution_mode,
+                        std::array{operands[1], mode.number, bits});
+      }
     }
   }
   return result;

@@ -159,6 +159,8 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
   const core::Cache& cache = call.cache;
   const Sharing rows{.by_entry = true};
   const Sharing cached{.by_entry = !cache.page_table};
+  // Nibbles are moved in words.
+  const auto given = call.has_nibbles && call.reads_integers() ? elements : chunks;
   const auto stored = call.has_nibbles && !call.reads_integers() ? elements : chunks;
   Operands operands{
       chunks("", at(plan::Q_STREAM, offsetof(Stream, destination)), call.q_out, rows),
@@ -169,8 +171,8 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
       elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
       elements("SINES", offsetof(Block, sines), call.rotary.sin),
       chunks("", at(plan::Q_STREAM, offsetof(Stream, source)), call.q, rows),
-      chunks("", at(plan::K_STREAM, offsetof(Stream, source)), call.k, rows),
-      chunks("", at(plan::V_STREAM, offsetof(Stream, source)), call.v, rows),
+      given("", at(plan::K_STREAM, offsetof(Stream, source)), call.k, rows),
+      given("", at(plan::V_STREAM, offsetof(Stream, source)), call.v, rows),
       elements("PAGE_TABLE", offsetof(Block, slots.page_table), cache.page_table),
       elements("POSITIONS", offsetof(Block, positions), call.rotary.positions),
       elements("PRODUCT_OFFSETS", offsetof(Block, basis.product_offsets),

@@ -57,6 +57,12 @@ TEST(Plan, TakesTheFastestKernelThatADeviceCanRun) {
   EXPECT_EQ(kernel_for(decode, "apple"), "decode_tiled");
 }
 
+TEST(Plan, KeepsATransposedDecodeToOneTeam) {
+  Attend attend = signature(decode);
+  attend.tuning = {.kernel = FOVEAL_KERNEL_DECODE_MATRIX, .tunables = "teams=2"};
+  EXPECT_EQ(choose(attend, "amd").kernels.at(0).pipeline.constants.tile_rows, 16);
+}
+
 TEST(Plan, TakesTallTilesOnlyForCallsThatFillThem) {
   const plan::Choice choice = choose(signature(prefill));
   const auto role_for = [&](std::int64_t tokens) {

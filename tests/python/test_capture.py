@@ -1,5 +1,6 @@
 """foveal.capture: calls that are recorded once, and replayed."""
 
+import contextvars
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -68,11 +69,24 @@ def test_what_a_replay_could_not_repeat_is_refused():
     rows = [foveal.Tensor(x, "cpu") for x in (q, k, v)]
     elsewhere = [foveal.Tensor(q, other) for other in [foveal.Device("cpu")] * 3]
     cache = foveal.KVCache(2, 2, 64, 64, device="cpu")
+    shapes = [(1, 1, 16)] * 3 + [(1, 1, 8, 16)] * 2
     with foveal.capture("cpu") as graph:
         for words, call in {
             "k is in host memory": lambda: foveal.attention(rows[0], k, rows[2]),
             "kv_lengths is in host memory": lambda: foveal.attention(
                 *rows, kv_lengths=np.int32([1, 1])
+            ),
+            "query_offset is in host memory": lambda: foveal.attention(
+                *rows, causal=True, query_offset=np.array(3)
+            ),
+            "only for foveal_run": lambda: foveal.onnx.group_query_attention(
+                *(foveal.Tensor(np.zeros(shape, np.float32), "cpu") for shape in shapes),
+                [8],
+                9,
+                num_heads=1,
+                kv_num_heads=1,
+                local_window_size=4,
+                sliding_window_cache=1,
             ),
             "out is in host memory": lambda: foveal.attention(*rows, out=q.copy()),
             "another foveal.Device": lambda: foveal.attention(*elsewhere),
@@ -102,3 +116,10 @@ def test_other_threads_are_not_captured():
     with foveal.capture("cpu"), ThreadPoolExecutor() as pool:
         out = pool.submit(foveal.attention, q, k, v, device="cpu").result()
     assert_attention(out, q, k, v)
+
+
+def test_a_task_that_began_in_a_capture_is_not_captured_after_it():
+    q, k, v = random_qkv()
+    with foveal.capture("cpu"):
+        task = contextvars.copy_context()
+    assert_attention(task.run(foveal.attention, q, k, v, device="cpu"), q, k, v)

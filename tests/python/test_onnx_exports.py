@@ -159,6 +159,17 @@ def test_an_fp8_cache_is_a_float_one_of_its_values(device, kind):
     np.testing.assert_allclose(output, expected, atol=4e-3)
 
 
+def test_a_refused_step_evicts_nothing(device):
+    random = np.random.default_rng(0)
+    past = random.integers(-99, 99, (2, 1, KV_HEADS, 8, HEAD_DIM), np.int8)
+    inputs, attributes = quantized_step(8, "PER_TENSOR", past.copy(), 1, 9, random)
+    inputs["key"][0, 0, 3] = np.nan
+    attributes.update(local_window_size=4, sliding_window_cache=1)
+    with pytest.raises(ValueError, match="NaN or infinite"):
+        foveal.onnx.group_query_attention(**inputs, **attributes, device=device)
+    np.testing.assert_array_equal([inputs["past_key"], inputs["past_value"]], past)
+
+
 @pytest.mark.parametrize("name", ["key", "value"])
 def test_a_cache_of_integers_refuses_a_nan(device, name):
     past = np.zeros((2, 1, KV_HEADS, 8, HEAD_DIM), np.int8)
