@@ -107,6 +107,9 @@ CALLS = {
         hidden(q), hidden(k), hidden(v), q_num_heads=2, kv_num_heads=2
     ),
     "onnx.attention/past": lambda q, k, v: foveal.onnx.attention(q, k, v, None, v, k),
+    "onnx.multi_head_attention": lambda q, k, v: foveal.onnx.multi_head_attention(
+        hidden(q), hidden(k), hidden(v), past_key=v, past_value=k, num_heads=2, unidirectional=1
+    ),
     "onnx.sparse_attention": sparse_attention,
     "onnx.group_query_attention": group_query_attention,
     "onnx.group_query_attention/in place": group_query_attention_in_place,
@@ -158,7 +161,8 @@ def assert_equal(torch, found, expected):
 
 def test_every_function_has_a_call_here():
     names = [*foveal.__all__, *(f"onnx.{name}" for name in foveal.onnx.__all__)]
-    functions = {name for name in names if name.islower()} - {"devices", "onnx", "__version__"}
+    others = {"capture", "devices", "onnx", "__version__"}
+    functions = {name for name in names if name.islower()} - others
     assert functions == {name.split("/")[0] for name in CALLS}
 
 
