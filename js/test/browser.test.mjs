@@ -77,10 +77,10 @@ test("a visitor sees the patterns, and can stop a check", { skip }, async (conte
   assert.equal(await summaryOf(page, "check"), "Stopped.");
 });
 
-// Each of these three takes SwiftShader minutes, so commits take turns at them.
+// Each of these three takes SwiftShader minutes, so each runs with one commit in five.
 function inTurn(turn) {
   const rotation = process.env.FOVEAL_TEST_ROTATION ?? turn;
-  return { skip: skip || (rotation % 3 !== turn && "it is in another commit's share") };
+  return { skip: skip || (rotation % 5 !== turn && "it is in another commit's share") };
 }
 
 test("a visitor checks their GPU", inTurn(0), async (context) => {

@@ -15,6 +15,7 @@ std::shared_ptr<const Prepared> Device::prepared_for(const Operation& call) {
     if (const auto found = plans_.find(key); found != plans_.end()) return found->second;
   }
   // Compiling takes long, and other threads' calls need not wait for it.
+  // NOLINTNEXTLINE(misc-const-correctness): moved below.
   std::unique_ptr<Prepared> prepared = prepare(call, Coverage::this_shape);
   const std::scoped_lock lock(plans_mutex_);
   // A growing cache makes new keys for ever. Their kernels stay with the device.

@@ -122,9 +122,9 @@ class TokenWriter {
     if (call_.terms.use == core::ChannelTerms::biases) {
       simd_.blend(row, 1, own.data(), 1);
     } else if (&rows == &call_.q) {
-      std::transform(row.begin(), row.end(), own.begin(), row.begin(), std::multiplies{});
+      std::ranges::transform(row, own, row.begin(), std::multiplies{});
     } else {
-      std::transform(row.begin(), row.end(), own.begin(), row.begin(), [](float x, float scale) {
+      std::ranges::transform(row, own, row.begin(), [](float x, float scale) {
         return scale != 0 || !std::isfinite(x) ? x / scale : 0;
       });
     }
