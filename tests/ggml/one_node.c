@@ -17,7 +17,9 @@ int main(int count, char** arguments) {
   struct ggml_tensor* q = ggml_new_tensor_2d(context, GGML_TYPE_F32, head_size, 1);
   struct ggml_tensor* cache = ggml_new_tensor_2d(context, GGML_TYPE_F16, head_size, keys);
   struct ggml_tensor* mask = ggml_new_tensor_2d(context, GGML_TYPE_F16, keys, 1);
-  struct ggml_tensor* out = ggml_flash_attn_ext(context, q, cache, cache, mask, 1, 0, 0);
+  /* A wide V would take lavapipe minutes to compile in ggml's kernel. */
+  struct ggml_tensor* values = ggml_view_2d(context, cache, 64, keys, cache->nb[1], 0);
+  struct ggml_tensor* out = ggml_flash_attn_ext(context, q, cache, values, mask, 1, 0, 0);
   ggml_flash_attn_ext_set_n_kv_max(out, atoi(arguments[2]));
   if (!ggml_backend_supports_op(backend, out)) return 3;
 

@@ -41,9 +41,9 @@ def test_layers_share_a_summary_until_their_mask_changes(tmp_path):
 
 
 def test_a_head_that_is_too_wide_goes_to_ggmls_kernel(one_node):
-    ran = one_node(640, 0)
+    ran = one_node(1088, 0)
     assert (ran.returncode, ran.stdout) == (0, "3.5\n"), ran.stderr
-    assert ran.stderr.count("head size of 640") == 1
+    assert ran.stderr.count("head size of 1088") == 1
     assert "Foveal ran 0 of 1" in ran.stderr
 
 
