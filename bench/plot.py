@@ -1,4 +1,4 @@
-"""Draws docs/speed.svg from the first table of docs/benchmarks.md, where the figures stand."""
+"""Draws docs/images/speed.svg from the first table of docs/reference/benchmarks.md, where the figures stand."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 
 def read_speedups() -> dict[str, float]:
-    page = (DOCS / "benchmarks.md").read_text()
+    page = (DOCS / "reference" / "benchmarks.md").read_text()
     table = page[page.index("| workload |") :].split("\n\n")[0]
     rows = (line.strip("| ").split(" | ") for line in table.splitlines()[2:])
     return {cells[0]: float(cells[-1]) for cells in rows}
@@ -29,7 +29,7 @@ def draw() -> None:
     axes.set_ylim(len(speedups) - 0.4, -0.6)
     axes.set_xlabel("Speed-up over llama.cpp's Vulkan back end, for the same inputs, on an H100")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
+    figure.savefig(DOCS / "images" / "speed.svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":

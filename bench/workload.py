@@ -12,7 +12,7 @@ GOLDEN_RATIO_HASH = 2654435761  # As in cli/workloads.cpp.
 
 @dataclass(frozen=True)
 class LocalStrided:
-    """The recipe of docs/blocks.md."""
+    """The recipe of docs/reference/blocks.md."""
 
     block_size: int
     local_blocks: int

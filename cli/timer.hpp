@@ -1,4 +1,4 @@
-// Times a call by the method of docs/benchmarks.md.
+// Times a call by the method of docs/reference/benchmarks.md.
 #pragma once
 
 #include <algorithm>

@@ -2,7 +2,7 @@
  *
  * Describe an operation in a struct, where zero always means the default. Then either hand it to
  * foveal_run, or take the three steps of an engine: foveal_prepare once, foveal_bind for each set
- * of tensors, foveal_record as often as needed. docs/operations.md defines what is computed.
+ * of tensors, foveal_record as often as needed. docs/reference/operations.md defines what is computed.
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
  * between threads, except graphs, recordings and caches. vulkan.h and webgpu.h run Foveal on an
@@ -86,7 +86,7 @@ typedef struct foveal_device_options {
    * watchdog. 0 is 0.1 s; INFINITY never cuts. */
   double slice_seconds;
   uint32_t cpu_threads; /* If the device is the CPU, the caller included. 0 is one a processor. */
-  /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see docs/tuning.md.
+  /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see docs/guides/tuning.md.
    * NULL is $FOVEAL_CACHE_DIR, or else the user's cache folder. "" keeps Foveal off the disk. An
    * adopted device reads its tuning there, and writes nothing. */
   const char* cache_folder;
@@ -159,7 +159,7 @@ typedef FOVEAL_ENUM(foveal_scales) {
   FOVEAL_SCALES_PER_HEAD = 3, /* k_scales is optional: f32 [1] or [Hkv]. */
 } foveal_scales;
 
-/* A dtype that K or V can have. docs/formats.md has their layouts. */
+/* A dtype that K or V can have. docs/reference/formats.md has their layouts. */
 typedef struct foveal_format {
   foveal_dtype dtype;
   const char* name;        /* As NumPy or ggml has it. */
@@ -270,7 +270,7 @@ FOVEAL_API foveal_status foveal_describe_faults(uint32_t faults, const char** te
 /* Channels of an int8 row that share a scale. */
 #define FOVEAL_SCALE_GROUP 64
 
-/* The blocks of keys that each block of queries sees, as compressed rows; see docs/blocks.md. Head
+/* The blocks of keys that each block of queries sees, as compressed rows; see docs/reference/blocks.md. Head
  * h uses layout h mod NL. Off without row_offsets. */
 typedef struct foveal_blocks {
   foveal_tensor row_offsets; /* i32 [NL, block rows + 1] */
@@ -288,7 +288,7 @@ typedef struct foveal_two_sided_window {
 
 /* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
  *
- * docs/caches.md describes the kinds of cache, and packed batches. With q_starts, a tensor that is
+ * docs/reference/caches.md describes the kinds of cache, and packed batches. With q_starts, a tensor that is
  * [B, heads, S, ...] below is [tokens, heads, ...] instead. */
 typedef struct foveal_attend {
   foveal_operation operation; /* FOVEAL_ATTEND */
@@ -571,7 +571,7 @@ FOVEAL_API foveal_status foveal_create_kv_cache(foveal_device* device,
 /* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths,
  * q_starts and rotary positions have to be in host memory. */
 FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step);
-/* Likewise. The queries of the step just appended get its q_lengths by default; see docs/caches.md.
+/* Likewise. The queries of the step just appended get its q_lengths by default; see docs/reference/caches.md.
  * norm and rotary, for q, may be NULL. */
 FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
                                                 const foveal_rms_norm* norm,

@@ -1,6 +1,6 @@
 /* ONNX's attention operators, as operations for foveal_run or the three steps.
  *
- * Members have ONNX's names and shapes; docs/onnx.md has the contracts. What has no member here is
+ * Members have ONNX's names and shapes; docs/reference/onnx.md has the contracts. What has no member here is
  * not supported. `status` is as in foveal_attend.
  */
 #ifndef FOVEAL_ONNX_H

@@ -1,4 +1,4 @@
-// Qwen's sparse attention with caches and lengths of its own. docs/top-k.md is the manual.
+// Qwen's sparse attention with caches and lengths of its own. docs/reference/top-k.md is the manual.
 #pragma once
 
 #include <array>

@@ -1,6 +1,6 @@
 /* The operations of top-k sparse attention, which pick the `indices` of foveal_attend.
  *
- * docs/top-k.md defines them. IH is the indexer's heads and ID their size; N counts blocks of r
+ * docs/reference/top-k.md defines them. IH is the indexer's heads and ID their size; N counts blocks of r
  * tokens. Members named as in foveal.h mean the same.
  */
 #ifndef FOVEAL_TOP_K_H

@@ -1,4 +1,4 @@
-/* Foveal inside an engine that owns its VkDevice. docs/embedding.md walks through it.
+/* Foveal inside an engine that owns its VkDevice. docs/guides/embedding.md walks through it.
  *
  * Foveal destroys none of the engine's objects. Release all of Foveal's handles before the device.
  */

@@ -1,4 +1,4 @@
-/* Foveal inside an engine that owns its WGPUDevice. docs/webgpu.md walks through it.
+/* Foveal inside an engine that owns its WGPUDevice. docs/guides/webgpu.md walks through it.
  *
  * The engine uses wgpu-native 27. Foveal keeps a reference to each of its objects that it is given.
  * wgpu-native aborts if a buffer that a submission uses is mapped or destroyed, so only release

@@ -1,4 +1,4 @@
-// The operations of the C ABI. docs/operations.md defines what they compute.
+// The operations of the C ABI. docs/reference/operations.md defines what they compute.
 //
 // B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes; IH and ID are the
 // indexer's heads and their size, and N counts its blocks of r tokens.
@@ -348,7 +348,7 @@ interface OnnxDecoder extends Status {
   rotaryInterleaved?: boolean;
 }
 
-/** com.microsoft.SparseAttention. docs/onnx.md has the contracts of the ONNX operators. */
+/** com.microsoft.SparseAttention. docs/reference/onnx.md has the contracts of the ONNX operators. */
 export interface OnnxSparseAttention extends OnnxDecoder {
   kind: "onnxSparseAttention";
   /** [B, Hkv, capacity, D], updated in place */

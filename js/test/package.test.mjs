@@ -94,7 +94,7 @@ test("the planner is under 250 KB, gzipped", (context) => {
   assert.ok(length < 250_000, `it has ${length} bytes`);
 });
 
-const manual = readFileSync(own("../docs/javascript.md"), "utf8");
+const manual = readFileSync(own("../docs/guides/javascript.md"), "utf8");
 const examples = [...manual.matchAll(/```js\n(.*?)```/gs)].map(([, code]) => code);
 
 test("the examples in the manual run", () => {

@@ -1,4 +1,4 @@
-"""Fast attention on any GPU. docs/python.md is the manual."""
+"""Fast attention on any GPU. docs/guides/python.md is the manual."""
 
 import importlib
 from types import ModuleType

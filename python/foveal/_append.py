@@ -1,4 +1,4 @@
-"""`append` and `norm_rotary`. docs/caches.md defines what they compute."""
+"""`append` and `norm_rotary`. docs/reference/caches.md defines what they compute."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

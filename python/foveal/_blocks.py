@@ -1,4 +1,4 @@
-"""Block layouts. docs/blocks.md defines them."""
+"""Block layouts. docs/reference/blocks.md defines them."""
 
 from dataclasses import dataclass
 from typing import Any

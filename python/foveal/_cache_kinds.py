@@ -1,4 +1,4 @@
-"""How to describe a cache that the caller holds. docs/caches.md explains the kinds."""
+"""How to describe a cache that the caller holds. docs/reference/caches.md explains the kinds."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple

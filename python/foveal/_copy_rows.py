@@ -1,4 +1,4 @@
-"""`copy_rows`. docs/caches.md defines what it does."""
+"""`copy_rows`. docs/reference/caches.md defines what it does."""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,4 @@
-"""The formats of a cache, as the library lists them. docs/formats.md describes them."""
+"""The formats of a cache, as the library lists them. docs/reference/formats.md describes them."""
 
 from typing import Any
 

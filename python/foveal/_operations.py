@@ -1,4 +1,4 @@
-"""`attention`, `summarize_mask` and `merge`. docs/operations.md defines what they compute."""
+"""`attention`, `summarize_mask` and `merge`. docs/reference/operations.md defines what they compute."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -1,4 +1,4 @@
-"""Qwen's sparse attention, with its caches. docs/top-k.md is the manual."""
+"""Qwen's sparse attention, with its caches. docs/reference/top-k.md is the manual."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""`pool`, `score`, `top_k` and `select`. docs/top-k.md defines what they compute."""
+"""`pool`, `score`, `top_k` and `select`. docs/reference/top-k.md defines what they compute."""
 
 from typing import Any
 

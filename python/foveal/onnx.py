@@ -1,4 +1,4 @@
-"""ONNX's attention operators. docs/onnx.md has their contracts.
+"""ONNX's attention operators. docs/reference/onnx.md has their contracts.
 
 Arguments have ONNX's names, with the inputs in its order. The result is the tuple of its outputs.
 """

@@ -1,4 +1,4 @@
-"""Foveal as an execution provider of ONNX Runtime. docs/onnxruntime.md is the manual."""
+"""Foveal as an execution provider of ONNX Runtime. docs/guides/onnxruntime.md is the manual."""
 
 import ctypes
 import sys

@@ -1,4 +1,4 @@
-"""Drop-ins for PyTorch's and FlashAttention's functions. docs/pytorch.md is the manual."""
+"""Drop-ins for PyTorch's and FlashAttention's functions. docs/guides/pytorch.md is the manual."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

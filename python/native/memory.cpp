@@ -52,7 +52,7 @@ void bind_enums(nb::module_& module) {
     formats.append(*format);
   }
   module.attr("FORMATS") = formats;
-  nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/architecture.md.")
+  nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/internals/architecture.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
       .value("PREFILL_MATRIX_TALL", FOVEAL_KERNEL_PREFILL_MATRIX_TALL)

@@ -7,7 +7,7 @@ namespace foveal::check {
 
 // Both are infinite for a NaN, and for anything but the exact result of a row without keys.
 struct RowError {
-  double values = 0;  // As docs/operations.md defines it.
+  double values = 0;  // As docs/reference/operations.md defines it.
   double lse = 0;     // Relative to the log-sum-exp, or to 1 if that is larger.
 };
 

@@ -1,4 +1,4 @@
-// The limits that docs/limits.md states.
+// The limits that docs/reference/limits.md states.
 #pragma once
 
 #include <cstdint>

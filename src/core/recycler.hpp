@@ -13,7 +13,7 @@
 
 namespace foveal::core {
 
-// Of what one recycler keeps while no call uses it. docs/limits.md states them.
+// Of what one recycler keeps while no call uses it. docs/reference/limits.md states them.
 inline constexpr std::uint64_t most_recycled_bytes = std::uint64_t{128} << 20U;
 inline constexpr std::size_t most_recycled_items = 64;
 

@@ -10,7 +10,7 @@
 namespace foveal::plan {
 namespace {
 
-// docs/limits.md states these two.
+// docs/reference/limits.md states these two.
 constexpr double most_summary_bytes = 16 << 20;
 constexpr double most_list_bytes = 64 << 20;
 

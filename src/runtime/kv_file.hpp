@@ -1,4 +1,4 @@
-// A KVCache as a safetensors file. docs/caches.md describes it.
+// A KVCache as a safetensors file. docs/reference/caches.md describes it.
 #pragma once
 
 #include <functional>

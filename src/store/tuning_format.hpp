@@ -1,4 +1,4 @@
-// The text of a tuning file, which docs/tuning.md defines. These functions touch no file.
+// The text of a tuning file, which docs/guides/tuning.md defines. These functions touch no file.
 #pragma once
 
 #include <string>

@@ -13,7 +13,7 @@ from support import ROOT
 
 from bench import plot
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def code_in(page, languages):
@@ -84,6 +84,6 @@ def test_the_links_lead_somewhere(page):
 
 
 def test_the_plot_has_the_tables_figures():
-    drawn = re.findall(r">([\d.]+x)<", (ROOT / "docs" / "speed.svg").read_text())
+    drawn = re.findall(r">([\d.]+x)<", (ROOT / "docs" / "images" / "speed.svg").read_text())
     figures = plot.read_speedups().values()
     assert sorted(drawn) == sorted(map(plot.label, figures))

@@ -1,4 +1,4 @@
-"""Foveal's calls as PyTorch sees them. docs/pytorch.md is the manual.
+"""Foveal's calls as PyTorch sees them. docs/guides/pytorch.md is the manual.
 
 An eager call skips PyTorch's dispatcher, which would double the time of a short one, and keeps
 autograd's books itself. A call that is being traced goes through an operator. torch.compile reads
