@@ -4,16 +4,27 @@ js/test has their JavaScript, and tests/packaging what install.md shows.
 """
 
 import re
+import runpy
 import shlex
 import subprocess
 
+import foveal
 import numpy as np
 import pytest
 from support import ROOT
 
 from bench import plot
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", *MANUAL]
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
+def prose_in(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
 def code_in(page, languages):
@@ -23,7 +34,7 @@ def code_in(page, languages):
 def pages_with(languages):
     marks = dict.fromkeys(["transformers.md", "onnxruntime.md", "pytorch.md"], pytest.mark.wide)
     return [
-        pytest.param(page, id=page.name, marks=marks.get(page.name, ()))
+        pytest.param(page, id=name_of(page), marks=marks.get(page.name, ()))
         for page in PAGES
         if code_in(page, languages)
     ]
@@ -71,16 +82,38 @@ def test_the_command_lines_run(arguments, tmp_path):
 
 
 def anchors_of(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", prose_in(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=name_of
+)
 def test_the_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", prose_in(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors_of(target), f"{path}#{anchor}"
+
+
+def test_the_contents_list_every_page():
+    contents = ROOT / "docs" / "index.md"
+    listed = {contents.parent / path for path in re.findall(r"\]\((\S+)\)", contents.read_text())}
+    assert set(MANUAL) - listed == {contents}
+
+
+def test_the_python_reference_has_every_name():
+    page = (ROOT / "docs" / "reference" / "api" / "python.md").read_text()
+    listed = " ".join(re.findall(r"<!-- (?:python: |module: foveal\.)(.*) -->", page)).split()
+    assert set(foveal.__all__) <= set(listed)
+
+
+@pytest.mark.parametrize("header", sorted((ROOT / "include" / "foveal").iterdir()), ids=name_of)
+def test_the_c_reference_has_every_function(header):
+    assert any(f"<!-- header: {name_of(header)} -->" in page.read_text() for page in MANUAL)
+    rendered = runpy.run_path(ROOT / "docs" / "site" / "headers.py")["render"](header)
+    declared = re.findall(r"^FOVEAL_API [^(]*?(\w+)\(", header.read_text(), re.MULTILINE)
+    assert re.findall(r"{c:function} [^(]*?(\w+)\(", rendered) == declared
 
 
 def test_the_plot_has_the_tables_figures():
