@@ -1,4 +1,4 @@
-"""Draws docs/images/speed.svg from the first table of docs/reference/benchmarks.md, where the figures stand."""
+"""Draws docs/images/speed.svg from the first table of docs/reference/benchmarks.md."""
 
 from pathlib import Path
 

@@ -9,8 +9,8 @@
 #include <utility>
 #include <vector>
 
-#include "report.hpp"
-#include "workloads.hpp"
+#include "output.hpp"
+#include "workloads/workloads.hpp"
 
 namespace foveal::cli {
 

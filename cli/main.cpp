@@ -5,8 +5,8 @@
 
 #include "commands.hpp"
 #include "options.hpp"
-#include "plan/variants.hpp"
-#include "report.hpp"
+#include "output.hpp"
+#include "plan/kernels/variants.hpp"
 
 namespace foveal::cli {
 namespace {
@@ -141,7 +141,7 @@ CLI::App* add_shape(CLI::App& command, Workload& workload, Variation& variation)
              "Of all tensors; a quantised one is the cache's alone");
   add_choice(command, "--value-dtype", cache_names(), variation.value_dtype, "Of V, if it differs");
   command.add_flag("--round-cache-to-f16", variation.rounds_cache,
-                   "Allow that, and leave out the wide scores");
+                   "Let the kernels round K to f16; the check then uses no wide scores");
   add_whole(command, "--page-size", variation.page_size, "Keep the cache in shuffled pages", 1,
             max_length);
   add_whole(command, "--capacity", variation.capacity,

@@ -19,15 +19,16 @@ function(foveal_carry_cxx_runtime target)
   endif()
 endfunction()
 
-# A target from the C and C++ files directly in some folders. In a unity build each folder is
-# compiled as one file, which takes a third of the time.
+# A target from the C and C++ files directly in some folders; `folder/*` stands for its subfolders.
+# In a unity build a folder and those are compiled as one file, which takes a third of the time.
 function(foveal_sources target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
   foreach(folder IN LISTS ARGN)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
     list(REMOVE_ITEM sources ${foveal_left_out_sources})
     target_sources(${target} PRIVATE ${sources})
-    cmake_path(GET folder FILENAME group)
+    string(REGEX REPLACE "/\\*$" "" group ${folder})
+    cmake_path(GET group FILENAME group)
     string(MAKE_C_IDENTIFIER ${group} group)
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endforeach()

@@ -27,8 +27,8 @@ struct Array {
   foveal::Tensor view() { return foveal::tensor(values.data(), shape); }
 };
 
-// Reads [requests, heads, 1, channels] as [1, heads, requests, channels]: one entry's queries.
-foveal::Tensor as_one_entry(Array& rows, std::int64_t channels) {
+// Reads [requests, heads, 1, channels] as [1, heads, requests, channels]: one sequence's queries.
+foveal::Tensor as_one_sequence(Array& rows, std::int64_t channels) {
   foveal::Tensor view = rows.view();
   std::swap(view.shape[0], view.shape[2]);
   std::ranges::copy(std::array<std::int64_t, 4>{0, channels, heads * channels, 1}, view.strides);
@@ -61,11 +61,11 @@ int main() {  // NOLINT(bugprone-exception-escape): kept short.
   std::array lses{Array({requests, heads, 1}), Array({requests, heads, 1})};
   Array merged(rows);
 
-  device.run(foveal::Attend{.q = as_one_entry(q, head_dim),
+  device.run(foveal::Attend{.q = as_one_sequence(q, head_dim),
                             .k = prefix_k.view(),
                             .v = prefix_v.view(),
-                            .out = as_one_entry(parts[0], head_dim),
-                            .lse = as_one_entry(lses[0], 1)});
+                            .out = as_one_sequence(parts[0], head_dim),
+                            .lse = as_one_sequence(lses[0], 1)});
   device.run(foveal::Attend{.q = q.view(),
                             .k = own_k.view(),
                             .v = own_v.view(),

@@ -44,7 +44,7 @@ endfunction()
 
 set_source_files_properties(${root}/src/core/text.cpp ${root}/cli/main.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-foveal_web_library(shared -Oz FOLDERS src/core src/plan js/planner/abi)
+foveal_web_library(shared -Oz FOLDERS src/core src/plan src/plan/* js/planner/abi)
 foveal_list_members(abi_members.inc
   ${root}/include/foveal/foveal.h ${root}/include/foveal/onnx.h ${root}/include/foveal/top_k.h
   planner/abi/facts.h)
@@ -70,8 +70,10 @@ set_target_properties(planner PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_SOUR
 
 # The command line, without the commands that need files or a native back end. The rest of its C ABI
 # is imported from harness/c_abi.mjs.
-file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${root} ${root}/cli/*.cpp)
-list(FILTER commands EXCLUDE REGEX "/(command_run|run_inputs|command_plan|command_tune|command_bench_start|layout_picture|tune_track)\\.cpp$")
+file(GLOB commands CONFIGURE_DEPENDS RELATIVE ${root} ${root}/cli/*.cpp ${root}/cli/workloads/*.cpp)
+foreach(command bench bench_layer check devices report)
+  list(APPEND commands cli/commands/${command}.cpp)
+endforeach()
 foveal_web_library(checks -O1 FOLDERS src/reference src/check)
 foveal_web_library(command_line -O0 FOLDERS js/harness FILES ${commands})
 target_include_directories(command_line PRIVATE ${root}/cli)

@@ -23,7 +23,7 @@ endfunction()
 
 set(library_objects "")
 set(library_uses foveal_uses_fmt)
-foveal_part(foveal_portable FOLDERS core plan store runtime layers api USES foveal_uses_json)
+foveal_part(foveal_portable FOLDERS core plan plan/* store runtime layers api USES foveal_uses_json)
 target_compile_definitions(foveal_portable PRIVATE ${library_definitions})
 if(NOT MSVC)
   # Quantising rounds each step as ggml does.
@@ -33,7 +33,7 @@ endif()
 if(FOVEAL_BUILD_VULKAN)
   foveal_part(foveal_vulkan FOLDERS vulkan USES foveal_uses_vulkan foveal_uses_vma)
   foveal_embed_shaders(foveal_vulkan
-    PLAIN prefill_tiled decode_tiled join_splits summarize_mask list_mask merge append copy_rows recount
+    PLAIN prefill_tiled decode_tiled reduce_splits summarize_mask list_mask merge append copy_rows recount
           find_centers pool score_tiled top_k
     MATRIX decode_matrix
     TRANSPOSABLE_MATRIX prefill_matrix probe_lanes

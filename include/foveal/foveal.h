@@ -2,7 +2,8 @@
  *
  * Describe an operation in a struct, where zero always means the default. Then either hand it to
  * foveal_run, or take the three steps of an engine: foveal_prepare once, foveal_bind for each set
- * of tensors, foveal_record as often as needed. docs/reference/operations.md defines what is computed.
+ * of tensors, foveal_record as often as needed. docs/reference/operations.md defines what is
+ * computed.
  *
  * Handles may be released in any order: each keeps alive what it needs. All of them may be shared
  * between threads, except graphs, recordings and caches. vulkan.h and webgpu.h run Foveal on an
@@ -86,9 +87,9 @@ typedef struct foveal_device_options {
    * watchdog. 0 is 0.1 s; INFINITY never cuts. */
   double slice_seconds;
   uint32_t cpu_threads; /* If the device is the CPU, the caller included. 0 is one a processor. */
-  /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see docs/guides/tuning.md.
-   * NULL is $FOVEAL_CACHE_DIR, or else the user's cache folder. "" keeps Foveal off the disk. An
-   * adopted device reads its tuning there, and writes nothing. */
+  /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see
+   * docs/guides/tuning.md. NULL is $FOVEAL_CACHE_DIR, or else the user's cache folder. "" keeps
+   * Foveal off the disk. An adopted device reads its tuning there, and writes nothing. */
   const char* cache_folder;
   /* Is told what was ignored in that folder, and only during the call that opens or adopts the
    * device. NULL prints to stderr. */
@@ -270,8 +271,8 @@ FOVEAL_API foveal_status foveal_describe_faults(uint32_t faults, const char** te
 /* Channels of an int8 row that share a scale. */
 #define FOVEAL_SCALE_GROUP 64
 
-/* The blocks of keys that each block of queries sees, as compressed rows; see docs/reference/blocks.md. Head
- * h uses layout h mod NL. Off without row_offsets. */
+/* The blocks of keys that each block of queries sees, as compressed rows; see
+ * docs/reference/blocks.md. Head h uses layout h mod NL. Off without row_offsets. */
 typedef struct foveal_blocks {
   foveal_tensor row_offsets; /* i32 [NL, block rows + 1] */
   foveal_tensor columns;     /* i32 [NL, max_nnz] */
@@ -288,8 +289,8 @@ typedef struct foveal_two_sided_window {
 
 /* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
  *
- * docs/reference/caches.md describes the kinds of cache, and packed batches. With q_starts, a tensor that is
- * [B, heads, S, ...] below is [tokens, heads, ...] instead. */
+ * docs/reference/caches.md describes the kinds of cache, and packed batches. With q_starts, a
+ * tensor that is [B, heads, S, ...] below is [tokens, heads, ...] instead. */
 typedef struct foveal_attend {
   foveal_operation operation; /* FOVEAL_ATTEND */
   foveal_tensor q;            /* [B, H, S, D] */
@@ -314,14 +315,14 @@ typedef struct foveal_attend {
   foveal_tensor indices;       /* i32 [B, 1 or Hkv, S, K]: the only keys to see; -1 is none. */
   foveal_tensor kv_lengths;    /* i32 [B] */
   foveal_tensor q_lengths;     /* i32 [B] */
-  foveal_tensor q_starts;      /* i32 [B + 1]: entry b has the tokens from [b] up to [b + 1]. */
+  foveal_tensor q_starts;      /* i32 [B + 1]: sequence b has the tokens from [b] up to [b + 1]. */
   foveal_tensor k_scales;      /* If k's format has them; see foveal_scales. */
   foveal_tensor v_scales;      /* The same for v. */
   foveal_tensor page_table;    /* i32 [B, max_pages]; k and v are [pages, Hkv, page_size, D]. */
   bool ring;                   /* Position j is in slot j mod L. Needs a window and kv_lengths. */
   foveal_tensor status;        /* i32 [1]. Kernels add foveal_fault bits and never clear them. */
   bool round_cache_to_f16;     /* Lets f32 or ggml's blocks be rounded, which is faster. */
-  bool batch_invariant;        /* An entry's bits depend on no other entry, and on no padding. */
+  bool batch_invariant; /* A sequence's bits depend on no other sequence, and on no padding. */
   foveal_tuning tuning;
   /* Only -inf hides a key, as in ONNX. Without it the mask's lowest finite value does too. */
   bool adds_lowest_mask_value;
@@ -388,8 +389,8 @@ typedef struct foveal_rotary {
   uint8_t reserved[3];   /* Zero. */
 } foveal_rotary;
 
-/* Norm, rotary, conversion and the write to a cache, in one pass. Row s of entry b goes to position
- * kv_lengths[b] - q_lengths[b] + s. Members named as in foveal_attend mean the same. */
+/* Norm, rotary, conversion and the write to a cache, in one pass. Row s of sequence b goes to
+ * position kv_lengths[b] - q_lengths[b] + s. Members named as in foveal_attend mean the same. */
 typedef struct foveal_append {
   foveal_operation operation; /* FOVEAL_APPEND */
   foveal_tensor k;            /* [B, Hkv, S, D] */
@@ -442,12 +443,13 @@ typedef struct foveal_cache_view {
 } foveal_cache_view;
 
 /* Copies runs of rows, with all their heads and scales, within a cache or to another of the same
- * formats. All are read before any is written. Without a page table, a pool's pages are entries. */
+ * formats. All are read before any is written. Without a page table, a pool's pages are sequences.
+ */
 typedef struct foveal_copy_rows {
   foveal_operation operation; /* FOVEAL_COPY_ROWS */
   foveal_cache_view source;
-  /* i32 [N, 4]: the source's entry and position, then the destination's. A move that starts with -1
-   * is padding. */
+  /* i32 [N, 4]: the source's sequence and position, then the destination's. A move that starts with
+   * -1 is padding. */
   foveal_tensor moves;
 
   /* The rest is optional. */
@@ -571,8 +573,8 @@ FOVEAL_API foveal_status foveal_create_kv_cache(foveal_device* device,
 /* The cache fills in the members that describe it, and kv_lengths; leave those zero. q_lengths,
  * q_starts and rotary positions have to be in host memory. */
 FOVEAL_API foveal_status foveal_kv_cache_append(foveal_kv_cache* cache, const foveal_append* step);
-/* Likewise. The queries of the step just appended get its q_lengths by default; see docs/reference/caches.md.
- * norm and rotary, for q, may be NULL. */
+/* Likewise. The queries of the step just appended get its q_lengths by default; see
+ * docs/reference/caches.md. norm and rotary, for q, may be NULL. */
 FOVEAL_API foveal_status foveal_kv_cache_attend(foveal_kv_cache* cache, const foveal_attend* call,
                                                 const foveal_rms_norm* norm,
                                                 const foveal_rotary* rotary);
@@ -587,7 +589,7 @@ FOVEAL_API foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, i
                                                  uint64_t count);
 FOVEAL_API foveal_status foveal_kv_cache_truncate(foveal_kv_cache* cache, const int32_t* lengths,
                                                   uint64_t count);
-/* Entry b becomes a copy of what entry entries[b] was. */
+/* Sequence b becomes a copy of what sequence entries[b] was. */
 FOVEAL_API foveal_status foveal_kv_cache_reorder(foveal_kv_cache* cache, const int32_t* entries,
                                                  uint64_t count);
 /* Fills two float tensors in host memory, [B, Hkv, capacity, D] and [B, Hkv, capacity, Dv], slot
@@ -599,8 +601,8 @@ FOVEAL_API foveal_status foveal_describe_kv_cache(const foveal_kv_cache* cache,
                                                   foveal_kv_cache_options* options);
 /* Moves the keys to new memory with at least as many slots. */
 FOVEAL_API foveal_status foveal_kv_cache_grow(foveal_kv_cache* cache, int64_t capacity);
-/* A new cache on the same device, whose entry b has the keys of entry entries[b] from first_key on.
- * If entries is NULL, it has them all. A capacity of 0 is the same one. */
+/* A new cache on the same device, whose sequence b has the keys of sequence entries[b] from
+ * first_key on. If sequences is NULL, it has them all. A capacity of 0 is the same one. */
 FOVEAL_API foveal_status foveal_copy_kv_cache(const foveal_kv_cache* cache, const int32_t* entries,
                                               uint64_t count, int64_t first_key, int64_t capacity,
                                               foveal_kv_cache** copy);

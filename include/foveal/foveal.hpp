@@ -379,7 +379,7 @@ class KVCache {
     detail::check(foveal_kv_cache_read(handle(), &k, &v));
   }
   void grow(std::int64_t capacity) { detail::check(foveal_kv_cache_grow(handle_.get(), capacity)); }
-  // With memory of its own. No entries stand for all.
+  // With memory of its own. No sequences stand for all.
   [[nodiscard]] KVCache copy(const std::vector<std::int32_t>& entries = {},
                              std::int64_t first_key = 0, std::int64_t capacity = 0) const {
     return KVCache(foveal_copy_kv_cache, handle(), entries.empty() ? nullptr : entries.data(),

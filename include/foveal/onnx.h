@@ -1,7 +1,7 @@
 /* ONNX's attention operators, as operations for foveal_run or the three steps.
  *
- * Members have ONNX's names and shapes; docs/reference/onnx.md has the contracts. What has no member here is
- * not supported. `status` is as in foveal_attend.
+ * Members have ONNX's names and shapes; docs/reference/onnx.md has the contracts. What has no
+ * member here is not supported. `status` is as in foveal_attend.
  */
 #ifndef FOVEAL_ONNX_H
 #define FOVEAL_ONNX_H
@@ -43,7 +43,7 @@ typedef struct foveal_onnx_group_query_attention {
   foveal_tensor value;
   foveal_tensor past_key; /* Optional if present_key is given. */
   foveal_tensor past_value;
-  foveal_tensor seqlens_k; /* i32 [B]: each entry's total length, less one. */
+  foveal_tensor seqlens_k; /* i32 [B]: each sequence's total length, less one. */
   int64_t total_sequence_length;
   foveal_tensor cos_cache;
   foveal_tensor sin_cache;
@@ -71,7 +71,7 @@ typedef struct foveal_onnx_group_query_attention {
   foveal_tensor k_norm_weight; /* [D] */
   float q_norm_epsilon;        /* 0 is 1e-6. */
   float k_norm_epsilon;
-  foveal_tensor query_seqlens; /* i32 [B]: each entry's real tokens. */
+  foveal_tensor query_seqlens; /* i32 [B]: each sequence's real tokens. */
   bool sliding_window_cache;   /* Only for foveal_run, with the lengths in host memory. */
   bool bidirectional;          /* ONNX's causal = 0. */
 } foveal_onnx_group_query_attention;

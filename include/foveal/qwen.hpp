@@ -1,4 +1,5 @@
-// Qwen's sparse attention with caches and lengths of its own. docs/reference/top-k.md is the manual.
+// Qwen's sparse attention with caches and lengths of its own. docs/reference/top-k.md is the
+// manual.
 #pragma once
 
 #include <array>
@@ -45,7 +46,7 @@ class QwenSparseLayer {
   [[nodiscard]] std::int64_t capacity() const { return own_.k_cache.shape[2]; }
   [[nodiscard]] const std::vector<std::int32_t>& lengths() const { return lengths_; }
 
-  // Runs like Device::run. `new_lengths` has the real tokens of each entry, if some are padding.
+  // Runs like Device::run. `new_lengths` has the real tokens of each sequence, if some are padding.
   void step(const QwenSparse& given, const std::vector<std::int32_t>& new_lengths = {}) {
     QwenSparse call = completed(given);
     const std::int64_t tokens = given.q.rank == 4 ? given.q.shape[2] : 0;
@@ -53,8 +54,8 @@ class QwenSparseLayer {
     // No more slots than are filled, which plans the work best.
     for (Tensor* cached : {&call.k_cache, &call.v_cache, &call.k_scales, &call.v_scales})
       cached->shape[2] = std::ranges::max(totals);
-    call.kv_lengths = per_entry(totals);
-    if (!new_lengths.empty()) call.q_lengths = per_entry(new_lengths);
+    call.kv_lengths = per_sequence(totals);
+    if (!new_lengths.empty()) call.q_lengths = per_sequence(new_lengths);
     device_.run(call);
     lengths_ = std::move(totals);
     has_positions_ = has_positions(given);
@@ -72,8 +73,8 @@ class QwenSparseLayer {
     return prepared.bind(call, device_.create_buffer(prepared.scratch_bytes()));
   }
 
-  // Counts the new tokens of every entry, and gives the device the totals. The last run has to be
-  // over. `with_positions` says whether the recorded step has rotary positions.
+  // Counts the new tokens of every sequence, and gives the device the totals. The last run has to
+  // be over. `with_positions` says whether the recorded step has rotary positions.
   void advance(std::int64_t tokens, bool with_positions = false) {
     std::vector<std::int32_t> totals = lengths_after(tokens, {}, with_positions);
     detail::check(foveal_write_buffer(own_.kv_lengths.buffer, 0, totals.data(),
@@ -84,7 +85,7 @@ class QwenSparseLayer {
 
   // Rolls back, to any length.
   void truncate(const std::vector<std::int32_t>& lengths) {
-    check_each("lengths", lengths, [&](std::size_t entry) { return lengths_[entry]; });
+    check_each("lengths", lengths, [&](std::size_t sequence) { return lengths_[sequence]; });
     lengths_ = lengths;
   }
 
@@ -102,7 +103,7 @@ class QwenSparseLayer {
     return step.rotary.positions.dtype != FOVEAL_DTYPE_NONE;
   }
 
-  static Tensor per_entry(const std::vector<std::int32_t>& numbers) {
+  static Tensor per_sequence(const std::vector<std::int32_t>& numbers) {
     return tensor(numbers.data(), {std::ssize(numbers)});
   }
 
@@ -169,12 +170,12 @@ class QwenSparseLayer {
   void check_each(const std::string& name, const std::vector<std::int32_t>& numbers,
                   Most most) const {
     require(numbers.size() == lengths_.size(), name + " has " + std::to_string(numbers.size()) +
-                                                   " entries, but the layer has a batch of " +
+                                                   " sequences, but the layer has a batch of " +
                                                    std::to_string(lengths_.size()));
-    for (std::size_t entry = 0; entry < numbers.size(); ++entry) {
-      require(numbers[entry] >= 0 && numbers[entry] <= most(entry),
-              name + "[" + std::to_string(entry) + "] is " + std::to_string(numbers[entry]) +
-                  ", outside the range 0 to " + std::to_string(most(entry)));
+    for (std::size_t sequence = 0; sequence < numbers.size(); ++sequence) {
+      require(numbers[sequence] >= 0 && numbers[sequence] <= most(sequence),
+              name + "[" + std::to_string(sequence) + "] is " + std::to_string(numbers[sequence]) +
+                  ", outside the range 0 to " + std::to_string(most(sequence)));
     }
   }
 
@@ -188,13 +189,13 @@ class QwenSparseLayer {
     if (!new_lengths.empty())
       check_each("new_lengths", new_lengths, [&](std::size_t) { return tokens; });
     std::vector<std::int32_t> totals = lengths_;
-    for (std::size_t entry = 0; entry < totals.size(); ++entry) {
-      const std::int64_t count = new_lengths.empty() ? tokens : new_lengths[entry];
-      require(count <= capacity() - totals[entry],
-              "entry " + std::to_string(entry) + " has " + std::to_string(totals[entry]) +
+    for (std::size_t sequence = 0; sequence < totals.size(); ++sequence) {
+      const std::int64_t count = new_lengths.empty() ? tokens : new_lengths[sequence];
+      require(count <= capacity() - totals[sequence],
+              "sequence " + std::to_string(sequence) + " has " + std::to_string(totals[sequence]) +
                   " keys, and " + std::to_string(count) + " more would pass the capacity of " +
                   std::to_string(capacity()));
-      totals[entry] += static_cast<std::int32_t>(count);
+      totals[sequence] += static_cast<std::int32_t>(count);
     }
     return totals;
   }

@@ -1,7 +1,7 @@
 /* The operations of top-k sparse attention, which pick the `indices` of foveal_attend.
  *
- * docs/reference/top-k.md defines them. IH is the indexer's heads and ID their size; N counts blocks of r
- * tokens. Members named as in foveal.h mean the same.
+ * docs/reference/top-k.md defines them. IH is the indexer's heads and ID their size; N counts
+ * blocks of r tokens. Members named as in foveal.h mean the same.
  */
 #ifndef FOVEAL_TOP_K_H
 #define FOVEAL_TOP_K_H
@@ -10,7 +10,7 @@
 #include <foveal/foveal.h>
 
 /* The mean of a block's keys, then norm, then rotary at the block's first position. It writes the
- * blocks that an entry's new tokens complete, and leaves the others. */
+ * blocks that a sequence's new tokens complete, and leaves the others. */
 typedef struct foveal_pool {
   foveal_operation operation; /* FOVEAL_POOL */
   foveal_tensor k;            /* [B, capacity, ID], with the new tokens in it already */
@@ -19,8 +19,8 @@ typedef struct foveal_pool {
 
   /* The rest is optional. */
   foveal_tensor kv_lengths;
-  int64_t new_tokens;      /* At the end of each entry. 0 is all of them. */
-  foveal_tensor q_lengths; /* The same for each entry; at most new_tokens. */
+  int64_t new_tokens;      /* At the end of each sequence. 0 is all of them. */
+  foveal_tensor q_lengths; /* The same for each sequence; at most new_tokens. */
   bool ring;               /* Of k. Needs kv_lengths, and new_tokens + r - 1 slots. */
   foveal_rms_norm norm;
   foveal_rotary rotary; /* Its positions are those of all of k, slot by slot. */
@@ -114,8 +114,8 @@ typedef struct foveal_qwen_sparse {
   foveal_tensor indices; /* Output: the selection, i32 [B, 1, S, budget + r - 1]. */
   foveal_tensor status;
   foveal_tensor position_cache; /* i32 [3, B, the slots of raw_index_cache] */
-  /* f32 [B, Hkv, D], which an entry's first step fills. With it, k_cache holds its keys centred and
-   * rotated, which keeps outliers from ruining a quantised one. */
+  /* f32 [B, Hkv, D], which a sequence's first step fills. With it, k_cache holds its keys centred
+   * and rotated, which keeps outliers from ruining a quantised one. */
   foveal_tensor key_centers;
 } foveal_qwen_sparse;
 #define FOVEAL_QWEN_SPARSE {FOVEAL_OPERATION_QWEN_SPARSE, sizeof(foveal_qwen_sparse)}

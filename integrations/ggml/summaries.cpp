@@ -36,7 +36,7 @@ std::optional<foveal_summarize_mask> MaskSummaries::provide(const ggml_cgraph& g
                                                             foveal_attend& call) {
   const ggml_tensor* node = graph.nodes[index];
   forget(*node);
-  const auto [entries, heads, queries, keys] = call.mask.shape;
+  const auto [sequences, heads, queries, keys] = call.mask.shape;
   if (queries * keys < least_mask_elements || call.max_visible_keys != 0) return std::nullopt;
   if (const auto found = by_node_.find(earlier_reader(graph, index)); found != by_node_.end()) {
     call.mask_summary = by_node_[node] = found->second;
@@ -47,7 +47,7 @@ std::optional<foveal_summarize_mask> MaskSummaries::provide(const ggml_cgraph& g
   summary.rank = 4;
   std::size_t size_bytes = sizeof(std::int32_t);
   std::int64_t* size = std::data(summary.shape);
-  for (const std::int64_t next : {entries, heads, divide_up(queries, FOVEAL_SUMMARY_QUERIES),
+  for (const std::int64_t next : {sequences, heads, divide_up(queries, FOVEAL_SUMMARY_QUERIES),
                                   divide_up(keys, FOVEAL_SUMMARY_KEYS)})
     size_bytes *= static_cast<std::size_t>(*size++ = next);
   summary.buffer = take_room(size_bytes);

@@ -21,7 +21,7 @@ Shape present_shape(const onnx::GroupQueryAttention& node) {
           node.output.shape[2] / node.num_heads / (node.kv_cache_bit_width == 4 ? 2 : 1)};
 }
 
-// The last `unused[b]` slots of each entry.
+// The last `unused[b]` slots of each sequence.
 void clear_slots(const onnx::GroupQueryAttention& node, const std::vector<std::int32_t>& unused,
                  const Device& device) {
   if (std::ranges::all_of(unused, [](std::int32_t count) { return count == 0; })) return;
@@ -42,7 +42,7 @@ void clear_slots(const onnx::GroupQueryAttention& node, const std::vector<std::i
   device.run(append);
 }
 
-// As in ONNX Runtime, a present of its own has zeros after each entry's keys.
+// As in ONNX Runtime, a present of its own has zeros after each sequence's keys.
 void run_with_own_present(const onnx::GroupQueryAttention& node, const Device& device) {
   log(ORT_LOGGING_LEVEL_INFO, "copies the past to the present");
   std::vector<std::int32_t> unused(static_cast<std::size_t>(node.present_key.shape[0]),

@@ -47,8 +47,8 @@ std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& n
   both.parameters.insert(both.parameters.end(), later.parameters.begin(), later.parameters.end());
   both.spare_bytes = std::max(both.spare_bytes, later.spare_bytes);
   for (const wgsl::Dispatch& dispatch : later.dispatches) {
-    for (wgsl::Window& window : both.dispatches.emplace_back(dispatch).windows) {
-      if (window.place == wgsl::Window::in_parameters) window.offset_bytes += shift;
+    for (wgsl::BufferRange& range : both.dispatches.emplace_back(dispatch).ranges) {
+      if (range.place == wgsl::BufferRange::in_parameters) range.offset_bytes += shift;
     }
   }
   return std::make_shared<Binding>(std::move(both), slice_seconds_);

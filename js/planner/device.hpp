@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "plan/device.hpp"
+#include "plan/device/device.hpp"
 #include "wgsl/planner.hpp"
 
 namespace foveal::web {

@@ -56,17 +56,18 @@ std::uint32_t number_of(const core::Buffer& buffer) {
   return dynamic_cast<const ForeignBuffer&>(buffer).number();
 }
 
-std::string window_json(const wgsl::Window& window) {
-  std::string buffer = window.place == wgsl::Window::in_spare ? R"("spare")" : R"("parameters")";
-  if (window.place == wgsl::Window::in_given_buffer)
-    buffer = core::format("{}", number_of(*window.buffer));
-  return core::format(R"({{"buffer":{},"offset":{},"size":{}}})", buffer, window.offset_bytes,
-                      window.size_bytes);
+std::string range_json(const wgsl::BufferRange& range) {
+  std::string buffer =
+      range.place == wgsl::BufferRange::in_spare ? R"("spare")" : R"("parameters")";
+  if (range.place == wgsl::BufferRange::in_given_buffer)
+    buffer = core::format("{}", number_of(*range.buffer));
+  return core::format(R"({{"buffer":{},"offset":{},"size":{}}})", buffer, range.offset_bytes,
+                      range.size_bytes);
 }
 
 std::string dispatch_json(const wgsl::Dispatch& dispatch) {
-  return core::format(R"({{"program":{},"grid":[{}],"windows":{}}})", address_of(dispatch.program),
-                      core::join(dispatch.grid, ","), json_list(dispatch.windows, window_json));
+  return core::format(R"({{"program":{},"grid":[{}],"ranges":{}}})", address_of(dispatch.program),
+                      core::join(dispatch.grid, ","), json_list(dispatch.ranges, range_json));
 }
 
 std::string output_json(const core::Tensor* tensor) {

@@ -31,9 +31,9 @@ export class Binding {
     };
     this.#ownBuffers = Object.values(own);
     this.#sliceStarts = commands.sliceStarts;
-    for (const { program, grid, windows } of dispatches) {
+    for (const { program, grid, ranges } of dispatches) {
       const { label, pipeline, layout } = pipelines.get(program);
-      const entries = windows.map(({ buffer, offset, size }, binding) => {
+      const entries = ranges.map(({ buffer, offset, size }, binding) => {
         const bound = typeof buffer === "string" ? (own[buffer] as GPUBuffer) : buffer;
         return { binding, resource: { buffer: bound, offset, size } };
       });

@@ -78,9 +78,9 @@ interface Status {
 }
 
 interface Lengths extends Status {
-  /** i32 [B]: the keys of each entry, this step's included. */
+  /** i32 [B]: the keys of each sequence, this step's included. */
   kvLengths?: Tensor;
-  /** i32 [B]: the queries of each entry. */
+  /** i32 [B]: the queries of each sequence. */
   qLengths?: Tensor;
 }
 
@@ -124,7 +124,7 @@ export interface Attend extends Lengths, Packing, Cache {
   kvStarts?: Tensor;
   /** The position of the first query. By default the last query sits at the last key. */
   queryOffset?: number;
-  /** i32 [B]: the same for each entry. */
+  /** i32 [B]: the same for each sequence. */
   queryOffsets?: Tensor;
   /** bool or additive; broadcasts to [B, H, S, L]. Any divisors of B and H repeat. */
   mask?: Tensor;
@@ -151,7 +151,7 @@ export interface Attend extends Lengths, Packing, Cache {
   ring?: boolean;
   /** Lets an f32 cache use f16 matrix units, at f16 accuracy. */
   roundCacheToF16?: boolean;
-  /** An entry's bits depend on no other entry, and on no padding. */
+  /** A sequence's bits depend on no other sequence, and on no padding. */
   batchInvariant?: boolean;
   tuning?: Tuning;
 }
@@ -222,7 +222,7 @@ export interface CacheView extends Cache {
 export interface CopyRows extends Status {
   kind: "copyRows";
   source: CacheView;
-  /** i32 [N, 4]: the source's entry and position, then the destination's. -1 starts padding. */
+  /** i32 [N, 4]: the source's sequence and position, then the destination's. -1 starts padding. */
   moves: Tensor;
   /** By default the source. */
   destination?: CacheView;
@@ -238,7 +238,7 @@ export interface Pool extends Lengths {
   /** [B, N, ID] */
   out: Tensor;
   blockSize: number;
-  /** At the end of each entry. All of them by default. */
+  /** At the end of each sequence. All of them by default. */
   newTokens?: number;
   ring?: boolean;
   norm?: RmsNorm;
@@ -348,7 +348,7 @@ interface OnnxDecoder extends Status {
   rotaryInterleaved?: boolean;
 }
 
-/** com.microsoft.SparseAttention. docs/reference/onnx.md has the contracts of the ONNX operators. */
+/** com.microsoft.SparseAttention. docs/reference/onnx.md has the ONNX operators' contracts. */
 export interface OnnxSparseAttention extends OnnxDecoder {
   kind: "onnxSparseAttention";
   /** [B, Hkv, capacity, D], updated in place */
@@ -365,7 +365,7 @@ export interface OnnxGroupQueryAttention extends OnnxDecoder {
   kind: "onnxGroupQueryAttention";
   pastKey?: Tensor;
   pastValue?: Tensor;
-  /** i32 [B]: each entry's total length, less one. */
+  /** i32 [B]: each sequence's total length, less one. */
   seqlensK: Tensor;
   positionIds?: Tensor;
   attentionBias?: Tensor;

@@ -25,7 +25,7 @@ export interface Program {
 export interface Dispatch<Buffer = GPUBuffer> {
   program: Pointer;
   grid: [number, number, number];
-  windows: { buffer: Buffer | "parameters" | "spare"; offset: number; size: number }[];
+  ranges: { buffer: Buffer | "parameters" | "spare"; offset: number; size: number }[];
 }
 
 export interface Commands {
@@ -212,7 +212,7 @@ export class Planner {
     return {
       dispatches: dispatches.map((dispatch) => ({
         ...dispatch,
-        windows: dispatch.windows.map(({ buffer, offset, size }) => ({
+        ranges: dispatch.ranges.map(({ buffer, offset, size }) => ({
           buffer: typeof buffer === "number" ? exchange.bufferNumbered(buffer) : buffer,
           offset,
           size,

@@ -64,7 +64,7 @@ export async function download(device, { buffer, dtype }) {
 
 export const causally = (query, key, queries, keys) => key <= query + keys - queries;
 
-/** Attention over dense tensors with one entry, as it is defined. */
+/** Attention over dense tensors with one sequence, as it is defined. */
 export function expected({ q, k, v, scale }, sees = () => true) {
   const [, heads, queries, headDim] = q.shape;
   const [, kvHeads, keys, valueDim] = v.shape;

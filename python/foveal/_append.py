@@ -30,7 +30,7 @@ class Rotary:
     token's row of the tables; by default that is its place in the cache.
 
     For images, `positions` is [3, B, S], with a time, a height and a width. `sections` says how
-    many pairs turn by each, like `mrope_section` in transformers. They lie one after another, or
+    many pairs rotate by each, like `mrope_section` in transformers. They lie one after another, or
     take turns if `interleaved_sections`.
     """
 
@@ -111,7 +111,7 @@ def append(
 
     Args:
         kv_lengths: [B]; the totals after this step. By default the cache starts empty.
-        new_lengths: [B]; the real rows of each entry.
+        new_lengths: [B]; the real rows of each sequence.
         q_starts: [B + 1]; makes k and v packed, as in `attention`.
         slots: Makes the cache paged or a ring.
         norm: For k, before the rotary.

@@ -10,14 +10,14 @@ def on_host(numbers: object) -> object:
     return numbers.numpy() if isinstance(numbers, Tensor) else numbers
 
 
-def per_entry(name: str, numbers: object) -> list[int]:
+def per_sequence(name: str, numbers: object) -> list[int]:
     array = _host.as_integers(name, _host.as_array(name, numbers))
     if array.dtype != np.int32 or array.ndim != 1:
-        raise ValueError(f"{name} must be a list of integers, one for each entry")
+        raise ValueError(f"{name} must be a list of integers, one for each sequence")
     return [int(number) for number in array]
 
 
 def truncated_lengths(lengths: object, batch: int) -> list[int]:
     if _host.as_array("lengths", lengths).ndim == 0:
         return [_scalars.integer("lengths", lengths)] * batch
-    return per_entry("lengths", lengths)
+    return per_sequence("lengths", lengths)

@@ -48,11 +48,11 @@ def copy_rows(
     """Copies runs of `rows` rows, with all their heads, within a cache or to another.
 
     All rows are read before any is written. Their bytes stay as they are, in any format. Without
-    `slots`, the pages of a pool count as entries. v_cache may be None.
+    `slots`, the pages of a pool count as sequences. v_cache may be None.
 
     Args:
-        moves: [N, 4]; the source's entry and position, then the destination's. A move that starts
-            with -1 is padding.
+        moves: [N, 4]; the source's sequence and position, then the destination's. A move that
+            starts with -1 is padding.
         k_out: With `v_out` and `out_slots`, another cache of the same formats to copy to.
     """
     arguments = (k_cache, v_cache, moves, slots, k_out, v_out, out_slots)

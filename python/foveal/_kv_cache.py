@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from . import _device, _native, _scalars
 from ._append import RENAMED, RmsNorm, Rotary, native_norm, native_rotary, new_rows
-from ._cache_arguments import on_host, per_entry, truncated_lengths
+from ._cache_arguments import on_host, per_sequence, truncated_lengths
 from ._call import calling
 from ._dispatch import eager_only
 from ._errors import NoDeviceError
@@ -93,7 +93,7 @@ class KVCache(Stateful):
     @property
     @eager_only()
     def lengths(self) -> npt.NDArray[np.int32]:
-        """A copy of the number of keys that each entry has had."""
+        """A copy of the number of keys that each sequence has had."""
         with self._memory.looking():
             return np.array(self._native.lengths(), np.int32)
 
@@ -115,8 +115,8 @@ class KVCache(Stateful):
     ) -> None:
         """Adds k [B, Hkv, S, D], after its norm and rotary, and v [B, Hkv, S, Dv].
 
-        `new_lengths` [B] gives the real rows of each entry. With `q_starts` the rows are packed, as
-        in `attention`.
+        `new_lengths` [B] gives the real rows of each sequence. With `q_starts` the rows are
+        packed, as in `attention`.
         """
         with calling("append", self.device, renamed=RENAMED) as call:
             if isinstance(rotary, Rotary):
@@ -138,8 +138,9 @@ class KVCache(Stateful):
         """Attention of q [B, H, S, D], after its norm and rotary, over the keys so far.
 
         The options are those of `attention`, less `kv_lengths`, `kv_starts`, `slots` and `device`.
-        `q_lengths` defaults to the last append's `new_lengths`. With `first_key`, the keys before
-        it are left out, and masks, ranges, indices and query offsets count from there.
+        For the queries of the step just appended, `q_lengths` defaults to its `new_lengths`. With
+        `first_key`, the keys before it are left out, and masks, ranges, indices and query offsets
+        count from there.
         """
         check_names("KVCache.attend", options, QueryOptions.__optional_keys__)
         is_two_sided = isinstance(options.get("window"), tuple | list)
@@ -162,7 +163,7 @@ class KVCache(Stateful):
 
     @all_or_nothing()
     def truncate(self, lengths: Any) -> None:
-        """Rolls back to shorter lengths: one for each entry, or one for all."""
+        """Rolls back to shorter lengths: one for each sequence, or one for all."""
         with calling("truncate", self.device):
             kept = truncated_lengths(lengths, self._options.batch)
             self._memory.change(self._native.truncate, kept)
@@ -171,9 +172,9 @@ class KVCache(Stateful):
 
     @all_or_nothing()
     def reorder(self, entries: Any) -> None:
-        """Entry b becomes a copy of what entry entries[b] was, as beam search needs."""
+        """Sequence b becomes a copy of what sequence entries[b] was, as beam search needs."""
         with calling("reorder", self.device):
-            self._memory.change(self._native.reorder, per_entry("entries", entries))
+            self._memory.change(self._native.reorder, per_sequence("entries", entries))
 
     @eager_only()
     def read(self) -> tuple[npt.NDArray[np.float32], npt.NDArray[np.float32]]:
@@ -198,9 +199,9 @@ class KVCache(Stateful):
     def copy(
         self, entries: Any = None, *, first_key: int = 0, capacity: int | None = None
     ) -> "KVCache":
-        """A cache on the same device, whose entry b has entries[b]'s keys from `first_key` on."""
+        """A new cache, whose sequence b has the keys of sequence entries[b] from `first_key` on."""
         with calling("copy", self.device):
-            picked = [] if entries is None else per_entry("entries", entries)
+            picked = [] if entries is None else per_sequence("entries", entries)
             if entries is not None and not picked:
                 raise ValueError("entries is empty")
             slots = 0 if capacity is None else _scalars.integer("capacity", capacity, 1)

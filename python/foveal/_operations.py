@@ -1,4 +1,4 @@
-"""`attention`, `summarize_mask` and `merge`. docs/reference/operations.md defines what they compute."""
+"""`attention`, `summarize_mask` and `merge`. docs/reference/operations.md defines them."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

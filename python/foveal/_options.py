@@ -112,8 +112,8 @@ class QueryOptions(TypedDict, total=False):
         Any,
         Option(
             _align,
-            "The position of the first query, as one number or one for each entry. By default the "
-            "last query sits at the last key; 0 gives PyTorch's `is_causal`.",
+            "The position of the first query, as one number or one for each sequence. By default "
+            "the last query sits at the last key; 0 gives PyTorch's `is_causal`.",
         ),
     ]
     window: Annotated[
@@ -160,15 +160,15 @@ class QueryOptions(TypedDict, total=False):
     alibi_slopes: Annotated[Any, _floats("[H]; subtracts slope * distance from each score.")]
     sinks: Annotated[Any, _floats("[H]; a score that joins the softmax and has no value.")]
     gate: Annotated[Any, _floats("[B, H, S, Dv]; the result is multiplied by its sigmoid.")]
-    kv_lengths: Annotated[Any, _integers("[B]; the real keys of each entry.")]
+    kv_lengths: Annotated[Any, _integers("[B]; the real keys of each sequence.")]
     q_lengths: Annotated[
-        Any, _integers("[B]; the real queries of each entry. The others give zeros.")
+        Any, _integers("[B]; the real queries of each sequence. The others give zeros.")
     ]
     q_starts: Annotated[
         Any,
         _integers(
-            "[B + 1]; entry b has the tokens from q_starts[b] up to q_starts[b + 1]. Then q, the "
-            "gate, the mask and the results start with [tokens, H] in place of [B, H, S]."
+            "[B + 1]; sequence b has the tokens from q_starts[b] up to q_starts[b + 1]. Then q, "
+            "the gate, the mask and the results start with [tokens, H] in place of [B, H, S]."
         ),
     ]
     blocks: Annotated[
@@ -182,7 +182,7 @@ class QueryOptions(TypedDict, total=False):
         bool, Option(None, "Return a pair, with the log-sum-exp, float32 [B, H, S], second.", False)
     ]
     batch_invariant: Annotated[
-        bool, _flag("An entry's bits do not depend on the other entries, or on padding.")
+        bool, _flag("A sequence's bits do not depend on the other sequences, or on padding.")
     ]
     round_cache_to_f16: Annotated[
         bool, _flag("Lets a cache of float32, or of ggml's blocks, be rounded for speed.")

@@ -9,7 +9,7 @@ import numpy.typing as npt
 
 from . import _device, _host, _native, _scalars
 from ._append import RmsNorm, Rotary, native_norm, native_rotary
-from ._cache_arguments import per_entry, truncated_lengths
+from ._cache_arguments import per_sequence, truncated_lengths
 from ._call import Call, calling
 from ._dispatch import eager_only
 from ._formats import format_of
@@ -95,7 +95,7 @@ class QwenSparseLayer(Stateful):
     @property
     @eager_only()
     def lengths(self) -> npt.NDArray[np.int32]:
-        """A copy of the number of keys that each entry has."""
+        """A copy of the number of keys that each sequence has."""
         with self._memory.looking():
             return np.array(self._native.lengths(), np.int32)
 
@@ -122,8 +122,8 @@ class QwenSparseLayer(Stateful):
         """Adds S tokens, as their projections give them, and returns their attention [B, H, S, D].
 
         q and the gate are [B, H, S, D], k and v [B, Hkv, S, D], index_q [B, IH, S, ID] and index_k
-        [B, S, ID]. `new_lengths` [B] gives the real tokens of each entry. With `return_indices` the
-        result is a pair, with the selection second.
+        [B, S, ID]. `new_lengths` [B] gives the real tokens of each sequence. With
+        `return_indices` the result is a pair, with the selection second.
 
         `positions` is as in `Rotary`, and [3, B, S] for images. Either all steps since the layer
         was last empty have them, or none has.
@@ -142,7 +142,7 @@ class QwenSparseLayer(Stateful):
                 shape = (queries.shape[0], 1, queries.shape[2], length)
                 indices, step.indices = call.new_output(q, shape, np.int32)
                 result = out, indices
-            counts = [] if new_lengths is None else per_entry("new_lengths", new_lengths)
+            counts = [] if new_lengths is None else per_sequence("new_lengths", new_lengths)
             if new_lengths is not None and not counts:
                 raise ValueError("new_lengths is empty")
             self._memory.change(self._native.step, step, counts, undo=self._roll_back())
@@ -193,7 +193,7 @@ class QwenSparseLayer(Stateful):
 
     @all_or_nothing()
     def truncate(self, lengths: Any) -> None:
-        """Rolls back to shorter lengths: one for each entry, or one for all."""
+        """Rolls back to shorter lengths: one for each sequence, or one for all."""
         with calling(_NAME, self.device):
             kept = truncated_lengths(lengths, self._options.batch)
             self._memory.change(self._native.truncate, kept)

@@ -31,7 +31,7 @@ def pool(
     The result is `out`, or else float32 [B, L // block_size, ID], with zeros past `kv_lengths`.
 
     Args:
-        kv_lengths: [B]; the real keys of each entry.
+        kv_lengths: [B]; the real keys of each sequence.
         new_lengths: [B]; only the blocks that so many last keys complete are written to `out`.
     """
     arguments = (k, out, norm, rotary, kv_lengths, new_lengths)
@@ -116,7 +116,7 @@ def select(
         budget: The tokens to pick, in whole blocks.
         weights: [B, IH, S]; 1 by default.
         kv_lengths: [B]; in tokens, and N * block_size by default. The last query is the last token.
-        q_lengths: [B]; the real queries of each entry. The others get only padding.
+        q_lengths: [B]; the real queries of each sequence. The others get only padding.
         fill_budget: Fills the padding from the first tokens of the next best block.
     """
     arguments = (index_q, index_k, block_size, weights, kv_lengths, q_lengths)

@@ -180,16 +180,16 @@ class DeviceLayer(CacheLayerMixin):  # type: ignore[misc]
 
     def batch_select_indices(self, indices: torch.Tensor) -> None:
         if self.is_initialized:
-            self._pick(torch.tensor(self._entries())[indices].tolist())
+            self._pick(torch.tensor(self._sequences())[indices].tolist())
 
     def batch_repeat_interleave(self, repeats: int) -> None:
-        self._pick(np.repeat(self._entries(), repeats).tolist())
+        self._pick(np.repeat(self._sequences(), repeats).tolist())
 
     def __copy__(self) -> "DeviceLayer":
         """Appends write in place, so two layers must never share their memory."""
         twin: DeviceLayer = object.__new__(type(self))
         twin.__dict__.update(vars(self))
-        twin._pick(self._entries())
+        twin._pick(self._sequences())
         return twin
 
     def __deepcopy__(self, _memo: dict[int, Any]) -> "DeviceLayer":
@@ -198,7 +198,7 @@ class DeviceLayer(CacheLayerMixin):  # type: ignore[misc]
     def __reduce__(self) -> NoReturn:
         raise TypeError(NO_PICKLE)
 
-    def _entries(self) -> list[int]:
+    def _sequences(self) -> list[int]:
         return [] if self._cache is None else list(range(len(self._cache.lengths)))
 
     def _window_start(self, length: int) -> int:
@@ -206,7 +206,7 @@ class DeviceLayer(CacheLayerMixin):  # type: ignore[misc]
         return max(length - self.sliding_window + 1, 0) if self.sliding_window else 0
 
     def _pick(self, entries: Sequence[int]) -> None:
-        """Into new memory, on the device, where entry b is what entry entries[b] was."""
+        """Into new memory, on the device, where sequence b is what sequence entries[b] was."""
         if self._cache is not None:
             self._cache = self._cache.copy(entries)
 

@@ -95,6 +95,8 @@ def _listed() -> list[Any]:
     if not _LIBRARY.exists():
         raise Error(f"this build of Foveal has no {_LIBRARY.name}")
     with _lock:
-        if all(entry.ep_name != _PROVIDER for entry in onnxruntime.get_ep_devices()):
+        if all(sequence.ep_name != _PROVIDER for sequence in onnxruntime.get_ep_devices()):
             onnxruntime.register_execution_provider_library(_PROVIDER, str(_LIBRARY))
-        return [entry for entry in onnxruntime.get_ep_devices() if entry.ep_name == _PROVIDER][:1]
+        return [
+            sequence for sequence in onnxruntime.get_ep_devices() if sequence.ep_name == _PROVIDER
+        ][:1]

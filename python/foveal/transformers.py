@@ -1,4 +1,4 @@
-"""Foveal as the attention of Hugging Face transformers. docs/guides/transformers.md is the manual."""
+"""Foveal as the attention of transformers. docs/guides/transformers.md is the manual."""
 
 import copy
 import inspect

@@ -26,8 +26,8 @@ Struct read_operation(const Struct* call, foveal_operation_kind kind, const char
 }
 
 template <class Number>
-std::span<Number> per_entry(const foveal_kv_cache* cache, Number* numbers, uint64_t count,
-                            const char* name) {
+std::span<Number> per_sequence(const foveal_kv_cache* cache, Number* numbers, uint64_t count,
+                               const char* name) {
   given(cache, "cache").object.check_count(count, name);
   return {&given(numbers, name), count};
 }
@@ -69,7 +69,7 @@ foveal_status foveal_kv_cache_attend_from(foveal_kv_cache* cache, int64_t first_
 foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, int32_t* lengths,
                                       uint64_t count) {
   return api::guarded("KVCache", [&] {
-    const std::span destination = per_entry(cache, lengths, count, "lengths");
+    const std::span destination = per_sequence(cache, lengths, count, "lengths");
     std::ranges::copy(cache->object.lengths(), destination.begin());
   });
 }
@@ -77,14 +77,14 @@ foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, int32_t* len
 foveal_status foveal_kv_cache_truncate(foveal_kv_cache* cache, const int32_t* lengths,
                                        uint64_t count) {
   return api::guarded("truncate", [&] {
-    given(cache, "cache").object.truncate(per_entry(cache, lengths, count, "lengths"));
+    given(cache, "cache").object.truncate(per_sequence(cache, lengths, count, "lengths"));
   });
 }
 
 foveal_status foveal_kv_cache_reorder(foveal_kv_cache* cache, const int32_t* entries,
                                       uint64_t count) {
   return api::guarded("reorder", [&] {
-    given(cache, "cache").object.reorder(per_entry(cache, entries, count, "entries"));
+    given(cache, "cache").object.reorder(per_sequence(cache, entries, count, "entries"));
   });
 }
 

@@ -89,7 +89,7 @@ std::vector<std::byte> Arena::bits_of(const Tensor& tensor) {
   return bits;
 }
 
-Tensor slice(Tensor tensor, std::uint32_t axis, std::int64_t begin, std::int64_t end) {
+Tensor narrow(Tensor tensor, std::uint32_t axis, std::int64_t begin, std::int64_t end) {
   tensor.offset_bytes +=
       static_cast<std::uint64_t>(begin * tensor.strides[axis] * core::size_of(tensor.dtype));
   tensor.shape[axis] = end - begin;

@@ -58,6 +58,6 @@ class Arena {
 };
 
 // A part of a tensor along one axis.
-Tensor slice(Tensor tensor, std::uint32_t axis, std::int64_t begin, std::int64_t end);
+Tensor narrow(Tensor tensor, std::uint32_t axis, std::int64_t begin, std::int64_t end);
 
 }  // namespace foveal::check

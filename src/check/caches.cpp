@@ -50,11 +50,12 @@ CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind
   CacheTensors cache{.ring = kind.is_ring};
   Shape shape{sizes.batch, sizes.kv_heads, sizes.kv_length, 0};
   if (kind.page_size != 0) {
-    const std::int64_t entry_pages = core::divide_up(sizes.kv_length, kind.page_size);
-    const std::vector<std::int64_t> pages = trial.random().permutation(sizes.batch * entry_pages);
+    const std::int64_t sequence_pages = core::divide_up(sizes.kv_length, kind.page_size);
+    const std::vector<std::int64_t> pages =
+        trial.random().permutation(sizes.batch * sequence_pages);
     cache.page_table =
-        trial.tensor(FOVEAL_DTYPE_I32, {sizes.batch, entry_pages}, [&](const Index& index) {
-          return pages[static_cast<std::size_t>(index[0] * entry_pages + index[1])];
+        trial.tensor(FOVEAL_DTYPE_I32, {sizes.batch, sequence_pages}, [&](const Index& index) {
+          return pages[static_cast<std::size_t>(index[0] * sequence_pages + index[1])];
         });
     shape = {std::ssize(pages), sizes.kv_heads, kind.page_size, 0};
   }
@@ -67,7 +68,7 @@ CacheTensors empty_cache(Trial& trial, const Sizes& sizes, const CacheKind& kind
                                format.has_blocks() ? suited_to_blocks(kind.layout) : kind.layout);
     shape.back() = format.row_scales(channels);
     if (shape.back() != 0) scales = trial.arena().place(f16, shape, kind.layout);
-    // Not random, so that two caches of one text hold the same codes.
+    // Not random, so that two caches of one text hold the same quants.
     if (format.scales == FOVEAL_SCALES_PER_HEAD)
       scales = trial.tensor(f32, {sizes.kv_heads}, [&](const Index&) {
         return head_scales.at(heads++ % head_scales.size());

@@ -9,8 +9,8 @@ namespace foveal::check {
 namespace {
 
 using core::channel_axis;
-using core::entry_axis;
 using core::head_axis;
+using core::sequence_axis;
 using core::token_axis;
 
 RmsNorm random_norm(Trial& trial, std::int64_t head_dim, foveal_dtype dtype, float eps = 0) {
@@ -28,15 +28,15 @@ void hard_conversions(Trial& trial) {
       const Append append = random_append(
           trial, {.q_length = 3, .kv_length = 3, .head_dim = std::ssize(hard), .dtype = cached},
           rows);
-      trial.arena().fill(slice(append.k, token_axis, 0, 1), listed(channel_axis, hard));
-      trial.arena().fill(slice(append.v, token_axis, 0, 1),
+      trial.arena().fill(narrow(append.k, token_axis, 0, 1), listed(channel_axis, hard));
+      trial.arena().fill(narrow(append.v, token_axis, 0, 1),
                          [&](const Index& index) { return -listed(channel_axis, hard)(index); });
       trial.run(append);
     }
   }
 }
 
-void hard_codes(Trial& trial) {
+void hard_quants(Trial& trial) {
   const Append append =
       random_append(trial, {.q_length = 6, .kv_length = 6, .head_dim = 136, .dtype = i8}, f32);
   // Nothing, too little for a scale, a subnormal scale, the usual, and too much.
@@ -50,7 +50,7 @@ void hard_codes(Trial& trial) {
   });
   trial.run(append);
   trial.expect_values(append.v_scales, constant(1));
-  trial.expect_values(slice(append.v_cache, channel_axis, 30, 35),
+  trial.expect_values(narrow(append.v_cache, channel_axis, 30, 35),
                       listed(channel_axis, {-2, 0, 0, 2, 2}));
 }
 
@@ -64,18 +64,19 @@ void rotary_at_a_far_position(Trial& trial) {
   }();
   trial.arena().fill(append.k, listed(channel_axis, {1, 0}));
   trial.run(append);
-  trial.expect_values(slice(append.k_cache, token_axis, position, position + 1),
+  trial.expect_values(narrow(append.k_cache, token_axis, position, position + 1),
                       listed(channel_axis, {-0.57004, -0.82162}));
 }
 
-// One projection's output, [batch, tokens, heads of q, k and v, head size], with q turned in place.
+// One projection's output, [batch, tokens, heads of q, k and v, head size], with q rotated in
+// place.
 void append_packed_qkv(Trial& trial) {
   const Sizes sizes{.batch = 3, .kv_heads = 2, .kv_length = 40, .head_dim = 128};
   const Tensor qkv = trial.tensor(f32, {3, 10, 9, 128}, trial.normal(3), token_major);
-  const Tensor q = slice(qkv, head_axis, 0, 6);
+  const Tensor q = narrow(qkv, head_axis, 0, 6);
   trial.run(empty_cache(trial, sizes)
-                .in(Append{.k = slice(qkv, head_axis, 6, 8),
-                           .v = slice(qkv, head_axis, 8, 10),
+                .in(Append{.k = narrow(qkv, head_axis, 6, 8),
+                           .v = narrow(qkv, head_axis, 8, 10),
                            .kv_lengths = trial.integers({40, 4, 17}),
                            .q_lengths = trial.integers({9, 4, 0}),
                            .k_norm = random_norm(trial, 128, bf16),
@@ -124,7 +125,7 @@ void rotary_axes(Trial& trial) {
       trial.run(append);
     }
     append.status = trial.integers({0});
-    trial.arena().fill(slice(append.rotary.positions, 0, 2, 3), constant(30));
+    trial.arena().fill(narrow(append.rotary.positions, 0, 2, 3), constant(30));
     const std::vector<std::byte> held = trial.arena().bits_of(append.k_cache);
     trial.execute(append);
     Trial::expect(trial.arena().at(append.status, {}) == int{FOVEAL_FAULT_ROTARY_POSITION} &&
@@ -186,7 +187,8 @@ void packed_tokens(Trial& trial) {
   trial.run(append);
 }
 
-// The second entry is bad in one way after another. It must write nothing, and the first its rows.
+// The second sequence is bad in one way after another. It must write nothing, and the first its
+// rows.
 void trusted_numbers(Trial& trial) {
   Append append =
       random_append(trial, {.batch = 2, .q_length = 4, .kv_length = 32}, f16, {.page_size = 8});
@@ -197,7 +199,7 @@ void trusted_numbers(Trial& trial) {
   trial.arena().fill(append.page_table, [](const Index& index) { return 4 * index[0] + index[1]; });
   const auto expect_fault = [&](const Tensor& numbers, std::initializer_list<double> values,
                                 int fault) {
-    const Tensor second = slice(numbers, entry_axis, 1, 2);
+    const Tensor second = narrow(numbers, sequence_axis, 1, 2);
     const double good_value = trial.arena().at(second, {});
     for (const double value : values) {
       trial.arena().fill(second, constant(value));
@@ -207,16 +209,16 @@ void trusted_numbers(Trial& trial) {
       Trial::expect(trial.arena().at(append.status, {}) == fault,
                     core::format("{} was not reported", value));
       Trial::expect(trial.arena().at(append.v_cache, {}) == trial.arena().at(append.v, {}),
-                    "the good entry was not written");
+                    "the good sequence was not written");
       for (const Tensor& pool : {append.k_cache, append.v_cache})
-        trial.expect_values(slice(pool, entry_axis, 1, 8), constant(0));
+        trial.expect_values(narrow(pool, sequence_axis, 1, 8), constant(0));
     }
     trial.arena().fill(second, constant(good_value));
   };
   expect_fault(append.kv_lengths, {-1, 3, 33, 0x1p31 - 1}, FOVEAL_FAULT_KV_LENGTH);
   expect_fault(append.kv_lengths, {25}, FOVEAL_FAULT_ROTARY_POSITION);
   expect_fault(append.q_lengths, {-1, 5}, FOVEAL_FAULT_Q_LENGTH);
-  expect_fault(slice(append.page_table, 1, 2, 3), {-1, 8}, FOVEAL_FAULT_PAGE);
+  expect_fault(narrow(append.page_table, 1, 2, 3), {-1, 8}, FOVEAL_FAULT_PAGE);
   append.rotary.positions = trial.tensor(FOVEAL_DTYPE_I32, {2, 4}, constant(3));
   expect_fault(append.rotary.positions, {-1, 24}, FOVEAL_FAULT_ROTARY_POSITION);
   trial.arena().fill(append.status, constant(0));
@@ -232,7 +234,7 @@ void padding_is_not_checked(Trial& trial) {
   append.rotary = rotary_tables(trial, 8, 4);
   append.rotary.positions = trial.tensor(FOVEAL_DTYPE_I32, {2, 4}, listed(1, {0, 1, 2, -1}));
   append.status = trial.integers({0});
-  trial.arena().fill(append.page_table, listed(entry_axis, {0, -1}));
+  trial.arena().fill(append.page_table, listed(sequence_axis, {0, -1}));
   trial.run(append);
   trial.expect_values(append.status, constant(0));
 }
@@ -259,7 +261,7 @@ std::vector<Case> append_cases() {
       {"fault/rotary-at-a-far-position", rotary_at_a_far_position, false},
       {"fault/padding-is-not-checked", padding_is_not_checked, false},
       {"append/hard-conversions", hard_conversions, false},
-      {"append/hard-codes", hard_codes, false},
+      {"append/hard-quants", hard_quants, false},
       {"append/packed-qkv", append_packed_qkv, false},
       {"append/rotary-forms", rotary_forms, false},
       {"append/rotary-axes", rotary_axes, false},

@@ -7,10 +7,10 @@
 namespace foveal::check {
 namespace {
 
-using core::entry_axis;
+using core::sequence_axis;
 using core::token_axis;
 
-// The entries' tokens lie between two that belong to none.
+// The sequences' tokens lie between two that belong to none.
 Attend packed_attend(Trial& trial, Sizes sizes, const std::vector<std::int64_t>& q_lengths,
                      const CacheKind& kind = {}) {
   std::vector<std::int64_t> starts{1};
@@ -34,7 +34,7 @@ void chunk_among_steps(Trial& trial) {
     trial.run(attend);
     for (const std::int64_t token : {std::int64_t{0}, attend.q.shape[0] - 1}) {
       Trial::expect(std::isnan(trial.arena().at(attend.out, {token, 0, 0, 0})),
-                    "a token of no entry was written");
+                    "a token of no sequence was written");
     }
   }
 }
@@ -92,18 +92,18 @@ void packed_replay(Trial& trial) {
   }
 }
 
-// The first entry has `queries` queries and 3,000 keys: alone, then padded, then packed.
+// The first sequence has `queries` queries and 3,000 keys: alone, then padded, then packed.
 void result_depends_on_load(Trial& trial, std::int64_t queries) {
   constexpr std::int64_t batch = 32;
   constexpr std::int64_t padding = 40;
   Attend alone = trial.random_attend({.q_heads = 2, .q_length = padding, .kv_length = 6000});
   alone.causal = alone.batch_invariant = true;
   alone.out = trial.arena().place(f32, {1, 2, padding, 64});
-  // All entries read the same memory, which keeps the case small.
+  // All sequences read the same memory, which keeps the case small.
   Attend crowd = alone;
   for (Tensor* shared : {&crowd.q, &crowd.k, &crowd.v}) {
-    shared->shape[entry_axis] = batch;
-    shared->strides[entry_axis] = 0;
+    shared->shape[sequence_axis] = batch;
+    shared->strides[sequence_axis] = 0;
   }
   crowd.out = trial.arena().place(f32, {batch, 2, padding, 64});
   crowd.lse = trial.arena().place(f32, {batch, 2, padding});
@@ -126,18 +126,18 @@ void result_depends_on_load(Trial& trial, std::int64_t queries) {
   });
 
   for (Tensor* rows : {&alone.q, &alone.out, &alone.lse})
-    *rows = slice(*rows, token_axis, 0, queries);
-  for (Tensor* keys : {&alone.k, &alone.v}) *keys = slice(*keys, token_axis, 0, 3000);
+    *rows = narrow(*rows, token_axis, 0, queries);
+  for (Tensor* keys : {&alone.k, &alone.v}) *keys = narrow(*keys, token_axis, 0, 3000);
   for (const Attend& attend : {alone, crowd, joined}) trial.run(attend);
   for (const auto result : {&Attend::out, &Attend::lse}) {
     Arena& arena = trial.arena();
-    Trial::expect(
-        arena.bits_of(alone.*result) ==
-            arena.bits_of(slice(slice(crowd.*result, entry_axis, 0, 1), token_axis, 0, queries)),
-        "the bits differ in a padded batch");
-    Trial::expect(
-        arena.bits_of(packed(alone.*result)) == arena.bits_of(slice(joined.*result, 0, 0, queries)),
-        "the bits differ in a packed batch");
+    Trial::expect(arena.bits_of(alone.*result) ==
+                      arena.bits_of(narrow(narrow(crowd.*result, sequence_axis, 0, 1), token_axis,
+                                           0, queries)),
+                  "the bits differ in a padded batch");
+    Trial::expect(arena.bits_of(packed(alone.*result)) ==
+                      arena.bits_of(narrow(joined.*result, 0, 0, queries)),
+                  "the bits differ in a packed batch");
   }
 }
 

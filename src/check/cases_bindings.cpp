@@ -8,8 +8,8 @@
 namespace foveal::check {
 namespace {
 
-// A cache just over WebGPU's default 128 MiB, whose eight parts are heads, and then entries. It is
-// both K and V. Part n holds n + 1, except in its last row.
+// A cache just over WebGPU's default 128 MiB, whose eight parts are heads, and then sequences. It
+// is both K and V. Part n holds n + 1, except in its last row.
 void past_the_binding_limit(Trial& trial) {
   constexpr std::int64_t parts = 8;
   constexpr std::int64_t keys = 65600;
@@ -24,11 +24,11 @@ void past_the_binding_limit(Trial& trial) {
     buffer.write(part.data(), part_bytes, static_cast<std::uint64_t>(index) * part_bytes);
   }
 
-  for (const auto& [entries, last_value] :
+  for (const auto& [sequences, last_value] :
        {std::pair<std::int64_t, float>(1, 60000), {parts, -30000}}) {
-    const Shape rows{entries, parts / entries, 1, channels};
-    const Tensor cache = buffer.tensor(f16, {entries, parts / entries, keys, channels});
-    const std::vector<std::int32_t> lengths(static_cast<std::size_t>(entries), keys);
+    const Shape rows{sequences, parts / sequences, 1, channels};
+    const Tensor cache = buffer.tensor(f16, {sequences, parts / sequences, keys, channels});
+    const std::vector<std::int32_t> lengths(static_cast<std::size_t>(sequences), keys);
     const std::vector<float> zeros(parts * channels);
     std::vector<float> out(zeros.size());
     // The new rows are aligned only once a single one is cut out.
@@ -36,10 +36,10 @@ void past_the_binding_limit(Trial& trial) {
     const Buffer last_rows = trial.device().create_buffer(spaced.size() * sizeof(float));
     last_rows.write(spaced.data(), spaced.size() * sizeof(float));
     Tensor new_rows = last_rows.tensor(f32, rows);
-    std::ranges::copy(core::dense_strides({entries, parts / entries, 1, channels + 1}),
+    std::ranges::copy(core::dense_strides({sequences, parts / sequences, 1, channels + 1}),
                       std::begin(new_rows.strides));
     trial.device().run(
-        Append{.k = new_rows, .k_cache = cache, .kv_lengths = tensor(lengths.data(), {entries})});
+        Append{.k = new_rows, .k_cache = cache, .kv_lengths = tensor(lengths.data(), {sequences})});
     trial.device().run(Attend{
         .q = tensor(zeros.data(), rows), .k = cache, .v = cache, .out = tensor(out.data(), rows)});
     for (std::size_t index = 0; index < out.size(); ++index) {
@@ -95,7 +95,7 @@ void tight_arena(Trial& trial) {
     shape[axis] *= 4;
     const Tensor whole = trial.tensor(f16, shape, trial.normal(), token_major);
     const auto part = [&](std::int64_t index) {
-      return slice(whole, axis, index * step, (index + 1) * step);
+      return narrow(whole, axis, index * step, (index + 1) * step);
     };
     trial.run(Attend{.q = part(0), .k = part(2), .v = part(3), .out = part(1), .causal = true});
   }

@@ -22,7 +22,7 @@ Attend ends_in_a_partial_block(Trial& trial, foveal_dtype dtype) {
   // An unlisted block is never read, so it may be as bad as a stale slot.
   for (const Tensor& cache : {attend.k, attend.v}) {
     for (const auto& [begin, end] : {std::pair(64, 128), {130, 192}}) {
-      trial.arena().fill(slice(cache, token_axis, begin, end), constant(not_a_number));
+      trial.arena().fill(narrow(cache, token_axis, begin, end), constant(not_a_number));
     }
   }
   return attend;
@@ -61,12 +61,12 @@ void trusted_blocks(Trial& trial) {
   expect_fault(attend.kv_lengths, {130}, 0);
   trial.compare(attend);
 
-  attend.blocks.row_offsets = slice(attend.blocks.row_offsets, 1, 0, 3);
+  attend.blocks.row_offsets = narrow(attend.blocks.row_offsets, 1, 0, 3);
   recording = trial.record(attend);
   expect_fault(attend.kv_lengths, {129}, FOVEAL_FAULT_BLOCK_ROW);
 }
 
-// Chunks start inside a block, and one entry has queries before the first key.
+// Chunks start inside a block, and one sequence has queries before the first key.
 void random_layouts(Trial& trial, std::uint32_t block_size, std::int64_t layouts) {
   const std::int64_t keys = 5 * block_size + 7;
   Attend attend = trial.random_attend(
@@ -81,8 +81,8 @@ void random_layouts(Trial& trial, std::uint32_t block_size, std::int64_t layouts
   }
 }
 
-// The walk is listed two or three blocks at a time, and some stretches are empty.
-void many_stretches(Trial& trial) {
+// The keys are listed two or three blocks at a time, and some segments are empty.
+void many_segments(Trial& trial) {
   Attend attend = cached_attend(
       trial, {.q_heads = 4, .q_length = 40, .kv_length = 700, .dtype = i8}, {.page_size = 8});
   attend.blocks = random_blocks(trial, 4, 700, 16, 6);
@@ -114,7 +114,7 @@ void replay_over_a_ring(Trial& trial) {
   }
 }
 
-// An invariant entry has the same bits beside others, and in a longer cache.
+// An invariant sequence has the same bits beside others, and in a longer cache.
 void packed_and_invariant(Trial& trial) {
   const Attend padded = trial.random_attend({.q_heads = 4, .q_length = 72, .kv_length = 3000});
   Attend crowd{.q = packed(padded.q),
@@ -128,14 +128,14 @@ void packed_and_invariant(Trial& trial) {
                .batch_invariant = true};
   Attend alone = crowd;
   for (Tensor* shared : {&crowd.k, &crowd.v}) {
-    shared->shape[core::entry_axis] = 3;
-    shared->strides[core::entry_axis] = 0;
+    shared->shape[core::sequence_axis] = 3;
+    shared->strides[core::sequence_axis] = 0;
   }
   trial.run(crowd);
-  const std::vector<std::byte> bits = trial.arena().bits_of(slice(crowd.out, 0, 0, 1));
-  for (Tensor* rows : {&alone.q, &alone.out, &alone.kv_lengths}) *rows = slice(*rows, 0, 0, 1);
-  for (Tensor* keys : {&alone.k, &alone.v}) *keys = slice(*keys, token_axis, 0, 2100);
-  alone.q_starts = slice(alone.q_starts, 0, 0, 2);
+  const std::vector<std::byte> bits = trial.arena().bits_of(narrow(crowd.out, 0, 0, 1));
+  for (Tensor* rows : {&alone.q, &alone.out, &alone.kv_lengths}) *rows = narrow(*rows, 0, 0, 1);
+  for (Tensor* keys : {&alone.k, &alone.v}) *keys = narrow(*keys, token_axis, 0, 2100);
+  alone.q_starts = narrow(alone.q_starts, 0, 0, 2);
   trial.run(alone);
   Trial::expect(bits == trial.arena().bits_of(alone.out), "the bits differ in a packed batch");
 }
@@ -165,7 +165,7 @@ std::vector<Case> block_cases() {
       {"fault/last-partial-block-f16", [](Trial& trial) { last_partial_block(trial, f16); }},
       {"fault/trusted-blocks", trusted_blocks},
       {"blocks/window-past-the-keys", window_past_the_keys},
-      {"blocks/many-stretches", many_stretches},
+      {"blocks/many-segments", many_segments},
       {"blocks/replay-over-a-ring", replay_over_a_ring},
       {"blocks/packed-and-invariant", packed_and_invariant},
       {"blocks/bf16", bf16_blocks},

@@ -9,7 +9,7 @@
 namespace foveal::check {
 namespace {
 
-using core::entry_axis;
+using core::sequence_axis;
 using core::token_axis;
 
 constexpr Sizes int8_sizes{.batch = 2,
@@ -50,7 +50,9 @@ class Text {
                                  .kv_lengths = trial_.integers({0, 0})});
     for (std::int64_t begin = 0; begin < tokens; begin += step) {
       const std::int64_t end = std::min(begin + step, tokens);
-      const auto part = [&](const Tensor& tensor) { return slice(tensor, token_axis, begin, end); };
+      const auto part = [&](const Tensor& tensor) {
+        return narrow(tensor, token_axis, begin, end);
+      };
       trial_.arena().fill(all.kv_lengths, constant(static_cast<double>(end)));
       const auto append = [&](const Attend& source) {
         trial_.run(cache.in(Append{.k = part(source.k),
@@ -96,7 +98,7 @@ void stale_scales(Trial& trial) {
                             .v = trial.tensor(f16, rows, counting(token_axis, 1)),
                             .q_lengths = attend.kv_lengths}));
   trial.run(attend);
-  trial.expect_values(attend.out, listed(entry_axis, {1, 17}));
+  trial.expect_values(attend.out, listed(sequence_axis, {1, 17}));
 }
 
 void int8_ranges(Trial& trial) {
@@ -105,13 +107,13 @@ void int8_ranges(Trial& trial) {
   attend.tuning.key_splits = 2;
   trial.arena().fill(attend.q, trial.normal(8));
   trial.run(attend);
-  // The scales of the first are subnormal, and a code of 127 takes the second to f16's edge.
+  // The scales of the first are subnormal, and a quant of 127 takes the second to f16's edge.
   for (const double deviation : {0.001, 17000.0}) {
     trial.arena().fill(attend.v_scales,
                        [&](const Index&) { return deviation * trial.random().int8_scale(); });
     trial.run(attend, {.value_scale = deviation});
   }
-  trial.arena().fill(slice(attend.k_scales, token_axis, 0, 150), constant(0));
+  trial.arena().fill(narrow(attend.k_scales, token_axis, 0, 150), constant(0));
   trial.run(attend, {.value_scale = 17000});
 }
 
@@ -141,18 +143,18 @@ void page_sizes(Trial& trial) {
                                   {.page_size = page_size});
     attend.causal = true;
     attend.kv_lengths = trial.integers({700, 333});
-    // The second entry shares the first one's start, and has no pages past its end.
-    const Tensor second = slice(attend.page_table, entry_axis, 1, 2);
-    trial.arena().fill(slice(second, 1, 0, 256 / page_size), [&](const Index& index) {
+    // The second sequence shares the first one's start, and has no pages past its end.
+    const Tensor second = narrow(attend.page_table, sequence_axis, 1, 2);
+    trial.arena().fill(narrow(second, 1, 0, 256 / page_size), [&](const Index& index) {
       return trial.arena().at(attend.page_table, index);
     });
-    trial.arena().fill(slice(second, 1, 332 / page_size + 1, second.shape[1]), constant(-1));
+    trial.arena().fill(narrow(second, 1, 332 / page_size + 1, second.shape[1]), constant(-1));
     attend.status = trial.integers({0});
     trial.run(attend);
 
     attend.window = 50;
     attend.tuning.key_splits = 1;
-    trial.arena().fill(slice(attend.page_table, 1, 0, (333 - 21 - 49) / page_size), constant(-1));
+    trial.arena().fill(narrow(attend.page_table, 1, 0, (333 - 21 - 49) / page_size), constant(-1));
     trial.run(attend);
     Trial::expect(trial.arena().at(attend.status, {}) == 0,
                   "a page that is not needed was reported");
@@ -165,7 +167,7 @@ void trusted_pages(Trial& trial) {
   attend.status = trial.integers({0});
   Recording recording = trial.record(attend);
   for (const auto& [place, page] : {std::pair(0, -1.0), {5, 12}, {11, 0x1p31 - 1}}) {
-    const Tensor number = slice(attend.page_table, 1, place, place + 1);
+    const Tensor number = narrow(attend.page_table, 1, place, place + 1);
     const double good_page = trial.arena().at(number, {});
     for (const double value : {page, good_page}) {
       trial.arena().fill(number, constant(value));
@@ -182,8 +184,9 @@ void trusted_pages(Trial& trial) {
 void bad_page_leaks_nothing(Trial& trial) {
   Attend attend =
       trial.mean_attend({.batch = 9, .q_length = 2, .kv_length = 16, .head_dim = 128}, constant(1));
-  trial.arena().fill(slice(attend.v, entry_axis, 0, 1), constant(777));
-  for (Tensor* rows : {&attend.q, &attend.out, &attend.lse}) *rows = slice(*rows, entry_axis, 0, 1);
+  trial.arena().fill(narrow(attend.v, sequence_axis, 0, 1), constant(777));
+  for (Tensor* rows : {&attend.q, &attend.out, &attend.lse})
+    *rows = narrow(*rows, sequence_axis, 0, 1);
   attend.page_table = trial.tensor(FOVEAL_DTYPE_I32, {1, 8}, listed(1, {1, 2, 3, 4, 5, 6, -1, 8}));
   for (const std::uint32_t key_splits : {1U, 4U}) {
     attend.tuning.key_splits = key_splits;
@@ -194,14 +197,14 @@ void bad_page_leaks_nothing(Trial& trial) {
   }
 }
 
-// Each entry lists its rows of one cache, as pages of one token, with -1 for padding.
+// Each sequence lists its rows of one cache, as pages of one token, with -1 for padding.
 void row_lists(Trial& trial) {
   constexpr std::int64_t keys = 150;
   Attend attend = cached_attend(
       trial, {.batch = 2, .q_heads = 4, .kv_heads = 2, .q_length = 11, .kv_length = keys},
       {.page_size = 1});
-  const auto is_padding = [](std::int64_t entry, std::int64_t key) {
-    return key % 7 == entry || key >= keys - 80 * entry;
+  const auto is_padding = [](std::int64_t sequence, std::int64_t key) {
+    return key % 7 == sequence || key >= keys - 80 * sequence;
   };
   trial.arena().fill(attend.page_table, [&](const Index& at) {
     return is_padding(at[0], at[1]) ? -1 : trial.arena().at(attend.page_table, at);
@@ -230,7 +233,8 @@ void ring_far_on(Trial& trial) {
   trial.run(attend);
 }
 
-// The fifth entry, or page, is 2^33 bytes from the first, where 32 bits would have wrapped twice.
+// The fifth sequence, or page, is 2^33 bytes from the first, where 32 bits would have wrapped
+// twice.
 void offsets_past_32_bits(Trial& trial) {
   constexpr std::int64_t stride = std::int64_t{1} << 30U;
   constexpr std::int64_t slots = 16;
@@ -263,12 +267,12 @@ void offsets_past_32_bits(Trial& trial) {
   CacheTensors cache{.k = cached(0), .v = cached(part_bytes)};
   mean_after(cache, 3, {1, 0, 0, 0, 0}, {1, 0, 0, 0, 0});
   Trial::expect(mean_after(cache, 7, {0, 0, 0, 0, 1}, {1, 0, 0, 0, 1}) == std::pair(3.0F, 7.0F),
-                "the last entry was mistaken for the first");
+                "the last sequence was mistaken for the first");
   const std::array<std::int32_t, 2> pages{0, 4};
   cache.page_table = tensor(pages.data(), {2, 1});
   const DeviceInfo info = trial.device().info();
   if (std::string_view(std::data(info.name)).starts_with("webgpu"))
-    throw Skip("WebGPU cannot bind a pool of 8 GiB; the entries of such a cache passed");
+    throw Skip("WebGPU cannot bind a pool of 8 GiB; the sequences of such a cache passed");
   Trial::expect(mean_after(cache, 11, {0, 1}, {1, 2}) == std::pair(3.0F, 9.0F),
                 "the last page was mistaken for the first");
 }

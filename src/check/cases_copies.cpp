@@ -54,7 +54,7 @@ void overlapping_moves(Trial& trial) {
   trial.run(CopyRows{.source = cache.view(),
                      .moves = moves_tensor(trial, {{0, 0, 0, 1}, {1, 5, 1, 0}}),
                      .rows = 290});
-  // Without their table, pages are entries.
+  // Without their table, pages are sequences.
   CacheView pool = cache.view();
   pool.page_table = pool.v = pool.v_scales = {};
   trial.run(CopyRows{.source = pool, .moves = moves_tensor(trial, {{4, 0, 37, 0}}), .rows = 16});
@@ -72,7 +72,7 @@ void trusted_moves(Trial& trial) {
     copy.moves = moves_tensor(trial, {bad, {1, 0, 1, 29}});
     trial.run(copy, FOVEAL_FAULT_MOVE);
   }
-  trial.arena().fill(slice(cache.page_table, 1, 1, 2), listed(0, {-1, 8}));
+  trial.arena().fill(narrow(cache.page_table, 1, 1, 2), listed(0, {-1, 8}));
   copy.moves = moves_tensor(trial, {{0, 6, 0, 20}, {1, 24, 1, 15}});
   trial.run(copy, FOVEAL_FAULT_PAGE);
 }

@@ -9,8 +9,8 @@ namespace foveal::check {
 namespace {
 
 using core::channel_axis;
-using core::entry_axis;
 using core::head_axis;
+using core::sequence_axis;
 using core::token_axis;
 
 void hidden_tiles(Trial& trial) {
@@ -39,12 +39,12 @@ void stale_cache(Trial& trial) {
   Attend attend = trial.mean_attend({.batch = 2, .kv_length = 128}, counting(token_axis, 1));
   attend.kv_lengths = trial.integers({1, 33});
   for (const Tensor& cache : {attend.k, attend.v}) {
-    trial.arena().fill(slice(slice(cache, entry_axis, 0, 1), token_axis, 1, 128),
+    trial.arena().fill(narrow(narrow(cache, sequence_axis, 0, 1), token_axis, 1, 128),
                        constant(not_a_number));
-    trial.arena().fill(slice(cache, token_axis, 33, 128), constant(not_a_number));
+    trial.arena().fill(narrow(cache, token_axis, 33, 128), constant(not_a_number));
   }
   trial.run(attend);
-  trial.expect_values(attend.out, listed(entry_axis, {1, 17}));
+  trial.expect_values(attend.out, listed(sequence_axis, {1, 17}));
 }
 
 void masked_keys_leak(Trial& trial) {
@@ -53,7 +53,7 @@ void masked_keys_leak(Trial& trial) {
                              [](const Index& index) { return index[0] < 100 || index[0] >= 110; });
   const auto result_with = [&](double hidden_value) {
     for (const Tensor& cache : {attend.k, attend.v})
-      trial.arena().fill(slice(cache, token_axis, 100, 110), constant(hidden_value));
+      trial.arena().fill(narrow(cache, token_axis, 100, 110), constant(hidden_value));
     trial.run(attend);
     return trial.arena().bits_of(attend.out);
   };
@@ -134,7 +134,7 @@ void odd_group_size(Trial& trial, std::int64_t q_heads, std::int64_t kv_heads) {
 void values_inside_keys(Trial& trial) {
   Attend attend = trial.random_attend(
       {.q_heads = 16, .q_length = 2, .kv_length = 70, .head_dim = 576, .value_dim = 512});
-  attend.v = slice(attend.k, channel_axis, 0, 512);
+  attend.v = narrow(attend.k, channel_axis, 0, 512);
   trial.run(attend);
 }
 
@@ -193,7 +193,7 @@ void long_tail(Trial& trial) {
   Attend attend = trial.mean_attend(
       {.kv_length = 32768}, [](const Index& index) { return index[token_axis] == 0 ? 0 : 1000; });
   trial.arena().fill(attend.q, constant(1));
-  trial.arena().fill(slice(attend.k, token_axis, 0, 1), constant(3.25));
+  trial.arena().fill(narrow(attend.k, token_axis, 0, 1), constant(3.25));
   attend.tuning.key_splits = 1;
   trial.run(attend, {.value_scale = 0});
 }

@@ -57,7 +57,7 @@ void uneven_key_scales(Trial& trial) {
     const std::int64_t block_bytes = core::cache_format(format).block_bytes;
     // The high byte of a scale has its exponent.
     trial.arena().fill(attend.k, [&](const Index& index) {
-      const auto [entry, head, key, byte] = index;
+      const auto [sequence, head, key, byte] = index;
       const std::int64_t kind = key >> 2 * (byte / block_bytes) & 3;
       const bool is_cleared = byte % block_bytes < 2 && (kind == 0 || (kind == 1 && byte % 2 == 1));
       return is_cleared ? 0 : trial.arena().at(attend.k, index);
@@ -115,11 +115,12 @@ void spoilt_formats(Trial& trial) {
                   core::format("{} gave a finite result", value));
     trial.arena().fill(element, constant(sound));
   };
-  spoil(slice(slice(attend.k, core::token_axis, 71, 72), core::channel_axis, 9, 10), not_a_number);
+  spoil(narrow(narrow(attend.k, core::token_axis, 71, 72), core::channel_axis, 9, 10),
+        not_a_number);
   for (const double value : {not_a_number, minus_infinity}) {
     spoil(attend.k_scales, value);
     for (const std::uint64_t offset_bytes : {0U, 2U}) {  // A block's scale and its minimum.
-      const Tensor row = slice(attend.v, core::token_axis, 40, 41);
+      const Tensor row = narrow(attend.v, core::token_axis, 40, 41);
       spoil(trial.arena().buffer().tensor(f16, {1}, row.offset_bytes + offset_bytes), value);
     }
   }
@@ -144,13 +145,13 @@ void write_format(foveal_dtype dtype, Trial& trial) {
       return listed(core::token_axis, {1e-35, 1e-9, 1e-5, 1e-3, 1, 1, 30, 500, 1e6})(at) *
              trial.random().normal();
     });
-    // Few values make many ties, between codes and for the largest.
+    // Few values make many ties, between quants and for the largest.
     trial.arena().fill(append.v, [&](const Index& at) {
       const std::int64_t most =
           std::array{0, 8, 15, 16, 31, 127, 254, 5, 1000}.at(static_cast<std::size_t>(at[2]));
       return static_cast<double>(trial.random().between(-most, most)) / 2;
     });
-    trial.arena().fill(slice(slice(append.v, core::token_axis, 7, 8), core::channel_axis, 63, 66),
+    trial.arena().fill(narrow(narrow(append.v, core::token_axis, 7, 8), core::channel_axis, 63, 66),
                        listed(core::channel_axis, {infinity, 1, not_a_number}));
     trial.run(append);
     trial.arena().fill(append.k, trial.normal());

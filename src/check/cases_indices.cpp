@@ -26,7 +26,7 @@ void padding_in_a_list(Trial& trial) {
   trial.run(attend);
   trial.expect_values(attend.out, constant(3));
   for (const std::int64_t length : {2, 1}) {
-    attend.indices = slice(attend.indices, channel_axis, 1, length);
+    attend.indices = narrow(attend.indices, channel_axis, 1, length);
     trial.run(attend);
     trial.expect_values(attend.out, constant(0));
   }
@@ -48,7 +48,7 @@ void trusted_indices(Trial& trial) {
   }
 }
 
-// A list for each KV head, longer than a stretch, under every other way to hide a key.
+// A list for each KV head, longer than a segment, under every other way to hide a key.
 void lists_with_options(Trial& trial) {
   Attend attend = trial.random_attend(
       {.batch = 2, .q_heads = 6, .kv_heads = 2, .q_length = 5, .kv_length = 400});
@@ -95,7 +95,7 @@ void deepseek_heads(Trial& trial) {
                                        .head_dim = 576,
                                        .value_dim = 512,
                                        .dtype = bf16});
-  attend.v = slice(attend.k, channel_axis, 0, 512);
+  attend.v = narrow(attend.k, channel_axis, 0, 512);
   attend.indices = random_indices(trial, {1, 1, 2, 40}, 90);
   attend.scale = 0.04F;
   trial.run(attend);
@@ -115,9 +115,9 @@ void packed_and_invariant_lists(Trial& trial) {
   trial.run(crowd);
   Attend alone = crowd;
   for (Tensor* rows : {&alone.q, &alone.k, &alone.v, &alone.out, &alone.indices})
-    *rows = slice(*rows, 0, 0, 1);
-  alone.indices = slice(alone.indices, 2, 0, 900);
-  alone.q_starts = slice(alone.q_starts, 0, 0, 2);
+    *rows = narrow(*rows, 0, 0, 1);
+  alone.indices = narrow(alone.indices, 2, 0, 900);
+  alone.q_starts = narrow(alone.q_starts, 0, 0, 2);
   const std::vector<std::byte> bits = trial.arena().bits_of(alone.out);
   trial.run(alone);
   Trial::expect(bits == trial.arena().bits_of(alone.out), "the bits differ in a packed batch");

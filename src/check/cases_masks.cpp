@@ -156,9 +156,10 @@ void promise(Trial& trial, std::int64_t queries, std::int64_t most) {
   const auto show = [&](std::int64_t extra) {
     const std::vector<std::int64_t> order = trial.random().permutation(keys - 100);
     trial.arena().fill(attend.mask, [&](const Index& index) {
-      const auto [entry, head, query, key] = index;
-      if (key >= keys - 100) return entry == 1 ? 0 : minus_infinity;
-      const std::int64_t count = entry == 1 && query == queries - 1 ? most + extra : query % most;
+      const auto [sequence, head, query, key] = index;
+      if (key >= keys - 100) return sequence == 1 ? 0 : minus_infinity;
+      const std::int64_t count =
+          sequence == 1 && query == queries - 1 ? most + extra : query % most;
       if (order[static_cast<std::size_t>((key + 7 * query) % (keys - 100))] >= count)
         return minus_infinity;
       return query % 2 == 0 && key % 5 == 0 ? 2.0 : 0.0;
@@ -179,12 +180,12 @@ void invariant_under_masks(Trial& trial) {
   attend.mask = trial.arena().place(f16, {1, 1, 24, 1500});
   for (const std::int64_t queries : {24, 1}) {
     attend.q_lengths = trial.integers({queries});
-    const Tensor first_query = slice(attend.out, token_axis, 0, 1);
+    const Tensor first_query = narrow(attend.out, token_axis, 0, 1);
     fill_mask(trial, attend.mask, MaskPattern::scattered);
     attend.mask_summary = summary_of(trial, attend.mask);
     trial.run(attend);
     const std::vector<std::byte> bits = trial.arena().bits_of(first_query);
-    fill_mask(trial, slice(attend.mask, token_axis, 1, 24), MaskPattern::nearly_plain);
+    fill_mask(trial, narrow(attend.mask, token_axis, 1, 24), MaskPattern::nearly_plain);
     attend.mask_summary = {};
     trial.run(attend);
     Trial::expect(bits == trial.arena().bits_of(first_query), "the bits differ");

@@ -25,8 +25,8 @@ void equals_the_whole(Trial& trial) {
   // The last part is hidden from most queries.
   for (const auto& [begin, end] : {std::pair(0, 40), {40, 145}, {145, 150}}) {
     Attend part = whole;
-    part.k = slice(whole.k, core::token_axis, begin, end);
-    part.v = slice(whole.v, core::token_axis, begin, end);
+    part.k = narrow(whole.k, core::token_axis, begin, end);
+    part.v = narrow(whole.v, core::token_axis, begin, end);
     part.alignment = FOVEAL_ALIGN_TO_OFFSET;
     part.query_offset = 150 - 19 - begin;
     if (begin != 0) part.sinks = {};

@@ -21,7 +21,7 @@ void spoil_each(Trial& trial, std::initializer_list<Element> elements, const Run
   for (const auto& [name, tensor, index, minus_infinity_hides] : elements) {
     Tensor element = tensor;
     for (std::uint32_t axis = 0; axis < tensor.rank; ++axis)
-      element = slice(element, axis, index[axis], index[axis] + 1);
+      element = narrow(element, axis, index[axis], index[axis] + 1);
     const double good_value = trial.arena().at(element, {});
     for (const double value : {not_a_number, infinity, minus_infinity}) {
       if (value == minus_infinity && minus_infinity_hides) continue;
@@ -40,7 +40,7 @@ void spoil_each(Trial& trial, std::initializer_list<Element> elements, const Run
 // With one sign in a channel, an infinity opposite it takes all its products to -inf, which look
 // like hidden keys.
 void make_positive(Trial& trial, const Tensor& tensor, std::int64_t channel) {
-  trial.arena().fill(slice(tensor, tensor.rank - 1, channel, channel + 1), constant(1));
+  trial.arena().fill(narrow(tensor, tensor.rank - 1, channel, channel + 1), constant(1));
 }
 
 void expect_spoilt(Trial& trial, const Tensor& out) {
@@ -97,7 +97,7 @@ void spoilt_options(Trial& trial) {
   attend.sinks = trial.tensor(f32, {1}, constant(1));
   attend.gate = trial.tensor(f16, {1, 1, 19, 64}, trial.normal());
   // The first query sees no key.
-  trial.arena().fill(slice(attend.mask, core::token_axis, 0, 1), constant(minus_infinity));
+  trial.arena().fill(narrow(attend.mask, core::token_axis, 0, 1), constant(minus_infinity));
   spoil_attention(trial, attend,
                   {{"q", attend.q, {0, 0, 11, 5}},
                    {"k", attend.k, {0, 0, 139, 5}},
@@ -105,7 +105,7 @@ void spoilt_options(Trial& trial) {
                    {"sinks", attend.sinks, {}, true},
                    {"gate", attend.gate, {0, 0, 3, 9}},
                    {"gate", attend.gate, {0, 0, 0, 9}}});
-  trial.arena().fill(slice(slice(attend.mask, core::token_axis, 0, 1), 3, 0, 1), constant(0));
+  trial.arena().fill(narrow(narrow(attend.mask, core::token_axis, 0, 1), 3, 0, 1), constant(0));
   spoil_attention(trial, attend, {{"alibi_slopes", attend.alibi_slopes, {}}});
 }
 

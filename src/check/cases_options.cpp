@@ -105,7 +105,7 @@ void lowest_mask_value_added(Trial& trial) {
 // Kernels skip the tiles that a mask hides, so a lone key in one must still be found.
 void masks_that_hide_tiles(Trial& trial) {
   using core::channel_axis, core::head_axis, core::token_axis;
-  constexpr std::int64_t keys = 4300;  // Over a stretch of the longest tiles.
+  constexpr std::int64_t keys = 4300;  // Over a segment of the longest tiles.
   for (const std::int64_t queries : {1, 37}) {
     Attend attend = trial.random_attend({.q_heads = 3, .q_length = queries, .kv_length = keys});
     for (const Shape& shape :
@@ -145,7 +145,7 @@ void sinks_gate_and_lengths(Trial& trial) {
   attend.q_lengths = trial.integers({70, 33});
   // A padded query and its gate may hold anything.
   for (const Tensor& tensor : {attend.q, attend.gate}) {
-    trial.arena().fill(slice(slice(tensor, core::entry_axis, 1, 2), core::token_axis, 33, 70),
+    trial.arena().fill(narrow(narrow(tensor, core::sequence_axis, 1, 2), core::token_axis, 33, 70),
                        constant(not_a_number));
   }
   attend.out = trial.arena().place(f32, usual_rows());
@@ -208,16 +208,16 @@ void same_bits_again(Trial& trial) {
 
 void packed_qkv(Trial& trial) {
   const Tensor packed = trial.tensor(f16, {2, 8, 70, 64}, trial.normal(), token_major);
-  trial.run(Attend{.q = slice(packed, core::head_axis, 0, 4),
-                   .k = slice(packed, core::head_axis, 4, 6),
-                   .v = slice(packed, core::head_axis, 6, 8),
+  trial.run(Attend{.q = narrow(packed, core::head_axis, 0, 4),
+                   .k = narrow(packed, core::head_axis, 4, 6),
+                   .v = narrow(packed, core::head_axis, 6, 8),
                    .out = trial.arena().place(f16, usual_rows(), token_major),
                    .causal = true});
 }
 
 void shared_cache(Trial& trial) {
   Attend attend = trial.random_attend(usual);
-  attend.k.strides[core::entry_axis] = attend.v.strides[core::entry_axis] = 0;
+  attend.k.strides[core::sequence_axis] = attend.v.strides[core::sequence_axis] = 0;
   trial.run(attend);
 }
 

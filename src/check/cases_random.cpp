@@ -173,7 +173,7 @@ void random_step(Trial& trial, Random& signature, Sizes sizes, const Bounds& bou
   std::vector<std::int64_t> q_lengths;
   std::vector<std::int64_t> kv_lengths;
   std::vector<std::int64_t> starts{0};
-  for (std::int64_t entry = 0; entry < sizes.batch; ++entry) {
+  for (std::int64_t sequence = 0; sequence < sizes.batch; ++sequence) {
     q_lengths.push_back(random.between(0, random.pick({std::int64_t{1}, sizes.q_length})));
     kv_lengths.push_back(random.between(q_lengths.back(), most_keys));
     starts.push_back(starts.back() + q_lengths.back());

@@ -101,7 +101,7 @@ void ranges_with_options(Trial& trial) {
   }
 }
 
-void ranges_in_sparse_walks(Trial& trial) {
+void ranges_in_sparse_patterns(Trial& trial) {
   Attend attend = trial.random_attend(ranged);
   attend.key_ranges = random_key_ranges(trial, {2, 70, 2}, 300);
   attend.blocks = random_blocks(trial, 1, 300, 32, 2);
@@ -173,7 +173,7 @@ std::vector<Case> range_cases() {
       {"range/window-over-a-ring", window_over_a_ring},
       {"range/of-models", ranges_of_models},
       {"range/with-options", ranges_with_options},
-      {"range/in-sparse-walks", ranges_in_sparse_walks},
+      {"range/in-sparse-patterns", ranges_in_sparse_patterns},
       {"range/packed-keys", packed_keys_with_options},
       {"fault/trusted-ranges", trusted_ranges},
       {"fault/trusted-key-starts", trusted_key_starts},

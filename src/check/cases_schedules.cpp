@@ -19,7 +19,7 @@ void uneven_rounds(Trial& trial, const Sizes& sizes, bool causal) {
 }
 
 // Whatever a device's cores, some of these leave a partial round, along each axis of the grid.
-void uneven_entries(Trial& trial) {
+void uneven_sequences(Trial& trial) {
   for (const std::int64_t batch : {5, 35})
     uneven_rounds(trial,
                   {.batch = batch,
@@ -58,7 +58,7 @@ void values_in_keys(Trial& trial, const CacheKind& kind) {
   attend.causal = true;
   const Tensor apart = attend.v;
   for (const Tensor& v :
-       {slice(attend.k, channel_axis, 0, 256), slice(attend.k, channel_axis, 64, 320), apart}) {
+       {narrow(attend.k, channel_axis, 0, 256), narrow(attend.k, channel_axis, 64, 320), apart}) {
     attend.v = v;
     trial.run(attend);
   }
@@ -68,7 +68,7 @@ void values_in_keys(Trial& trial, const CacheKind& kind) {
 
 std::vector<Case> schedule_cases() {
   return {
-      {"schedule/uneven-entries", uneven_entries},
+      {"schedule/uneven-sequences", uneven_sequences},
       {"schedule/uneven-heads", uneven_heads},
       {"schedule/uneven-rows", uneven_rows},
       {"schedule/values-in-keys", [](Trial& trial) { values_in_keys(trial, {}); }},

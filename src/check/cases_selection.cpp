@@ -50,7 +50,7 @@ struct Indexer {
   Layout layout;
 };
 
-// The second entry is padded, and its first queries are before its first key.
+// The second sequence is padded, and its first queries are before its first key.
 Score random_score(Trial& trial, const Indexer& sizes, std::int64_t block_size,
                    const Values& values) {
   const auto [heads, tokens, blocks, head_dim, dtype, layout] = sizes;
@@ -78,7 +78,7 @@ Select select_for(Trial& trial, const Score& score, std::int64_t budget) {
 void scores_and_lists(Trial& trial, const Indexer& sizes, std::int64_t block_size) {
   const Score score = random_score(trial, sizes, block_size, trial.normal());
   trial.arena().fill(
-      slice(slice(score.index_k, 0, 1, 2), 1, sizes.tokens / 2 / block_size, sizes.blocks),
+      narrow(narrow(score.index_k, 0, 1, 2), 1, sizes.tokens / 2 / block_size, sizes.blocks),
       constant(not_a_number));
   trial.run(score);
   trial.run(select_for(trial, score, 24 * block_size));
@@ -113,7 +113,7 @@ void edge_of_the_budget(Trial& trial) {
     }
   }
   Select without_blocks = select_for(trial, score, 8);
-  without_blocks.index_k = slice(score.index_k, 1, 0, 0);
+  without_blocks.index_k = narrow(score.index_k, 1, 0, 0);
   without_blocks.kv_lengths = trial.integers({3, 0});
   trial.run(without_blocks);
 }

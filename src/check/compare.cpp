@@ -39,9 +39,9 @@ RowError measure(const Operation& operation, core::Axes index, const reference::
 
 RowError row_error(reference::Attention& attention, const core::Axes& row, double value_scale) {
   const core::Attend& attend = attention.operation();
-  const auto [entry, head, token, channel] = row;
-  return measure(attend, attend.batch.row_index(entry, head, token),
-                 attention.compute_row(entry, head, token), value_scale);
+  const auto [sequence, head, token, channel] = row;
+  return measure(attend, attend.batch.row_index(sequence, head, token),
+                 attention.compute_row(sequence, head, token), value_scale);
 }
 
 RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale) {

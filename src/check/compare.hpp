@@ -11,7 +11,7 @@ struct RowError {
   double lse = 0;     // Relative to the log-sum-exp, or to 1 if that is larger.
 };
 
-// `row` is [entry, head, token, 0], with one of the entry's own tokens. `value_scale` is the
+// `row` is [sequence, head, token, 0], with one of the sequence's own tokens. `value_scale` is the
 // standard deviation of V.
 RowError row_error(reference::Attention& attention, const core::Axes& row, double value_scale = 1);
 RowError row_error(const core::Merge& merge, const core::Axes& row, double value_scale = 1);

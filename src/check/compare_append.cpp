@@ -35,30 +35,30 @@ void expect_rounded(const core::Tensor& tensor, const Axes& index, double value,
                              found, value));
 }
 
-void expect_codes(const core::Tensor& codes, const core::Tensor& scales, Axes index,
-                  std::span<const double> group, double slack) {
-  constexpr double largest_code = 127;
+void expect_quants(const core::Tensor& quants, const core::Tensor& scales, Axes index,
+                   std::span<const double> group, double slack) {
+  constexpr double largest_quant = 127;
   const auto clamped = [](double value) { return std::clamp(value, -65024.0, 65024.0); };
   Axes scale_index = index;
   scale_index[channel_axis] /= FOVEAL_SCALE_GROUP;
   if (!std::ranges::all_of(group, [](double x) { return std::isfinite(x); })) {
     expect_rounded(scales, scale_index, not_a_number, 0);
     for (std::size_t channel = 0; channel < group.size(); ++channel, ++index[channel_axis])
-      expect_rounded(codes, index, 0, 0);
+      expect_rounded(quants, index, 0, 0);
     return;
   }
   const double largest =
       std::abs(std::ranges::max(group, {}, [](double x) { return std::abs(x); }));
   // The quotient is rounded to f32 on its way to f16.
-  expect_rounded(scales, scale_index, clamped(largest) / largest_code,
-                 (slack + clamped(largest) * 0x1p-23) / largest_code);
+  expect_rounded(scales, scale_index, clamped(largest) / largest_quant,
+                 (slack + clamped(largest) * 0x1p-23) / largest_quant);
   const double scale = scales.host_element(scale_index);
   for (const double value : group) {
     const double exact =
-        scale == 0 ? 0 : std::clamp(clamped(value) / scale, -largest_code, largest_code);
-    const double found = codes.host_element(index);
+        scale == 0 ? 0 : std::clamp(clamped(value) / scale, -largest_quant, largest_quant);
+    const double found = quants.host_element(index);
     Trial::expect(std::abs(found - exact) <= 0.5001 + (scale == 0 ? 0 : slack / scale),
-                  core::format("{}[{}] is {}, but must be {} rounded", codes.name,
+                  core::format("{}[{}] is {}, but must be {} rounded", quants.name,
                                core::join(index, ", "), found, exact));
     ++index[channel_axis];
   }
@@ -87,7 +87,7 @@ void expect_block(const core::Tensor& rows, const Axes& index, std::span<const d
                   place + " has other bits");
   }
   const std::vector<double> found =
-      core::decoded_row(rows.sliced(channel_axis, 0, format.block_bytes), {}, index);
+      core::decoded_row(rows.narrowed(channel_axis, 0, format.block_bytes), {}, index);
   const bool are_finite = std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
   const double scale = std::abs(core::load_element(rows.host_address(index), f16));
   const double largest =
@@ -95,7 +95,7 @@ void expect_block(const core::Tensor& rows, const Axes& index, std::span<const d
   for (std::size_t channel = 0; channel < found.size(); ++channel) {
     const double wanted =
         std::clamp<double>(values[channel], -core::largest_quantized, core::largest_quantized);
-    // One end of an even number of codes is a whole step short.
+    // One end of an even number of quants is a whole step short.
     Trial::expect(are_finite
                       ? std::abs(found[channel] - wanted) <= scale + largest * 0x1p-9 + 0x1p-17
                       : std::isnan(found[channel]),
@@ -117,7 +117,7 @@ void expect_row(const core::Tensor& rows, const core::Tensor& scales, Axes index
     const std::span group = values.subspan(first, std::min(step, values.size() - first));
     switch (format.scales) {
       case FOVEAL_SCALES_NONE: expect_rounded(rows, index, values[first], slack); break;
-      case FOVEAL_SCALES_PER_ROW: expect_codes(rows, scales, index, group, slack); break;
+      case FOVEAL_SCALES_PER_ROW: expect_quants(rows, scales, index, group, slack); break;
       case FOVEAL_SCALES_PER_HEAD: expect_e4m3(rows, scales, index, values[first], slack); break;
       case FOVEAL_SCALES_IN_BLOCKS: expect_block(rows, index, group, is_computed);
     }
@@ -132,13 +132,13 @@ void accept_row(const core::Tensor& before, const core::Tensor& after, Axes inde
 }
 
 struct Token {
-  std::int64_t entry, index, position;
+  std::int64_t sequence, index, position;
   bool is_padding;
 };
 
 void compare_queries(const core::Append& before, const core::Append& after, const Token& token) {
   for (std::int64_t head = 0; head < before.q.shape[core::head_axis]; ++head) {
-    const Axes row = before.batch.row_index(token.entry, head, token.index);
+    const Axes row = before.batch.row_index(token.sequence, head, token.index);
     const std::vector<double> expected =
         token.is_padding
             ? std::vector<double>(static_cast<std::size_t>(before.q.shape[channel_axis]))
@@ -151,8 +151,8 @@ void compare_queries(const core::Append& before, const core::Append& after, cons
 
 void compare_cached(const core::Append& before, const core::Append& after, const Token& token) {
   for (std::int64_t head = 0; head < before.k.shape[core::head_axis]; ++head) {
-    const Axes row = before.batch.row_index(token.entry, head, token.index);
-    const Axes slot = before.cache.index_of(token.entry, head, token.position);
+    const Axes row = before.batch.row_index(token.sequence, head, token.index);
+    const Axes slot = before.cache.index_of(token.sequence, head, token.position);
     expect_row(
         after.cache.k, after.cache.k_scales, slot,
         reference::transformed_row(before.k, row, before.k_norm, before.rotary, token.position),
@@ -171,10 +171,10 @@ void compare_cached(const core::Append& before, const core::Append& after, const
 
 void compare_append(const core::Append& before, const core::Append& after) {
   const core::Batch& batch = before.batch;
-  for (std::int64_t entry = 0; entry < batch.size; ++entry) {
-    const core::EntryLengths lengths = batch.lengths_of(entry);
-    for (std::int64_t index = 0; index < batch.rows_of(entry); ++index) {
-      const Token token{entry, index, lengths.past() + index, index >= lengths.q_length};
+  for (std::int64_t sequence = 0; sequence < batch.size; ++sequence) {
+    const core::SequenceLengths lengths = batch.lengths_of(sequence);
+    for (std::int64_t index = 0; index < batch.rows_of(sequence); ++index) {
+      const Token token{sequence, index, lengths.past() + index, index >= lengths.q_length};
       compare_queries(before, after, token);
       if (!token.is_padding) compare_cached(before, after, token);
     }

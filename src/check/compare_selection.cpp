@@ -45,16 +45,17 @@ void settle_near_ties(reference::Scores& scores, const std::vector<double>& list
 
 void compare_pool(const core::Pool& before, const core::Pool& after) {
   core::for_each_row(after.out.shape, [&](const core::Axes& row) {
-    const auto [entry, head, block, channel] = row;
-    const auto [begin, end] = after.completed_blocks(entry);
+    const auto [sequence, head, block, channel] = row;
+    const auto [begin, end] = after.completed_blocks(sequence);
     std::vector<double> found = reference::row_of(after.out, row);
     if (block < begin || block >= end) {
       const std::vector<double> held = reference::row_of(before.out, row);
-      Trial::expect(std::memcmp(found.data(), held.data(), found.size() * sizeof(double)) == 0,
-                    core::format("block {} of entry {} is not new, but was written", block, entry));
+      Trial::expect(
+          std::memcmp(found.data(), held.data(), found.size() * sizeof(double)) == 0,
+          core::format("block {} of sequence {} is not new, but was written", block, sequence));
       return;
     }
-    std::vector<double> expected = reference::pooled_row(after, entry, block);
+    std::vector<double> expected = reference::pooled_row(after, sequence, block);
     for (std::size_t at = 0; at < found.size(); ++at) {
       if (!std::isfinite(found[at]) && !std::isfinite(expected[at])) found[at] = expected[at] = 0;
       found[at] -= expected[at];
@@ -63,14 +64,15 @@ void compare_pool(const core::Pool& before, const core::Pool& after) {
     const double norm = std::sqrt(reference::dot(expected, expected));
     Trial::expect(
         std::isfinite(norm) && error <= reference::tolerance_of(after.out.dtype) * norm,
-        core::format("block {} of entry {} is off by {:.3g}", block, entry, error / norm));
+        core::format("block {} of sequence {} is off by {:.3g}", block, sequence, error / norm));
   });
 }
 
-void compare_query(const core::Select& select, std::int64_t entry, std::int64_t token, Ties ties) {
-  const core::Axes row{entry, 0, token, 0};
-  const std::string query = core::format("token {} of entry {}", token, entry);
-  reference::Scores scores = reference::scores_of(select, entry, token);
+void compare_query(const core::Select& select, std::int64_t sequence, std::int64_t token,
+                   Ties ties) {
+  const core::Axes row{sequence, 0, token, 0};
+  const std::string query = core::format("token {} of sequence {}", token, sequence);
+  reference::Scores scores = reference::scores_of(select, sequence, token);
   if (!select.indices) {
     compare_scores(reference::row_of(select.scores, row), scores, query);
     return;
@@ -78,7 +80,7 @@ void compare_query(const core::Select& select, std::int64_t entry, std::int64_t 
   const std::vector<double> found = reference::row_of(select.indices, row);
   if (ties == Ties::within_error) settle_near_ties(scores, found, select.block_size);
   const std::vector<std::int64_t> expected =
-      reference::list_of(select, scores.values, select.seen_tokens(entry, token));
+      reference::list_of(select, scores.values, select.seen_tokens(sequence, token));
   for (std::size_t place = 0; place < found.size(); ++place) {
     if (static_cast<std::int64_t>(found[place]) == expected[place]) continue;
     throw Failure(core::format("{} lists {} in place {}, not {}", query, found[place], place,

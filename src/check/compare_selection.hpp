@@ -14,6 +14,7 @@ enum class Ties : std::uint8_t {
 };
 
 // Its scores or its list, whichever is the output.
-void compare_query(const core::Select& select, std::int64_t entry, std::int64_t token, Ties ties);
+void compare_query(const core::Select& select, std::int64_t sequence, std::int64_t token,
+                   Ties ties);
 
 }  // namespace foveal::check

@@ -45,7 +45,7 @@ void fill_mask(Trial& trial, const Tensor& mask, MaskPattern pattern) {
   const std::int64_t window = random.between(1, keys);
   const std::int64_t newest = random.between(0, window - 1);
   trial.arena().fill(mask, [&](const Index& index) {
-    const auto [entry, head, query, key] = index;
+    const auto [sequence, head, query, key] = index;
     switch (pattern) {
       case MaskPattern::nearly_plain:
         // So large that a lone key changes the result of a long row.
@@ -53,8 +53,8 @@ void fill_mask(Trial& trial, const Tensor& mask, MaskPattern pattern) {
         return is_boolean ? hidden : 6.0;
       case MaskPattern::nearly_hidden: return lone.contains(index) ? plain : hidden;
       case MaskPattern::scattered:
-        return owners[static_cast<std::size_t>(key)] == (entry + head + query / 19) % 4 ? plain
-                                                                                        : hidden;
+        return owners[static_cast<std::size_t>(key)] == (sequence + head + query / 19) % 4 ? plain
+                                                                                           : hidden;
       case MaskPattern::wrapped: break;
     }
     return (newest + query + keys - key) % keys < window ? plain : hidden;

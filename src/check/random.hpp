@@ -29,8 +29,8 @@ class Random {
     const double radius = std::sqrt(-2 * std::log(1 - uniform()));
     return radius * std::cos(2 * std::numbers::pi * uniform());
   }
-  // A code times a scale has about unit variance.
-  double int8_code() { return std::clamp(std::round(48 * normal()), -128.0, 127.0); }
+  // A quant times a scale has about unit variance.
+  double int8_quant() { return std::clamp(std::round(48 * normal()), -128.0, 127.0); }
   double int8_scale() { return (0.5 + uniform()) / 50; }
   std::vector<std::int64_t> permutation(std::int64_t count) {
     std::vector<std::int64_t> numbers;

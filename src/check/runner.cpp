@@ -3,7 +3,7 @@
 #include "check/cases.hpp"
 #include "check/crashes.hpp"
 #include "core/text.hpp"
-#include "plan/variants.hpp"
+#include "plan/kernels/variants.hpp"
 
 namespace foveal::check {
 

@@ -32,9 +32,9 @@ Blocks random_blocks(Trial& trial, std::int64_t layouts, std::int64_t length,
       }
       offsets.push_back(static_cast<double>(columns.size()));
     }
-    trial.arena().fill(slice(blocks.row_offsets, 0, layout, layout + 1), listed(1, offsets));
+    trial.arena().fill(narrow(blocks.row_offsets, 0, layout, layout + 1), listed(1, offsets));
     trial.arena().fill(
-        slice(slice(blocks.columns, 0, layout, layout + 1), 1, 0, std::ssize(columns)),
+        narrow(narrow(blocks.columns, 0, layout, layout + 1), 1, 0, std::ssize(columns)),
         listed(1, columns));
   }
   return blocks;

@@ -147,11 +147,12 @@ void Trial::compare(Attend attend, const Accuracy& accuracy) {
   const auto mirrored = std::get<core::Attend>(arena_.mirrored(detail::header(attend)));
   tolerance_ = accuracy.tolerance != 0 ? accuracy.tolerance : reference::tolerance(mirrored);
   reference::Attention expected(mirrored);
-  for (std::int64_t entry = 0; entry < mirrored.batch.size; ++entry) {
-    core::for_each_row({1, mirrored.q_heads(), mirrored.batch.rows_of(entry), 1}, [&](Index row) {
-      row[core::entry_axis] = entry;
-      expect_tolerable(row_error(expected, row, accuracy.value_scale), row);
-    });
+  for (std::int64_t sequence = 0; sequence < mirrored.batch.size; ++sequence) {
+    core::for_each_row({1, mirrored.q_heads(), mirrored.batch.rows_of(sequence), 1},
+                       [&](Index row) {
+                         row[core::sequence_axis] = sequence;
+                         expect_tolerable(row_error(expected, row, accuracy.value_scale), row);
+                       });
   }
 }
 
@@ -254,7 +255,7 @@ void Trial::run_selection(Operation operation, Ties ties) {
   execute(recording, detail::header(operation));
   const auto mirrored = std::get<core::Select>(arena_.mirrored(detail::header(operation)));
   core::for_each_row({mirrored.batch.size, 1, mirrored.batch.tokens, 1}, [&](const Index& row) {
-    compare_query(mirrored, row[core::entry_axis], row[core::token_axis], ties);
+    compare_query(mirrored, row[core::sequence_axis], row[core::token_axis], ties);
   });
 }
 

@@ -12,9 +12,9 @@ namespace {
 void check_positions(const Rotary& rotary, Batch batch) {
   batch.kv_lengths = {};  // They do not matter here, so they may be on the device.
   if (rotary.positions.host == nullptr || !batch.is_on_host()) return;
-  for (std::int64_t entry = 0; entry < batch.size; ++entry) {
-    for (std::int64_t token = 0; token < batch.lengths_of(entry).q_length; ++token) {
-      rotary.check_position(batch.row_index(entry, 0, token), entry, token);
+  for (std::int64_t sequence = 0; sequence < batch.size; ++sequence) {
+    for (std::int64_t token = 0; token < batch.lengths_of(sequence).q_length; ++token) {
+      rotary.check_position(batch.row_index(sequence, 0, token), sequence, token);
     }
   }
 }
@@ -22,11 +22,11 @@ void check_positions(const Rotary& rotary, Batch batch) {
 void check_pages_are_written_once(const Append& append) {
   if (append.cache.page_table.host == nullptr) return;
   std::vector<std::pair<std::int64_t, std::int64_t>> slots;  // Page and token.
-  for (std::int64_t entry = 0; entry < append.batch.size; ++entry) {
-    const EntryLengths lengths = append.batch.lengths_of(entry);
+  for (std::int64_t sequence = 0; sequence < append.batch.size; ++sequence) {
+    const SequenceLengths lengths = append.batch.lengths_of(sequence);
     for (std::int64_t token = 0; token < lengths.q_length; ++token) {
-      const Axes slot = append.cache.index_of(entry, 0, lengths.past() + token);
-      slots.emplace_back(slot[entry_axis], slot[token_axis]);
+      const Axes slot = append.cache.index_of(sequence, 0, lengths.past() + token);
+      slots.emplace_back(slot[sequence_axis], slot[token_axis]);
     }
   }
   std::ranges::sort(slots);
@@ -36,21 +36,21 @@ void check_pages_are_written_once(const Append& append) {
   }
 }
 
-void check_entry(const Append& append, std::int64_t entry) {
-  const EntryLengths lengths = append.batch.lengths_of(entry);
+void check_sequence(const Append& append, std::int64_t sequence) {
+  const SequenceLengths lengths = append.batch.lengths_of(sequence);
   const std::int64_t rows = lengths.q_length;
   const std::int64_t keys = lengths.kv_length.value_or(rows);
   if (rows == 0) return;
-  require(keys >= rows, "kv_lengths[{}] is {}, but must count the entry's {} new rows too", entry,
-          keys, rows);
-  require(keys <= append.most_keys() && rows <= append.most_entry_rows(),
-          "entry {} has {} new rows, past the capacity of {}", entry, rows,
+  require(keys >= rows, "kv_lengths[{}] is {}, but must count the sequence's {} new rows too",
+          sequence, keys, rows);
+  require(keys <= append.most_keys() && rows <= append.most_sequence_rows(),
+          "sequence {} has {} new rows, past the capacity of {}", sequence, rows,
           append.cache.capacity());
   const Rotary& rotary = append.rotary;
   require(!rotary.cos || rotary.positions || keys <= rotary.table_length(),
-          "entry {} reaches position {}, and the rotary tables have {} rows", entry, keys - 1,
+          "sequence {} reaches position {}, and the rotary tables have {} rows", sequence, keys - 1,
           rotary.table_length());
-  check_pages(append.cache, entry, {keys - rows, keys});
+  check_pages(append.cache, sequence, {keys - rows, keys});
 }
 
 // The members that both operations have.
@@ -62,9 +62,11 @@ void read_positions(const Given& given, const Tensor& rows, Append& append) {
   append.q.works_in_place = append.q_out.works_in_place = true;
   check_positions(append.rotary, append.batch);
   if (!append.batch.is_on_host()) return;
-  const std::int64_t entries =
-      append.cache.page_table.host != nullptr ? append.batch.size : append.batch.distinct_entries();
-  for (std::int64_t entry = 0; entry < entries; ++entry) check_entry(append, entry);
+  const std::int64_t sequences = append.cache.page_table.host != nullptr
+                                     ? append.batch.size
+                                     : append.batch.distinct_sequences();
+  for (std::int64_t sequence = 0; sequence < sequences; ++sequence)
+    check_sequence(append, sequence);
   check_pages_are_written_once(append);
 }
 

@@ -57,7 +57,7 @@ struct Append {
   [[nodiscard]] const Tensor& rebased_rows() const { return k ? k : q; }
   [[nodiscard]] std::int64_t most_keys() const;
   // More would meet in the slots of a ring.
-  [[nodiscard]] std::int64_t most_entry_rows() const {
+  [[nodiscard]] std::int64_t most_sequence_rows() const {
     return cache.is_ring ? std::min(cache.capacity(), batch.tokens) : batch.tokens;
   }
 

@@ -150,10 +150,10 @@ Argument& Argument::broadcast_to(const Axes& expected, const Form& whole,
 
 Argument& Argument::with_values_in(std::int64_t lowest, std::int64_t highest) {
   if (tensor_.host == nullptr) return *this;
-  for (std::int64_t entry = 0; entry < tensor_.shape[entry_axis]; ++entry) {
-    const std::int64_t value = tensor_.host_integer({entry, 0, 0, 0});
+  for (std::int64_t sequence = 0; sequence < tensor_.shape[sequence_axis]; ++sequence) {
+    const std::int64_t value = tensor_.host_integer({sequence, 0, 0, 0});
     require(value >= lowest && value <= highest, "{}[{}] is {}, outside the range {} to {}",
-            tensor_.name, entry, value, lowest, highest);
+            tensor_.name, sequence, value, lowest, highest);
   }
   return *this;
 }

@@ -20,17 +20,18 @@ struct Form {
 
 namespace forms {
 inline constexpr Form rows{
-    4, {entry_axis, head_axis, token_axis, channel_axis}, "[batch, heads, length, head_dim]"};
-inline constexpr Form per_row{3, {entry_axis, head_axis, token_axis}, "[batch, q_heads, q_length]"};
+    4, {sequence_axis, head_axis, token_axis, channel_axis}, "[batch, heads, length, head_dim]"};
+inline constexpr Form per_row{
+    3, {sequence_axis, head_axis, token_axis}, "[batch, q_heads, q_length]"};
 inline constexpr Form packed_rows{
     3, {token_axis, head_axis, channel_axis}, "[tokens, heads, head_dim]"};
 inline constexpr Form packed_per_row{2, {token_axis, head_axis}, "[tokens, q_heads]"};
 inline constexpr Form index_keys{
-    3, {entry_axis, token_axis, channel_axis}, "[batch, length, head_dim]"};
+    3, {sequence_axis, token_axis, channel_axis}, "[batch, length, head_dim]"};
 inline constexpr Form rotary_table{2, {token_axis, channel_axis}, "[positions, rotary_dim / 2]"};
 inline constexpr Form per_channel{1, {channel_axis}, "[head_dim]"};
 inline constexpr Form per_head{1, {head_axis}, "[q_heads]"};
-inline constexpr Form per_entry{1, {entry_axis}, "[batch]"};
+inline constexpr Form per_sequence{1, {sequence_axis}, "[batch]"};
 inline constexpr Form single{1, {channel_axis}, "[1]"};
 }  // namespace forms
 

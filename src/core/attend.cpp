@@ -33,7 +33,7 @@ void read_mask_and_keys(const foveal_attend& given, Attend& attend) {
   attend.kv_length = mask_sets_end ? mask_keys : attend.cache.most_keys();
   Axes scores = attend.q.shape;
   scores[channel_axis] = attend.kv_length;
-  mask.broadcast_to(scores, mask_form(batch.is_packed()), {entry_axis, head_axis});
+  mask.broadcast_to(scores, mask_form(batch.is_packed()), {sequence_axis, head_axis});
   batch.kv_lengths = read_kv_lengths(given.kv_lengths, batch, attend.kv_length);
   batch.kv_starts =
       read_kv_starts(given.kv_starts, batch, attend.cache.capacity(), attend.kv_length);
@@ -60,7 +60,7 @@ Tensor read_key_ranges(const foveal_attend& given, const Attend& attend) {
   constexpr Form padded{3, forms::index_keys.axes, "[batch or 1, q_length, 2]"};
   constexpr Form packed{2, {token_axis, channel_axis}, "[tokens, 2]"};
   Argument ranges("key_ranges", given.key_ranges, attend.batch.is_packed() ? packed : padded);
-  const bool is_shared = Tensor(ranges).shape[entry_axis] == 1;
+  const bool is_shared = Tensor(ranges).shape[sequence_axis] == 1;
   return ranges.of_i32().of_shape({is_shared ? 1 : attend.batch.size, 1, attend.batch.tokens, 2});
 }
 
@@ -78,7 +78,7 @@ void read_other_tensors(const foveal_attend& given, Attend& attend) {
   attend.sinks = Argument("sinks", given.sinks, forms::per_head).of_floats().of_shape(rows);
   attend.alibi_slopes =
       Argument("alibi_slopes", given.alibi_slopes, forms::per_head).of_floats().of_shape(rows);
-  attend.query_offsets = Argument("query_offsets", given.query_offsets, forms::per_entry)
+  attend.query_offsets = Argument("query_offsets", given.query_offsets, forms::per_sequence)
                              .of_i32()
                              .of_shape({attend.batch.size, 1, 1, 1})
                              .with_values_in(-max_length, max_length);
@@ -115,7 +115,7 @@ void read_positions(const foveal_attend& given, Attend& attend) {
 }
 
 void check_ring_holds(const Attend& attend, std::int64_t queries) {
-  require(queries <= attend.most_entry_queries(),
+  require(queries <= attend.most_sequence_queries(),
           "a ring of {} slots is too small for a window of {} and {} queries, which need {}",
           attend.cache.capacity(), attend.window.left + 1, queries, attend.window.left + queries);
 }
@@ -127,27 +127,27 @@ void check_ring(const Attend& attend) {
   check_ring_holds(attend, attend.batch.is_packed() ? 1 : attend.batch.tokens);
 }
 
-void check_has_block_row(const Blocks& blocks, std::int64_t entry, std::int64_t position) {
+void check_has_block_row(const Blocks& blocks, std::int64_t sequence, std::int64_t position) {
   require(position < blocks.rows() * blocks.size,
-          "entry {} has a query at position {}, past the {} rows of {} tokens that {} has", entry,
-          position, blocks.rows(), blocks.size, blocks.row_offsets.name);
+          "sequence {} has a query at position {}, past the {} rows of {} tokens that {} has",
+          sequence, position, blocks.rows(), blocks.size, blocks.row_offsets.name);
 }
 
 // Nothing if only the device can see key_ranges.
-KeyRange keys_in_use(const Attend& attend, std::int64_t entry, std::int64_t keys,
+KeyRange keys_in_use(const Attend& attend, std::int64_t sequence, std::int64_t keys,
                      std::int64_t first_position) {
-  const std::int64_t queries = attend.batch.lengths_of(entry).q_length;
+  const std::int64_t queries = attend.batch.lengths_of(sequence).q_length;
   if (!attend.key_ranges) return attend.window.keys(keys, first_position, queries);
   KeyRange used;
   for (std::int64_t token = 0; attend.key_ranges.host != nullptr && token < queries; ++token) {
-    used = used.hull(
-        attend.visible_keys(keys, first_position + token, attend.batch.row_index(entry, 0, token)));
+    used = used.hull(attend.visible_keys(keys, first_position + token,
+                                         attend.batch.row_index(sequence, 0, token)));
   }
   return used;
 }
 
 // What depends on several lengths at once, where the host can see them all.
-void check_entries(const Attend& attend) {
+void check_sequences(const Attend& attend) {
   if (!attend.cache.is_ring && !attend.cache.page_table && !attend.blocks) return;
   if (!attend.batch.is_on_host() ||
       (attend.query_offsets && attend.query_offsets.host == nullptr)) {
@@ -156,21 +156,21 @@ void check_entries(const Attend& attend) {
   }
   std::vector<Positions> queries;
   const bool differ = attend.cache.page_table.host != nullptr || attend.query_offsets;
-  const std::int64_t entries = differ ? attend.batch.size : attend.batch.distinct_entries();
-  for (std::int64_t entry = 0; entry < entries; ++entry) {
-    const EntryLengths lengths = attend.batch.lengths_of(entry);
+  const std::int64_t sequences = differ ? attend.batch.size : attend.batch.distinct_sequences();
+  for (std::int64_t sequence = 0; sequence < sequences; ++sequence) {
+    const SequenceLengths lengths = attend.batch.lengths_of(sequence);
     if (lengths.q_length == 0) continue;
     if (attend.cache.is_ring) check_ring_holds(attend, lengths.q_length);
     const std::int64_t keys = lengths.kv_length.value_or(attend.kv_length);
     const std::int64_t first = attend.query_offsets
-                                   ? attend.query_offsets.host_integer({entry, 0, 0, 0})
+                                   ? attend.query_offsets.host_integer({sequence, 0, 0, 0})
                                    : attend.query_offset.value_or(keys - lengths.q_length);
     if (attend.blocks) {
-      check_has_block_row(attend.blocks, entry, first + lengths.q_length - 1);
+      check_has_block_row(attend.blocks, sequence, first + lengths.q_length - 1);
       queries.push_back({first, first + lengths.q_length});
     }
     if (attend.cache.page_table && !attend.masks_missing_pages)
-      check_pages(attend.cache, entry, keys_in_use(attend, entry, keys, first));
+      check_pages(attend.cache, sequence, keys_in_use(attend, sequence, keys, first));
   }
   check_layout(attend.blocks, attend.kv_length, queries);
 }
@@ -208,7 +208,7 @@ Attend validate(const foveal_attend& given) {
   attend.batch_invariant = given.batch_invariant;
   attend.tuning = read_tuning(given.tuning);
   if (attend.cache.is_ring) check_ring(attend);
-  check_entries(attend);
+  check_sequences(attend);
   return attend;
 }
 

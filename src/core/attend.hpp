@@ -27,7 +27,7 @@ struct Attend {
   // Only from a KVCache: f32 [B, H, S], what its stored keys lack of each query's products.
   Tensor product_offsets;
   Tensor key_ranges, indices, query_offsets, alibi_slopes, sinks, gate, status;
-  std::int64_t kv_length = 0;  // The most keys of an entry, and their number without kv_lengths.
+  std::int64_t kv_length = 0;  // The most keys of a sequence, and their number without kv_lengths.
   float scale = 1;
   float softcap = 0;
   bool causal = false;
@@ -44,7 +44,7 @@ struct Attend {
   [[nodiscard]] std::int64_t head_dim() const { return q.shape[channel_axis]; }
   [[nodiscard]] std::int64_t value_dim() const { return cache.v.channels(); }
   // In a ring, more would need keys that the last of them have overwritten.
-  [[nodiscard]] std::int64_t most_entry_queries() const {
+  [[nodiscard]] std::int64_t most_sequence_queries() const {
     return cache.is_ring ? cache.capacity() - window.left : batch.tokens;
   }
   // Of every tile, as a mask does not.

@@ -7,17 +7,17 @@
 namespace foveal::core {
 namespace {
 
-constexpr Form starts_form{1, {entry_axis}, "[batch + 1]"};
+constexpr Form starts_form{1, {sequence_axis}, "[batch + 1]"};
 
 Tensor read_starts(const char* name, const foveal_tensor& given, std::int64_t tokens) {
   Tensor starts = Argument(name, given, starts_form).of_i32().with_values_in(0, tokens);
   require(!starts || !starts.is_empty(), "{} is empty, but must be {}", name,
           starts_form.description);
-  for (std::int64_t entry = 1; starts.host != nullptr && entry < starts.shape[entry_axis];
-       ++entry) {
-    const std::int64_t before = starts.host_integer({entry - 1, 0, 0, 0});
-    const std::int64_t start = starts.host_integer({entry, 0, 0, 0});
-    require(start >= before, "{}[{}] is {}, less than the {} before it", name, entry, start,
+  for (std::int64_t sequence = 1; starts.host != nullptr && sequence < starts.shape[sequence_axis];
+       ++sequence) {
+    const std::int64_t before = starts.host_integer({sequence - 1, 0, 0, 0});
+    const std::int64_t start = starts.host_integer({sequence, 0, 0, 0});
+    require(start >= before, "{}[{}] is {}, less than the {} before it", name, sequence, start,
             before);
   }
   return starts;
@@ -31,27 +31,27 @@ bool Batch::is_on_host() const {
       [](const Tensor* tensor) { return !*tensor || tensor->host != nullptr; });
 }
 
-std::int64_t Batch::distinct_entries() const {
+std::int64_t Batch::distinct_sequences() const {
   return q_lengths || q_starts || kv_lengths || kv_starts ? size : std::min<std::int64_t>(size, 1);
 }
 
-EntryLengths Batch::lengths_of(std::int64_t entry) const {
-  const Axes index{entry, 0, 0, 0};
-  EntryLengths lengths{.q_length = q_lengths ? q_lengths.host_integer(index) : tokens};
+SequenceLengths Batch::lengths_of(std::int64_t sequence) const {
+  const Axes index{sequence, 0, 0, 0};
+  SequenceLengths lengths{.q_length = q_lengths ? q_lengths.host_integer(index) : tokens};
   if (is_packed()) {
     lengths.first_token = q_starts.host_integer(index);
-    lengths.q_length = q_starts.host_integer({entry + 1, 0, 0, 0}) - lengths.first_token;
+    lengths.q_length = q_starts.host_integer({sequence + 1, 0, 0, 0}) - lengths.first_token;
   }
   if (kv_starts) {
     lengths.first_key = kv_starts.host_integer(index);
-    lengths.kv_length = kv_starts.host_integer({entry + 1, 0, 0, 0}) - lengths.first_key;
+    lengths.kv_length = kv_starts.host_integer({sequence + 1, 0, 0, 0}) - lengths.first_key;
   }
   if (kv_lengths) lengths.kv_length = kv_lengths.host_integer(index);
   return lengths;
 }
 
-Axes Batch::row_index(std::int64_t entry, std::int64_t head, std::int64_t token) const {
-  return {is_packed() ? 0 : entry, head, lengths_of(entry).first_token + token, 0};
+Axes Batch::row_index(std::int64_t sequence, std::int64_t head, std::int64_t token) const {
+  return {is_packed() ? 0 : sequence, head, lengths_of(sequence).first_token + token, 0};
 }
 
 const Form& row_form(const foveal_tensor& q_starts) {
@@ -64,12 +64,12 @@ Access output_access(const Batch& batch) {
 
 Batch read_batch(const Tensor& rows, const foveal_tensor& q_lengths,
                  const foveal_tensor& q_starts) {
-  Batch batch{.size = rows.shape[entry_axis], .tokens = rows.shape[token_axis]};
+  Batch batch{.size = rows.shape[sequence_axis], .tokens = rows.shape[token_axis]};
   batch.q_starts = read_starts("q_starts", q_starts, batch.tokens);
-  if (batch.is_packed()) batch.size = batch.q_starts.shape[entry_axis] - 1;
+  if (batch.is_packed()) batch.size = batch.q_starts.shape[sequence_axis] - 1;
   require(!batch.is_packed() || q_lengths.dtype == FOVEAL_DTYPE_NONE,
           "q_lengths and q_starts are both given");
-  batch.q_lengths = Argument("q_lengths", q_lengths, forms::per_entry)
+  batch.q_lengths = Argument("q_lengths", q_lengths, forms::per_sequence)
                         .of_i32()
                         .of_shape({batch.size, 1, 1, 1})
                         .with_values_in(0, batch.tokens);
@@ -77,7 +77,7 @@ Batch read_batch(const Tensor& rows, const foveal_tensor& q_lengths,
 }
 
 Tensor read_kv_lengths(const foveal_tensor& given, const Batch& batch, std::int64_t most_keys) {
-  return Argument("kv_lengths", given, forms::per_entry)
+  return Argument("kv_lengths", given, forms::per_sequence)
       .of_i32()
       .of_shape({batch.size, 1, 1, 1})
       .with_values_in(0, most_keys);
@@ -87,15 +87,15 @@ Tensor read_kv_starts(const foveal_tensor& given, const Batch& batch, std::int64
                       std::int64_t most_keys) {
   Argument("kv_starts", given, starts_form).of_shape({batch.size + 1, 1, 1, 1});
   Tensor starts = read_starts("kv_starts", given, tokens);
-  for (std::int64_t entry = 0; starts.host != nullptr && entry < batch.size; ++entry) {
-    const Axes index{entry, 0, 0, 0};
+  for (std::int64_t sequence = 0; starts.host != nullptr && sequence < batch.size; ++sequence) {
+    const Axes index{sequence, 0, 0, 0};
     const std::int64_t keys =
-        starts.host_integer({entry + 1, 0, 0, 0}) - starts.host_integer(index);
-    require(keys <= most_keys, "kv_starts gives entry {} {} keys, but the mask has {}", entry, keys,
-            most_keys);
+        starts.host_integer({sequence + 1, 0, 0, 0}) - starts.host_integer(index);
+    require(keys <= most_keys, "kv_starts gives sequence {} {} keys, but the mask has {}", sequence,
+            keys, most_keys);
     if (batch.kv_lengths.host == nullptr) continue;
     require(batch.kv_lengths.host_integer(index) <= keys,
-            "kv_lengths[{}] is {}, but kv_starts gives that entry {} keys", entry,
+            "kv_lengths[{}] is {}, but kv_starts gives that sequence {} keys", sequence,
             batch.kv_lengths.host_integer(index), keys);
   }
   return starts;

@@ -20,7 +20,7 @@ void check_blocks(const Tensor& rows, const CacheFormat& format) {
           rows.name, format.name);
   // Host memory is copied, or read by the CPU.
   const auto is_even = [&](Axis axis) { return rows.strides[axis] % 2 == 0; };
-  require(rows.host != nullptr || (rows.offset_bytes % 2 == 0 && is_even(entry_axis) &&
+  require(rows.host != nullptr || (rows.offset_bytes % 2 == 0 && is_even(sequence_axis) &&
                                    is_even(head_axis) && is_even(token_axis)),
           "{} is {}, so its rows have to start on even bytes", rows.name, format.name);
 }
@@ -46,26 +46,26 @@ void check_values_match(const Tensor& v, const Tensor& k) {
   check_head_size(v);
 }
 
-Tensor read_head_scales(const char* name, const foveal_tensor& given, const Tensor& codes) {
+Tensor read_head_scales(const char* name, const foveal_tensor& given, const Tensor& quants) {
   constexpr Form form{1, {head_axis}, "[kv_heads or 1]"};
   return Argument(name, given, trailing_axes(form, given.rank))
       .of_dtype({FOVEAL_DTYPE_F32})
-      .broadcast_to(codes.shape, form);
+      .broadcast_to(quants.shape, form);
 }
 
-Tensor read_scales(const char* name, const foveal_tensor& given, const Tensor& codes,
+Tensor read_scales(const char* name, const foveal_tensor& given, const Tensor& quants,
                    bool is_packed) {
   constexpr Form padded{4, forms::rows.axes, "[batch, heads, length, ceil(head_dim / 64)]"};
   constexpr Form packed{3, forms::packed_rows.axes, "[tokens, heads, ceil(head_dim / 64)]"};
-  const foveal_scales kind = codes ? cache_format(codes.dtype).scales : FOVEAL_SCALES_NONE;
-  if (kind == FOVEAL_SCALES_PER_HEAD) return read_head_scales(name, given, codes);
+  const foveal_scales kind = quants ? cache_format(quants.dtype).scales : FOVEAL_SCALES_NONE;
+  if (kind == FOVEAL_SCALES_PER_HEAD) return read_head_scales(name, given, quants);
   const bool is_needed = kind == FOVEAL_SCALES_PER_ROW;
   const bool is_given = given.dtype != FOVEAL_DTYPE_NONE;
-  require(is_given || !is_needed, "{} is int8, but {} is missing", codes.name, name);
-  require(is_needed || !is_given, "{} is given, but {} is not int8 or fp8", name, codes.name);
-  Axes shape = codes.shape;
-  if (is_needed) shape[channel_axis] = cache_format(codes.dtype).row_scales(codes.channels());
-  return Argument(name, given, is_packed ? packed : padded, codes.access)
+  require(is_given || !is_needed, "{} is int8, but {} is missing", quants.name, name);
+  require(is_needed || !is_given, "{} is given, but {} is not int8 or fp8", name, quants.name);
+  Axes shape = quants.shape;
+  if (is_needed) shape[channel_axis] = cache_format(quants.dtype).row_scales(quants.channels());
+  return Argument(name, given, is_packed ? packed : padded, quants.access)
       .of_dtype({FOVEAL_DTYPE_F16})
       .of_shape(shape);
 }
@@ -74,7 +74,7 @@ void check_pool(const Cache& cache) {
   require(!cache.is_ring, "a cache cannot be both a ring and paged");
   require(std::has_single_bit(static_cast<std::uint64_t>(cache.page_size())),
           "{} has pages of {} tokens, which is no power of two", cache.k.name, cache.page_size());
-  require(cache.k.shape[entry_axis] > 0, "{} has no pages", cache.k.name);
+  require(cache.k.shape[sequence_axis] > 0, "{} has no pages", cache.k.name);
   require(cache.capacity() <= max_length, "page_table has room for {} keys, and the limit is {}",
           cache.capacity(), max_length);
 }
@@ -94,14 +94,14 @@ std::optional<std::int64_t> Cache::start_of_values_in_keys() const {
   return is_inside ? std::optional(start) : std::nullopt;
 }
 
-Axes Cache::index_of(std::int64_t entry, std::int64_t head, std::int64_t position) const {
-  if (!page_table) return {entry, head, position % capacity(), 0};
-  return {page_table.host_integer({entry, 0, position / page_size(), 0}), head,
+Axes Cache::index_of(std::int64_t sequence, std::int64_t head, std::int64_t position) const {
+  if (!page_table) return {sequence, head, position % capacity(), 0};
+  return {page_table.host_integer({sequence, 0, position / page_size(), 0}), head,
           position % page_size(), 0};
 }
 
 Cache read_cache(const GivenCache& given, Access access) {
-  constexpr Form table_form{2, {entry_axis, token_axis}, "[batch, max_pages]"};
+  constexpr Form table_form{2, {sequence_axis, token_axis}, "[batch, max_pages]"};
   Cache cache;
   cache.k = cached_rows(given.k_name, given.k, given.is_packed, access);
   require(static_cast<bool>(cache.k), "{} is missing", given.k_name);
@@ -123,9 +123,9 @@ Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch
   // What is wrong about K beside the rows would also make V look wrong beside K.
   const Tensor k = cached_rows(given.k_name, given.k, given.is_packed, access);
   if (k) {
-    const bool has_entries = !given.is_packed && given.page_table.dtype == FOVEAL_DTYPE_NONE;
-    require(!has_entries || k.shape[entry_axis] == batch, "{} has a batch of {}, and {} of {}",
-            k.name, k.shape[entry_axis], rows.name, batch);
+    const bool has_sequences = !given.is_packed && given.page_table.dtype == FOVEAL_DTYPE_NONE;
+    require(!has_sequences || k.shape[sequence_axis] == batch, "{} has a batch of {}, and {} of {}",
+            k.name, k.shape[sequence_axis], rows.name, batch);
     require(k.shape[head_axis] > 0 && rows.shape[head_axis] % k.shape[head_axis] == 0,
             "{} has {} heads, which does not divide the {} heads of {}", k.name, k.shape[head_axis],
             rows.shape[head_axis], rows.name);
@@ -133,19 +133,19 @@ Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch
             k.channels(), rows.name, rows.channels());
   }
   Cache cache = read_cache(given, access);
-  require(!cache.page_table || cache.entries() == batch,
-          "page_table has {} rows, but the batch is {}", cache.entries(), batch);
+  require(!cache.page_table || cache.sequences() == batch,
+          "page_table has {} rows, but the batch is {}", cache.sequences(), batch);
   return cache;
 }
 
-void check_pages(const Cache& cache, std::int64_t entry, KeyRange keys) {
+void check_pages(const Cache& cache, std::int64_t sequence, KeyRange keys) {
   const auto [begin, end] = keys;
   if (cache.page_table.host == nullptr || begin >= end) return;
-  const std::int64_t pages = cache.k.shape[entry_axis];
+  const std::int64_t pages = cache.k.shape[sequence_axis];
   for (std::int64_t at = begin / cache.page_size(); at * cache.page_size() < end; ++at) {
-    const std::int64_t page = cache.page_table.host_integer({entry, 0, at, 0});
-    require(page >= 0 && page < pages, "page_table[{}, {}] is {}, outside the range 0 to {}", entry,
-            at, page, pages - 1);
+    const std::int64_t page = cache.page_table.host_integer({sequence, 0, at, 0});
+    require(page >= 0 && page < pages, "page_table[{}, {}] is {}, outside the range 0 to {}",
+            sequence, at, page, pages - 1);
   }
 }
 

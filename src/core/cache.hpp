@@ -25,12 +25,12 @@ struct Cache {
   [[nodiscard]] bool is_quantized() const {
     return key_format().is_quantized() || value_format().is_quantized();
   }
-  [[nodiscard]] std::int64_t entries() const {
-    return (page_table ? page_table : k).shape[entry_axis];
+  [[nodiscard]] std::int64_t sequences() const {
+    return (page_table ? page_table : k).shape[sequence_axis];
   }
   [[nodiscard]] std::int64_t heads() const { return k.shape[head_axis]; }
   [[nodiscard]] std::int64_t page_size() const { return k.shape[token_axis]; }
-  // The keys that one entry can hold at a time.
+  // The keys that one sequence can hold at a time.
   [[nodiscard]] std::int64_t capacity() const {
     return k.shape[token_axis] * (page_table ? page_table.shape[token_axis] : 1);
   }
@@ -39,7 +39,8 @@ struct Cache {
   // Where V is a run of K's channels, the first of them.
   [[nodiscard]] std::optional<std::int64_t> start_of_values_in_keys() const;
   // A key's index in k, v and their scales. A page table has to be in host memory.
-  [[nodiscard]] Axes index_of(std::int64_t entry, std::int64_t head, std::int64_t position) const;
+  [[nodiscard]] Axes index_of(std::int64_t sequence, std::int64_t head,
+                              std::int64_t position) const;
 };
 
 // The members of an operation that describe its cache.
@@ -56,8 +57,8 @@ Cache read_cache(const GivenCache& given, Access access);
 // One that suits `rows`, which are the queries or the new keys.
 Cache read_cache(const GivenCache& given, const Tensor& rows, std::int64_t batch, Access access);
 
-// Checks the pages that hold those keys of an entry, if the host can see them. The others may be
+// Checks the pages that hold those keys of a sequence, if the host can see them. The others may be
 // anything.
-void check_pages(const Cache& cache, std::int64_t entry, KeyRange keys);
+void check_pages(const Cache& cache, std::int64_t sequence, KeyRange keys);
 
 }  // namespace foveal::core

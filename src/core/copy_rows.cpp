@@ -47,27 +47,28 @@ void check_alike(const Tensor& from, const Tensor& to) {
 
 void check_moves(const CopyRows& copy) {
   if (copy.moves.host == nullptr) return;
-  std::vector<std::pair<std::int64_t, std::int64_t>> written;  // Entry or page, and slot.
+  std::vector<std::pair<std::int64_t, std::int64_t>> written;  // Sequence or page, and slot.
   for (std::int64_t move = 0; move < copy.move_count(); ++move) {
     if (copy.moves.host_integer({move, 0, 0, 0}) == -1) continue;
     for (const std::int64_t column : {0, 2}) {
       const Cache& cache = column == 0 ? copy.source : copy.destination();
-      const std::int64_t entry = copy.moves.host_integer({move, 0, 0, column});
+      const std::int64_t sequence = copy.moves.host_integer({move, 0, 0, column});
       const std::int64_t position = copy.moves.host_integer({move, 0, 0, column + 1});
-      require(copy.fits(cache, entry, position),
-              "move {} has {} rows at position {} of entry {}, but {} has {} entries of {}", move,
-              copy.rows, position, entry, cache.k.name, cache.entries(), cache.most_keys());
-      check_pages(cache, entry, {position, position + copy.rows});
+      require(copy.fits(cache, sequence, position),
+              "move {} has {} rows at position {} of sequence {}, but {} has {} sequences of {}",
+              move, copy.rows, position, sequence, cache.k.name, cache.sequences(),
+              cache.most_keys());
+      check_pages(cache, sequence, {position, position + copy.rows});
       if (column == 0 || (cache.page_table && cache.page_table.host == nullptr)) continue;
       for (std::int64_t row = 0; row < copy.rows; ++row) {
-        const Axes slot = cache.index_of(entry, 0, position + row);
-        written.emplace_back(slot[entry_axis], slot[token_axis]);
+        const Axes slot = cache.index_of(sequence, 0, position + row);
+        written.emplace_back(slot[sequence_axis], slot[token_axis]);
       }
     }
   }
   std::ranges::sort(written);
   if (const auto twice = std::ranges::adjacent_find(written); twice != written.end()) {
-    fail(FOVEAL_ERROR_INVALID_ARGUMENT, "moves sends two rows to slot {} of entry or page {}",
+    fail(FOVEAL_ERROR_INVALID_ARGUMENT, "moves sends two rows to slot {} of sequence or page {}",
          twice->second, twice->first);
   }
 }
@@ -89,7 +90,7 @@ std::uint64_t CopyRows::scratch_bytes() const {
 }
 
 CopyRows validate(const foveal_copy_rows& given) {
-  constexpr Form moves_form{2, {entry_axis, channel_axis}, "[moves, 4]"};
+  constexpr Form moves_form{2, {sequence_axis, channel_axis}, "[moves, 4]"};
   CopyRows copy{.status = read_status(given.status), .rows = given.rows != 0 ? given.rows : 1};
   const bool has_destination = is_given(given.destination);
   copy.source = read_view("source", given.source, has_destination ? Access::read : Access::update);

@@ -28,7 +28,7 @@ std::string describe_faults(std::uint32_t faults) {
        "a score is not finite: look for NaN or infinity in index_q, index_k and their weights"},
       {FOVEAL_FAULT_KV_START, "kv_starts falls, leaves the keys, or gives more than the mask has"},
       {FOVEAL_FAULT_VISIBLE_KEYS, "the mask shows a query more keys than max_visible_keys"},
-      {FOVEAL_FAULT_MOVE, "moves names an entry or a position that the cache does not have"},
+      {FOVEAL_FAULT_MOVE, "moves names a sequence or a position that the cache does not have"},
       {FOVEAL_FAULT_NOT_FINITE,
        "a new key or value is NaN or infinite, which a cache of integers cannot hold"},
   });

@@ -24,7 +24,7 @@ inline float center_of(std::vector<float> samples) {
   return std::midpoint(samples[(samples.size() - 1) / 2], samples[samples.size() / 2]);
 }
 
-// It has no struct in the C ABI. Only the entries that have no older keys get a new centre.
+// It has no struct in the C ABI. Only the sequences that have no older keys get a new centre.
 struct FindCenters {
   Tensor new_keys;  // f32 [B, Hkv, S, D]
   Tensor centers;   // f32 [B, Hkv, 1, D]

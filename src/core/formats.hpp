@@ -14,18 +14,18 @@ namespace foveal::core {
 
 inline constexpr std::int64_t block_channels = 32;
 
-// A block has its scale, its minimum if any, the fifth bits if any, and then the codes. A value is
-// (code - zero_point) * scale + minimum. Narrow codes have channel i in the low half of byte i, and
-// channel i + 16 in the high half.
+// A block has its scale, its minimum if any, the fifth bits if any, and then the quants. A value is
+// (quant - zero_point) * scale + minimum. Narrow quants have channel i in the low half of byte i,
+// and channel i + 16 in the high half.
 struct BlockCoding {
-  int code_bits = 0;
-  int zero_point = 0;  // Codes of eight bits are signed instead.
+  int quant_bits = 0;
+  int zero_point = 0;  // Quants of eight bits are signed instead.
   bool has_minimum = false;
-  const std::array<std::int8_t, 16>* levels = nullptr;  // What the codes stand for, if not even.
+  const std::array<std::int8_t, 16>* levels = nullptr;  // What the quants stand for, if not even.
 
   [[nodiscard]] constexpr int fifth_bits_at() const { return has_minimum ? 4 : 2; }
-  [[nodiscard]] constexpr int codes_at() const {
-    return fifth_bits_at() + (code_bits == 5 ? 4 : 0);
+  [[nodiscard]] constexpr int quants_at() const {
+    return fifth_bits_at() + (quant_bits == 5 ? 4 : 0);
   }
 };
 

@@ -13,13 +13,13 @@ constexpr Form packed_mask{3, forms::packed_rows.axes, "[tokens, q_heads, kv_len
 }  // namespace
 
 Axes Mask::index_for(Axes query) const {
-  for (const Axis axis : {entry_axis, head_axis}) query[axis] %= values.shape[axis];
+  for (const Axis axis : {sequence_axis, head_axis}) query[axis] %= values.shape[axis];
   return query;
 }
 
 Axes Mask::summary_shape() const {
-  const auto [entries, heads, queries, keys] = values.shape;
-  return {entries, heads, divide_up(queries, summary_queries), divide_up(keys, summary_keys)};
+  const auto [sequences, heads, queries, keys] = values.shape;
+  return {sequences, heads, divide_up(queries, summary_queries), divide_up(keys, summary_keys)};
 }
 
 Mask Mask::without_repeats() const {
@@ -51,7 +51,7 @@ SummarizeMask validate(const foveal_summarize_mask& given) {
   call.summary = read_mask_summary("summary", given.summary, call.mask, Access::write);
   require(static_cast<bool>(call.summary), "summary is missing");
   const Axes& shape = call.summary.shape;
-  const double words = static_cast<double>(shape[entry_axis] * shape[head_axis]) *
+  const double words = static_cast<double>(shape[sequence_axis] * shape[head_axis]) *
                        static_cast<double>(shape[token_axis] * shape[channel_axis]);
   require(words <= max_rows, "summary has {:.3g} elements, and the limit is {}", words, max_rows);
   return call;

@@ -24,7 +24,7 @@ struct Mask {
   bool adds_lowest_value = false;  // Of an additive mask's dtype, which otherwise hides a key.
 
   explicit operator bool() const { return static_cast<bool>(values); }
-  // Of the row for a query. The mask repeats over the entries and the heads.
+  // Of the row for a query. The mask repeats over the sequences and the heads.
   [[nodiscard]] Axes index_for(Axes query) const;
   [[nodiscard]] Axes summary_shape() const;
   // With 1 for the size of each axis that has no stride.

@@ -38,7 +38,7 @@ Merge validate(const foveal_merge& given) {
 Traits Merge::traits() const {
   return {
       {"the number of parts", Trait::same, static_cast<std::int64_t>(parts.size())},
-      {"the batch", Trait::at_most, out.shape[entry_axis]},
+      {"the batch", Trait::at_most, out.shape[sequence_axis]},
       {"the number of queries", Trait::at_most, out.shape[token_axis]},
       {"the number of heads", Trait::same, out.shape[head_axis]},
       {"the head size", Trait::same, out.shape[channel_axis]},

@@ -10,7 +10,7 @@ namespace foveal::core {
 namespace {
 
 Tensor read_token_positions(const foveal_rotary& given, const Tensor& rows, const Batch& batch) {
-  constexpr Form padded{2, {entry_axis, token_axis}, "[batch, length]"};
+  constexpr Form padded{2, {sequence_axis, token_axis}, "[batch, length]"};
   constexpr Form packed{1, {token_axis}, "[tokens]"};
   constexpr Form packed_axes{2, {channel_axis, token_axis}, "[3, tokens]"};
   const Form& plain = batch.is_packed() ? packed : padded;
@@ -22,7 +22,8 @@ Tensor read_token_positions(const foveal_rotary& given, const Tensor& rows, cons
   const Form& whole = has_axes ? with_axes : plain;
   return Argument("rotary.positions", given.positions, trailing_axes(whole, given.positions.rank))
       .of_i32()
-      .broadcast_to({rows.shape[entry_axis], 1, batch.tokens, has_axes ? position_axes : 1}, whole);
+      .broadcast_to({rows.shape[sequence_axis], 1, batch.tokens, has_axes ? position_axes : 1},
+                    whole);
 }
 
 }  // namespace
@@ -46,11 +47,11 @@ Rotary::Position Rotary::position_at(Axes index, std::int64_t otherwise) const {
   return position;
 }
 
-void Rotary::check_position(const Axes& index, std::int64_t entry, std::int64_t token) const {
+void Rotary::check_position(const Axes& index, std::int64_t sequence, std::int64_t token) const {
   for (const std::int64_t position : position_at(index, 0)) {
     require(position >= 0 && position < table_length(),
-            "rotary.positions is {} for token {} of entry {}, and the tables have {} rows",
-            position, token, entry, table_length());
+            "rotary.positions is {} for token {} of sequence {}, and the tables have {} rows",
+            position, token, sequence, table_length());
   }
 }
 
@@ -94,10 +95,10 @@ Rotary read_rotary(const foveal_rotary& given, const Tensor& rows, const Batch& 
   // Where the axes take turns, models list more pairs than a small head has.
   const std::int64_t most_pairs = rotary.interleaved_axes ? max_head_dim : rotary.pairs();
   require(rotary.height_pairs + rotary.width_pairs <= most_pairs,
-          "rotary has {} pairs for the height and {} for the width, but turns only {}",
+          "rotary has {} pairs for the height and {} for the width, but rotates only {}",
           rotary.height_pairs, rotary.width_pairs, rotary.pairs());
   require(!rotary.cos || (rotary.pairs() >= 1 && 2 * rotary.pairs() <= rows.shape[channel_axis]),
-          "rotary.cos turns {} channels, but {} has a head size of {}", 2 * rotary.pairs(),
+          "rotary.cos rotates {} channels, but {} has a head size of {}", 2 * rotary.pairs(),
           rows.name, rows.shape[channel_axis]);
   return rotary;
 }

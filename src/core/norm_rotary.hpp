@@ -31,15 +31,15 @@ struct Rotary {
   [[nodiscard]] std::int64_t table_length() const { return cos.shape[token_axis]; }
   [[nodiscard]] std::int64_t pairs() const { return cos.shape[channel_axis]; }
   [[nodiscard]] bool has_axes() const { return height_pairs + width_pairs != 0; }
-  // The one whose position turns a pair.
+  // The one whose position rotates a pair.
   [[nodiscard]] std::size_t axis_of(std::int64_t pair) const;
   // From `positions`, which the host has to see. Without them, `otherwise`.
   [[nodiscard]] Position position_at(Axes index, std::int64_t otherwise) const;
-  void check_position(const Axes& index, std::int64_t entry, std::int64_t token) const;
+  void check_position(const Axes& index, std::int64_t sequence, std::int64_t token) const;
 };
 
 inline constexpr Form padded_axis_positions{
-    3, {channel_axis, entry_axis, token_axis}, "[3, batch, length]"};
+    3, {channel_axis, sequence_axis, token_axis}, "[3, batch, length]"};
 
 RmsNorm read_norm(const char* name, const foveal_rms_norm& given, const Tensor& rows);
 Argument read_rotary_table(const char* name, const foveal_tensor& given);

@@ -99,7 +99,7 @@ std::vector<std::int64_t> planning_key(const Operation& operation) {
     key.push_back(tensor->dtype);
     if (!*tensor) continue;
     // A repeated axis is told by its sign.
-    for (const Axis axis : {entry_axis, head_axis, token_axis, channel_axis})
+    for (const Axis axis : {sequence_axis, head_axis, token_axis, channel_axis})
       key.push_back(tensor->strides[axis] != 0 ? tensor->shape[axis] : -tensor->shape[axis]);
   }
   std::visit(

@@ -53,7 +53,7 @@ bool overlap(const Tensor& a, const Tensor& b) {
   std::int64_t reach = 0;
   for (const Tensor* tensor : {&a, &b}) {
     steps[1] += size_of(tensor->dtype) - 1;
-    for (const Axis axis : {entry_axis, head_axis, token_axis, channel_axis}) {
+    for (const Axis axis : {sequence_axis, head_axis, token_axis, channel_axis}) {
       if (tensor->strides[axis] != 0)
         steps[std::abs(tensor->stride_bytes(axis))] += tensor->shape[axis] - 1;
     }

@@ -26,24 +26,25 @@ void read_lengths(const foveal_pool& given, Pool& pool) {
           pool.capacity(), pool.batch.tokens, pool.block_size, needed);
 }
 
-void check_entries(const Pool& pool) {
-  const std::int64_t entries =
-      pool.rotary.positions.host != nullptr ? pool.batch.size : pool.batch.distinct_entries();
-  for (std::int64_t entry = 0; pool.batch.is_on_host() && entry < entries; ++entry) {
-    const EntryLengths lengths = pool.batch.lengths_of(entry);
+void check_sequences(const Pool& pool) {
+  const std::int64_t sequences =
+      pool.rotary.positions.host != nullptr ? pool.batch.size : pool.batch.distinct_sequences();
+  for (std::int64_t sequence = 0; pool.batch.is_on_host() && sequence < sequences; ++sequence) {
+    const SequenceLengths lengths = pool.batch.lengths_of(sequence);
     const std::int64_t keys = lengths.kv_length.value_or(pool.capacity());
     require(!pool.batch.q_lengths || lengths.q_length <= keys,
-            "q_lengths[{}] is {}, but the entry has only {} keys", entry, lengths.q_length, keys);
-    const auto [begin, end] = pool.completed_blocks(entry);
+            "q_lengths[{}] is {}, but the sequence has only {} keys", sequence, lengths.q_length,
+            keys);
+    const auto [begin, end] = pool.completed_blocks(sequence);
     for (std::int64_t block = begin; pool.rotary.positions.host != nullptr && block < end;
          ++block) {
       const std::int64_t slot = block * pool.block_size % pool.capacity();
-      pool.rotary.check_position({entry, 0, slot, 0}, entry, slot);
+      pool.rotary.check_position({sequence, 0, slot, 0}, sequence, slot);
     }
     const std::int64_t position = (end - 1) * pool.block_size;
     require(!pool.rotary.cos || pool.rotary.positions || begin == end ||
                 position < pool.rotary.table_length(),
-            "entry {} has a block at position {}, and the rotary tables have {} rows", entry,
+            "sequence {} has a block at position {}, and the rotary tables have {} rows", sequence,
             position, pool.rotary.table_length());
   }
 }
@@ -54,8 +55,8 @@ std::int64_t Pool::most_keys() const {
   return std::min(is_ring ? max_length : capacity(), (out.shape[token_axis] + 1) * block_size - 1);
 }
 
-Pool::BlockRange Pool::completed_blocks(std::int64_t entry) const {
-  const EntryLengths lengths = batch.lengths_of(entry);
+Pool::BlockRange Pool::completed_blocks(std::int64_t sequence) const {
+  const SequenceLengths lengths = batch.lengths_of(sequence);
   const std::int64_t keys = lengths.kv_length.value_or(capacity());
   return {std::max<std::int64_t>(keys - lengths.q_length, 0) / block_size, keys / block_size};
 }
@@ -65,17 +66,18 @@ Pool validate(const foveal_pool& given) {
   check_range("block_size", given.block_size, 1, max_pooled_tokens);
   Pool pool{.block_size = given.block_size, .is_ring = given.ring};
   pool.k = Argument("k", given.k, forms::index_keys).required().of_floats();
-  pool.out = Argument("out", given.out, pooled, Access::update)
-                 .required()
-                 .of_floats()
-                 .of_shape({pool.k.shape[entry_axis], 1, given.out.shape[1], pool.k.shape.back()});
+  pool.out =
+      Argument("out", given.out, pooled, Access::update)
+          .required()
+          .of_floats()
+          .of_shape({pool.k.shape[sequence_axis], 1, given.out.shape[1], pool.k.shape.back()});
   read_lengths(given, pool);
   pool.norm = read_norm("norm", given.norm, pool.k);
   Batch slots = pool.batch;
   slots.tokens = pool.capacity();
   pool.rotary = read_rotary(given.rotary, pool.k, slots);
   pool.status = read_status(given.status);
-  check_entries(pool);
+  check_sequences(pool);
   return pool;
 }
 

@@ -25,7 +25,7 @@ struct Pool {
   // That both k and out have room for.
   [[nodiscard]] std::int64_t most_keys() const;
   // For a batch on the host.
-  [[nodiscard]] BlockRange completed_blocks(std::int64_t entry) const;
+  [[nodiscard]] BlockRange completed_blocks(std::int64_t sequence) const;
 
   template <class Self>
   static auto tensors(Self& self) {

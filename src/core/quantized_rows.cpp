@@ -10,14 +10,14 @@ namespace {
 constexpr std::size_t half_block = block_channels / 2;
 
 int level_at(const BlockCoding& coding, const std::byte* block, std::size_t channel) {
-  const std::byte* codes = block + coding.codes_at();
-  if (coding.code_bits == 8) return read_at<std::int8_t>(codes + channel);
-  unsigned code =
-      read_at<std::uint8_t>(codes + channel % half_block) >> (channel / half_block * 4) & 15U;
-  if (coding.code_bits == 5)
-    code |= (read_at<std::uint32_t>(block + coding.fifth_bits_at()) >> channel & 1U) << 4U;
-  return coding.levels != nullptr ? coding.levels->at(code)
-                                  : static_cast<int>(code) - coding.zero_point;
+  const std::byte* quants = block + coding.quants_at();
+  if (coding.quant_bits == 8) return read_at<std::int8_t>(quants + channel);
+  unsigned quant =
+      read_at<std::uint8_t>(quants + channel % half_block) >> (channel / half_block * 4) & 15U;
+  if (coding.quant_bits == 5)
+    quant |= (read_at<std::uint32_t>(block + coding.fifth_bits_at()) >> channel & 1U) << 4U;
+  return coding.levels != nullptr ? coding.levels->at(quant)
+                                  : static_cast<int>(quant) - coding.zero_point;
 }
 
 void decode_block(const BlockCoding& coding, const std::byte* block, std::span<double> values) {
@@ -30,21 +30,21 @@ void decode_block(const BlockCoding& coding, const std::byte* block, std::span<d
 // Before it is rounded to f16.
 float scale_for(const BlockCoding& coding, std::span<const float> values) {
   const auto [least, most] = std::ranges::minmax(values);
-  if (coding.has_minimum) return (most - least) / static_cast<float>((1 << coding.code_bits) - 1);
+  if (coding.has_minimum) return (most - least) / static_cast<float>((1 << coding.quant_bits) - 1);
   const float extreme = *std::ranges::max_element(values, {}, [](float x) { return std::abs(x); });
-  return coding.code_bits == 8 ? std::abs(extreme) / 127
-                               : extreme / static_cast<float>(-coding.zero_point);
+  return coding.quant_bits == 8 ? std::abs(extreme) / 127
+                                : extreme / static_cast<float>(-coding.zero_point);
 }
 
-void put_code(const BlockCoding& coding, std::byte* block, std::size_t channel, int code) {
-  std::byte* codes = block + coding.codes_at();
-  const auto bits = static_cast<std::byte>(code);
-  if (coding.code_bits == 8) {
-    codes[channel] = bits;
+void put_quant(const BlockCoding& coding, std::byte* block, std::size_t channel, int quant) {
+  std::byte* quants = block + coding.quants_at();
+  const auto bits = static_cast<std::byte>(quant);
+  if (coding.quant_bits == 8) {
+    quants[channel] = bits;
     return;
   }
-  codes[channel % half_block] |= (bits & std::byte{15}) << (channel / half_block * 4);
-  if (coding.code_bits == 5)
+  quants[channel % half_block] |= (bits & std::byte{15}) << (channel / half_block * 4);
+  if (coding.quant_bits == 5)
     block[coding.fifth_bits_at() + static_cast<std::ptrdiff_t>(channel / 8)] |=
         bits >> 4U << channel % 8;
 }
@@ -75,7 +75,7 @@ std::vector<double> decoded_row(const Tensor& rows, const Tensor& scales, const 
 
 void encode_block(const BlockCoding& coding, std::span<const float, block_channels> values,
                   std::byte* block) {
-  std::fill_n(block, coding.codes_at() + (coding.code_bits == 8 ? 32 : 16), std::byte{});
+  std::fill_n(block, coding.quants_at() + (coding.quant_bits == 8 ? 32 : 16), std::byte{});
   if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
     store_element(block, FOVEAL_DTYPE_F16, std::numeric_limits<double>::quiet_NaN());
     return;
@@ -92,12 +92,12 @@ void encode_block(const BlockCoding& coding, std::span<const float, block_channe
   const float inverse = std::abs(scale) < least_scale ? 0 : 1 / scale;
   for (std::size_t channel = 0; channel < kept.size(); ++channel) {
     const float steps = (kept[channel] - minimum) * inverse;
-    const int code =
-        coding.code_bits == 8
+    const int quant =
+        coding.quant_bits == 8
             ? static_cast<int>(std::lround(steps))
             : std::min(static_cast<int>(steps + (static_cast<float>(coding.zero_point) + 0.5F)),
-                       (1 << coding.code_bits) - 1);
-    put_code(coding, block, channel, code);
+                       (1 << coding.quant_bits) - 1);
+    put_quant(coding, block, channel, quant);
   }
 }
 

@@ -17,8 +17,8 @@ struct Recount {
     std::int64_t least = 0;
     std::int64_t most = 0;
   };
-  // out[entry, token] = clamp(source[entry, token] + addend + token * step, kept). A source outside
-  // `valid` gives -1, which the kernel that reads it refuses and reports.
+  // out[sequence, token] = clamp(source[sequence, token] + addend + token * step, kept). A source
+  // outside `valid` gives -1, which the kernel that reads it refuses and reports.
   struct Count {
     Tensor source;  // i32 or i64
     Tensor out;     // i32

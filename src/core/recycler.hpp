@@ -20,15 +20,15 @@ inline constexpr std::size_t most_recycled_items = 64;
 // Threads can share one. It has to outlast its leases.
 template <class Item>
 class Recycler {
-  struct Entry {
+  struct Sequence {
     template <class Make>
-    Entry(std::uint64_t size, const Make& make) : size_bytes(size), item(make(size)) {}
+    Sequence(std::uint64_t size, const Make& make) : size_bytes(size), item(make(size)) {}
 
     std::uint64_t size_bytes;
     Item item;
   };
   // Splicing allocates nothing, so giving an item back cannot fail.
-  using Entries = std::list<Entry>;
+  using Sequences = std::list<Sequence>;
 
  public:
   class Lease {
@@ -45,7 +45,7 @@ class Recycler {
     explicit Lease(Recycler& owner) : owner_(&owner) {}
 
     Recycler* owner_;
-    Entries held_;
+    Sequences held_;
   };
 
   // An item of at least that size. If none is idle, `make` is given the size of a new one.
@@ -55,7 +55,7 @@ class Recycler {
     Lease result(*this);
     {
       const std::scoped_lock lock(mutex_);
-      const auto found = std::ranges::find(idle_, size_bytes, &Entry::size_bytes);
+      const auto found = std::ranges::find(idle_, size_bytes, &Sequence::size_bytes);
       if (found != idle_.end()) {
         idle_bytes_ -= size_bytes;
         result.held_.splice(result.held_.end(), idle_, found);
@@ -73,20 +73,20 @@ class Recycler {
     return round_up(std::max(bytes, least_step), std::max(std::bit_floor(bytes) / 4, least_step));
   }
 
-  // Those that have idled longest make room, and are left in `entries` to be freed.
-  void keep(Entries& entries) {
-    if (entries.empty() || entries.front().size_bytes > most_recycled_bytes) return;
+  // Those that have idled longest make room, and are left in `sequences` to be freed.
+  void keep(Sequences& sequences) {
+    if (sequences.empty() || sequences.front().size_bytes > most_recycled_bytes) return;
     const std::scoped_lock lock(mutex_);
-    idle_bytes_ += entries.front().size_bytes;
-    idle_.splice(idle_.begin(), entries);
+    idle_bytes_ += sequences.front().size_bytes;
+    idle_.splice(idle_.begin(), sequences);
     while (idle_bytes_ > most_recycled_bytes || idle_.size() > most_recycled_items) {
       idle_bytes_ -= idle_.back().size_bytes;
-      entries.splice(entries.end(), idle_, std::prev(idle_.end()));
+      sequences.splice(sequences.end(), idle_, std::prev(idle_.end()));
     }
   }
 
   std::mutex mutex_;
-  Entries idle_;
+  Sequences idle_;
   std::uint64_t idle_bytes_ = 0;
 };
 

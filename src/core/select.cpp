@@ -38,8 +38,8 @@ Select read_indexer(const Given& given) {
 
 std::int64_t Select::most_keys() const { return (blocks + 1) * block_size - 1; }
 
-std::int64_t Select::seen_tokens(std::int64_t entry, std::int64_t token) const {
-  const EntryLengths lengths = batch.lengths_of(entry);
+std::int64_t Select::seen_tokens(std::int64_t sequence, std::int64_t token) const {
+  const SequenceLengths lengths = batch.lengths_of(sequence);
   const std::int64_t position =
       lengths.kv_length.value_or(blocks * block_size) - lengths.q_length + token;
   return token < lengths.q_length ? std::max<std::int64_t>(position + 1, 0) : 0;
@@ -64,12 +64,12 @@ Select validate(const foveal_score& given) {
 }
 
 Select validate(const foveal_top_k& given) {
-  constexpr Form scores{2, {entry_axis, channel_axis}, "[rows, scores]"};
-  constexpr Form places{2, {entry_axis, channel_axis}, "[rows, k]"};
-  constexpr Form per_row{1, {entry_axis}, "[rows]"};
+  constexpr Form scores{2, {sequence_axis, channel_axis}, "[rows, scores]"};
+  constexpr Form places{2, {sequence_axis, channel_axis}, "[rows, k]"};
+  constexpr Form per_row{1, {sequence_axis}, "[rows]"};
   Select select;
   select.scores = Argument("scores", given.scores, scores).required().of_floats();
-  select.batch = {.size = select.scores.shape[entry_axis], .tokens = 1};
+  select.batch = {.size = select.scores.shape[sequence_axis], .tokens = 1};
   select.blocks = select.scores.shape[channel_axis];
   select.indices = Argument("out", given.out, places, Access::write)
                        .required()

@@ -11,9 +11,9 @@
 
 namespace foveal::core {
 
-// All three, validated. Scores are [entry, token, block]. They are the output of `score`, and the
-// input of `top_k`, whose rows are entries of one query with blocks of one token. `select` has them
-// only in scratch.
+// All three, validated. Scores are [sequence, token, block]. They are the output of `score`, and
+// the input of `top_k`, whose rows are sequences of one query with blocks of one token. `select`
+// has them only in scratch.
 struct Select {
   Tensor index_q, index_k, weights, scores, indices, status;
   Batch batch;
@@ -28,7 +28,7 @@ struct Select {
   // With an unfinished block.
   [[nodiscard]] std::int64_t most_keys() const;
   // The tokens that a query sees, or 0 if it is padding. For a batch on the host.
-  [[nodiscard]] std::int64_t seen_tokens(std::int64_t entry, std::int64_t token) const;
+  [[nodiscard]] std::int64_t seen_tokens(std::int64_t sequence, std::int64_t token) const;
 
   template <class Self>
   static auto tensors(Self& self) {

@@ -17,7 +17,7 @@ std::int64_t Tensor::channels() const {
 ByteRange Tensor::span() const {
   if (is_empty()) return {};
   ByteRange range{offset_bytes, offset_bytes + size_of(dtype)};
-  for (const Axis axis : {entry_axis, head_axis, token_axis, channel_axis}) {
+  for (const Axis axis : {sequence_axis, head_axis, token_axis, channel_axis}) {
     const std::int64_t reach = (shape[axis] - 1) * stride_bytes(axis);
     (reach < 0 ? range.begin : range.end) += reach;
   }
@@ -31,11 +31,11 @@ bool Tensor::is_vectorized() const {
   std::int64_t alignment = shape[channel_axis] * size_of(dtype) % 16 == 0 ? 16 : 8;
   if (has_blocks(dtype)) alignment = 4;
   const auto is_aligned = [&](Axis axis) { return stride_bytes(axis) % alignment == 0; };
-  return strides[channel_axis] == 1 && offset_bytes % alignment == 0 && is_aligned(entry_axis) &&
+  return strides[channel_axis] == 1 && offset_bytes % alignment == 0 && is_aligned(sequence_axis) &&
          is_aligned(head_axis) && is_aligned(token_axis);
 }
 
-Tensor Tensor::sliced(Axis axis, std::int64_t begin, std::int64_t end) const {
+Tensor Tensor::narrowed(Axis axis, std::int64_t begin, std::int64_t end) const {
   Tensor part = *this;
   if (!part) return part;
   if (begin < end) part.offset_bytes += begin * stride_bytes(axis);

@@ -14,7 +14,7 @@
 namespace foveal::core {
 
 using Axes = std::array<std::int64_t, 4>;
-enum Axis : std::uint8_t { entry_axis, head_axis, token_axis, channel_axis };
+enum Axis : std::uint8_t { sequence_axis, head_axis, token_axis, channel_axis };
 
 enum class Access : std::uint8_t { read, write, update };
 
@@ -50,7 +50,7 @@ struct Tensor {
   [[nodiscard]] bool is_vectorized() const;
 
   // The part from `begin` up to `end` along one axis. An absent tensor stays absent.
-  [[nodiscard]] Tensor sliced(Axis axis, std::int64_t begin, std::int64_t end) const;
+  [[nodiscard]] Tensor narrowed(Axis axis, std::int64_t begin, std::int64_t end) const;
 
   [[nodiscard]] std::byte* host_address(const Axes& index) const;
   [[nodiscard]] double host_element(const Axes& index) const {
@@ -66,10 +66,10 @@ Axes dense_strides(const Axes& shape);
 // Calls `visit` with the index of the first element of each row.
 template <class Visit>
 void for_each_row(const Axes& shape, Visit visit) {
-  for (std::int64_t entry = 0; entry < shape[entry_axis]; ++entry) {
+  for (std::int64_t sequence = 0; sequence < shape[sequence_axis]; ++sequence) {
     for (std::int64_t head = 0; head < shape[head_axis]; ++head) {
       for (std::int64_t token = 0; token < shape[token_axis]; ++token) {
-        visit(Axes{entry, head, token, 0});
+        visit(Axes{sequence, head, token, 0});
       }
     }
   }

@@ -9,7 +9,7 @@
 #include "cpu/cache_reader.hpp"
 #include "cpu/cache_writer.hpp"
 #include "cpu/norm_rotary.hpp"
-#include "cpu/plain_codes.hpp"
+#include "cpu/plain_quants.hpp"
 #include "cpu/steps.hpp"
 
 namespace foveal::cpu {
@@ -24,9 +24,9 @@ std::int64_t tokens_of(const core::Append& call) {
 }
 
 struct NewToken {
-  std::int64_t entry;
+  std::int64_t sequence;
   std::int64_t index;  // In the tensors.
-  TokenSpan span;      // Of its entry.
+  TokenSpan span;      // Of its sequence.
 };
 
 struct Destination {
@@ -36,28 +36,28 @@ struct Destination {
 
 class TokenWriter {
  public:
-  TokenWriter(const core::Append& call, Crew& crew)
+  TokenWriter(const core::Append& call, Executor& executor)
       : call_(call),
-        crew_(crew),
-        simd_(crew.simd()),
+        executor_(executor),
+        simd_(executor.simd()),
         q_norm_(simd_, call.q_norm),
         k_norm_(simd_, call.k_norm) {}
 
   void write(const NewToken& token) {
     const std::optional<Destination> destination = place(token);
     if (!destination) return;
-    const Turn turn(simd_, call_.rotary, destination->rotary_position);
+    const Rotation rotation(simd_, call_.rotary, destination->rotary_position);
     const core::Cache& cache = call_.cache;
     for (std::int64_t head = 0; call_.q && head < call_.q.shape[head_axis]; ++head) {
-      const core::Axes index{token.entry, head, token.index, 0};
-      const std::span<float> row = transformed(call_.q, index, q_norm_, turn);
+      const core::Axes index{token.sequence, head, token.index, 0};
+      const std::span<float> row = transformed(call_.q, index, q_norm_, rotation);
       apply_terms(row, call_.q, call_.terms.q, head);
       store_row(simd_, row.data(), call_.q_out, index);
     }
     for (std::int64_t head = 0; call_.k && head < call_.k.shape[head_axis]; ++head) {
-      const core::Axes index{token.entry, head, token.index, 0};
-      const core::Axes slot{destination->slot.entry, head, destination->slot.token, 0};
-      const std::span<float> key = transformed(call_.k, index, k_norm_, turn);
+      const core::Axes index{token.sequence, head, token.index, 0};
+      const core::Axes slot{destination->slot.sequence, head, destination->slot.token, 0};
+      const std::span<float> key = transformed(call_.k, index, k_norm_, rotation);
       apply_terms(key, call_.k, call_.terms.k, head);
       store(key, cache.k, cache.k_scales, slot);
       if (!call_.v) continue;
@@ -69,30 +69,30 @@ class TokenWriter {
 
   void write_padding(const NewToken& token) const {
     for (std::int64_t head = 0; call_.q && head < call_.q.shape[head_axis]; ++head)
-      store_row(simd_, zero_row.data(), call_.q_out, {token.entry, head, token.index, 0});
+      store_row(simd_, zero_row.data(), call_.q_out, {token.sequence, head, token.index, 0});
   }
 
  private:
   [[nodiscard]] std::optional<Destination> place(const NewToken& token) const {
     const std::int64_t rows = token.span.count;
     const core::Tensor& lengths = call_.batch.kv_lengths;
-    const std::int64_t keys = lengths ? number_at(lengths, {token.entry, 0, 0, 0}) : rows;
-    if (!crew_.holds(rows >= 0 && rows <= call_.most_entry_rows(), FOVEAL_FAULT_Q_LENGTH) ||
-        !crew_.holds(rows <= keys && keys <= call_.most_keys(), FOVEAL_FAULT_KV_LENGTH))
+    const std::int64_t keys = lengths ? number_at(lengths, {token.sequence, 0, 0, 0}) : rows;
+    if (!executor_.holds(rows >= 0 && rows <= call_.most_sequence_rows(), FOVEAL_FAULT_Q_LENGTH) ||
+        !executor_.holds(rows <= keys && keys <= call_.most_keys(), FOVEAL_FAULT_KV_LENGTH))
       return {};
     const std::int64_t position = keys - token.span.end() + token.index;
 
-    // Without positions of its own, an entry fits the tables as a whole or not at all.
+    // Without positions of its own, a sequence fits the tables as a whole or not at all.
     const core::Rotary& rotary = call_.rotary;
-    const core::Rotary::Position turned_to =
-        rotary.position_at({token.entry, 0, token.index, 0}, position);
-    const bool fits =
-        has_position(rotary, turned_to) && (rotary.positions || has_position(rotary, keys - 1));
-    if (!crew_.holds(fits, FOVEAL_FAULT_ROTARY_POSITION)) return {};
+    const core::Rotary::Position rotary_position =
+        rotary.position_at({token.sequence, 0, token.index, 0}, position);
+    const bool fits = has_position(rotary, rotary_position) &&
+                      (rotary.positions || has_position(rotary, keys - 1));
+    if (!executor_.holds(fits, FOVEAL_FAULT_ROTARY_POSITION)) return {};
 
-    if (const std::optional<Slot> slot = SlotFinder(call_.cache, token.entry).find(position))
-      return Destination{*slot, turned_to};
-    crew_.holds(false, FOVEAL_FAULT_PAGE);
+    if (const std::optional<Slot> slot = SlotFinder(call_.cache, token.sequence).find(position))
+      return Destination{*slot, rotary_position};
+    executor_.holds(false, FOVEAL_FAULT_PAGE);
     return {};
   }
 
@@ -106,8 +106,8 @@ class TokenWriter {
     if (call_.reads_integers()) {
       store_row(simd_, row.data(), rows, slot);
     } else if (call_.writes_integers()) {
-      crew_.holds(store_plain_codes(simd_, row, call_.has_nibbles, rows, slot),
-                  FOVEAL_FAULT_NOT_FINITE);
+      executor_.holds(store_plain_quants(simd_, row, call_.has_nibbles, rows, slot),
+                      FOVEAL_FAULT_NOT_FINITE);
     } else {
       store_cached(simd_, row, rows, scales, slot);
     }
@@ -131,10 +131,10 @@ class TokenWriter {
   }
 
   std::span<float> transformed(const core::Tensor& rows, const core::Axes& index, const Norm& norm,
-                               const Turn& turn) {
+                               const Rotation& rotation) {
     const std::span<float> row = loaded(rows, index);
     norm.apply(row);
-    turn.apply(row);
+    rotation.apply(row);
     const bool is_rebased = call_.basis.centers && &rows == &call_.rebased_rows();
     if (is_rebased) apply_center(row, index);
     if (is_rebased || call_.basis.rotates_queries)
@@ -149,7 +149,7 @@ class TokenWriter {
     const std::int64_t head =
         index[head_axis] * centers.shape[head_axis] / call_.rebased_rows().shape[head_axis];
     FloatRow center;
-    load_row(simd_, centers, {index[core::entry_axis], head, 0, 0}, center.data());
+    load_row(simd_, centers, {index[core::sequence_axis], head, 0, 0}, center.data());
     if (call_.k) simd_.blend(row, 1, center.data(), -1);
     if (product_offsets)
       write_at(product_offsets.host_address(index),
@@ -157,7 +157,7 @@ class TokenWriter {
   }
 
   const core::Append& call_;
-  Crew& crew_;
+  Executor& executor_;
   const Simd& simd_;
   Norm q_norm_, k_norm_;
   FloatRow row_;
@@ -168,25 +168,26 @@ class AppendStep final : public Step {
   explicit AppendStep(const core::Append& call)
       : call_(call), packed_spans_(call.batch.is_packed() ? to_size(call.batch.size) : 0) {}
 
-  void run(Crew& crew) override {
+  void run(Executor& executor) override {
     const core::Batch& batch = call_.batch;
     if (batch.size == 0) return;
-    if (batch.is_packed()) read_packed_spans(crew, batch, call_.most_entry_rows(), packed_spans_);
+    if (batch.is_packed())
+      read_packed_spans(executor, batch, call_.most_sequence_rows(), packed_spans_);
     const std::int64_t tokens = tokens_of(call_);
     std::int64_t token_elements = 0;
     for (const core::Tensor* rows : {&call_.q, &call_.k, &call_.v})
       token_elements += rows->shape[head_axis] * rows->shape[core::channel_axis];
-    crew.for_each(core::divide_up(tokens, task_tokens),
-                  element_cost * static_cast<double>(tokens * token_elements),
-                  [&](std::int64_t task, Workspace& /*own*/) {
-                    write_tokens(crew, task * task_tokens,
-                                 std::min((task + 1) * task_tokens, tokens));
-                  });
+    executor.for_each(core::divide_up(tokens, task_tokens),
+                      element_cost * static_cast<double>(tokens * token_elements),
+                      [&](std::int64_t task, Workspace& /*own*/) {
+                        write_tokens(executor, task * task_tokens,
+                                     std::min((task + 1) * task_tokens, tokens));
+                      });
   }
 
  private:
-  void write_tokens(Crew& crew, std::int64_t begin, std::int64_t end) const {
-    TokenWriter writer(call_, crew);
+  void write_tokens(Executor& executor, std::int64_t begin, std::int64_t end) const {
+    TokenWriter writer(call_, executor);
     for (std::int64_t number = begin; number < end; ++number) {
       if (call_.batch.is_packed()) {
         const auto span = std::ranges::upper_bound(packed_spans_, number, {}, &TokenSpan::end);
@@ -205,10 +206,10 @@ class AppendStep final : public Step {
 
   [[nodiscard]] NewToken padded_token(std::int64_t number) const {
     const core::Batch& batch = call_.batch;
-    const std::int64_t entry = number / batch.tokens;
-    return {entry,
+    const std::int64_t sequence = number / batch.tokens;
+    return {sequence,
             number % batch.tokens,
-            {0, batch.q_lengths ? number_at(batch.q_lengths, {entry, 0, 0, 0}) : batch.tokens}};
+            {0, batch.q_lengths ? number_at(batch.q_lengths, {sequence, 0, 0, 0}) : batch.tokens}};
   }
 
   const core::Append& call_;

@@ -10,9 +10,9 @@
 namespace foveal::cpu {
 namespace {
 
-std::byte* start_of(const Crew& crew, const core::Buffer& buffer, const std::string& name) {
+std::byte* start_of(const Executor& executor, const core::Buffer& buffer, const std::string& name) {
   const auto* own = dynamic_cast<const Buffer*>(&buffer);
-  core::require(own != nullptr && &own->crew() == &crew,
+  core::require(own != nullptr && &own->executor() == &executor,
                 "the buffer of {} belongs to another device", name);
   return own->bytes().data();
 }
@@ -35,21 +35,21 @@ class DefaultFloatEnvironment {
 
 }  // namespace
 
-Binding::Binding(std::shared_ptr<Crew> crew, const core::Operation& call,
+Binding::Binding(std::shared_ptr<Executor> executor, const core::Operation& call,
                  const core::Scratch& scratch, std::uint64_t scratch_bytes)
-    : crew_(std::move(crew)), calls_{std::make_shared<Bound>(Bound{call, scratch.buffer})} {
+    : executor_(std::move(executor)), calls_{std::make_shared<Bound>(Bound{call, scratch.buffer})} {
   Bound& bound = *calls_.front();
   for (core::Tensor* tensor : core::tensors_of(bound.call)) {
-    if (tensor->buffer) tensor->host = start_of(*crew_, *tensor->buffer, tensor->name);
+    if (tensor->buffer) tensor->host = start_of(*executor_, *tensor->buffer, tensor->name);
     // An empty tensor may have no memory, and must not get addresses from its strides.
     if (tensor->is_empty()) {
       tensor->offset_bytes = 0;
       tensor->strides = {};
     }
   }
-  Resources resources{.threads = crew_->threads()};
+  Resources resources{.threads = executor_->threads()};
   if (scratch_bytes != 0) {
-    std::byte* start = start_of(*crew_, *scratch.buffer, "scratch") + scratch.offset_bytes;
+    std::byte* start = start_of(*executor_, *scratch.buffer, "scratch") + scratch.offset_bytes;
     resources.scratch = {reinterpret_cast<float*>(start), scratch_bytes / sizeof(float)};
   }
   bound.step =
@@ -63,28 +63,30 @@ std::shared_ptr<const core::Binding> Binding::followed_by(const core::Binding& n
   return both;
 }
 
-void Binding::run(Crew& crew) const {
+void Binding::run(Executor& executor) const {
   for (const std::shared_ptr<Bound>& bound : calls_) {
-    bound->step->run(crew);
-    crew.report_faults(core::status_of(bound->call));
+    bound->step->run(executor);
+    executor.report_faults(core::status_of(bound->call));
   }
 }
 
 void Recording::record(std::shared_ptr<const core::Binding> binding) {
   auto own = std::dynamic_pointer_cast<const Binding>(std::move(binding));
-  core::require(own && &own->crew() == crew_.get(), "the binding belongs to another device");
+  core::require(own && &own->executor() == executor_.get(),
+                "the binding belongs to another device");
   bindings_.push_back(std::move(own));
 }
 
 double Recording::run() {
   // A call from within should_stop cannot wait for the threads, which wait for it.
-  const std::shared_ptr<Crew> crew =
-      crew_->is_reserved_by_this_thread() ? std::make_shared<Crew>(crew_->simd(), 1) : crew_;
-  const Crew::Reservation reservation(*crew);
+  const std::shared_ptr<Executor> executor = executor_->is_reserved_by_this_thread()
+                                                 ? std::make_shared<Executor>(executor_->simd(), 1)
+                                                 : executor_;
+  const Executor::Reservation reservation(*executor);
   const DefaultFloatEnvironment environment;
   const auto start = std::chrono::steady_clock::now();
-  crew->poller().enable(start);
-  for (const auto& binding : bindings_) binding->run(*crew);
+  executor->poller().enable(start);
+  for (const auto& binding : bindings_) binding->run(*executor);
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 

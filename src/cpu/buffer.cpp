@@ -16,7 +16,8 @@ constexpr std::align_val_t alignment{64};
 
 void Buffer::Free::operator()(std::byte* memory) const { ::operator delete(memory, alignment); }
 
-Buffer::Buffer(std::shared_ptr<Crew> crew, std::uint64_t size_bytes) : crew_(std::move(crew)) {
+Buffer::Buffer(std::shared_ptr<Executor> executor, std::uint64_t size_bytes)
+    : executor_(std::move(executor)) {
   // The system may promise more than it has, and end the process once that is used.
   if (size_bytes > memory_bytes()) {
     core::fail(FOVEAL_ERROR_OUT_OF_MEMORY, "a buffer of {} bytes is past the device's limit of {}",

@@ -6,24 +6,25 @@
 #include <optional>
 
 #include "core/cache.hpp"
-#include "cpu/walk.hpp"
+#include "cpu/key_iterator.hpp"
 
 namespace foveal::cpu {
 
-// On the entry and token axes of a cache's tensors. A pool has pages where others have entries.
+// On the sequence and token axes of a cache's tensors. A pool has pages where others have
+// sequences.
 struct Slot {
-  std::int64_t entry, token;
+  std::int64_t sequence, token;
 };
 
 class SlotFinder {
  public:
-  SlotFinder(const core::Cache& cache, std::int64_t entry);
+  SlotFinder(const core::Cache& cache, std::int64_t sequence);
 
   // None for a page that is not in the pool.
   [[nodiscard]] std::optional<Slot> find(std::int64_t position) const;
 
  private:
-  std::int64_t entry_, ring_slots_, pages_;
+  std::int64_t sequence_, ring_slots_, pages_;
   int page_bits_;
   const std::byte* page_numbers_;
   std::ptrdiff_t page_number_step_bytes_;
@@ -36,7 +37,7 @@ struct KeyTile {
 };
 
 // Finds the rows of the tile's list, from which it drops the keys of bad pages.
-void locate(const core::Attend& call, const Entry& entry, std::int64_t kv_head, Crew& crew,
-            KeyTile& tile);
+void locate(const core::Attend& call, const Sequence& sequence, std::int64_t kv_head,
+            Executor& executor, KeyTile& tile);
 
 }  // namespace foveal::cpu

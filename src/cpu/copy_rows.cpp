@@ -20,45 +20,46 @@ class CopyStep final : public Step {
   CopyStep(const core::CopyRows& call, const Resources& resources)
       : call_(call), scratch_(std::as_writable_bytes(resources.scratch)) {}
 
-  void run(Crew& crew) override {
+  void run(Executor& executor) override {
     const std::int64_t rows = call_.move_count() * call_.rows;
     for (const bool scatters : {false, true}) {
-      crew.for_each(copy_tasks(call_), static_cast<double>(scratch_.size()),
-                    [&](std::int64_t task, Workspace& /*own*/) {
-                      for (std::int64_t row = task * copied_rows_per_task;
-                           row < std::min((task + 1) * copied_rows_per_task, rows); ++row)
-                        copy_row(crew, row, scatters);
-                    });
+      executor.for_each(copy_tasks(call_), static_cast<double>(scratch_.size()),
+                        [&](std::int64_t task, Workspace& /*own*/) {
+                          for (std::int64_t row = task * copied_rows_per_task;
+                               row < std::min((task + 1) * copied_rows_per_task, rows); ++row)
+                            copy_row(executor, row, scatters);
+                        });
     }
   }
 
  private:
-  [[nodiscard]] std::optional<Slot> find_slot(Crew& crew, std::int64_t row, bool scatters) const {
+  [[nodiscard]] std::optional<Slot> find_slot(Executor& executor, std::int64_t row,
+                                              bool scatters) const {
     const auto number = [&](std::int64_t column) {
       return number_at(call_.moves, {row / call_.rows, 0, 0, column});
     };
     const core::Cache& cache = scatters ? call_.destination() : call_.source;
-    const std::int64_t entry = number(scatters ? 2 : 0);
+    const std::int64_t sequence = number(scatters ? 2 : 0);
     const std::int64_t start = number(scatters ? 3 : 1);
-    if (number(0) == -1 || !crew.holds(call_.fits(cache, entry, start), FOVEAL_FAULT_MOVE))
+    if (number(0) == -1 || !executor.holds(call_.fits(cache, sequence, start), FOVEAL_FAULT_MOVE))
       return {};
-    const std::optional<Slot> slot = SlotFinder(cache, entry).find(start + row % call_.rows);
-    crew.holds(slot.has_value(), FOVEAL_FAULT_PAGE);
+    const std::optional<Slot> slot = SlotFinder(cache, sequence).find(start + row % call_.rows);
+    executor.holds(slot.has_value(), FOVEAL_FAULT_PAGE);
     return slot;
   }
 
   // A row's share of the scratch says whether its source exists, and then has all its parts.
-  void copy_row(Crew& crew, std::int64_t row, bool scatters) const {
+  void copy_row(Executor& executor, std::int64_t row, bool scatters) const {
     std::byte* staged = &scratch_[to_size(row) * (call_.scratch_bytes() /
                                                   to_size(call_.move_count() * call_.rows))];
-    const std::optional<Slot> slot = find_slot(crew, row, scatters);
+    const std::optional<Slot> slot = find_slot(executor, row, scatters);
     if (!scatters) write_at(staged, slot.has_value());
     if (!slot || !read_at<bool>(staged++)) return;
     for (const auto part : core::CopyRows::parts) {
       const core::Tensor& whole = (scatters ? call_.destination() : call_.source).*part;
       if (!whole) continue;
       const core::Axes shape{1, whole.shape[core::head_axis], 1, whole.shape.back()};
-      const core::Tensor cached{.host = whole.host_address({slot->entry, 0, slot->token, 0}),
+      const core::Tensor cached{.host = whole.host_address({slot->sequence, 0, slot->token, 0}),
                                 .dtype = whole.dtype,
                                 .shape = shape,
                                 .strides = whole.strides};

@@ -20,32 +20,33 @@ core::Explanation explain_any(const core::Operation& call) {
 
 class Prepared final : public core::Prepared {
  public:
-  Prepared(std::shared_ptr<Crew> crew, std::uint64_t scratch_bytes)
-      : crew_(std::move(crew)), scratch_bytes_(scratch_bytes) {}
+  Prepared(std::shared_ptr<Executor> executor, std::uint64_t scratch_bytes)
+      : executor_(std::move(executor)), scratch_bytes_(scratch_bytes) {}
 
   [[nodiscard]] std::uint64_t scratch_bytes() const override { return scratch_bytes_; }
   [[nodiscard]] std::shared_ptr<const core::Binding> bind(
       const core::Operation& call, const core::Scratch& scratch) const override {
-    return std::make_shared<Binding>(crew_, call, scratch, scratch_bytes_);
+    return std::make_shared<Binding>(executor_, call, scratch, scratch_bytes_);
   }
 
  private:
-  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<Executor> executor_;
   std::uint64_t scratch_bytes_;
 };
 
 class Device final : public core::Device {
  public:
-  Device(std::shared_ptr<Crew> crew, core::DeviceInfo info, const foveal_device_options& options)
-      : core::Device(options), crew_(std::move(crew)), info_(std::move(info)) {}
+  Device(std::shared_ptr<Executor> executor, core::DeviceInfo info,
+         const foveal_device_options& options)
+      : core::Device(options), executor_(std::move(executor)), info_(std::move(info)) {}
 
   [[nodiscard]] const core::DeviceInfo& info() const override { return info_; }
 
   [[nodiscard]] std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override {
-    return std::make_shared<Buffer>(crew_, size_bytes);
+    return std::make_shared<Buffer>(executor_, size_bytes);
   }
   [[nodiscard]] std::shared_ptr<core::Buffer> borrow(std::span<std::byte> memory) override {
-    return std::make_shared<Buffer>(crew_, memory);
+    return std::make_shared<Buffer>(executor_, memory);
   }
 
   void copy(std::span<const core::Copy> copies) override {
@@ -60,11 +61,11 @@ class Device final : public core::Device {
   }
 
   [[nodiscard]] std::unique_ptr<core::Recording> create_recording() override {
-    return std::make_unique<Recording>(crew_);
+    return std::make_unique<Recording>(executor_);
   }
   [[nodiscard]] std::unique_ptr<core::Prepared> prepare(const core::Operation& signature,
                                                         core::Coverage /*coverage*/) override {
-    return std::make_unique<Prepared>(crew_, explain_any(signature).scratch_bytes);
+    return std::make_unique<Prepared>(executor_, explain_any(signature).scratch_bytes);
   }
   [[nodiscard]] core::Explanation explain(const core::Operation& call,
                                           core::Detail /*detail*/) override {
@@ -72,7 +73,7 @@ class Device final : public core::Device {
   }
 
  private:
-  std::shared_ptr<Crew> crew_;
+  std::shared_ptr<Executor> executor_;
   core::DeviceInfo info_;
 };
 
@@ -117,7 +118,7 @@ std::shared_ptr<core::Device> open_device(const std::string& name,
                core::join(device_names(), ", "));
   }
   const std::size_t threads = options.cpu_threads != 0 ? options.cpu_threads : default_threads();
-  return std::make_shared<Device>(std::make_shared<Crew>(*simd, threads, options),
+  return std::make_shared<Device>(std::make_shared<Executor>(*simd, threads, options),
                                   describe(simd == sets.begin() ? "cpu" : name, *simd, threads),
                                   options);
 }

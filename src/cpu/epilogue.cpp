@@ -5,13 +5,13 @@
 
 namespace foveal::cpu {
 
-void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
+void finish_row(const Simd& simd, const core::Attend& call, const Sequence& sequence,
                 std::int64_t position, const core::Axes& index, PartialRow row) {
   Statistics& statistics = row.statistics;
   const bool has_keys = statistics.sum != 0;
   if (call.alibi_slopes && has_keys) {
     statistics.maximum -= float_at(call.alibi_slopes, index) *
-                          static_cast<float>(std::abs(position - nearest_key(entry, position)));
+                          static_cast<float>(std::abs(position - nearest_key(sequence, position)));
   }
   if (call.softcap == 0 && has_keys) statistics.maximum += score_offset(call, index);
   // Where the mask is zero, no tile has looked at its factor.
@@ -28,10 +28,10 @@ void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
   store_row(simd, row.weighted_values.data(), call.out, index);
 }
 
-void store_padding(const Simd& simd, const core::Attend& call, const Entry& entry,
+void store_padding(const Simd& simd, const core::Attend& call, const Sequence& sequence,
                    std::int64_t head) {
-  for (std::int64_t token = entry.queries.count; token < call.batch.tokens; ++token) {
-    const core::Axes index{entry.index, head, token, 0};
+  for (std::int64_t token = sequence.queries.count; token < call.batch.tokens; ++token) {
+    const core::Axes index{sequence.index, head, token, 0};
     store_row(simd, zero_row.data(), call.out, index);
     if (call.lse) write_at(call.lse.host_address(index), Statistics{}.log_sum_exp());
   }

@@ -7,11 +7,11 @@
 namespace foveal::cpu {
 
 // Adds the sink, divides, applies the gate, and stores the row and its log-sum-exp.
-void finish_row(const Simd& simd, const core::Attend& call, const Entry& entry,
+void finish_row(const Simd& simd, const core::Attend& call, const Sequence& sequence,
                 std::int64_t position, const core::Axes& index, PartialRow row);
 
-// Zeros and -inf, for the queries past an entry's length.
-void store_padding(const Simd& simd, const core::Attend& call, const Entry& entry,
+// Zeros and -inf, for the queries past a sequence's length.
+void store_padding(const Simd& simd, const core::Attend& call, const Sequence& sequence,
                    std::int64_t head);
 
 }  // namespace foveal::cpu

@@ -8,14 +8,14 @@
 namespace foveal::cpu {
 namespace {
 
-void find_centers(const core::FindCenters& call, Crew& /*crew*/) {
+void find_centers(const core::FindCenters& call, Executor& /*executor*/) {
   const core::Batch& batch = call.batch;
   core::for_each_row(call.centers.shape, [&](core::Axes index) {
-    const core::Axes entry{index[core::entry_axis], 0, 0, 0};
+    const core::Axes sequence{index[core::sequence_axis], 0, 0, 0};
     const std::int64_t tokens =
-        batch.q_lengths ? std::min<std::int64_t>(number_at(batch.q_lengths, entry), batch.tokens)
+        batch.q_lengths ? std::min<std::int64_t>(number_at(batch.q_lengths, sequence), batch.tokens)
                         : batch.tokens;
-    if (number_at(batch.kv_lengths, entry) != tokens) return;
+    if (number_at(batch.kv_lengths, sequence) != tokens) return;
     for (; index.back() < call.centers.channels(); ++index.back()) {
       std::vector<float> samples;
       for (core::Axes key = index; key[core::token_axis] < std::min(tokens, core::center_samples);

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "core/batch.hpp"
-#include "cpu/crew.hpp"
+#include "cpu/executor.hpp"
 
 namespace foveal::cpu {
 
@@ -16,16 +16,16 @@ struct TokenSpan {
   [[nodiscard]] std::int64_t end() const { return first + count; }
 };
 
-// An entry's number, clamped. It is `absent` if there is no tensor.
+// A sequence's number, clamped. It is `absent` if there is no tensor.
 struct Bounds {
   std::int64_t least, most, absent;
 };
-std::int64_t clamped_number(Crew& crew, const core::Tensor& numbers, std::int64_t entry,
+std::int64_t clamped_number(Executor& executor, const core::Tensor& numbers, std::int64_t sequence,
                             Bounds bounds, foveal_fault fault);
 
-// The spans rise and never overlap, so no two threads write one row: an entry whose starts are bad
-// has no tokens.
-void read_packed_spans(Crew& crew, const core::Batch& batch, std::int64_t most_entry_tokens,
-                       std::span<TokenSpan> spans);
+// The spans rise and never overlap, so no two threads write one row: a sequence whose starts are
+// bad has no tokens.
+void read_packed_spans(Executor& executor, const core::Batch& batch,
+                       std::int64_t most_sequence_tokens, std::span<TokenSpan> spans);
 
 }  // namespace foveal::cpu

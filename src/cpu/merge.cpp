@@ -27,19 +27,19 @@ void merge_row(const Simd& simd, const core::Merge& call, const core::Axes& inde
   if (call.lse) write_at(call.lse.host_address(index), total.statistics.log_sum_exp());
 }
 
-void merge(const core::Merge& call, Crew& crew) {
+void merge(const core::Merge& call, Executor& executor) {
   const std::int64_t heads = call.out.shape[core::head_axis];
   const std::int64_t tokens = call.out.shape[core::token_axis];
   const std::int64_t channels = call.out.shape[core::channel_axis];
   const std::int64_t rows = rows_of(call);
   const auto elements = static_cast<double>(rows * channels * std::ssize(call.parts));
-  crew.for_each(core::divide_up(rows, task_rows), element_cost * elements,
-                [&](std::int64_t task, Workspace& /*own*/) {
-                  for (std::int64_t row = task * task_rows;
-                       row < std::min((task + 1) * task_rows, rows); ++row)
-                    merge_row(crew.simd(), call,
-                              {row / tokens / heads, row / tokens % heads, row % tokens, 0});
-                });
+  executor.for_each(core::divide_up(rows, task_rows), element_cost * elements,
+                    [&](std::int64_t task, Workspace& /*own*/) {
+                      for (std::int64_t row = task * task_rows;
+                           row < std::min((task + 1) * task_rows, rows); ++row)
+                        merge_row(executor.simd(), call,
+                                  {row / tokens / heads, row / tokens % heads, row % tokens, 0});
+                    });
 }
 
 }  // namespace

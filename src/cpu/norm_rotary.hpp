@@ -37,9 +37,9 @@ inline bool has_position(const core::Rotary& rotary, const core::Rotary::Positio
 }
 
 // The rotary at one position.
-class Turn {
+class Rotation {
  public:
-  Turn(const Simd& simd, const core::Rotary& rotary, const core::Rotary::Position& position)
+  Rotation(const Simd& simd, const core::Rotary& rotary, const core::Rotary::Position& position)
       : simd_(simd), rotary_(rotary) {
     if (!rotary.cos) return;
     const auto row = [&](std::size_t axis, std::int64_t pair) {

@@ -22,38 +22,38 @@ std::pair<std::int64_t, std::int64_t> distinct_rows(const core::Tensor& mask, co
 
 }  // namespace
 
-std::int64_t nearest_key(const Entry& entry, std::int64_t position) {
-  return std::max<std::int64_t>(std::min(position, entry.kv_length - 1), 0);
+std::int64_t nearest_key(const Sequence& sequence, std::int64_t position) {
+  return std::max<std::int64_t>(std::min(position, sequence.kv_length - 1), 0);
 }
 
 float score_offset(const core::Attend& call, const core::Axes& index) {
   return call.product_offsets ? call.scale * float_at(call.product_offsets, index) : 0;
 }
 
-OnlineSoftmax::OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew& crew,
+OnlineSoftmax::OnlineSoftmax(const core::Attend& call, const RowTile& rows, Executor& executor,
                              Workspace& workspace)
     : call_(call),
       rows_(rows),
-      crew_(crew),
+      executor_(executor),
       thread_(workspace.thread),
-      products_(crew.simd(), workspace, family_for(rows.rows(), call.tuning)),
-      mask_(crew.simd(), call.mask),
+      products_(executor.simd(), workspace, family_for(rows.rows(), call.tuning)),
+      mask_(executor.simd(), call.mask),
       queries_(workspace.queries.with_columns(to_size(call.head_dim()))),
       scores_(workspace.scores.unpadded()),
       values_(workspace.sums.with_columns(to_size(call.value_dim()))) {
   rows.for_each_row([&](std::size_t row, std::int64_t /*token*/, const core::Axes& index) {
-    crew.simd().scale(load_row(crew.simd(), call.q, index, queries_[row]), call.scale);
+    executor.simd().scale(load_row(executor.simd(), call.q, index, queries_[row]), call.scale);
     const float slope = call.alibi_slopes ? float_at(call.alibi_slopes, index) : 0;
     slopes_[row] = nan_unless_finite(slope, slope);
   });
-  seen_by_all_ = {0, rows.entry->kv_length};
+  seen_by_all_ = {0, rows.sequence->kv_length};
   for (std::int64_t token = 0; token < rows.tokens; ++token) {
     visible_[to_size(token)] = rows.visible_keys(call, token);
     seen_by_all_ = visible_[to_size(token)].within(seen_by_all_);
   }
 }
 
-void OnlineSoftmax::run(const Walk& walk, KeyRange places) {
+void OnlineSoftmax::run(const KeyIterator& iterator, KeyRange places) {
   std::fill_n(maxima_.begin(), rows_.rows(), Statistics{}.maximum);
   std::fill_n(sums_.begin(), rows_.rows(), 0.0F);
   std::fill_n(values_.data, rows_.rows() * values_.pitch, 0.0F);
@@ -62,9 +62,9 @@ void OnlineSoftmax::run(const Walk& walk, KeyRange places) {
   std::array<KeyTile, 2> tiles;
   KeyTile* tile = &tiles.front();
   KeyTile* next = &tiles.back();
-  for (fetch(walk, places, *tile); tile->list.count != 0; std::swap(tile, next)) {
-    if (crew_.poller().is_interrupted(thread_)) return;
-    fetch(walk, places, *next);
+  for (fetch(iterator, places, *tile); tile->list.count != 0; std::swap(tile, next)) {
+    if (executor_.poller().is_interrupted(thread_)) return;
+    fetch(iterator, places, *next);
     const KeyTile& upcoming = next->list.count != 0 ? *next : *tile;
     tile->k.upcoming = &upcoming.k;
     tile->v.upcoming = &upcoming.v;
@@ -73,25 +73,25 @@ void OnlineSoftmax::run(const Walk& walk, KeyRange places) {
 }
 
 // The tile is empty only at the end of the places.
-void OnlineSoftmax::fetch(const Walk& walk, KeyRange& places, KeyTile& tile) {
+void OnlineSoftmax::fetch(const KeyIterator& iterator, KeyRange& places, KeyTile& tile) {
   tile.list.count = 0;
   tile.needs_mask = false;
   while (tile.list.count == 0 && places.size() > 0) {
     if (call_.mask) {
-      list_shown_keys(walk, places, tile);
+      list_shown_keys(iterator, places, tile);
     } else {
-      walk.list(places, tile.list);
+      iterator.list(places, tile.list);
     }
-    locate(call_, *rows_.entry, rows_.kv_head, crew_, tile);
+    locate(call_, *rows_.sequence, rows_.kv_head, executor_, tile);
   }
 }
 
 // Fills the tile with the keys that the mask shows to any row, however scattered they are.
-void OnlineSoftmax::list_shown_keys(const Walk& walk, KeyRange& places, KeyTile& tile) {
+void OnlineSoftmax::list_shown_keys(const KeyIterator& iterator, KeyRange& places, KeyTile& tile) {
   KeyList& list = tile.list;
   for (KeyList next; list.count < tile_keys && places.size() > 0;) {
     KeyRange rest = places;
-    walk.list(rest, next);
+    iterator.list(rest, next);
     auto [shown, changed] = next.count != 0 ? classify(next) : MaskBits{};
     // Closing the gaps would let one query's mask change the order of another's sums.
     if (shown != 0 && call_.batch_invariant && !call_.has_sparse_mask())
@@ -155,8 +155,8 @@ void OnlineSoftmax::visit(const KeyTile& tile) {
        ++token) {
     if (modifies_all || !holds_all(visible_[to_size(token)], tile.list)) modify_scores(tile, token);
   }
-  crew_.simd().update_softmax(scores, rows, tile.list.count,
-                              {&maxima_[first], &sums_[first], &keeps_[first]});
+  executor_.simd().update_softmax(scores, rows, tile.list.count,
+                                  {&maxima_[first], &sums_[first], &keeps_[first]});
   products_.combine_values({scores, &keeps_[first], values_.from_row(first), rows}, tile.v);
 }
 
@@ -179,7 +179,7 @@ void OnlineSoftmax::modify_scores(const KeyTile& tile, std::int64_t token) {
   terms.end_key = static_cast<std::int32_t>(visible_[to_size(token)].end);
   terms.softcap = call_.softcap;
   terms.nearest_key =
-      static_cast<std::int32_t>(nearest_key(*rows_.entry, rows_.position_of(token)));
+      static_cast<std::int32_t>(nearest_key(*rows_.sequence, rows_.position_of(token)));
   for (std::int64_t head = 0; head < rows_.heads; ++head) {
     const std::size_t row = to_size(token * rows_.heads + head);
     const core::Axes index = rows_.index_of(token, head);
@@ -188,7 +188,7 @@ void OnlineSoftmax::modify_scores(const KeyTile& tile, std::int64_t token) {
     terms.slope = slopes_[row];
     terms.offset = score_offset(call_, index);
     terms.mask_factor = call_.mask_factors ? float_at(call_.mask_factors, index) : 1;
-    crew_.simd().modify_scores(scores_[row], keys, terms);
+    executor_.simd().modify_scores(scores_[row], keys, terms);
   }
 }
 

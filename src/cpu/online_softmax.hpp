@@ -1,4 +1,4 @@
-// The loop of attention: one tile of rows over a segment of its walk.
+// The loop of attention: one tile of rows over a split of its keys.
 #pragma once
 
 #include <array>
@@ -14,7 +14,7 @@ namespace foveal::cpu {
 
 // ALiBi counts from this key, or a query far past the keys would drown their scores. The epilogue
 // adds the rest of the distance, which is the same for all.
-std::int64_t nearest_key(const Entry& entry, std::int64_t position);
+std::int64_t nearest_key(const Sequence& sequence, std::int64_t position);
 
 // What all of a row's scores lack, where a KVCache has stored its keys less a centre.
 float score_offset(const core::Attend& call, const core::Axes& index);
@@ -22,17 +22,18 @@ float score_offset(const core::Attend& call, const core::Axes& index);
 class OnlineSoftmax {
  public:
   // Loads the queries.
-  OnlineSoftmax(const core::Attend& call, const RowTile& rows, Crew& crew, Workspace& workspace);
+  OnlineSoftmax(const core::Attend& call, const RowTile& rows, Executor& executor,
+                Workspace& workspace);
 
   // Starts afresh. An interrupt ends it early.
-  void run(const Walk& walk, KeyRange places);
+  void run(const KeyIterator& iterator, KeyRange places);
 
   [[nodiscard]] Statistics statistics(std::size_t row) const { return {maxima_[row], sums_[row]}; }
   [[nodiscard]] const float* weighted_values(std::size_t row) const { return values_[row]; }
 
  private:
-  void fetch(const Walk& walk, KeyRange& places, KeyTile& tile);
-  void list_shown_keys(const Walk& walk, KeyRange& places, KeyTile& tile);
+  void fetch(const KeyIterator& iterator, KeyRange& places, KeyTile& tile);
+  void list_shown_keys(const KeyIterator& iterator, KeyRange& places, KeyTile& tile);
   // Over all rows.
   [[nodiscard]] MaskBits classify(const KeyList& list);
   // Nothing, unless the summary says that the list is wholly hidden or wholly left alone.
@@ -43,7 +44,7 @@ class OnlineSoftmax {
 
   const core::Attend& call_;
   const RowTile& rows_;
-  Crew& crew_;
+  Executor& executor_;
   std::size_t thread_;
   Products products_;
   MaskReader mask_;

@@ -6,7 +6,7 @@
 namespace foveal::cpu {
 namespace {
 
-void recount(const core::Recount& call, Crew& /*crew*/) {
+void recount(const core::Recount& call, Executor& /*executor*/) {
   for (const core::Recount::Count& count : call.counts) {
     core::for_each_row(count.out.shape, [&](const core::Axes& index) {
       const std::int64_t source = count.source.host_integer(index);

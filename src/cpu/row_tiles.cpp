@@ -24,69 +24,72 @@ RowTiles::RowTiles(const core::Attend& call)
     : call_(call),
       shape_(call),
       packed_spans_(call.batch.is_packed() ? to_size(call.batch.size) : 0),
-      entries_(to_size(call.batch.size)) {}
+      sequences_(to_size(call.batch.size)) {}
 
-std::int64_t RowTiles::lead_of(const Entry& entry) const {
-  return call_.blocks ? entry.query_offset & (shape_.tokens - 1) : 0;
+std::int64_t RowTiles::lead_of(const Sequence& sequence) const {
+  return call_.blocks ? sequence.query_offset & (shape_.tokens - 1) : 0;
 }
 
-KeyRange RowTiles::keys_of(Crew& crew, std::int64_t entry) const {
+KeyRange RowTiles::keys_of(Executor& executor, std::int64_t sequence) const {
   const core::Tensor& starts = call_.batch.kv_starts;
   if (!starts) return {0, call_.kv_length};
-  const KeyRange keys{number_at(starts, {entry, 0, 0, 0}), number_at(starts, {entry + 1, 0, 0, 0})};
+  const KeyRange keys{number_at(starts, {sequence, 0, 0, 0}),
+                      number_at(starts, {sequence + 1, 0, 0, 0})};
   const bool is_sound = keys.begin >= 0 && keys.end <= call_.cache.capacity() && keys.size() >= 0 &&
                         keys.size() <= call_.kv_length;
-  return crew.holds(is_sound, FOVEAL_FAULT_KV_START) ? keys : KeyRange{};
+  return executor.holds(is_sound, FOVEAL_FAULT_KV_START) ? keys : KeyRange{};
 }
 
-void RowTiles::read_lengths(Crew& crew) {
+void RowTiles::read_lengths(Executor& executor) {
   const core::Batch& batch = call_.batch;
-  if (batch.is_packed()) read_packed_spans(crew, batch, call_.most_entry_queries(), packed_spans_);
+  if (batch.is_packed())
+    read_packed_spans(executor, batch, call_.most_sequence_queries(), packed_spans_);
   count_ = queries_ = 0;
   for (std::int64_t index = 0; index < batch.size; ++index) {
-    Entry& entry = entries_[to_size(index)];
-    entry = {.index = index, .first_tile = count_, .queries_before = queries_};
-    entry.queries =
+    Sequence& sequence = sequences_[to_size(index)];
+    sequence = {.index = index, .first_tile = count_, .queries_before = queries_};
+    sequence.queries =
         batch.is_packed()
             ? packed_spans_[to_size(index)]
-            : TokenSpan{0, clamped_number(crew, batch.q_lengths, index,
+            : TokenSpan{0, clamped_number(executor, batch.q_lengths, index,
                                           {0, batch.tokens, batch.tokens}, FOVEAL_FAULT_Q_LENGTH)};
-    const KeyRange keys = keys_of(crew, index);
-    entry.first_key = keys.begin;
-    entry.kv_length = clamped_number(crew, batch.kv_lengths, index, {0, keys.size(), keys.size()},
-                                     FOVEAL_FAULT_KV_LENGTH);
-    const std::int64_t offset = call_.query_offset.value_or(entry.kv_length - entry.queries.count);
-    entry.query_offset =
-        clamped_number(crew, call_.query_offsets, index,
+    const KeyRange keys = keys_of(executor, index);
+    sequence.first_key = keys.begin;
+    sequence.kv_length = clamped_number(executor, batch.kv_lengths, index,
+                                        {0, keys.size(), keys.size()}, FOVEAL_FAULT_KV_LENGTH);
+    const std::int64_t offset =
+        call_.query_offset.value_or(sequence.kv_length - sequence.queries.count);
+    sequence.query_offset =
+        clamped_number(executor, call_.query_offsets, index,
                        {-core::max_length, core::max_length, offset}, FOVEAL_FAULT_QUERY_OFFSET);
-    if (entry.queries.count != 0)
-      entry.token_tiles = divide_up(lead_of(entry) + entry.queries.count, shape_.tokens);
-    count_ += call_.cache.heads() * entry.token_tiles * shape_.head_tiles;
-    queries_ += entry.queries.count;
+    if (sequence.queries.count != 0)
+      sequence.token_tiles = divide_up(lead_of(sequence) + sequence.queries.count, shape_.tokens);
+    count_ += call_.cache.heads() * sequence.token_tiles * shape_.head_tiles;
+    queries_ += sequence.queries.count;
   }
 }
 
 RowTile RowTiles::at(std::int64_t number) const {
-  const Entry& entry =
-      *std::prev(std::ranges::upper_bound(entries_, number, {}, &Entry::first_tile));
-  const std::int64_t head_tile = (number - entry.first_tile) % shape_.head_tiles;
-  const std::int64_t token_tile = (number - entry.first_tile) / shape_.head_tiles;
-  const std::int64_t kv_head = token_tile / entry.token_tiles;
-  const std::int64_t from_last = token_tile % entry.token_tiles;
+  const Sequence& sequence =
+      *std::prev(std::ranges::upper_bound(sequences_, number, {}, &Sequence::first_tile));
+  const std::int64_t head_tile = (number - sequence.first_tile) % shape_.head_tiles;
+  const std::int64_t token_tile = (number - sequence.first_tile) / shape_.head_tiles;
+  const std::int64_t kv_head = token_tile / sequence.token_tiles;
+  const std::int64_t from_last = token_tile % sequence.token_tiles;
 
   const std::int64_t group = call_.group_size();
   const std::int64_t step = shape_.head_step;
   const std::int64_t layouts = std::min(step, group);
   const std::int64_t in_group = head_tile % layouts + head_tile / layouts * shape_.heads * step;
-  const std::int64_t end = (entry.token_tiles - from_last) * shape_.tokens - lead_of(entry);
+  const std::int64_t end = (sequence.token_tiles - from_last) * shape_.tokens - lead_of(sequence);
   const std::int64_t first_token = std::max<std::int64_t>(end - shape_.tokens, 0);
-  return {.entry = &entry,
+  return {.sequence = &sequence,
           .kv_head = kv_head,
           .first_head = kv_head * group + in_group,
           .head_step = step,
           .heads = std::min(divide_up(group - in_group, step), shape_.heads),
           .first_token = first_token,
-          .tokens = std::min(end, entry.queries.count) - first_token};
+          .tokens = std::min(end, sequence.queries.count) - first_token};
 }
 
 }  // namespace foveal::cpu

@@ -16,9 +16,9 @@ std::int64_t scored_heads(const core::Select& call) {
 }
 
 // Past the end of the blocks, the last one stands in.
-void point_at_blocks(const core::Tensor& keys, std::int64_t entry, KeyRange blocks,
+void point_at_blocks(const core::Tensor& keys, std::int64_t sequence, KeyRange blocks,
                      StoredRows& rows) {
-  const std::byte* start = keys.host_address({entry, 0, 0, 0});
+  const std::byte* start = keys.host_address({sequence, 0, 0, 0});
   const std::ptrdiff_t step_bytes = keys.stride_bytes(core::token_axis);
   rows.format = format_of(keys);
   rows.count = to_size(std::clamp<std::int64_t>(blocks.size(), 0, tile_keys));
@@ -29,14 +29,15 @@ void point_at_blocks(const core::Tensor& keys, std::int64_t entry, KeyRange bloc
 
 }  // namespace
 
-IndexQueries IndexQueries::read(const core::Select& call, Crew& crew, std::int64_t entry) {
+IndexQueries IndexQueries::read(const core::Select& call, Executor& executor,
+                                std::int64_t sequence) {
   const core::Batch& batch = call.batch;
   const std::int64_t keys =
-      clamped_number(crew, batch.kv_lengths, entry,
+      clamped_number(executor, batch.kv_lengths, sequence,
                      {0, call.most_keys(), call.blocks * call.block_size}, FOVEAL_FAULT_KV_LENGTH);
-  const std::int64_t count = clamped_number(crew, batch.q_lengths, entry,
+  const std::int64_t count = clamped_number(executor, batch.q_lengths, sequence,
                                             {0, batch.tokens, batch.tokens}, FOVEAL_FAULT_Q_LENGTH);
-  return {entry, count, keys - count};
+  return {sequence, count, keys - count};
 }
 
 std::int64_t IndexQueries::seen_tokens(std::int64_t token) const {
@@ -56,13 +57,13 @@ Matrix score_run(const Simd& simd, Workspace& own, const core::Select& call,
   if (seen_blocks <= first_block) return scores;
   std::fill_n(scores.data, to_size(tokens.count) * scores.pitch, 0.0F);
 
-  const Entry entry{.index = queries.entry};
+  const Sequence sequence{.index = queries.sequence};
   const Matrix rows = own.queries.with_columns(to_size(call.head_dim()));
   const Matrix products = own.scores.unpadded();
   std::array<float, most_tile_rows> weights;
   std::array<StoredRows, 2> keys;
   for (std::int64_t head = 0; head < call.heads(); head += scored_heads(call)) {
-    const RowTile tile{.entry = &entry,
+    const RowTile tile{.sequence = &sequence,
                        .first_head = head,
                        .head_step = 1,
                        .heads = std::min(scored_heads(call), call.heads() - head),
@@ -76,8 +77,8 @@ Matrix score_run(const Simd& simd, Workspace& own, const core::Select& call,
     const std::int64_t step = to_signed(tile_keys);
     for (std::int64_t block = first_block; block < std::min(first_block + run_blocks, seen_blocks);
          block += step) {
-      point_at_blocks(call.index_k, queries.entry, {block, seen_blocks}, keys.front());
-      point_at_blocks(call.index_k, queries.entry, {block + step, seen_blocks}, keys.back());
+      point_at_blocks(call.index_k, queries.sequence, {block, seen_blocks}, keys.front());
+      point_at_blocks(call.index_k, queries.sequence, {block + step, seen_blocks}, keys.back());
       keys.front().upcoming = &keys.back();
       multiplier.multiply_keys(rows, tile.rows(), keys.front(), products);
       tile.for_each_row([&](std::size_t row, std::int64_t token, const core::Axes& /*index*/) {

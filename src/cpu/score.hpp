@@ -10,13 +10,13 @@ namespace foveal::cpu {
 
 inline constexpr std::int64_t run_blocks = 512;
 
-// The queries of an entry.
+// The queries of a sequence.
 struct IndexQueries {
-  std::int64_t entry = 0;
+  std::int64_t sequence = 0;
   std::int64_t count = 0;
   std::int64_t first_position = 0;
 
-  static IndexQueries read(const core::Select& call, Crew& crew, std::int64_t entry);
+  static IndexQueries read(const core::Select& call, Executor& executor, std::int64_t sequence);
   // 0 for padding.
   [[nodiscard]] std::int64_t seen_tokens(std::int64_t token) const;
 };

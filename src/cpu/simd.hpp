@@ -45,7 +45,7 @@ struct StoredRows {
   std::size_t count;
   std::array<const std::byte*, tile_keys> addresses;  // The last is repeated up to padded(count).
   const StoredRows* upcoming;                         // To prefetch. It may be this tile itself.
-  std::array<std::array<float, tile_keys>, most_channels / scale_group> scales;  // Of int8 codes.
+  std::array<std::array<float, tile_keys>, most_channels / scale_group> scales;  // Of int8 quants.
   float head_scale;                                                              // Of fp8.
 };
 
@@ -119,7 +119,7 @@ struct Simd {
   void (*apply_gate)(std::span<float> row, const float* gate);
   void (*normalize)(std::span<float> row, const float* weights, float eps);
   void (*rotate)(float* row, std::span<const float> cosines, const float* sines, bool interleaved);
-  // The row becomes its int8 codes.
+  // The row becomes its int8 quants.
   void (*quantize)(std::span<float> row, float* scales);
   // Lists the scores whose ranks are in the range, and returns their number.
   std::size_t (*find_ranked)(std::span<const float> scores, RankRange range, std::uint32_t* ranks,

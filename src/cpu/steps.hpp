@@ -6,7 +6,7 @@
 
 #include "core/explanation.hpp"
 #include "core/operation.hpp"
-#include "cpu/crew.hpp"
+#include "cpu/executor.hpp"
 
 namespace foveal::cpu {
 
@@ -37,11 +37,11 @@ inline core::Explanation::Step pass_of(const char* kernel, const char* reason, s
 }
 
 // A step that has nothing to keep.
-template <class Call, void (*Run)(const Call&, Crew&)>
+template <class Call, void (*Run)(const Call&, Executor&)>
 class PlainStep final : public Step {
  public:
   explicit PlainStep(const Call& call) : call_(call) {}
-  void run(Crew& crew) override { Run(call_, crew); }
+  void run(Executor& executor) override { Run(call_, executor); }
 
  private:
   const Call& call_;

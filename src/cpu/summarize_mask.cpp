@@ -15,7 +15,7 @@ std::int64_t summary_rows(const core::SummarizeMask& call) {
 }
 
 std::uint32_t summary_word(const core::SummarizeMask& call, MaskReader& reader, core::Axes word) {
-  const auto [entry, head, row, column] = word;
+  const auto [sequence, head, row, column] = word;
   const std::int64_t end_query =
       std::min((row + 1) * core::summary_queries, call.mask.values.shape[core::token_axis]);
   std::uint32_t bits = 0;
@@ -23,7 +23,7 @@ std::uint32_t summary_word(const core::SummarizeMask& call, MaskReader& reader, 
     for (std::int64_t block = 0; block < core::summary_blocks; ++block) {
       const std::int64_t first = column * core::summary_keys + block * core::summary_block_keys;
       if (first >= call.keys()) break;
-      reader.load({entry, head, query, 0},
+      reader.load({sequence, head, query, 0},
                   {first, std::min(first + core::summary_block_keys, call.keys())});
       const auto [shown, changed] = reader.bits();
       bits |= ((shown != 0 ? 1U : 0U) | (changed != 0 ? 1U << core::summary_blocks : 0U)) << block;
@@ -32,12 +32,12 @@ std::uint32_t summary_word(const core::SummarizeMask& call, MaskReader& reader, 
   return bits;
 }
 
-void summarize_mask(const core::SummarizeMask& call, Crew& crew) {
+void summarize_mask(const core::SummarizeMask& call, Executor& executor) {
   const core::Axes& shape = call.summary.shape;
   const auto elements = static_cast<double>(summary_rows(call) * core::summary_queries) *
                         static_cast<double>(call.keys());
-  crew.for_each(summary_rows(call), elements, [&](std::int64_t row, Workspace& /*own*/) {
-    MaskReader reader(crew.simd(), call.mask);
+  executor.for_each(summary_rows(call), elements, [&](std::int64_t row, Workspace& /*own*/) {
+    MaskReader reader(executor.simd(), call.mask);
     core::Axes word{row / shape[2] / shape[1], row / shape[2] % shape[1], row % shape[2], 0};
     for (; word.back() < shape.back(); ++word.back())
       write_at(call.summary.host_address(word), summary_word(call, reader, word));

@@ -14,9 +14,9 @@ namespace {
 using core::Access;
 using core::Argument;
 using core::channel_axis;
-using core::entry_axis;
 using core::head_axis;
 using core::require;
+using core::sequence_axis;
 using core::Tensor;
 using core::token_axis;
 namespace forms = core::forms;
@@ -71,7 +71,7 @@ OnnxAttention::OnnxAttention(const foveal_onnx_attention& given)
   check_rows();
   read_caches(given);
   read_mask(given.attn_mask);
-  lengths_ = Argument("nonpad_kv_seqlen", given.nonpad_kv_seqlen, forms::per_entry)
+  lengths_ = Argument("nonpad_kv_seqlen", given.nonpad_kv_seqlen, forms::per_sequence)
                  .of_dtype({FOVEAL_DTYPE_I64, FOVEAL_DTYPE_I32})
                  .of_shape(q_.shape)
                  .with_values_in(0, total());
@@ -111,10 +111,10 @@ void OnnxAttention::read_bias(const foveal_tensor& given, bool applies_to_keys) 
   const std::int64_t all = 2 * channels + heads * y_.shape[channel_axis];
   const Tensor bias = Argument("bias", given, form).of_floats().of_shape({1, 1, 1, all});
   if (!bias) return;
-  q_bias_ = split_heads(bias.sliced(channel_axis, 0, channels), heads);
+  q_bias_ = split_heads(bias.narrowed(channel_axis, 0, channels), heads);
   if (!applies_to_keys) return;
-  keys_.bias = split_heads(bias.sliced(channel_axis, channels, 2 * channels), heads);
-  values_.bias = split_heads(bias.sliced(channel_axis, 2 * channels, all), heads);
+  keys_.bias = split_heads(bias.narrowed(channel_axis, channels, 2 * channels), heads);
+  values_.bias = split_heads(bias.narrowed(channel_axis, 2 * channels, all), heads);
 }
 
 void OnnxAttention::check_rows() const {
@@ -157,8 +157,8 @@ void OnnxAttention::read_mask(const foveal_tensor& given) {
   Argument mask("attn_mask", given, core::trailing_axes(form, given.rank));
   mask_ = mask.of_dtype({FOVEAL_DTYPE_BOOL, FOVEAL_DTYPE_F32, FOVEAL_DTYPE_F16, FOVEAL_DTYPE_BF16});
   seen_keys_ = mask_ && given.rank > 0 ? std::min(mask_.shape[channel_axis], total()) : total();
-  mask.broadcast_to({q_.shape[entry_axis], q_.shape[head_axis], q_.shape[token_axis], seen_keys_},
-                    form);
+  mask.broadcast_to(
+      {q_.shape[sequence_axis], q_.shape[head_axis], q_.shape[token_axis], seen_keys_}, form);
 }
 
 std::vector<Tensor*> OnnxAttention::tensors() {
@@ -173,21 +173,21 @@ std::string OnnxAttention::describe(std::uint32_t faults) const {
 }
 
 // Returns the rows to attend over.
-Tensor OnnxAttention::add_joining(StepList& list, const Side& side) const {
+Tensor OnnxAttention::add_concatenation(StepList& list, const Side& side) const {
   if (!side.past && !side.present && !side.bias) return side.fresh;
   Tensor whole = side.present
                      ? side.present
                      : list.temporary(side.fresh.dtype, with_length(side.fresh.shape, total()));
-  if (side.past) list.add_copy(side.past, whole.sliced(token_axis, 0, past()));
-  list.add_copy(side.fresh, whole.sliced(token_axis, past(), total()), core::ChannelTerms::biases,
+  if (side.past) list.add_copy(side.past, whole.narrowed(token_axis, 0, past()));
+  list.add_copy(side.fresh, whole.narrowed(token_axis, past(), total()), core::ChannelTerms::biases,
                 side.bias);
   return whole;
 }
 
 runtime::Steps OnnxAttention::steps() const {
   StepList list;
-  Tensor keys = add_joining(list, keys_).sliced(token_axis, 0, seen_keys_);
-  Tensor values = add_joining(list, values_).sliced(token_axis, 0, seen_keys_);
+  Tensor keys = add_concatenation(list, keys_).narrowed(token_axis, 0, seen_keys_);
+  Tensor values = add_concatenation(list, values_).narrowed(token_axis, 0, seen_keys_);
   // ONNX lets V have a dtype of its own, and the kernels do not.
   const bool dtypes_differ = keys.dtype != values.dtype;
   for (Tensor* rows : {&keys, &values}) {
@@ -221,9 +221,9 @@ runtime::Steps OnnxAttention::steps() const {
                              .causal = is_causal_,
                              .alignment = FOVEAL_ALIGN_TO_OFFSET,
                              .query_offset = past(),
-                             .query_offsets = list.per_entry(offsets),
+                             .query_offsets = list.per_sequence(offsets),
                              .mask = list.view(mask_),
-                             .kv_lengths = list.per_entry(kv_lengths),
+                             .kv_lengths = list.per_sequence(kv_lengths),
                              .status = list.view(status_, forms::single),
                              .adds_lowest_mask_value = true,
                              .two_sided_window = window_};

@@ -32,7 +32,7 @@ class OnnxAttention final : public runtime::Call {
   void read_bias(const foveal_tensor& given, bool applies_to_keys);
   [[nodiscard]] std::int64_t past() const { return keys_.past.shape[core::token_axis]; }
   [[nodiscard]] std::int64_t total() const { return past() + keys_.fresh.shape[core::token_axis]; }
-  core::Tensor add_joining(StepList& list, const Side& side) const;
+  core::Tensor add_concatenation(StepList& list, const Side& side) const;
 
   core::Tensor q_, q_bias_, y_, mask_, lengths_, status_;  // Rows have their heads split.
   Side keys_, values_;

@@ -29,19 +29,19 @@ std::string OnnxDecoder::describe(std::uint32_t faults) const {
 
 void OnnxDecoder::trim(runtime::TableRows& rows) {
   if (!position_ids_ && cos_.shape[core::token_axis] > total_) {
-    for (Tensor* table : {&cos_, &sin_}) *table = table->sliced(core::token_axis, 0, total_);
+    for (Tensor* table : {&cos_, &sin_}) *table = table->narrowed(core::token_axis, 0, total_);
   }
-  const std::int64_t entries = is_prompt_ ? 1 : batch();
+  const std::int64_t sequences = is_prompt_ ? 1 : batch();
   const Tensor& given = position_ids_ ? position_ids_ : lengths_;
   if (query_.is_empty() || (query_lengths_ && !position_ids_) ||
       !runtime::TableRows::can_trim(cos_, sin_, !given.buffer) ||
-      cos_.shape[core::token_axis] <= entries * tokens() + runtime::TableRows::few_rows)
+      cos_.shape[core::token_axis] <= sequences * tokens() + runtime::TableRows::few_rows)
     return;
   const Tensor numbers = rows.on_host(given);
   std::vector<std::int64_t> positions;
-  for (std::int64_t entry = 0; entry < entries; ++entry) {
+  for (std::int64_t sequence = 0; sequence < sequences; ++sequence) {
     for (std::int64_t token = 0; token < tokens(); ++token) {
-      const std::int64_t number = numbers.host_integer({entry, 0, token, 0});
+      const std::int64_t number = numbers.host_integer({sequence, 0, token, 0});
       const std::int64_t position = position_ids_ ? number + (is_prompt_ ? token : 0)
                                                   : number + length_addend_ - tokens() + token;
       if (position < 0 || position >= cos_.shape[core::token_axis]) return;
@@ -49,7 +49,7 @@ void OnnxDecoder::trim(runtime::TableRows& rows) {
     }
   }
   // A prompt counts up from its first id.
-  position_ids_ = rows.gather(cos_, sin_, {entries, 1, is_prompt_ ? 1 : tokens(), 1}, positions);
+  position_ids_ = rows.gather(cos_, sin_, {sequences, 1, is_prompt_ ? 1 : tokens(), 1}, positions);
 }
 
 void OnnxDecoder::widen() {
@@ -60,7 +60,7 @@ void OnnxDecoder::widen() {
     cache->shape[core::token_axis] = total_;
     cache->buffer = nullptr;
   }
-  bias_ = bias_.sliced(core::channel_axis, 0, 1);
+  bias_ = bias_.narrowed(core::channel_axis, 0, 1);
   bias_.buffer = nullptr;
 }
 
@@ -91,7 +91,8 @@ OnnxDecoder::Numbers OnnxDecoder::add_recount(StepList& list) const {
   }
   // A tensor whose every element has those bits. Any source will do.
   const auto constant = [&](std::int64_t bits, foveal_dtype dtype, const core::Axes& shape) {
-    const Tensor any = lengths_.sliced(core::entry_axis, 0, std::min<std::int64_t>(batch(), 1));
+    const Tensor any =
+        lengths_.narrowed(core::sequence_axis, 0, std::min<std::int64_t>(batch(), 1));
     Tensor made = list.derive(
         recount, {.source = any, .valid = {INT32_MIN, INT32_MAX}, .kept = {bits, bits}});
     made.dtype = dtype;
@@ -115,9 +116,9 @@ core::Append& OnnxDecoder::add_cache_step(StepList& list, foveal_append step,
                                           const KeysAndValues& cache) const {
   const auto checked = [&](const Tensor& tensor) {
     if (!scales_.keys || core::size_of(tensor.dtype) != 1) return list.view(tensor);
-    const auto [entries, heads, slots, bytes] = tensor.shape;
+    const auto [sequences, heads, slots, bytes] = tensor.shape;
     return foveal_tensor{
-        .dtype = FOVEAL_DTYPE_F32, .rank = 4, .shape = {entries, heads, slots, head_dim_}};
+        .dtype = FOVEAL_DTYPE_F32, .rank = 4, .shape = {sequences, heads, slots, head_dim_}};
   };
   step.operation = FOVEAL_APPEND;
   step.k = checked(rows.keys);
@@ -139,7 +140,7 @@ core::Append& OnnxDecoder::add_cache_step(StepList& list, foveal_append step,
 void OnnxDecoder::add_cache_copy(StepList& list, const KeysAndValues& source,
                                  const KeysAndValues& destination, const Tensor& lengths,
                                  bool unpacks) const {
-  const foveal_tensor counts = list.per_entry(lengths);
+  const foveal_tensor counts = list.per_sequence(lengths);
   core::Append& copy =
       add_cache_step(list, {.kv_lengths = counts, .q_lengths = counts}, source, destination);
   copy.has_nibbles = unpacks;
@@ -148,53 +149,53 @@ void OnnxDecoder::add_cache_copy(StepList& list, const KeysAndValues& source,
     bytes->dtype = FOVEAL_DTYPE_I8;
 }
 
-// Returns the queries to attend with. They take the scales of K, so that its codes need none.
+// Returns the queries to attend with. They take the scales of K, so that its quants need none.
 Tensor OnnxDecoder::add_append(StepList& list, const Numbers& numbers,
                                const KeysAndValues& cache) const {
-  constexpr core::Form per_token{2, {core::entry_axis, core::token_axis}, ""};
+  constexpr core::Form per_token{2, {core::sequence_axis, core::token_axis}, ""};
   const Tensor heads = split_heads(query_, key_ ? q_heads_ : q_heads_ + 2 * kv_heads_);
   const auto new_rows = [&](const Tensor& separate, std::int64_t first_head) {
     return separate ? split_heads(separate, kv_heads_)
-                    : heads.sliced(head_axis, first_head, first_head + kv_heads_);
+                    : heads.narrowed(head_axis, first_head, first_head + kv_heads_);
   };
   const auto norm_of = [&](const core::RmsNorm& norm) {
     return foveal_rms_norm{.weight = list.view(norm.weight, forms::per_channel), .eps = norm.eps};
   };
-  Tensor queries = heads.sliced(head_axis, 0, q_heads_);
-  Tensor turned;
+  Tensor queries = heads.narrowed(head_axis, 0, q_heads_);
+  Tensor rotated;
   if (cos_ || q_norm_.weight || scales_.keys)
-    turned = list.temporary(scales_.keys ? FOVEAL_DTYPE_F32 : queries.dtype, queries.shape);
+    rotated = list.temporary(scales_.keys ? FOVEAL_DTYPE_F32 : queries.dtype, queries.shape);
   const foveal_rotary rotary{.cos = list.view(cos_, forms::rotary_table),
                              .sin = list.view(sin_, forms::rotary_table),
                              .positions = list.view(numbers.positions, per_token),
                              .interleaved = interleaved_};
   const auto use = scales_.keys ? core::ChannelTerms::scales : core::ChannelTerms::none;
   if (new_keys() != tokens()) {
-    if (!turned) return queries;
-    const foveal_norm_rotary turn{.operation = FOVEAL_NORM_ROTARY,
-                                  .x = list.view(queries),
-                                  .out = list.view(turned),
-                                  .norm = norm_of(q_norm_),
-                                  .rotary = rotary,
-                                  .kv_lengths = list.per_entry(numbers.kv_lengths),
-                                  .q_lengths = list.per_entry(numbers.q_lengths),
-                                  .status = list.view(status_, forms::single)};
-    std::get<core::Append>(list.add(turn.operation)).terms = {.use = use, .q = scales_.keys};
-    return turned;
+    if (!rotated) return queries;
+    const foveal_norm_rotary rotation{.operation = FOVEAL_NORM_ROTARY,
+                                      .x = list.view(queries),
+                                      .out = list.view(rotated),
+                                      .norm = norm_of(q_norm_),
+                                      .rotary = rotary,
+                                      .kv_lengths = list.per_sequence(numbers.kv_lengths),
+                                      .q_lengths = list.per_sequence(numbers.q_lengths),
+                                      .status = list.view(status_, forms::single)};
+    std::get<core::Append>(list.add(rotation.operation)).terms = {.use = use, .q = scales_.keys};
+    return rotated;
   }
   core::Append& append =
       add_cache_step(list,
-                     {.kv_lengths = list.per_entry(numbers.kv_lengths),
-                      .q_lengths = list.per_entry(numbers.q_lengths),
+                     {.kv_lengths = list.per_sequence(numbers.kv_lengths),
+                      .q_lengths = list.per_sequence(numbers.q_lengths),
                       .k_norm = norm_of(k_norm_),
                       .rotary = rotary,
-                      .q = list.view(turned ? queries : Tensor{}),
-                      .q_out = list.view(turned),
+                      .q = list.view(rotated ? queries : Tensor{}),
+                      .q_out = list.view(rotated),
                       .q_norm = norm_of(q_norm_)},
                      {new_rows(key_, q_heads_), new_rows(value_, q_heads_ + kv_heads_)}, cache);
   append.terms = {use, scales_.keys, scales_.keys, scales_.values};
   append.has_nibbles = has_nibbles_;
-  return turned ? turned : queries;
+  return rotated ? rotated : queries;
 }
 
 // The scales of V multiply the result.
@@ -224,8 +225,8 @@ void OnnxDecoder::add_attend(StepList& list, const Numbers& numbers, const Tenso
                              .blocks = {.row_offsets = list.view(blocks_.row_offsets, per_layout),
                                         .columns = list.view(blocks_.columns, per_layout),
                                         .block_size = static_cast<std::uint32_t>(blocks_.size)},
-                             .kv_lengths = list.per_entry(numbers.kv_lengths),
-                             .q_lengths = list.per_entry(numbers.q_lengths),
+                             .kv_lengths = list.per_sequence(numbers.kv_lengths),
+                             .q_lengths = list.per_sequence(numbers.q_lengths),
                              .k_scales = list.view(numbers.unit_scales),
                              .v_scales = list.view(numbers.unit_scales),
                              .status = list.view(status_, forms::single),

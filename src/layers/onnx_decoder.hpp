@@ -45,10 +45,10 @@ class OnnxDecoder final : public runtime::Call {
   void check_lengths() const;
   void check_positions() const;
   void count_from_first_slot();
-  // Of an entry whose length the host can see.
-  [[nodiscard]] std::int64_t real_tokens(std::int64_t entry, std::int64_t length) const;
+  // Of a sequence whose length the host can see.
+  [[nodiscard]] std::int64_t real_tokens(std::int64_t sequence, std::int64_t length) const;
 
-  [[nodiscard]] std::int64_t batch() const { return query_.shape[core::entry_axis]; }
+  [[nodiscard]] std::int64_t batch() const { return query_.shape[core::sequence_axis]; }
   [[nodiscard]] std::int64_t tokens() const { return query_.shape[core::token_axis]; }
   // 0 for a layer that reads another layer's cache.
   [[nodiscard]] std::int64_t new_keys() const {

@@ -20,8 +20,8 @@ using core::token_axis;
 
 Argument read_lengths(const char* name, const foveal_tensor& given, std::int64_t batch) {
   // Exporters often leave a last axis of 1.
-  constexpr core::Form column{2, {core::entry_axis, token_axis}, "[batch, 1]"};
-  return Argument(name, given, given.rank == 2 ? column : core::forms::per_entry)
+  constexpr core::Form column{2, {core::sequence_axis, token_axis}, "[batch, 1]"};
+  return Argument(name, given, given.rank == 2 ? column : core::forms::per_sequence)
       .required()
       .of_i32()
       .of_shape({batch, 1, 1, 1});
@@ -107,7 +107,7 @@ void OnnxDecoder::set_cache(const Tensor& keys, const Tensor& values) {
   check_same_dtype(keys, values);
   most_total_ = std::min(keys.shape[token_axis], values.shape[token_axis]);
   const std::int64_t slots = slides_ ? most_total_ : total_;
-  cache_ = {keys.sliced(token_axis, 0, slots), values.sliced(token_axis, 0, slots)};
+  cache_ = {keys.narrowed(token_axis, 0, slots), values.narrowed(token_axis, 0, slots)};
 }
 
 void OnnxDecoder::read_quantization(const foveal_onnx_group_query_attention& given) {
@@ -160,11 +160,11 @@ void OnnxDecoder::read_past_and_present(const foveal_onnx_group_query_attention&
           total_, slots, new_keys());
   const std::int64_t kept =
       slides_ ? slots : std::min(slots, query_lengths_ ? total_ : total_ - new_keys());
-  past_ = {past_key.sliced(token_axis, 0, kept), past_value.sliced(token_axis, 0, kept)};
+  past_ = {past_key.narrowed(token_axis, 0, kept), past_value.narrowed(token_axis, 0, kept)};
 }
 
 void OnnxDecoder::read_position_ids(const foveal_tensor& given) {
-  constexpr core::Form form{2, {core::entry_axis, token_axis}, "[batch, length]"};
+  constexpr core::Form form{2, {core::sequence_axis, token_axis}, "[batch, length]"};
   Argument ids("position_ids", given, core::trailing_axes(form, given.rank));
   position_ids_ = ids.of_dtype({FOVEAL_DTYPE_I64, FOVEAL_DTYPE_I32});
   if (!position_ids_) return;
@@ -175,7 +175,7 @@ void OnnxDecoder::read_position_ids(const foveal_tensor& given) {
     return;
   }
   // As in ONNX Runtime, a prompt counts up from the very first id.
-  position_ids_ = position_ids_.sliced(core::entry_axis, 0, 1).sliced(token_axis, 0, 1);
+  position_ids_ = position_ids_.narrowed(core::sequence_axis, 0, 1).narrowed(token_axis, 0, 1);
 }
 
 void OnnxDecoder::read_bias(const foveal_tensor& given) {
@@ -184,28 +184,28 @@ void OnnxDecoder::read_bias(const foveal_tensor& given) {
   bias_ = Argument("attention_bias", given, form)
               .of_floats()
               .broadcast_to({batch(), q_heads_, tokens(), keys}, form);
-  if (bias_.shape[channel_axis] > total_) bias_ = bias_.sliced(channel_axis, 0, total_);
+  if (bias_.shape[channel_axis] > total_) bias_ = bias_.narrowed(channel_axis, 0, total_);
 }
 
 void OnnxDecoder::check_lengths() const {
   const auto [least, most] = valid_lengths();
-  for (std::int64_t entry = 0; lengths_.host != nullptr && entry < batch(); ++entry) {
-    const std::int64_t stored = lengths_.host_integer({entry, 0, 0, 0});
+  for (std::int64_t sequence = 0; lengths_.host != nullptr && sequence < batch(); ++sequence) {
+    const std::int64_t stored = lengths_.host_integer({sequence, 0, 0, 0});
     require(stored >= least && stored <= most,
             "{}[{}] is {}, outside the range {} to {} that {} new tokens and a "
             "total_sequence_length of {} allow",
-            lengths_.name, entry, stored, least, most, tokens(), total_);
+            lengths_.name, sequence, stored, least, most, tokens(), total_);
     if (query_lengths_.host == nullptr) continue;
     const std::int64_t length = stored + length_addend_;
-    const std::int64_t past = length - real_tokens(entry, length);
+    const std::int64_t past = length - real_tokens(sequence, length);
     require(past >= 0 && (slides_ || !past_.keys || past <= past_.keys.shape[token_axis]),
             "query_seqlens[{}] leaves {} keys from before the step, which the past does not have",
-            entry, past);
+            sequence, past);
   }
 }
 
-std::int64_t OnnxDecoder::real_tokens(std::int64_t entry, std::int64_t length) const {
-  return query_lengths_ ? query_lengths_.host_integer({entry, 0, 0, 0})
+std::int64_t OnnxDecoder::real_tokens(std::int64_t sequence, std::int64_t length) const {
+  return query_lengths_ ? query_lengths_.host_integer({sequence, 0, 0, 0})
                         : std::min(length, tokens());
 }
 
@@ -217,12 +217,12 @@ void OnnxDecoder::count_from_first_slot() {
               (lengths_.host != nullptr && (!query_lengths_ || query_lengths_.host != nullptr)),
           "sliding_window_cache needs seqlens_k and query_seqlens in host memory");
   require(new_keys() == tokens(), "key has no tokens, but sliding_window_cache needs them");
-  std::vector<WindowCache::Sequence> sequences;
-  for (std::int64_t entry = 0; entry < batch(); ++entry) {
-    const std::int64_t length = lengths_.host_integer({entry, 0, 0, 0}) + length_addend_;
-    sequences.push_back({length, real_tokens(entry, length)});
+  std::vector<WindowCache::Sequence> cached;
+  for (std::int64_t sequence = 0; sequence < batch(); ++sequence) {
+    const std::int64_t length = lengths_.host_integer({sequence, 0, 0, 0}) + length_addend_;
+    cached.push_back({length, real_tokens(sequence, length)});
   }
-  WindowCache& cache = window_cache_.emplace(most_total_, window_, sequences, tokens());
+  WindowCache& cache = window_cache_.emplace(most_total_, window_, cached, tokens());
   if (cos_ && !position_ids_ && !is_prompt_) position_ids_ = cache.positions();
   lengths_ = cache.lengths();
   length_addend_ = 0;
@@ -232,19 +232,19 @@ void OnnxDecoder::count_from_first_slot() {
 void OnnxDecoder::check_positions() const {
   if (!cos_ || (position_ids_ ? position_ids_ : lengths_).host == nullptr) return;
   if (query_lengths_ && (query_lengths_.host == nullptr || lengths_.host == nullptr)) return;
-  for (std::int64_t entry = 0; entry < batch(); ++entry) {
+  for (std::int64_t sequence = 0; sequence < batch(); ++sequence) {
     // Of a length that the host cannot see, the least that is valid.
     const std::int64_t length =
-        length_addend_ + (lengths_.host != nullptr ? lengths_.host_integer({entry, 0, 0, 0})
+        length_addend_ + (lengths_.host != nullptr ? lengths_.host_integer({sequence, 0, 0, 0})
                                                    : valid_lengths().least);
-    const std::int64_t rows = real_tokens(entry, length);
+    const std::int64_t rows = real_tokens(sequence, length);
     for (std::int64_t token = 0; token < rows; ++token) {
       std::int64_t position = length - rows + token;
       if (position_ids_)
-        position = position_ids_.host_integer({entry, 0, token, 0}) + (is_prompt_ ? token : 0);
+        position = position_ids_.host_integer({sequence, 0, token, 0}) + (is_prompt_ ? token : 0);
       require(position >= 0 && position < cos_.shape[token_axis],
-              "token {} of entry {} is at position {}, and cos_cache has {} rows", token, entry,
-              position, cos_.shape[token_axis]);
+              "token {} of sequence {} is at position {}, and cos_cache has {} rows", token,
+              sequence, position, cos_.shape[token_axis]);
     }
   }
 }
@@ -277,8 +277,8 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_sparse_attention& given) {
   check_lengths();
   std::optional<std::vector<core::Positions>> queries;
   if (lengths_.host != nullptr) queries.emplace();
-  for (std::int64_t entry = 0; queries && entry < batch(); ++entry) {
-    const std::int64_t length = lengths_.host_integer({entry, 0, 0, 0});
+  for (std::int64_t sequence = 0; queries && sequence < batch(); ++sequence) {
+    const std::int64_t length = lengths_.host_integer({sequence, 0, 0, 0});
     queries->push_back({length - tokens(), length});
   }
   // No keys are named, so that a column has to be inside the square.
@@ -293,7 +293,7 @@ OnnxDecoder::OnnxDecoder(const foveal_onnx_group_query_attention& given)
       is_causal_(!given.bidirectional),
       slides_(given.sliding_window_cache) {
   read_common(given, true);
-  query_lengths_ = Argument("query_seqlens", given.query_seqlens, core::forms::per_entry)
+  query_lengths_ = Argument("query_seqlens", given.query_seqlens, core::forms::per_sequence)
                        .of_i32()
                        .of_shape({batch(), 1, 1, 1})
                        .with_values_in(0, tokens());

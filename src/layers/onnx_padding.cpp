@@ -11,8 +11,8 @@ namespace {
 core::Tensor read_padding(const foveal_tensor& given, const core::Axes& scores) {
   constexpr const char* forms = "[batch], [batch, total length] or [batch, length, total length]";
   core::Form form{3, core::forms::index_keys.axes, forms};
-  if (given.rank == 1) form = {1, {core::entry_axis}, forms};
-  if (given.rank == 2) form = {2, {core::entry_axis, core::channel_axis}, forms};
+  if (given.rank == 1) form = {1, {core::sequence_axis}, forms};
+  if (given.rank == 2) form = {2, {core::sequence_axis, core::channel_axis}, forms};
   core::Argument padding("key_padding_mask", given, form);
   padding.of_i32().of_shape(scores);
   return given.rank == 1 ? padding.with_values_in(0, scores[core::channel_axis]) : padding;

@@ -9,7 +9,7 @@ namespace foveal::layers {
 
 // All heads side by side on the last axis.
 inline constexpr core::Form hidden_form{3,
-                                        {core::entry_axis, core::token_axis, core::channel_axis},
+                                        {core::sequence_axis, core::token_axis, core::channel_axis},
                                         "[batch, length, heads * head_dim]"};
 
 // The head size of such a tensor. `what` says where the number of heads comes from.

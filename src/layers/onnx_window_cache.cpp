@@ -19,13 +19,13 @@ WindowCache::WindowCache(std::int64_t capacity, std::int64_t window,
     return resident(length) - new_keys < std::min(length - new_keys, window - 1);
   });
   runs_.resize(2 * sequences.size());
-  for (std::size_t entry = 0; entry < sequences.size(); ++entry) {
-    const auto [length, new_keys] = sequences[entry];
+  for (std::size_t index = 0; index < sequences.size(); ++index) {
+    const auto [length, new_keys] = sequences[index];
     const std::int64_t before = resident(length - new_keys);
     const std::int64_t after = resident(length);
     const std::int64_t kept = needs_temporary_ ? before : after - new_keys;
-    runs_[entry] = {before - kept, kept};
-    runs_[sequences.size() + entry] = {kept + new_keys - after, after};
+    runs_[index] = {before - kept, kept};
+    runs_[sequences.size() + index] = {kept + new_keys - after, after};
     lengths_.push_back(static_cast<std::int32_t>(kept + new_keys));
     slots_ = std::max(slots_, kept + new_keys);
     for (std::int64_t token = 0; token < tokens; ++token)
@@ -35,9 +35,9 @@ WindowCache::WindowCache(std::int64_t capacity, std::int64_t window,
   if (!needs_temporary_) slots_ = capacity;
 
   for (std::size_t number = 0; number < runs_.size(); ++number) {
-    const auto entry = static_cast<std::int32_t>(number % sequences.size());
+    const auto index = static_cast<std::int32_t>(number % sequences.size());
     move_numbers_.insert(move_numbers_.end(),
-                         {entry, static_cast<std::int32_t>(runs_[number].first), entry, 0});
+                         {index, static_cast<std::int32_t>(runs_[number].first), index, 0});
   }
   moves_ = view(move_numbers_, 4);
   std::swap(moves_.shape[core::token_axis], moves_.shape[core::channel_axis]);
@@ -53,7 +53,7 @@ core::Tensor WindowCache::view(std::vector<std::int32_t>& numbers, std::int64_t 
           .strides = core::dense_strides(shape)};
 }
 
-// Each entry's run has a length of its own, and so a step.
+// Each index's run has a length of its own, and so a step.
 void WindowCache::add_move(StepList& list, std::size_t number, const KeysAndValues& source,
                            const KeysAndValues* destination) const {
   const auto [first, count] = runs_[number];
@@ -72,7 +72,7 @@ void WindowCache::add_move(StepList& list, std::size_t number, const KeysAndValu
   // Checking a move would look at each of its rows.
   const auto row = static_cast<std::int64_t>(number);
   std::get<core::CopyRows>(list.add(copy.operation)).moves =
-      moves_.sliced(core::entry_axis, row, row + 1);
+      moves_.narrowed(core::sequence_axis, row, row + 1);
 }
 
 KeysAndValues WindowCache::add_moves_before(StepList& list, const KeysAndValues& past,
@@ -85,15 +85,15 @@ KeysAndValues WindowCache::add_moves_before(StepList& list, const KeysAndValues&
                  list.temporary(present.keys.dtype, shape)};
   }
   const bool is_in_place = !past.keys && !needs_temporary_;
-  for (std::size_t entry = 0; entry < lengths_.size(); ++entry)
-    add_move(list, entry, past.keys ? past : present, is_in_place ? nullptr : &worked_on);
+  for (std::size_t index = 0; index < lengths_.size(); ++index)
+    add_move(list, index, past.keys ? past : present, is_in_place ? nullptr : &worked_on);
   return worked_on;
 }
 
 void WindowCache::add_moves_after(StepList& list, const KeysAndValues& worked_on,
                                   const KeysAndValues& present) const {
-  for (std::size_t entry = 0; needs_temporary_ && entry < lengths_.size(); ++entry)
-    add_move(list, lengths_.size() + entry, worked_on, &present);
+  for (std::size_t index = 0; needs_temporary_ && index < lengths_.size(); ++index)
+    add_move(list, lengths_.size() + index, worked_on, &present);
 }
 
 }  // namespace foveal::layers

@@ -54,7 +54,7 @@ class WindowCache {
   std::int64_t tokens_;
   std::int64_t slots_ = 0;
   bool needs_temporary_ = false;
-  std::vector<Run> runs_;  // That go to the front: each entry's before the step, then after it.
+  std::vector<Run> runs_;  // That go to the front: each index's before the step, then after it.
   std::vector<std::int32_t> lengths_, positions_, move_numbers_;
   core::Tensor moves_;
 };

@@ -17,9 +17,9 @@ namespace forms = core::forms;
 
 constexpr std::int64_t default_budget = 2048;
 constexpr std::int64_t default_block_size = 4;
-constexpr core::Form page_table_form{2, {core::entry_axis, token_axis}, "[batch, max_pages]"};
+constexpr core::Form page_table_form{2, {core::sequence_axis, token_axis}, "[batch, max_pages]"};
 constexpr core::Form centers_form{
-    3, {core::entry_axis, core::head_axis, channel_axis}, "[batch, heads, head size]"};
+    3, {core::sequence_axis, core::head_axis, channel_axis}, "[batch, heads, head size]"};
 
 foveal_rms_norm norm_in(StepList& list, const core::RmsNorm& norm) {
   return {.weight = list.view(norm.weight, forms::per_channel), .eps = norm.weight ? norm.eps : 0};
@@ -45,7 +45,7 @@ QwenSparse::QwenSparse(const foveal_qwen_sparse& given)
       Argument("position_cache", given.position_cache, core::padded_axis_positions, Access::update)
           .of_i32()
           .of_shape({batch_.size, 1, given.raw_index_cache.shape[1], core::position_axes});
-  position_cache_ = position_cache_.sliced(token_axis, 0, raw_.shape[token_axis]);
+  position_cache_ = position_cache_.narrowed(token_axis, 0, raw_.shape[token_axis]);
   require(static_cast<bool>(position_cache_) == static_cast<bool>(rotary_.positions),
           "rotary.positions and position_cache go together, but only one is given");
 }
@@ -99,12 +99,12 @@ void QwenSparse::read_indexer(const foveal_qwen_sparse& given) {
   require(pooled_.shape[token_axis] >= blocks,
           "pooled_index_cache has room for {} blocks, but a capacity of {} needs {}",
           pooled_.shape[token_axis], cache_.capacity(), blocks);
-  pooled_ = pooled_.sliced(token_axis, 0, blocks);
+  pooled_ = pooled_.narrowed(token_axis, 0, blocks);
   if (!raw_is_ring_) {
     require(raw_.shape[token_axis] >= cache_.capacity(),
             "raw_index_cache has {} slots, but the capacity is {}, and raw_index_ring is not set",
             raw_.shape[token_axis], cache_.capacity());
-    raw_ = raw_.sliced(token_axis, 0, cache_.capacity());
+    raw_ = raw_.narrowed(token_axis, 0, cache_.capacity());
   }
   index_q_norm_ = core::read_norm("index_q_norm", given.index_q_norm, index_q_);
   index_k_norm_ = core::read_norm("index_k_norm", given.index_k_norm, index_k_);
@@ -146,7 +146,7 @@ std::vector<Tensor*> QwenSparse::tensors() {
 }
 
 foveal_rotary QwenSparse::rotary_in(StepList& list, const Tensor& positions) const {
-  constexpr core::Form one_axis{2, {core::entry_axis, token_axis}, "[batch, length]"};
+  constexpr core::Form one_axis{2, {core::sequence_axis, token_axis}, "[batch, length]"};
   return {.cos = list.view(rotary_.cos, forms::rotary_table),
           .sin = list.view(rotary_.sin, forms::rotary_table),
           .positions =
@@ -157,7 +157,7 @@ foveal_rotary QwenSparse::rotary_in(StepList& list, const Tensor& positions) con
           .interleaved_axes = rotary_.interleaved_axes};
 }
 
-// A block is turned at its first token's position, which may have come in an earlier step.
+// A block is rotated at its first token's position, which may have come in an earlier step.
 void QwenSparse::add_keeping_positions(StepList& list) const {
   core::Append step{.k = rotary_.positions,
                     .cache = {.k = position_cache_, .is_ring = raw_is_ring_},
@@ -171,29 +171,29 @@ void QwenSparse::add_keeping_positions(StepList& list) const {
 // With the lengths and the status word.
 template <class Step>
 core::Operation& QwenSparse::add_step(StepList& list, Step step) const {
-  step.kv_lengths = list.per_entry(batch_.kv_lengths);
-  step.q_lengths = list.per_entry(batch_.q_lengths);
+  step.kv_lengths = list.per_sequence(batch_.kv_lengths);
+  step.q_lengths = list.per_sequence(batch_.q_lengths);
   step.status = list.view(status_, forms::single);
   return list.add(step.operation);
 }
 
 void QwenSparse::add_pooling(StepList& list) const {
-  // To `pool`, no new tokens would mean all, so a step without any gives it no entries.
+  // To `pool`, no new tokens would mean all, so a step without any gives it no sequences.
   const auto view = [&](const Tensor& tensor, const core::Form& form) {
-    return list.view(tensor.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0),
+    return list.view(tensor.narrowed(core::sequence_axis, 0, batch_.tokens != 0 ? batch_.size : 0),
                      form);
   };
   // The new positions are not there yet, so the host must not look at them.
   Tensor positions =
-      position_cache_.sliced(core::entry_axis, 0, batch_.tokens != 0 ? batch_.size : 0);
+      position_cache_.narrowed(core::sequence_axis, 0, batch_.tokens != 0 ? batch_.size : 0);
   positions.host = nullptr;
   const foveal_pool pool{.operation = FOVEAL_POOL,
                          .k = view(raw_, forms::index_keys),
                          .out = view(pooled_, forms::index_keys),
                          .block_size = block_size_,
-                         .kv_lengths = view(batch_.kv_lengths, forms::per_entry),
+                         .kv_lengths = view(batch_.kv_lengths, forms::per_sequence),
                          .new_tokens = std::max<std::int64_t>(batch_.tokens, 1),
-                         .q_lengths = view(batch_.q_lengths, forms::per_entry),
+                         .q_lengths = view(batch_.q_lengths, forms::per_sequence),
                          .ring = raw_is_ring_,
                          .norm = norm_in(list, index_k_norm_),
                          .rotary = rotary_in(list, positions),

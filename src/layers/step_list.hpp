@@ -14,8 +14,8 @@ class StepList {
 
   // For a step's struct; valid while this list lives.
   foveal_tensor view(const core::Tensor& tensor, const core::Form& form = core::forms::rows);
-  foveal_tensor per_entry(const core::Tensor& tensor) {
-    return view(tensor, core::forms::per_entry);
+  foveal_tensor per_sequence(const core::Tensor& tensor) {
+    return view(tensor, core::forms::per_sequence);
   }
   // Dense, in scratch.
   core::Tensor temporary(foveal_dtype dtype, const core::Axes& shape);

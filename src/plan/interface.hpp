@@ -57,14 +57,14 @@ static_assert(sizeof(MergeParameters) <= max_parameter_bytes);
 inline std::uint32_t number_of(const core::CacheFormat& format) {
   const core::BlockCoding& coding = format.coding;
   return static_cast<uint>(format.dtype) +
-         static_cast<uint>(coding.code_bits) * FORMAT_CODE_BITS_UNIT +
+         static_cast<uint>(coding.quant_bits) * FORMAT_QUANT_BITS_UNIT +
          static_cast<uint>(coding.zero_point) * FORMAT_ZERO_POINT_UNIT +
          (coding.has_minimum ? FORMAT_HAS_MINIMUM : 0) +
          (coding.levels != nullptr ? FORMAT_HAS_LEVELS : 0);
 }
 
 inline const core::CacheFormat& format_numbered(std::uint32_t number) {
-  return core::cache_format(static_cast<foveal_dtype>(number % FORMAT_CODE_BITS_UNIT));
+  return core::cache_format(static_cast<foveal_dtype>(number % FORMAT_QUANT_BITS_UNIT));
 }
 
 // A member's place is its constant's id.
@@ -83,7 +83,7 @@ struct Constants {
   }
   [[nodiscard]] std::uint32_t shared_bytes() const {
     return 16 * (row_tile_vectors + key_tile_vectors + value_tile_vectors + exchange_vectors +
-                 statistics_vectors + scale_tile_vectors + page_tile_vectors + walk_tile_vectors +
+                 statistics_vectors + scale_tile_vectors + page_tile_vectors + key_list_vectors +
                  common_vectors);
   }
 };

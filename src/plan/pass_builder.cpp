@@ -22,7 +22,7 @@ TensorView view_of(const core::Tensor& tensor) {
   // Negative strides wrap around, and wrap back when a kernel adds them.
   const auto bytes = [](std::int64_t count) { return uvec2{static_cast<std::uint64_t>(count)}; };
   return {.address = bytes(tensor.offset_bytes),
-          .entry_stride = bytes(tensor.stride_bytes(core::entry_axis)),
+          .sequence_stride = bytes(tensor.stride_bytes(core::sequence_axis)),
           .head_stride = bytes(tensor.stride_bytes(core::head_axis)),
           .token_stride = bytes(tensor.stride_bytes(core::token_axis)),
           .channel_stride = bytes(tensor.stride_bytes(core::channel_axis)),

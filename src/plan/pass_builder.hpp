@@ -38,7 +38,7 @@ class PassBuilder {
 
   void use(NumbersView& member, const core::Tensor& tensor) {
     const TensorView view = view_of(tensor);
-    member = {view.address, view.entry_stride};
+    member = {view.address, view.sequence_stride};
     note(member.address, tensor);
   }
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/backend.hpp"
-#include "plan/capabilities.hpp"
+#include "plan/device/capabilities.hpp"
 #include "plan/interface.hpp"
 
 namespace foveal::plan {
@@ -20,7 +20,7 @@ enum class Shader : std::uint8_t {
   prefill_tiled,
   decode_tiled,
   decode_subgroup,
-  join_splits,
+  reduce_splits,
   summarize_mask,
   list_mask,
   merge,
@@ -54,7 +54,7 @@ enum class Role : std::uint8_t {
   many_rows,
   most_rows,
   values_in_keys,
-  join_splits,
+  reduce_splits,
   summarize_mask,
   list_mask,
   top_k,

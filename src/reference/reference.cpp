@@ -123,22 +123,22 @@ const std::vector<double>& Attention::decoded(DecodedRows& kept, const Tensor& r
   const auto [found, is_new] = kept.try_emplace(position);
   if (is_new)
     found->second =
-        core::decoded_row(rows, scales, attend_.cache.index_of(entry_, kv_head_, position));
+        core::decoded_row(rows, scales, attend_.cache.index_of(sequence_, kv_head_, position));
   return found->second;
 }
 
-Row Attention::compute_row(std::int64_t entry, std::int64_t head, std::int64_t token) {
+Row Attention::compute_row(std::int64_t sequence, std::int64_t head, std::int64_t token) {
   const core::Attend& attend = attend_;
   const core::Cache& cache = attend.cache;
-  keeps_rows_ = entry == entry_ && head / attend.group_size() == kv_head_;
+  keeps_rows_ = sequence == sequence_ && head / attend.group_size() == kv_head_;
   if (!keeps_rows_) keys_ = values_ = DecodedRows();
-  entry_ = entry;
+  sequence_ = sequence;
   kv_head_ = head / attend.group_size();
-  const Axes row = attend.batch.row_index(entry, head, token);
-  const core::EntryLengths lengths = attend.batch.lengths_of(entry);
+  const Axes row = attend.batch.row_index(sequence, head, token);
+  const core::SequenceLengths lengths = attend.batch.lengths_of(sequence);
   const std::int64_t kv_length = lengths.kv_length.value_or(attend.kv_length);
   const std::int64_t position =
-      token + (attend.query_offsets ? attend.query_offsets.host_integer({entry, 0, 0, 0})
+      token + (attend.query_offsets ? attend.query_offsets.host_integer({sequence, 0, 0, 0})
                                     : attend.query_offset.value_or(kv_length - lengths.q_length));
   const bool is_padding = token >= lengths.q_length;
   // A ring's positions may be far too many to list.
@@ -177,13 +177,13 @@ Row Attention::compute_row(std::int64_t entry, std::int64_t head, std::int64_t t
 
 std::uint32_t summary_word(const core::SummarizeMask& call, const Axes& word) {
   const core::Attend attend{.mask = call.mask};
-  const auto [entry, head, row, column] = word;
+  const auto [sequence, head, row, column] = word;
   const std::int64_t queries = call.mask.values.shape[core::token_axis];
   std::uint32_t bits = 0;
   for (std::int64_t query = 4 * row; query < std::min(4 * row + 4, queries); ++query) {
     for (std::int64_t key = 1024 * column; key < std::min(1024 * column + 1024, call.keys());
          ++key) {
-      const double addend = mask_addend(attend, {entry, head, query, key});
+      const double addend = mask_addend(attend, {sequence, head, query, key});
       bits |= ((addend != hidden ? 1U : 0U) | (addend != 0 ? 0x10000U : 0U)) << (key / 64 % 16);
     }
   }
@@ -228,10 +228,10 @@ std::vector<double> transformed(std::vector<double> values, const core::RmsNorm&
 void copy_rows(const core::CopyRows& copy, const core::Cache& destination) {
   const auto slot_of = [&](const core::Cache& cache, const Axes& row,
                            std::int64_t column) -> std::optional<Axes> {
-    const std::int64_t entry = copy.moves.host_integer({row[0], 0, 0, column});
+    const std::int64_t sequence = copy.moves.host_integer({row[0], 0, 0, column});
     const std::int64_t start = copy.moves.host_integer({row[0], 0, 0, column + 1});
-    if (!copy.fits(cache, entry, start)) return {};
-    const Axes slot = cache.index_of(entry, row[1], start + row[2]);
+    if (!copy.fits(cache, sequence, start)) return {};
+    const Axes slot = cache.index_of(sequence, row[1], start + row[2]);
     return slot[0] >= 0 && slot[0] < cache.k.shape[0] ? std::optional(slot) : std::nullopt;
   };
   core::for_each_row({copy.move_count(), destination.heads(), copy.rows, 1}, [&](const Axes& row) {

@@ -28,8 +28,8 @@ class Attention {
   explicit Attention(const core::Attend& attend) : attend_(attend) {}
 
   [[nodiscard]] const core::Attend& operation() const { return attend_; }
-  // `token` is one of the entry's own, in a packed batch too.
-  Row compute_row(std::int64_t entry, std::int64_t head, std::int64_t token);
+  // `token` is one of the sequence's own, in a packed batch too.
+  Row compute_row(std::int64_t sequence, std::int64_t head, std::int64_t token);
 
  private:
   using DecodedRows = std::unordered_map<std::int64_t, std::vector<double>>;  // By position.
@@ -39,13 +39,13 @@ class Attention {
                                      const core::Tensor& scales, std::int64_t position) const;
 
   const core::Attend& attend_;
-  std::int64_t entry_ = -1, kv_head_ = -1;
+  std::int64_t sequence_ = -1, kv_head_ = -1;
   bool keeps_rows_ = false;
   DecodedRows keys_, values_;
 };
 
 std::uint32_t summary_word(const core::SummarizeMask& call, const core::Axes& word);
-// `row` is [entry, head, token, 0].
+// `row` is [sequence, head, token, 0].
 Row compute_row(const core::Merge& merge, const core::Axes& row);
 // A row of `append` after its norm and rotary, either of which may be off, and before conversion.
 std::vector<double> transformed_row(const core::Tensor& rows, const core::Axes& row,

@@ -8,36 +8,36 @@
 
 namespace foveal::reference {
 
-std::vector<double> pooled_row(const core::Pool& pool, std::int64_t entry, std::int64_t block) {
+std::vector<double> pooled_row(const core::Pool& pool, std::int64_t sequence, std::int64_t block) {
   const std::int64_t first = block * pool.block_size;
   std::vector<double> mean(static_cast<std::size_t>(pool.k.shape.back()));
   for (std::int64_t position = first; position < first + pool.block_size; ++position) {
-    std::ranges::transform(mean, row_of(pool.k, {entry, 0, position % pool.capacity(), 0}),
+    std::ranges::transform(mean, row_of(pool.k, {sequence, 0, position % pool.capacity(), 0}),
                            mean.begin(), [&](double sum, double value) {
                              return sum + value / static_cast<double>(pool.block_size);
                            });
   }
   return transformed(mean, pool.norm, pool.rotary,
-                     pool.rotary.position_at({entry, 0, first % pool.capacity(), 0}, first));
+                     pool.rotary.position_at({sequence, 0, first % pool.capacity(), 0}, first));
 }
 
-Scores scores_of(const core::Select& select, std::int64_t entry, std::int64_t token) {
+Scores scores_of(const core::Select& select, std::int64_t sequence, std::int64_t token) {
   constexpr double tolerance = 2e-6;
   const auto blocks =
-      static_cast<std::size_t>(select.seen_tokens(entry, token) / select.block_size);
+      static_cast<std::size_t>(select.seen_tokens(sequence, token) / select.block_size);
   Scores scores{std::vector<double>(blocks), std::vector<double>(blocks)};
   if (!select.index_q) {
-    std::copy_n(row_of(select.scores, {entry, 0, 0, 0}).begin(), blocks, scores.values.begin());
+    std::copy_n(row_of(select.scores, {sequence, 0, 0, 0}).begin(), blocks, scores.values.begin());
     return scores;
   }
   for (std::int64_t head = 0; head < select.heads(); ++head) {
-    const core::Axes row{entry, head, token, 0};
+    const core::Axes row{sequence, head, token, 0};
     const std::vector<double> query = row_of(select.index_q, row);
     const double weight = select.weights ? select.weights.host_element(row) : 1;
     const double query_squares = dot(query, query);
     for (std::size_t block = 0; block < blocks; ++block) {
       const std::vector<double> key =
-          row_of(select.index_k, {entry, 0, static_cast<std::int64_t>(block), 0});
+          row_of(select.index_k, {sequence, 0, static_cast<std::int64_t>(block), 0});
       scores.values[block] += weight * std::max(nan_unless_finite(dot(query, key)), 0.0);
       scores.errors[block] +=
           tolerance * std::abs(weight) * std::sqrt(query_squares * dot(key, key));

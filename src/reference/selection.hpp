@@ -7,7 +7,7 @@
 
 namespace foveal::reference {
 
-std::vector<double> pooled_row(const core::Pool& pool, std::int64_t entry, std::int64_t block);
+std::vector<double> pooled_row(const core::Pool& pool, std::int64_t sequence, std::int64_t block);
 
 struct Scores {
   std::vector<double> values;  // Of the blocks that the query sees.
@@ -15,7 +15,7 @@ struct Scores {
 };
 
 // Computed, or for `top_k` read.
-Scores scores_of(const core::Select& select, std::int64_t entry, std::int64_t token);
+Scores scores_of(const core::Select& select, std::int64_t sequence, std::int64_t token);
 
 // A query's list, with its padding, if it has these scores.
 std::vector<std::int64_t> list_of(const core::Select& select, const std::vector<double>& scores,

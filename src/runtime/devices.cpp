@@ -8,7 +8,7 @@
 #include "core/error.hpp"
 #include "core/limits.hpp"
 #include "cpu/device.hpp"
-#include "plan/device.hpp"
+#include "plan/device/device.hpp"
 #include "store/tuning_file.hpp"
 #include "vulkan/open.hpp"
 #include "webgpu/open.hpp"

@@ -25,31 +25,31 @@ core::BasisChange KeyBasis::change() {
           .rotated_channels = rotated_channels};
 }
 
-void KeyBasis::find_center(std::size_t entry) {
+void KeyBasis::find_center(std::size_t sequence) {
   const auto floats = static_cast<std::size_t>(key_floats());
   std::vector<float> values;
   for (std::size_t channel = 0; channel < floats; ++channel) {
     values.clear();
-    for (std::size_t at = channel; at < samples[entry].size(); at += floats)
-      values.push_back(samples[entry][at]);
-    centers[entry * floats + channel] = core::center_of(values);
+    for (std::size_t at = channel; at < samples[sequence].size(); at += floats)
+      values.push_back(samples[sequence][at]);
+    centers[sequence * floats + channel] = core::center_of(values);
   }
 }
 
-void KeyBasis::add_samples(std::size_t entry, const core::Tensor& keys) {
+void KeyBasis::add_samples(std::size_t sequence, const core::Tensor& keys) {
   const std::int64_t count =
-      std::min(keys.shape[core::token_axis], core::center_samples - sample_count(entry));
+      std::min(keys.shape[core::token_axis], core::center_samples - sample_count(sequence));
   for (std::int64_t token = 0; token < count; ++token) {
     for (std::int64_t at = 0; at < key_floats(); ++at)
-      samples[entry].push_back(
+      samples[sequence].push_back(
           core::read_at<float>(keys.host_address({0, at / channels_, token, at % channels_})));
   }
-  find_center(entry);
+  find_center(sequence);
 }
 
-void KeyBasis::keep_samples(std::size_t entry, std::int64_t count) {
-  samples[entry].resize(static_cast<std::size_t>(count * key_floats()));
-  find_center(entry);
+void KeyBasis::keep_samples(std::size_t sequence, std::int64_t count) {
+  samples[sequence].resize(static_cast<std::size_t>(count * key_floats()));
+  find_center(sequence);
 }
 
 KeyBasis KeyBasis::picked(std::span<const std::int32_t> entries) const {
@@ -58,19 +58,19 @@ KeyBasis KeyBasis::picked(std::span<const std::int32_t> entries) const {
   result.rotated_channels = rotated_channels;
   result.heads_ = heads_;
   result.channels_ = channels_;
-  for (const std::int32_t entry : entries) {
-    const auto first = centers.begin() + entry * key_floats();
+  for (const std::int32_t sequence : entries) {
+    const auto first = centers.begin() + sequence * key_floats();
     result.centers.insert(result.centers.end(), first, first + key_floats());
-    result.samples.push_back(samples[static_cast<std::size_t>(entry)]);
+    result.samples.push_back(samples[static_cast<std::size_t>(sequence)]);
   }
   return result;
 }
 
-void KeyBasis::restore(std::span<double> row, std::size_t entry, std::int64_t head) const {
+void KeyBasis::restore(std::span<double> row, std::size_t sequence, std::int64_t head) const {
   if (!*this) return;
   core::hadamard_rotate(row, static_cast<std::size_t>(rotated_channels));
   const auto center =
-      centers.begin() + static_cast<std::int64_t>(entry) * key_floats() + head * channels_;
+      centers.begin() + static_cast<std::int64_t>(sequence) * key_floats() + head * channels_;
   std::ranges::transform(row, std::span(center, row.size()), row.begin(), std::plus{});
 }
 

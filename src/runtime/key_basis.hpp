@@ -24,27 +24,27 @@ class KeyBasis {
   // It views the centres.
   [[nodiscard]] core::BasisChange change();
   [[nodiscard]] std::int64_t key_floats() const { return heads_ * channels_; }
-  [[nodiscard]] std::int64_t sample_count(std::size_t entry) const {
-    return std::ssize(samples[entry]) / key_floats();
+  [[nodiscard]] std::int64_t sample_count(std::size_t sequence) const {
+    return std::ssize(samples[sequence]) / key_floats();
   }
   // Whether more keys would still move the centre.
-  [[nodiscard]] bool is_sampling(std::size_t entry, std::int64_t length) const {
-    return *this && length < core::center_samples && sample_count(entry) == length;
+  [[nodiscard]] bool is_sampling(std::size_t sequence, std::int64_t length) const {
+    return *this && length < core::center_samples && sample_count(sequence) == length;
   }
 
-  // These two move the centre. `keys` is f32 in host memory, with one entry.
-  void add_samples(std::size_t entry, const core::Tensor& keys);
-  void keep_samples(std::size_t entry, std::int64_t count);
+  // These two move the centre. `keys` is f32 in host memory, with one sequence.
+  void add_samples(std::size_t sequence, const core::Tensor& keys);
+  void keep_samples(std::size_t sequence, std::int64_t count);
   [[nodiscard]] KeyBasis picked(std::span<const std::int32_t> entries) const;
   // Turns a stored row back into the key that was given.
-  void restore(std::span<double> row, std::size_t entry, std::int64_t head) const;
+  void restore(std::span<double> row, std::size_t sequence, std::int64_t head) const;
 
   std::int64_t rotated_channels = 0;
-  std::vector<float> centers;               // [entry][head][channel]
-  std::vector<std::vector<float>> samples;  // [entry][key][head][channel]
+  std::vector<float> centers;               // [sequence][head][channel]
+  std::vector<std::vector<float>> samples;  // [sequence][key][head][channel]
 
  private:
-  void find_center(std::size_t entry);
+  void find_center(std::size_t sequence);
 
   std::int64_t heads_ = 0, channels_ = 0;
 };

@@ -96,8 +96,9 @@ core::Cache KVCache::tensors() const {
 }
 
 void KVCache::check_count(std::size_t count, const char* name) const {
-  require(count == sequences_.lengths.size(), "{} has {} entries, but the cache has a batch of {}",
-          name, count, sequences_.lengths.size());
+  require(count == sequences_.lengths.size(),
+          "{} has {} sequences, but the cache has a batch of {}", name, count,
+          sequences_.lengths.size());
 }
 
 core::Batch KVCache::read_host_batch(const char* name, const foveal_tensor& rows,
@@ -111,7 +112,7 @@ core::Batch KVCache::read_host_batch(const char* name, const foveal_tensor& rows
   return batch;
 }
 
-// The new rows of each entry, which have to fit.
+// The new rows of each sequence, which have to fit.
 std::vector<std::int32_t> KVCache::counts_of(const core::Batch& batch) const {
   const std::int64_t most_keys = is_ring() ? core::max_length : options_.capacity;
   const auto check_fits_ring = [&](std::int64_t tokens) {
@@ -122,13 +123,13 @@ std::vector<std::int32_t> KVCache::counts_of(const core::Batch& batch) const {
   };
   if (!batch.is_packed()) check_fits_ring(batch.tokens);
   std::vector<std::int32_t> counts(lengths().size());
-  for (std::size_t entry = 0; entry < counts.size(); ++entry) {
-    const std::int64_t count = batch.lengths_of(static_cast<std::int64_t>(entry)).q_length;
-    require(lengths()[entry] + count <= most_keys,
-            "entry {} has {} keys, and {} more would pass the capacity of {}", entry,
-            lengths()[entry], count, most_keys);
+  for (std::size_t sequence = 0; sequence < counts.size(); ++sequence) {
+    const std::int64_t count = batch.lengths_of(static_cast<std::int64_t>(sequence)).q_length;
+    require(lengths()[sequence] + count <= most_keys,
+            "sequence {} has {} keys, and {} more would pass the capacity of {}", sequence,
+            lengths()[sequence], count, most_keys);
     check_fits_ring(count);
-    counts[entry] = static_cast<std::int32_t>(count);
+    counts[sequence] = static_cast<std::int32_t>(count);
   }
   return counts;
 }
@@ -154,9 +155,10 @@ void KVCache::append(foveal_append step) {
   KeyBasis moved = basis_after(call);
   call.basis = (moved ? moved : sequences_.basis).change();
   const auto drop_overwritten_keys = [&] {
-    for (std::size_t entry = 0; entry < totals.size(); ++entry) {
-      sequences_.oldest[entry] = std::max(
-          sequences_.oldest[entry], totals[entry] - static_cast<std::int32_t>(options_.capacity));
+    for (std::size_t sequence = 0; sequence < totals.size(); ++sequence) {
+      sequences_.oldest[sequence] =
+          std::max(sequences_.oldest[sequence],
+                   totals[sequence] - static_cast<std::int32_t>(options_.capacity));
     }
   };
   try {
@@ -166,9 +168,9 @@ void KVCache::append(foveal_append step) {
     throw;
   }
   drop_overwritten_keys();
-  for (std::size_t entry = 0; entry < counts.size(); ++entry) {
-    if (counts[entry] != 0 && sequences_.basis.is_sampling(entry, lengths()[entry]))
-      stale_keys_[entry] = lengths()[entry];
+  for (std::size_t sequence = 0; sequence < counts.size(); ++sequence) {
+    if (counts[sequence] != 0 && sequences_.basis.is_sampling(sequence, lengths()[sequence]))
+      stale_keys_[sequence] = lengths()[sequence];
   }
   if (moved) sequences_.basis = std::move(moved);
   sequences_.lengths = std::move(totals);
@@ -205,12 +207,13 @@ void KVCache::describe_to(foveal_attend& call, std::int64_t first_key) {
   if (call.window == 0) call.window = options_.window;
 }
 
-void KVCache::check_window_is_intact(std::size_t entry, std::int64_t first_query,
+void KVCache::check_window_is_intact(std::size_t sequence, std::int64_t first_query,
                                      core::Window window) const {
-  const std::int64_t first_key = window.keys(sequences_.lengths[entry], first_query).begin;
-  require(first_key >= sequences_.oldest[entry],
-          "entry {} would need its keys from {} on, but the ring has overwritten those before {}",
-          entry, first_key, sequences_.oldest[entry]);
+  const std::int64_t first_key = window.keys(sequences_.lengths[sequence], first_query).begin;
+  require(
+      first_key >= sequences_.oldest[sequence],
+      "sequence {} would need its keys from {} on, but the ring has overwritten those before {}",
+      sequence, first_key, sequences_.oldest[sequence]);
 }
 
 // Takes the queries through norm and rotary, and into the basis of the stored keys.
@@ -230,7 +233,7 @@ void KVCache::run_attend(const foveal_attend& given, core::Attend attend,
           "with a query offset, rotary needs positions");
   foveal_tensor without_memory{.dtype = given.q.dtype, .rank = given.q.rank};
   std::ranges::copy(given.q.shape, std::begin(without_memory.shape));
-  const foveal_norm_rotary turn{
+  const foveal_norm_rotary rotation{
       .operation = FOVEAL_NORM_ROTARY,
       .x = given.q,
       .out = without_memory,
@@ -239,12 +242,12 @@ void KVCache::run_attend(const foveal_attend& given, core::Attend attend,
       .kv_lengths = counts_positions ? host_view(lengths()) : foveal_tensor{},
       .q_lengths = given.q_lengths,
       .q_starts = given.q_starts};
-  auto first = std::get<core::Append>(core::validate(&turn.operation));
+  auto first = std::get<core::Append>(core::validate(&rotation.operation));
   std::vector<core::LeasedBuffer> leases;
   core::Axes shape = first.q.shape;
-  first.q_out =
-      room_for("the turned queries", basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : first.q.dtype,
-               shape, *device_, leases);
+  first.q_out = room_for("the rotated queries",
+                         basis.rotated_channels != 0 ? FOVEAL_DTYPE_F32 : first.q.dtype, shape,
+                         *device_, leases);
   shape.back() = 1;
   if (needs_offsets)
     basis.product_offsets =
@@ -270,16 +273,16 @@ void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const fove
       !sequences_.last_counts.empty() && batch.tokens <= sequences_.last_tokens;
   if (!batch.q_lengths && !batch.is_packed() && may_be_last_step && places_queries(call, rotary)) {
     require(std::ranges::max(sequences_.last_counts) <= batch.tokens,
-            "q has {} tokens, but the last append gave an entry {}; pass q_lengths", batch.tokens,
+            "q has {} tokens, but the last append gave a sequence {}; pass q_lengths", batch.tokens,
             std::ranges::max(sequences_.last_counts));
     call.q_lengths = host_view(sequences_.last_counts);
     batch = read_host_batch("q", call.q, call.q_lengths, call.q_starts);
   }
   auto attend = std::get<core::Attend>(core::validate(&call.operation));
-  for (std::size_t entry = 0; is_ring() && entry < sequences_.lengths.size(); ++entry) {
-    const std::int64_t queries = batch.lengths_of(static_cast<std::int64_t>(entry)).q_length;
+  for (std::size_t sequence = 0; is_ring() && sequence < sequences_.lengths.size(); ++sequence) {
+    const std::int64_t queries = batch.lengths_of(static_cast<std::int64_t>(sequence)).q_length;
     if (queries > 0)
-      check_window_is_intact(entry, sequences_.lengths[entry] - queries, attend.window);
+      check_window_is_intact(sequence, sequences_.lengths[sequence] - queries, attend.window);
   }
   refresh_first_keys();
   run_attend(call, std::move(attend), norm, rotary);
@@ -287,23 +290,23 @@ void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const fove
 
 void KVCache::truncate(std::span<const std::int32_t> lengths) {
   check_count(lengths.size(), "lengths");
-  for (std::size_t entry = 0; entry < lengths.size(); ++entry) {
-    require(lengths[entry] >= 0 && lengths[entry] <= sequences_.lengths[entry],
-            "lengths[{}] is {}, outside the range 0 to {}", entry, lengths[entry],
-            sequences_.lengths[entry]);
+  for (std::size_t sequence = 0; sequence < lengths.size(); ++sequence) {
+    require(lengths[sequence] >= 0 && lengths[sequence] <= sequences_.lengths[sequence],
+            "lengths[{}] is {}, outside the range 0 to {}", sequence, lengths[sequence],
+            sequences_.lengths[sequence]);
     // The next token has to find its whole window.
-    if (is_ring() && lengths[entry] > 0 && options_.window > 1)
-      check_window_is_intact(entry, lengths[entry], core::Window::of(true, options_.window));
+    if (is_ring() && lengths[sequence] > 0 && options_.window > 1)
+      check_window_is_intact(sequence, lengths[sequence], core::Window::of(true, options_.window));
   }
   if (!std::ranges::equal(lengths, sequences_.lengths)) sequences_.last_counts.clear();
-  for (std::size_t entry = 0; entry < lengths.size(); ++entry) {
+  for (std::size_t sequence = 0; sequence < lengths.size(); ++sequence) {
     KeyBasis& basis = sequences_.basis;
-    if (basis && lengths[entry] < basis.sample_count(entry)) {
-      basis.keep_samples(entry, lengths[entry]);
-      stale_keys_[entry] = lengths[entry];
+    if (basis && lengths[sequence] < basis.sample_count(sequence)) {
+      basis.keep_samples(sequence, lengths[sequence]);
+      stale_keys_[sequence] = lengths[sequence];
     }
-    sequences_.lengths[entry] = lengths[entry];
-    sequences_.oldest[entry] = std::min(sequences_.oldest[entry], lengths[entry]);
+    sequences_.lengths[sequence] = lengths[sequence];
+    sequences_.oldest[sequence] = std::min(sequences_.oldest[sequence], lengths[sequence]);
   }
 }
 
@@ -326,15 +329,16 @@ void KVCache::read(const foveal_tensor& k, const foveal_tensor& v) {
   const std::array scales{stores_[2].download(bytes[2]), stores_[3].download(bytes[3])};
   for (std::size_t part = 0; part < rows.size(); ++part) {
     core::for_each_row(rows[part].shape, [&](core::Axes index) {
-      const auto entry = static_cast<std::size_t>(index[core::entry_axis]);
+      const auto sequence = static_cast<std::size_t>(index[core::sequence_axis]);
       const std::int64_t slot = index[core::token_axis];
       // The last position that went to this slot, and was not rolled back.
       const std::int64_t position =
-          slot + (sequences_.lengths[entry] - 1 - slot) / options_.capacity * options_.capacity;
-      const bool has_key = slot < sequences_.lengths[entry] && position >= sequences_.oldest[entry];
+          slot + (sequences_.lengths[sequence] - 1 - slot) / options_.capacity * options_.capacity;
+      const bool has_key =
+          slot < sequences_.lengths[sequence] && position >= sequences_.oldest[sequence];
       std::vector<double> values(static_cast<std::size_t>(rows[part].channels()));
       if (has_key) values = core::decoded_row(rows[part], scales[part], index);
-      if (has_key && part == 0) sequences_.basis.restore(values, entry, index[core::head_axis]);
+      if (has_key && part == 0) sequences_.basis.restore(values, sequence, index[core::head_axis]);
       for (const double value : values) {
         core::store_element(destinations[part].host_address(index), destinations[part].dtype,
                             value);

@@ -26,7 +26,7 @@ class KVCache {
   void reorder(std::span<const std::int32_t> entries);
   void read(const foveal_tensor& k, const foveal_tensor& v);
   void grow(std::int64_t capacity);
-  // No entries stand for all.
+  // No sequences stand for all.
   [[nodiscard]] KVCache copied(std::span<const std::int32_t> entries, std::int64_t first_key,
                                std::int64_t capacity);
 
@@ -37,7 +37,7 @@ class KVCache {
  private:
   friend class KVFile;
 
-  // What the host knows of the entries.
+  // What the host knows of the sequences.
   struct Sequences {
     std::vector<std::int32_t> lengths;
     std::vector<std::int32_t> oldest;  // The first position that a ring still holds.
@@ -46,8 +46,8 @@ class KVCache {
     std::int64_t last_tokens = 0;
     KeyBasis basis;
 
-    [[nodiscard]] core::KeyRange held(std::size_t entry) const {
-      return {oldest[entry], lengths[entry]};
+    [[nodiscard]] core::KeyRange held(std::size_t sequence) const {
+      return {oldest[sequence], lengths[sequence]};
     }
     [[nodiscard]] Sequences picked(std::span<const std::int32_t> entries) const;
   };
@@ -61,9 +61,9 @@ class KVCache {
   void describe_to(foveal_attend& call, std::int64_t first_key);
   void run_attend(const foveal_attend& given, core::Attend attend, const foveal_rms_norm& norm,
                   const foveal_rotary& rotary);
-  void check_window_is_intact(std::size_t entry, std::int64_t first_query,
+  void check_window_is_intact(std::size_t sequence, std::int64_t first_query,
                               core::Window window) const;
-  void check_entries(std::span<const std::int32_t> entries) const;
+  void check_sequences(std::span<const std::int32_t> entries) const;
 
   // In kv_sampling.cpp.
   [[nodiscard]] KeyBasis basis_after(const core::Append& step) const;
@@ -73,7 +73,7 @@ class KVCache {
   foveal_kv_cache_options options_;
   std::array<Store, 4> stores_;  // Like core::CopyRows::parts.
   Sequences sequences_;
-  // So many of an entry's first keys were stored before its centre last moved. They are written
+  // So many of a sequence's first keys were stored before its centre last moved. They are written
   // again before anything reads them.
   std::vector<std::int32_t> stale_keys_;
 };

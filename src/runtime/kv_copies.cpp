@@ -1,4 +1,4 @@
-// Moves the entries of a KVCache: within it, and to a new one.
+// Moves the sequences of a KVCache: within it, and to a new one.
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -11,18 +11,19 @@
 namespace foveal::runtime {
 namespace {
 
-core::Cache part_of(core::Cache cache, std::int64_t entry, std::int64_t head, std::int64_t heads) {
+core::Cache part_of(core::Cache cache, std::int64_t sequence, std::int64_t head,
+                    std::int64_t heads) {
   for (const auto part : core::CopyRows::parts)
     cache.*part = (cache.*part)
-                      .sliced(core::entry_axis, entry, entry + 1)
-                      .sliced(core::head_axis, head, head + heads);
+                      .narrowed(core::sequence_axis, sequence, sequence + 1)
+                      .narrowed(core::head_axis, head, head + heads);
   return cache;
 }
 
 // In pieces that bound the scratch, and that WebGPU can bind. Positions fall by `shift`.
-void copy_entry(core::Device& device, const core::Cache& from, std::int64_t from_entry,
-                const core::Cache& to, std::int64_t to_entry, core::KeyRange keys,
-                std::int64_t shift) {
+void copy_sequence(core::Device& device, const core::Cache& from, std::int64_t from_sequence,
+                   const core::Cache& to, std::int64_t to_sequence, core::KeyRange keys,
+                   std::int64_t shift) {
   constexpr std::int64_t piece_bytes = std::int64_t{32} << 20U;
   const std::int64_t row_bytes =
       std::max(from.k.stride_bytes(core::token_axis), from.v.stride_bytes(core::token_axis));
@@ -34,8 +35,8 @@ void copy_entry(core::Device& device, const core::Cache& from, std::int64_t from
     for (std::int64_t first = keys.begin; first < keys.end; first += piece_rows) {
       std::array move{0, static_cast<std::int32_t>(first), 0,
                       static_cast<std::int32_t>(first - shift)};
-      run(device, core::CopyRows{.source = part_of(from, from_entry, head, heads),
-                                 .other = part_of(to, to_entry, head, heads),
+      run(device, core::CopyRows{.source = part_of(from, from_sequence, head, heads),
+                                 .other = part_of(to, to_sequence, head, heads),
                                  .moves = {.name = "moves",
                                            .host = reinterpret_cast<std::byte*>(move.data()),
                                            .dtype = FOVEAL_DTYPE_I32,
@@ -52,13 +53,13 @@ KVCache::Sequences KVCache::Sequences::picked(std::span<const std::int32_t> entr
   Sequences result{.last_tokens = last_tokens, .basis = basis.picked(entries)};
   for (const auto member : {&Sequences::lengths, &Sequences::oldest, &Sequences::last_counts}) {
     if ((this->*member).empty()) continue;
-    for (const std::int32_t entry : entries)
-      (result.*member).push_back((this->*member)[static_cast<std::size_t>(entry)]);
+    for (const std::int32_t sequence : entries)
+      (result.*member).push_back((this->*member)[static_cast<std::size_t>(sequence)]);
   }
   return result;
 }
 
-void KVCache::check_entries(std::span<const std::int32_t> entries) const {
+void KVCache::check_sequences(std::span<const std::int32_t> entries) const {
   for (std::size_t at = 0; at < entries.size(); ++at) {
     core::require(entries[at] >= 0 && entries[at] < options_.batch,
                   "entries[{}] is {}, outside the range 0 to {}", at, entries[at],
@@ -68,11 +69,11 @@ void KVCache::check_entries(std::span<const std::int32_t> entries) const {
 
 void KVCache::reorder(std::span<const std::int32_t> entries) {
   check_count(entries.size(), "entries");
-  check_entries(entries);
+  check_sequences(entries);
   refresh_first_keys();
   std::vector<std::int64_t> filled(entries.size());
-  for (std::size_t entry = 0; entry < entries.size(); ++entry)
-    filled[entry] = std::min<std::int64_t>(lengths()[entry], options_.capacity);
+  for (std::size_t sequence = 0; sequence < entries.size(); ++sequence)
+    filled[sequence] = std::min<std::int64_t>(lengths()[sequence], options_.capacity);
   // All memory is taken before anything moves.
   std::uint64_t spare_bytes = 0;
   for (const Store& store : stores_)
@@ -91,7 +92,7 @@ KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t firs
   std::vector<std::int32_t> all(lengths().size());
   std::iota(all.begin(), all.end(), 0);
   if (entries.empty()) entries = all;
-  check_entries(entries);
+  check_sequences(entries);
   core::check_range("first_key", first_key, 0, is_ring() ? 0 : std::ranges::max(lengths()));
   refresh_first_keys();
   foveal_kv_cache_options options = options_;
@@ -99,21 +100,21 @@ KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t firs
   if (capacity != 0) options.capacity = capacity;
   KVCache copy(device_, options);
   Sequences& kept = copy.sequences_ = sequences_.picked(entries);
-  for (std::size_t entry = 0; entry < entries.size(); ++entry) {
-    std::int32_t& length = kept.lengths[entry];
+  for (std::size_t sequence = 0; sequence < entries.size(); ++sequence) {
+    std::int32_t& length = kept.lengths[sequence];
     length = std::max(length - static_cast<std::int32_t>(first_key), 0);
     core::require(is_ring() || length <= options.capacity,
-                  "entry {} has {} keys, more than the capacity of {}", entries[entry], length,
-                  options.capacity);
-    kept.oldest[entry] =
-        std::max(kept.oldest[entry], length - static_cast<std::int32_t>(options.capacity));
+                  "sequence {} has {} keys, more than the capacity of {}", entries[sequence],
+                  length, options.capacity);
+    kept.oldest[sequence] =
+        std::max(kept.oldest[sequence], length - static_cast<std::int32_t>(options.capacity));
     // The centre stays where the dropped keys put it.
-    if (first_key != 0 && kept.basis) kept.basis.samples[entry].clear();
+    if (first_key != 0 && kept.basis) kept.basis.samples[sequence].clear();
     if (!kept.last_counts.empty())
-      kept.last_counts[entry] = std::min(kept.last_counts[entry], length);
-    copy_entry(*device_, tensors(), entries[entry], copy.tensors(),
-               static_cast<std::int64_t>(entry),
-               {first_key + kept.oldest[entry], first_key + length}, first_key);
+      kept.last_counts[sequence] = std::min(kept.last_counts[sequence], length);
+    copy_sequence(*device_, tensors(), entries[sequence], copy.tensors(),
+                  static_cast<std::int64_t>(sequence),
+                  {first_key + kept.oldest[sequence], first_key + length}, first_key);
   }
   return copy;
 }

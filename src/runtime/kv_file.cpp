@@ -102,10 +102,10 @@ KVFile::KVFile(KVCache& cache) : cache_(cache) {
   if (basis) {
     std::vector<std::int32_t> counts(lengths.size());
     std::vector<float> samples;
-    for (std::size_t entry = 0; entry < lengths.size(); ++entry) {
-      if (!basis.is_sampling(entry, lengths[entry])) continue;
-      counts[entry] = lengths[entry];
-      samples.insert(samples.end(), basis.samples[entry].begin(), basis.samples[entry].end());
+    for (std::size_t sequence = 0; sequence < lengths.size(); ++sequence) {
+      if (!basis.is_sampling(sequence, lengths[sequence])) continue;
+      counts[sequence] = lengths[sequence];
+      samples.insert(samples.end(), basis.samples[sequence].begin(), basis.samples[sequence].end());
     }
     list_numbers("key_centers", basis.centers, {options.batch, options.kv_heads, options.head_dim});
     list_numbers("sample_counts", counts, {options.batch});
@@ -113,8 +113,8 @@ KVFile::KVFile(KVCache& cache) : cache_(cache) {
                  {std::ssize(samples) / basis.key_floats(), options.kv_heads, options.head_dim});
   }
   std::int64_t keys = 0;
-  for (std::size_t entry = 0; entry < lengths.size(); ++entry)
-    keys += cache.sequences_.held(entry).size();
+  for (std::size_t sequence = 0; sequence < lengths.size(); ++sequence)
+    keys += cache.sequences_.held(sequence).size();
   for (std::size_t part = 0; part < part_names.size(); ++part) {
     const core::Tensor rows = cache.stores_.at(part).tensor();
     if (!rows) continue;
@@ -145,16 +145,16 @@ std::uint64_t KVFile::size_bytes() const {
   return size;
 }
 
-// In the order of the file: by head, entry and position.
+// In the order of the file: by head, sequence and position.
 void KVFile::for_each_run(const core::Tensor& part, const VisitRun& visit) const {
   constexpr std::int64_t most_rows = 1 << 15;
-  const auto [entries, heads, capacity, elements] = part.shape;
+  const auto [sequences, heads, capacity, elements] = part.shape;
   const std::int64_t row_bytes = part.stride_bytes(core::token_axis);
-  for (std::int64_t run = 0; run < heads * entries; ++run) {
-    const std::int64_t entry = run % entries;
-    const std::int64_t start = entry * part.stride_bytes(core::entry_axis) +
-                               run / entries * part.stride_bytes(core::head_axis);
-    for (core::KeyRange keys = cache_.sequences_.held(static_cast<std::size_t>(entry));
+  for (std::int64_t run = 0; run < heads * sequences; ++run) {
+    const std::int64_t sequence = run % sequences;
+    const std::int64_t start = sequence * part.stride_bytes(core::sequence_axis) +
+                               run / sequences * part.stride_bytes(core::head_axis);
+    for (core::KeyRange keys = cache_.sequences_.held(static_cast<std::size_t>(sequence));
          keys.size() > 0;) {
       cache_.device_->interrupt().throw_if_requested();
       const std::int64_t slot = keys.begin % capacity;
@@ -190,12 +190,12 @@ void KVFile::read_sequences(store::Safetensors& file, KVCache& cache) {
     last_counts = numbers_in<std::int32_t>(file, "last_counts", lengths.size());
   last_tokens = number_in(file, "last_tokens");
   const std::int64_t capacity = cache.options().capacity;
-  for (std::size_t entry = 0; entry < lengths.size(); ++entry) {
-    const std::int64_t length = lengths[entry];
+  for (std::size_t sequence = 0; sequence < lengths.size(); ++sequence) {
+    const std::int64_t length = lengths[sequence];
     core::check_range("a length", length, 0, cache.is_ring() ? core::max_length : capacity);
-    core::check_range("a first position", oldest[entry],
+    core::check_range("a first position", oldest[sequence],
                       std::max<std::int64_t>(length - capacity, 0), cache.is_ring() ? length : 0);
-    if (!last_counts.empty()) core::check_range("a last count", last_counts[entry], 0, length);
+    if (!last_counts.empty()) core::check_range("a last count", last_counts[sequence], 0, length);
   }
 }
 
@@ -215,8 +215,9 @@ void KVFile::read_basis(store::Safetensors& file, KVCache& cache) {
       file, "key_samples",
       std::reduce(counts.begin(), counts.end(), std::int64_t{0}) * basis.key_floats());
   auto next = samples.begin();
-  for (std::size_t entry = 0; entry < counts.size(); next += counts[entry++] * basis.key_floats())
-    basis.samples[entry].assign(next, next + counts[entry] * basis.key_floats());
+  for (std::size_t sequence = 0; sequence < counts.size();
+       next += counts[sequence++] * basis.key_floats())
+    basis.samples[sequence].assign(next, next + counts[sequence] * basis.key_floats());
 }
 
 KVCache KVFile::read(std::shared_ptr<core::Device> device, store::InputFile input) {

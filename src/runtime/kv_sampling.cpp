@@ -1,4 +1,4 @@
-// While an entry has few keys its centre still moves, and the keys so far are stored anew each
+// While a sequence has few keys its centre still moves, and the keys so far are stored anew each
 // time.
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace foveal::runtime {
 namespace {
 
-using core::entry_axis;
+using core::sequence_axis;
 using core::token_axis;
 
 template <class Element>
@@ -21,7 +21,7 @@ core::Tensor dense_view(std::vector<Element>& elements, foveal_dtype dtype,
           .strides = core::dense_strides(shape)};
 }
 
-core::Tensor per_entry(std::vector<std::int32_t>& numbers) {
+core::Tensor per_sequence(std::vector<std::int32_t>& numbers) {
   return dense_view(numbers, FOVEAL_DTYPE_I32, {std::ssize(numbers), 1, 1, 1});
 }
 
@@ -29,71 +29,76 @@ core::Tensor per_entry(std::vector<std::int32_t>& numbers) {
 
 // Empty if no centre moves.
 KeyBasis KVCache::basis_after(const core::Append& step) const {
-  const auto lengths_of = [&](std::size_t entry) {
-    return step.batch.lengths_of(static_cast<std::int64_t>(entry));
+  const auto lengths_of = [&](std::size_t sequence) {
+    return step.batch.lengths_of(static_cast<std::int64_t>(sequence));
   };
   std::vector<std::size_t> sampled;
-  for (std::size_t entry = 0; entry < lengths().size(); ++entry) {
-    if (lengths_of(entry).q_length != 0 && sequences_.basis.is_sampling(entry, lengths()[entry]))
-      sampled.push_back(entry);
+  for (std::size_t sequence = 0; sequence < lengths().size(); ++sequence) {
+    if (lengths_of(sequence).q_length != 0 &&
+        sequences_.basis.is_sampling(sequence, lengths()[sequence]))
+      sampled.push_back(sequence);
   }
   if (sampled.empty()) return {};
 
   // The step's keys after their norm and rotary, as far as they can be samples.
-  core::Append turn{.q = step.k, .batch = step.batch, .q_norm = step.k_norm, .rotary = step.rotary};
+  core::Append rotation{
+      .q = step.k, .batch = step.batch, .q_norm = step.k_norm, .rotary = step.rotary};
   std::vector<std::int32_t> counts;
   std::vector<std::int32_t> totals;
   if (!step.batch.is_packed() && step.batch.tokens > core::center_samples) {
-    turn.batch.tokens = core::center_samples;
-    turn.q = turn.q.sliced(token_axis, 0, turn.batch.tokens);
-    turn.rotary.positions = turn.rotary.positions.sliced(token_axis, 0, turn.batch.tokens);
-    for (std::size_t entry = 0; entry < lengths().size(); ++entry) {
-      counts.push_back(
-          static_cast<std::int32_t>(std::min(lengths_of(entry).q_length, turn.batch.tokens)));
-      totals.push_back(lengths()[entry] + counts.back());
+    rotation.batch.tokens = core::center_samples;
+    rotation.q = rotation.q.narrowed(token_axis, 0, rotation.batch.tokens);
+    rotation.rotary.positions =
+        rotation.rotary.positions.narrowed(token_axis, 0, rotation.batch.tokens);
+    for (std::size_t sequence = 0; sequence < lengths().size(); ++sequence) {
+      counts.push_back(static_cast<std::int32_t>(
+          std::min(lengths_of(sequence).q_length, rotation.batch.tokens)));
+      totals.push_back(lengths()[sequence] + counts.back());
     }
-    turn.batch.q_lengths = per_entry(counts);
-    turn.batch.kv_lengths = per_entry(totals);
+    rotation.batch.q_lengths = per_sequence(counts);
+    rotation.batch.kv_lengths = per_sequence(totals);
   }
-  const core::Axes& shape = turn.q.shape;
+  const core::Axes& shape = rotation.q.shape;
   std::vector<float> floats(static_cast<std::size_t>(shape[0] * shape[1] * shape[2] * shape[3]));
-  turn.q_out = dense_view(floats, FOVEAL_DTYPE_F32, shape);
-  turn.q_out.access = core::Access::write;
-  run(*device_, turn);
+  rotation.q_out = dense_view(floats, FOVEAL_DTYPE_F32, shape);
+  rotation.q_out.access = core::Access::write;
+  run(*device_, rotation);
 
   KeyBasis basis = sequences_.basis;
-  for (const std::size_t entry : sampled) {
-    const core::Axes first = step.batch.row_index(static_cast<std::int64_t>(entry), 0, 0);
-    basis.add_samples(entry, turn.q_out.sliced(entry_axis, first[entry_axis], first[entry_axis] + 1)
-                                 .sliced(token_axis, first[token_axis],
-                                         first[token_axis] + lengths_of(entry).q_length));
+  for (const std::size_t sequence : sampled) {
+    const core::Axes first = step.batch.row_index(static_cast<std::int64_t>(sequence), 0, 0);
+    basis.add_samples(
+        sequence,
+        rotation.q_out.narrowed(sequence_axis, first[sequence_axis], first[sequence_axis] + 1)
+            .narrowed(token_axis, first[token_axis],
+                      first[token_axis] + lengths_of(sequence).q_length));
   }
   return basis;
 }
 
 void KVCache::refresh_first_keys() {
   std::vector<std::int32_t> counts(stale_keys_.size());
-  for (std::size_t entry = 0; entry < counts.size(); ++entry)
-    counts[entry] = std::max(stale_keys_[entry] - sequences_.oldest[entry], 0);
+  for (std::size_t sequence = 0; sequence < counts.size(); ++sequence)
+    counts[sequence] = std::max(stale_keys_[sequence] - sequences_.oldest[sequence], 0);
   const std::int64_t tokens = std::ranges::max(counts);
   if (tokens == 0) return;
 
   KeyBasis& basis = sequences_.basis;
-  const std::int64_t entry_floats = tokens * basis.key_floats();
-  std::vector<float> floats(counts.size() * static_cast<std::size_t>(entry_floats));
-  for (std::size_t entry = 0; entry < counts.size(); ++entry) {
-    if (counts[entry] == 0) continue;
-    std::copy_n(basis.samples[entry].begin() + sequences_.oldest[entry] * basis.key_floats(),
-                counts[entry] * basis.key_floats(),
-                floats.begin() + static_cast<std::int64_t>(entry) * entry_floats);
+  const std::int64_t sequence_floats = tokens * basis.key_floats();
+  std::vector<float> floats(counts.size() * static_cast<std::size_t>(sequence_floats));
+  for (std::size_t sequence = 0; sequence < counts.size(); ++sequence) {
+    if (counts[sequence] == 0) continue;
+    std::copy_n(basis.samples[sequence].begin() + sequences_.oldest[sequence] * basis.key_floats(),
+                counts[sequence] * basis.key_floats(),
+                floats.begin() + static_cast<std::int64_t>(sequence) * sequence_floats);
   }
   core::Append step{.k = dense_view(floats, FOVEAL_DTYPE_F32,
                                     {options_.batch, tokens, options_.kv_heads, options_.head_dim}),
                     .cache = tensors(),
                     .batch = {.size = options_.batch,
                               .tokens = tokens,
-                              .q_lengths = per_entry(counts),
-                              .kv_lengths = per_entry(stale_keys_)},
+                              .q_lengths = per_sequence(counts),
+                              .kv_lengths = per_sequence(stale_keys_)},
                     .basis = basis.change()};
   std::swap(step.k.shape[core::head_axis], step.k.shape[token_axis]);
   std::swap(step.k.strides[core::head_axis], step.k.strides[token_axis]);

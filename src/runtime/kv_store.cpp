@@ -10,8 +10,8 @@
 namespace foveal::runtime {
 namespace {
 
-// The entries that a reordering both reads and overwrites.
-std::set<std::size_t> displaced_entries(std::span<const std::int32_t> sources) {
+// The sequences that a reordering both reads and overwrites.
+std::set<std::size_t> displaced_sequences(std::span<const std::int32_t> sources) {
   std::set<std::size_t> displaced;
   for (const std::int32_t source : sources) {
     if (sources[static_cast<std::size_t>(source)] != source)
@@ -23,14 +23,14 @@ std::set<std::size_t> displaced_entries(std::span<const std::int32_t> sources) {
 }  // namespace
 
 using core::channel_axis;
-using core::entry_axis;
 using core::head_axis;
+using core::sequence_axis;
 using core::token_axis;
 
 Store::Store(core::Device& device, foveal_dtype dtype, const core::Axes& shape)
     : dtype_(dtype), shape_(shape) {
-  buffer_.object = device.create_buffer(entry_bytes(shape[token_axis]) *
-                                        static_cast<std::uint64_t>(shape[entry_axis]));
+  buffer_.object = device.create_buffer(sequence_bytes(shape[token_axis]) *
+                                        static_cast<std::uint64_t>(shape[sequence_axis]));
 }
 
 std::uint64_t Store::head_bytes(std::int64_t slots) const {
@@ -38,7 +38,7 @@ std::uint64_t Store::head_bytes(std::int64_t slots) const {
   return core::round_up(static_cast<std::uint64_t>(bytes), std::uint64_t{sizeof(std::uint32_t)});
 }
 
-std::uint64_t Store::entry_bytes(std::int64_t slots) const {
+std::uint64_t Store::sequence_bytes(std::int64_t slots) const {
   return static_cast<std::uint64_t>(shape_[head_axis]) * head_bytes(slots);
 }
 
@@ -51,8 +51,8 @@ core::Axes Store::strides() const {
 std::uint64_t Store::spare_bytes(std::span<const std::int32_t> sources,
                                  std::span<const std::int64_t> filled_slots) const {
   std::uint64_t bytes = 0;
-  for (const std::size_t entry : displaced_entries(sources))
-    bytes += entry_bytes(filled_slots[entry]);
+  for (const std::size_t sequence : displaced_sequences(sources))
+    bytes += sequence_bytes(filled_slots[sequence]);
   return bytes;
 }
 
@@ -82,19 +82,21 @@ void Store::plan_reordering(std::span<const std::int32_t> sources,
                             std::span<const std::int64_t> filled_slots, core::Buffer& spare,
                             std::vector<core::Copy>& copies) const {
   if (!buffer_.object) return;
-  // Where an entry's heads lie in a buffer.
+  // Where a sequence's heads lie in a buffer.
   struct Place {
     std::uint64_t start_bytes, head_bytes;
   };
-  const auto stored = [&](std::size_t entry) {
+  const auto stored = [&](std::size_t sequence) {
     const std::int64_t slots = shape_[token_axis];
-    return Place{entry * entry_bytes(slots), head_bytes(slots)};
+    return Place{sequence * sequence_bytes(slots), head_bytes(slots)};
   };
-  const auto filled_bytes = [&](std::size_t entry) { return head_bytes(filled_slots[entry]); };
-  const auto add = [&](core::Copy& copy, std::size_t entry, Place from, Place to) {
+  const auto filled_bytes = [&](std::size_t sequence) {
+    return head_bytes(filled_slots[sequence]);
+  };
+  const auto add = [&](core::Copy& copy, std::size_t sequence, Place from, Place to) {
     for (std::uint64_t head = 0; std::cmp_less(head, shape_[head_axis]); ++head) {
       copy.regions.push_back({from.start_bytes + head * from.head_bytes,
-                              to.start_bytes + head * to.head_bytes, filled_bytes(entry)});
+                              to.start_bytes + head * to.head_bytes, filled_bytes(sequence)});
     }
   };
 
@@ -104,17 +106,17 @@ void Store::plan_reordering(std::span<const std::int32_t> sources,
   core::Copy restored{&spare, own};
   std::map<std::size_t, Place> in_spare;
   std::uint64_t used_bytes = 0;
-  for (const std::size_t entry : displaced_entries(sources)) {
-    in_spare[entry] = {used_bytes, filled_bytes(entry)};
-    add(saved, entry, stored(entry), in_spare[entry]);
-    used_bytes += entry_bytes(filled_slots[entry]);
+  for (const std::size_t sequence : displaced_sequences(sources)) {
+    in_spare[sequence] = {used_bytes, filled_bytes(sequence)};
+    add(saved, sequence, stored(sequence), in_spare[sequence]);
+    used_bytes += sequence_bytes(filled_slots[sequence]);
   }
-  for (std::size_t entry = 0; entry < sources.size(); ++entry) {
-    const auto source = static_cast<std::size_t>(sources[entry]);
+  for (std::size_t sequence = 0; sequence < sources.size(); ++sequence) {
+    const auto source = static_cast<std::size_t>(sources[sequence]);
     if (in_spare.contains(source)) {
-      add(restored, source, in_spare[source], stored(entry));
-    } else if (source != entry) {
-      add(moved, source, stored(source), stored(entry));
+      add(restored, source, in_spare[source], stored(sequence));
+    } else if (source != sequence) {
+      add(moved, source, stored(source), stored(sequence));
     }
   }
   copies.insert(copies.end(), {saved, moved, restored});

@@ -24,8 +24,8 @@ class Store {
   // What `plan_reordering` needs in its spare buffer.
   [[nodiscard]] std::uint64_t spare_bytes(std::span<const std::int32_t> sources,
                                           std::span<const std::int64_t> filled_slots) const;
-  // Adds the copies that give entry b the filled slots of entry sources[b]. Those that would be
-  // lost pass through `spare`.
+  // Adds the copies that give sequence b the filled slots of sequence sources[b]. Those that would
+  // be lost pass through `spare`.
   void plan_reordering(std::span<const std::int32_t> sources,
                        std::span<const std::int64_t> filled_slots, core::Buffer& spare,
                        std::vector<core::Copy>& copies) const;
@@ -35,7 +35,7 @@ class Store {
  private:
   // What so many slots take, in whole words.
   [[nodiscard]] std::uint64_t head_bytes(std::int64_t slots) const;
-  [[nodiscard]] std::uint64_t entry_bytes(std::int64_t slots) const;
+  [[nodiscard]] std::uint64_t sequence_bytes(std::int64_t slots) const;
   [[nodiscard]] core::Axes strides() const;
 
   foveal_buffer buffer_;

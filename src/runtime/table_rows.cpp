@@ -12,7 +12,7 @@ namespace {
 void keep_range(core::Rotary& rotary, std::int64_t first, std::int64_t last) {
   rotary.first_position = first;
   for (core::Tensor* table : {&rotary.cos, &rotary.sin})
-    *table = table->sliced(core::token_axis, first, last + 1);
+    *table = table->narrowed(core::token_axis, first, last + 1);
 }
 
 }  // namespace
@@ -103,16 +103,16 @@ void TableRows::trim(core::Append& call) {
   const core::Tensor given = on_host(rotary.positions);
   const std::int64_t axes = given ? given.shape[core::channel_axis] : 1;
 
-  const std::int64_t entries = batch.is_packed() ? 1 : batch.size;
-  std::vector<std::int64_t> positions(static_cast<std::size_t>(entries * batch.tokens * axes));
+  const std::int64_t sequences = batch.is_packed() ? 1 : batch.size;
+  std::vector<std::int64_t> positions(static_cast<std::size_t>(sequences * batch.tokens * axes));
   std::int64_t first = rotary.table_length();
   std::int64_t last = -1;
-  for (std::int64_t entry = 0; entry < batch.size; ++entry) {
-    const core::EntryLengths lengths = batch.lengths_of(entry);
+  for (std::int64_t sequence = 0; sequence < batch.size; ++sequence) {
+    const core::SequenceLengths lengths = batch.lengths_of(sequence);
     if (lengths.first_token < 0 || lengths.first_token + lengths.q_length > batch.tokens) return;
     for (std::int64_t token = 0; token < lengths.q_length; ++token) {
-      core::Axes index = batch.row_index(entry, 0, token);
-      const std::int64_t row = index[core::entry_axis] * batch.tokens + index[core::token_axis];
+      core::Axes index = batch.row_index(sequence, 0, token);
+      const std::int64_t row = index[core::sequence_axis] * batch.tokens + index[core::token_axis];
       for (; index.back() < axes; ++index.back()) {
         const std::int64_t position = given ? given.host_integer(index) : lengths.past() + token;
         positions[static_cast<std::size_t>(row * axes + index.back())] = position;
@@ -126,7 +126,8 @@ void TableRows::trim(core::Append& call) {
   if (last - first < std::ssize(positions) + few_rows) {
     keep_range(rotary, first, last);
   } else {
-    rotary.positions = gather(rotary.cos, rotary.sin, {entries, 1, batch.tokens, axes}, positions);
+    rotary.positions =
+        gather(rotary.cos, rotary.sin, {sequences, 1, batch.tokens, axes}, positions);
   }
 }
 
@@ -137,8 +138,8 @@ void TableRows::trim(core::Pool& call) {
   core::Pool seen = call;
   seen.batch = on_host(call.batch);
   std::vector<Move> moves;
-  for (std::int64_t entry = 0; entry < seen.batch.distinct_entries(); ++entry) {
-    const auto [begin, end] = seen.completed_blocks(entry);
+  for (std::int64_t sequence = 0; sequence < seen.batch.distinct_sequences(); ++sequence) {
+    const auto [begin, end] = seen.completed_blocks(sequence);
     if (begin < end && (end - 1) * call.block_size >= rotary.table_length()) return;
     for (std::int64_t block = begin; block < end; ++block)
       moves.push_back({block * call.block_size, 0});

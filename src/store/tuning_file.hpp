@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "plan/tuned.hpp"
+#include "plan/kernels/tuned_rows.hpp"
 #include "store/files.hpp"
 
 namespace foveal::store {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "plan/tuned.hpp"
+#include "plan/kernels/tuned_rows.hpp"
 
 namespace foveal::store {
 

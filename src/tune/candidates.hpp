@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "plan/tuned.hpp"
+#include "plan/kernels/tuned_rows.hpp"
 
 namespace foveal::tune {
 

@@ -53,7 +53,7 @@ Context::Context(std::unique_ptr<Instance> owner, vk::raii::PhysicalDevice chose
       features(usable),
       device(host != nullptr ? vk::raii::Device(physical_device, host->device)
                              : create_device(physical_device, features)),
-      device_loan(host != nullptr ? &device : nullptr),
+      borrowed_device(host != nullptr ? &device : nullptr),
       allocator(*instance, physical_device, device),
       pipelines(device, features, float_modes_of(physical_device),
                 host != nullptr ? host->pipeline_cache : VK_NULL_HANDLE,

@@ -22,7 +22,7 @@ struct Context {
   vk::raii::PhysicalDevice physical_device;
   Features features;
   vk::raii::Device device;
-  Loan<vk::raii::Device> device_loan;
+  BorrowedHandle<vk::raii::Device> borrowed_device;
   Allocator allocator;
   Pipelines pipelines;
   ParameterArena parameters;

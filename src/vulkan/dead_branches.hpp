@@ -1,7 +1,8 @@
 // Removes the code that a pipeline's specialization constants rule out.
 //
-// A module holds every format, walk and option, and a pipeline runs a fifth of it or less. Drivers
-// drop the rest too, but late: NVIDIA's takes up to four times as long over the whole module.
+// A module holds every format, key pattern and option, and a pipeline runs a fifth of it or less.
+// Drivers drop the rest too, but late: NVIDIA's takes up to four times as long over the whole
+// module.
 #pragma once
 
 #include "vulkan/spirv.hpp"

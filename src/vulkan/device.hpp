@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "plan/device.hpp"
+#include "plan/device/device.hpp"
 #include "vulkan/context.hpp"
 
 namespace foveal::vulkan {

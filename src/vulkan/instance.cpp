@@ -59,7 +59,7 @@ Instance::Instance(bool validate) : context_(load_vulkan()) {
 }
 
 Instance::Instance(PFN_vkGetInstanceProcAddr get_instance_proc_addr, VkInstance borrowed)
-    : context_(get_instance_proc_addr), instance_(context_, borrowed), loan_(&instance_) {}
+    : context_(get_instance_proc_addr), instance_(context_, borrowed), borrowed_(&instance_) {}
 
 vk::Bool32 Instance::collect(vk::DebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
                              vk::DebugUtilsMessageTypeFlagsEXT /*types*/,

@@ -6,7 +6,7 @@
 
 #include "core/backend.hpp"
 #include "vulkan/api.hpp"
-#include "vulkan/loan.hpp"
+#include "vulkan/borrowed_handle.hpp"
 
 namespace foveal::vulkan {
 
@@ -33,7 +33,7 @@ class Instance {
   std::string messages_;
   vk::raii::Context context_;
   vk::raii::Instance instance_ = nullptr;
-  Loan<vk::raii::Instance> loan_;
+  BorrowedHandle<vk::raii::Instance> borrowed_;
   vk::raii::DebugUtilsMessengerEXT messenger_ = nullptr;
 };
 

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "plan/capabilities.hpp"
+#include "plan/device/capabilities.hpp"
 #include "vulkan/features.hpp"
 #include "vulkan/shader_code.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "plan/capabilities.hpp"
+#include "plan/device/capabilities.hpp"
 #include "vulkan/context.hpp"
 
 namespace foveal::vulkan {

@@ -26,12 +26,12 @@ class OwnBuffers {
     });
   }
 
-  [[nodiscard]] WGPUBuffer under(const wgsl::Window& window) const {
-    if (window.place == wgsl::Window::in_parameters) return parameters_.get();
-    if (window.place == wgsl::Window::in_spare) return spare_.get();
-    const auto* buffer = dynamic_cast<const Buffer*>(window.buffer.get());
+  [[nodiscard]] WGPUBuffer under(const wgsl::BufferRange& range) const {
+    if (range.place == wgsl::BufferRange::in_parameters) return parameters_.get();
+    if (range.place == wgsl::BufferRange::in_spare) return spare_.get();
+    const auto* buffer = dynamic_cast<const Buffer*>(range.buffer.get());
     core::require(buffer != nullptr && &buffer->context() == &context_,
-                  "the buffer of {} belongs to another device", window.name);
+                  "the buffer of {} belongs to another device", range.name);
     return buffer->handle();
   }
 
@@ -43,12 +43,12 @@ class OwnBuffers {
 Owned<WGPUBindGroupImpl> bind_group_of(Context& context, const wgsl::Dispatch& dispatch,
                                        const Pipeline& pipeline, const OwnBuffers& buffers) {
   std::vector<WGPUBindGroupEntry> entries;
-  entries.reserve(dispatch.windows.size());
-  for (const wgsl::Window& window : dispatch.windows) {
+  entries.reserve(dispatch.ranges.size());
+  for (const wgsl::BufferRange& range : dispatch.ranges) {
     entries.push_back({.binding = static_cast<std::uint32_t>(entries.size()),
-                       .buffer = buffers.under(window),
-                       .offset = window.offset_bytes,
-                       .size = window.size_bytes});
+                       .buffer = buffers.under(range),
+                       .offset = range.offset_bytes,
+                       .size = range.size_bytes});
   }
   const WGPUBindGroupDescriptor descriptor{
       .layout = pipeline.layout.get(), .entryCount = entries.size(), .entries = entries.data()};

@@ -4,7 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "plan/device.hpp"
+#include "plan/device/device.hpp"
 #include "webgpu/adapter.hpp"
 #include "webgpu/pipelines.hpp"
 
@@ -21,7 +21,7 @@ class Device final : public plan::Device {
     return pipelines_->planner().capabilities();
   }
   std::shared_ptr<core::Buffer> create_buffer(std::uint64_t size_bytes) override;
-  // The same for the same handle, since a kernel's slots depend on which tensors share a buffer.
+  // The same for the same handle, since a kernel's bindings depend on which tensors share a buffer.
   std::shared_ptr<core::Buffer> adopt(WGPUBuffer handle);
   void copy(std::span<const core::Copy> copies) override;
   std::unique_ptr<core::Recording> create_recording() override;

@@ -24,7 +24,7 @@ struct Program {
 inline constexpr std::uint64_t own_alignment_bytes = 256;
 
 // What is bound to one binding. It is whole words, so a given buffer's size has to be too.
-struct Window {
+struct BufferRange {
   enum Place : std::uint8_t { in_given_buffer, in_parameters, in_spare };
   Place place = in_given_buffer;
   std::shared_ptr<core::Buffer> buffer;  // The given one.
@@ -36,8 +36,8 @@ struct Window {
 struct Dispatch {
   const Program* program = nullptr;  // Lasts as long as its Planner.
   plan::Grid grid{};
-  std::vector<Window> windows;  // From binding 0 on.
-  double seconds = 0;           // A rough estimate; see plan/slices.hpp.
+  std::vector<BufferRange> ranges;  // From binding 0 on.
+  double seconds = 0;               // A rough estimate; see plan/slices.hpp.
 };
 
 // The executor makes up to two buffers for these alone.

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/capabilities.hpp"
+#include "plan/device/capabilities.hpp"
 
 namespace foveal::wgsl {
 

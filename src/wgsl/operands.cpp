@@ -89,7 +89,7 @@ Operands operands_for(const core::SummarizeMask& call, const Context& /*context*
 // A part of the grid reaches all of a mask along an axis on which it repeats.
 Sharing mask_sharing(const core::Attend& call, Sharing rows) {
   const core::Axes shape = call.mask.without_repeats().values.shape;
-  if (shape[core::entry_axis] != call.batch.size) rows.by_entry = false;
+  if (shape[core::sequence_axis] != call.batch.size) rows.by_sequence = false;
   if (shape[core::head_axis] != call.q_heads()) rows.grid_axis_of_heads.reset();
   return rows;
 }
@@ -101,13 +101,13 @@ Operands operands_for(const core::Attend& call, const Context& context) {
                             context.scratch_at({offsetof(plan::SummaryParameters, summary)}));
   }
   const plan::Constants& constants = context.pipeline.constants;
-  const bool joins = context.pipeline.shader == plan::Shader::join_splits;
+  const bool reduces = context.pipeline.shader == plan::Shader::reduce_splits;
   const bool lists = context.pipeline.shader == plan::Shader::list_mask;
   std::vector in_scratch{offsetof(Block, partial_values), offsetof(Block, partial_statistics)};
   if (!call.indices) in_scratch.push_back(offsetof(Block, indices));
   if (!call.mask_summary) in_scratch.push_back(offsetof(Block, mask_summary));
   const core::Cache& cache = call.cache;
-  const Sharing rows{true, joins ? std::nullopt : std::optional<std::size_t>(0)};
+  const Sharing rows{true, reduces ? std::nullopt : std::optional<std::size_t>(0)};
   const Sharing cached{!cache.page_table, 0};
   Operands operands{
       chunks_if(constants.k_vectorized, chunks("K", offsetof(Block, k), cache.k, cached)),
@@ -134,13 +134,13 @@ Operands operands_for(const core::Attend& call, const Context& context) {
       elements("QUERY_OFFSETS", offsetof(Block, query_offsets), call.query_offsets),
       elements("Q_STARTS", offsetof(Block, q_starts), call.batch.q_starts)};
   add_lengths_and_status<Block>(call, operands);
-  if (joins || lists) {
+  if (reduces || lists) {
     leave_out({"Q", "K", "V", "MASK_SUMMARY", "INDICES", "COLUMNS", "PAGE_TABLE", "ROW_OFFSETS"},
               operands);
     if (lists || cache.k.dtype != FOVEAL_DTYPE_F8_E4M3) leave_out({"K_SCALES"}, operands);
     if (lists || cache.v.dtype != FOVEAL_DTYPE_F8_E4M3) leave_out({"V_SCALES"}, operands);
   }
-  if (joins) leave_out({"MASK", "KEY_RANGES"}, operands);
+  if (reduces) leave_out({"MASK", "KEY_RANGES"}, operands);
   if (lists)
     leave_out({"OUT", "LSE", "GATE", "SINKS", "ALIBI_SLOPES", "MASK_FACTORS", "PRODUCT_OFFSETS"},
               operands);
@@ -157,8 +157,8 @@ Operands operands_for(const core::Append& call, const Context& /*context*/) {
     return offsetof(Block, terms) + stream * sizeof(plan::ChannelTerms);
   };
   const core::Cache& cache = call.cache;
-  const Sharing rows{.by_entry = true};
-  const Sharing cached{.by_entry = !cache.page_table};
+  const Sharing rows{.by_sequence = true};
+  const Sharing cached{.by_sequence = !cache.page_table};
   // Nibbles are moved in words.
   const auto given = call.has_nibbles && call.reads_integers() ? elements : chunks;
   const auto stored = call.has_nibbles && !call.reads_integers() ? elements : chunks;
@@ -210,7 +210,7 @@ Operands operands_for(const core::CopyRows& call, const Context& context) {
 
 Operands operands_for(const core::Pool& call, const Context& /*context*/) {
   using Block = plan::PoolParameters;
-  const Sharing rows{.by_entry = true};
+  const Sharing rows{.by_sequence = true};
   Operands operands{chunks("", offsetof(Block, stream.destination), call.out, rows),
                     chunks("", offsetof(Block, stream.source), call.k, rows),
                     elements("COSINES", offsetof(Block, cosines), call.rotary.cos),
@@ -224,7 +224,7 @@ Operands operands_for(const core::Pool& call, const Context& /*context*/) {
 Operands operands_for(const core::Select& call, const Context& context) {
   using Block = plan::SelectParameters;
   const plan::Constants& constants = context.pipeline.constants;
-  const Sharing rows{.by_entry = true};
+  const Sharing rows{.by_sequence = true};
   std::vector in_scratch{offsetof(Block, candidate_scores), offsetof(Block, candidate_blocks)};
   if (!call.scores) in_scratch.push_back(offsetof(Block, scores));
   Operands operands{

@@ -11,9 +11,9 @@
 namespace foveal::wgsl {
 
 // The axes of a tensor that a grid shares out evenly, so that a part of the grid needs only a part
-// of the tensor. Entries lie along z.
+// of the tensor. Sequences lie along z.
 struct Sharing {
-  bool by_entry = false;
+  bool by_sequence = false;
   std::optional<std::size_t> grid_axis_of_heads;
 };
 

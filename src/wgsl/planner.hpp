@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "wgsl/bindings.hpp"
 #include "wgsl/commands.hpp"
-#include "wgsl/slots.hpp"
 
 namespace foveal::wgsl {
 
@@ -21,7 +21,8 @@ class Planner {
   // `choice` is what plan::choose gives for the signature and these capabilities.
   std::vector<const Program*> programs(const plan::Choice& choice, const core::Operation& signature,
                                        core::Coverage coverage);
-  // A call whose tensors lie otherwise than the signature's may need other programs; see slots.hpp.
+  // A call whose tensors lie otherwise than the signature's may need other programs; see
+  // bindings.hpp.
   Commands commands(const plan::Choice& choice, const core::Operation& call,
                     const core::Scratch& scratch);
 
@@ -31,11 +32,11 @@ class Planner {
   }
   void add_pass(const plan::Pass& pass, const plan::Pipeline& pipeline,
                 const std::vector<Operand>& operands, Commands& commands);
-  const Program& program(const plan::Pipeline& pipeline, const Slots& slots);
+  const Program& program(const plan::Pipeline& pipeline, const BindingLayout& layout);
 
   plan::Capabilities capabilities_;
   std::mutex mutex_;
-  std::map<std::pair<plan::Pipeline, Slots>, Program> programs_;
+  std::map<std::pair<plan::Pipeline, BindingLayout>, Program> programs_;
 };
 
 }  // namespace foveal::wgsl

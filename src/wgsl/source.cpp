@@ -50,7 +50,7 @@ const char* name_of(plan::Shader shader) {
     case prefill_tiled: return "prefill_tiled";
     case decode_tiled: return "decode_tiled";
     case decode_subgroup: return "decode_subgroup";
-    case join_splits: return "join_splits";
+    case reduce_splits: return "reduce_splits";
     case summarize_mask: return "summarize_mask";
     case list_mask: return "list_mask";
     case merge: return "merge";
@@ -66,12 +66,12 @@ const char* name_of(plan::Shader shader) {
   }
 }
 
-std::string source_of(const plan::Pipeline& pipeline, const Slots& slots) {
+std::string source_of(const plan::Pipeline& pipeline, const BindingLayout& layout) {
   std::vector names{core::format("{}.wgsl", name_of(pipeline.shader))};
   if (pipeline.operands != FOVEAL_DTYPE_NONE)
     names.push_back(core::format("matrix_{}.wgsl", core::name_of(pipeline.operands)));
   const std::string text = with_included_files(std::move(names));
-  return header_of(pipeline, slots) +
+  return header_of(pipeline, layout) +
          with_loops_expanded(text, numbers_of(pipeline.constants), pipeline.unrolls);
 }
 

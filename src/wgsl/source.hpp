@@ -3,12 +3,12 @@
 
 #include <string>
 
-#include "wgsl/slots.hpp"
+#include "wgsl/bindings.hpp"
 
 namespace foveal::wgsl {
 
 const char* name_of(plan::Shader shader);
 
-std::string source_of(const plan::Pipeline& pipeline, const Slots& slots);
+std::string source_of(const plan::Pipeline& pipeline, const BindingLayout& layout);
 
 }  // namespace foveal::wgsl

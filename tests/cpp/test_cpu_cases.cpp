@@ -8,7 +8,7 @@
 
 #include "check/runner.hpp"
 #include "cpu/device.hpp"
-#include "plan/variants.hpp"
+#include "plan/kernels/variants.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {

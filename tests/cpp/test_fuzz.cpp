@@ -14,10 +14,10 @@ using Target = bool (*)(fuzz::Input);
 void replay_regressions(const char* name, Target target) {
   const std::filesystem::path folder = std::filesystem::path(FOVEAL_FUZZ_REGRESSIONS) / name;
   if (!exists(folder)) return;
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    std::ifstream file(entry.path(), std::ios::binary);
+  for (const auto& sequence : std::filesystem::directory_iterator(folder)) {
+    std::ifstream file(sequence.path(), std::ios::binary);
     const std::vector<std::uint8_t> input(std::istreambuf_iterator<char>(file), {});
-    EXPECT_NO_THROW(target(input)) << entry.path();
+    EXPECT_NO_THROW(target(input)) << sequence.path();
   }
 }
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "plan/capabilities.hpp"
+#include "plan/device/capabilities.hpp"
 #include "plan/interface.hpp"
 
 namespace foveal::plan {

@@ -7,7 +7,7 @@ namespace foveal::tests {
 namespace {
 
 using check::f16;
-using check::slice;
+using check::narrow;
 
 constexpr std::int64_t node_heads = 4;
 constexpr std::int64_t node_head_dim = 64;
@@ -55,14 +55,14 @@ TEST_F(Onnx, OnePreparationServesThePromptAndAReplayedStep) {
     arena_.upload();
     recording.run();
     arena_.download();
-    const Tensor rows = with_heads(slice(node.query, 1, 0, tokens));
+    const Tensor rows = with_heads(narrow(node.query, 1, 0, tokens));
     const auto past = static_cast<std::int64_t>(length) - tokens;
-    EXPECT_EQ(arena_.bits_of(slice(node.past_value, 2, past, past + tokens)),
-              arena_.bits_of(slice(rows, 1, node_heads + 1, node_heads + 2)));
-    trial_.compare({.q = slice(rows, 1, 0, node_heads),
+    EXPECT_EQ(arena_.bits_of(narrow(node.past_value, 2, past, past + tokens)),
+              arena_.bits_of(narrow(rows, 1, node_heads + 1, node_heads + 2)));
+    trial_.compare({.q = narrow(rows, 1, 0, node_heads),
                     .k = node.past_key,
                     .v = node.past_value,
-                    .out = with_heads(slice(node.output, 1, 0, tokens)),
+                    .out = with_heads(narrow(node.output, 1, 0, tokens)),
                     .causal = true,
                     .blocks = {node.block_row_indices, node.block_col_indices, 64},
                     .kv_lengths = node.key_total_sequence_lengths});
@@ -73,7 +73,7 @@ TEST_F(Onnx, OnePreparationServesThePromptAndAReplayedStep) {
   recording.record(binding);
   run(recording, 62, 62);
 
-  for (Tensor* rows : {&node.query, &node.output}) *rows = slice(*rows, 1, 7, 8);
+  for (Tensor* rows : {&node.query, &node.output}) *rows = narrow(*rows, 1, 7, 8);
   node.total_sequence_length = node_capacity;
   recording.reset();
   recording.record(prepared.bind(node, scratch));

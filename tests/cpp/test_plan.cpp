@@ -2,8 +2,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "plan/kernels/tuned_rows.hpp"
 #include "plan/pass_builder.hpp"
-#include "plan/tuned.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {
@@ -73,7 +73,7 @@ TEST(Plan, TakesTallTilesOnlyForCallsThatFillThem) {
   EXPECT_EQ(role_for(4096), plan::Role::most_rows);
   EXPECT_EQ(role_for(512), plan::Role::many_rows);
 
-  // Many entries, each of which would leave half of its tile empty.
+  // Many sequences, each of which would leave half of its tile empty.
   Sizes crowd = prefill;
   crowd.batch = 500;
   crowd.q_length = 32;
@@ -142,7 +142,7 @@ TEST(Plan, KeepsItsTilesForAPagedCache) {
   }
 }
 
-TEST(Plan, FitsSparseWalksIntoEveryDevice) {
+TEST(Plan, FitsSparsePatternsIntoEveryDevice) {
   for (const std::string& profile : plan::profile_names()) {
     for (const std::int64_t head_dim : {8, 128, 256, 576, 1024}) {
       for (const std::int64_t q_heads : {1, 12, 128}) {
@@ -195,7 +195,7 @@ TEST(Plan, SplitsKeysOnlyToFillTheDevice) {
   EXPECT_EQ(schedule(signature(prefill)).size(), 1);
 }
 
-TEST(Plan, GivesUpAFewSplitsToSpareTheJoinARound) {
+TEST(Plan, GivesUpAFewSplitsToSpareTheReductionARound) {
   const auto splits = [](std::int64_t kv_heads) {
     const Sizes sizes{.q_heads = kv_heads, .kv_heads = kv_heads, .kv_length = 50000};
     return schedule(signature(sizes)).at(0).key_splits;
@@ -205,11 +205,11 @@ TEST(Plan, GivesUpAFewSplitsToSpareTheJoinARound) {
   EXPECT_EQ(splits(24), 11);
 }
 
-TEST(Plan, JoinsInASecondPassUnlessTheLastSplitIsFaster) {
+TEST(Plan, ReducesInASecondPassUnlessTheLastSplitIsFaster) {
   const std::vector<plan::Pass> own = schedule(signature(decode));
   ASSERT_EQ(own.size(), 1);
   EXPECT_EQ(own[0].counters, decode.kv_heads);
-  EXPECT_NE(parameters_of(own[0]).options.flags & plan::JOINS_OWN_SPLITS, 0);
+  EXPECT_NE(parameters_of(own[0]).options.flags & plan::REDUCES_OWN_SPLITS, 0);
 
   // With one KV head, a single workgroup would have to read the results of all others.
   Sizes one_head = decode;
@@ -313,13 +313,13 @@ TEST(Plan, ScratchCoversTallTilesBesideATunedKernel) {
   EXPECT_LE(scratch_used(passes), choice.scratch_bytes);
 }
 
-TEST(Plan, GivesEachEntryOfAPackedBatchItsOwnFamily) {
+TEST(Plan, GivesEachSequenceOfAPackedBatchItsOwnFamily) {
   Sizes sizes = decode;
   sizes.batch = 9;
   const std::vector<plan::Pass> passes = schedule(ragged(sizes, 2048 + 8, false));
   ASSERT_EQ(passes.size(), 3);
   EXPECT_EQ(passes[0].role, plan::Role::most_rows);
-  // The chunk's tiles, and no more than one spare for each entry.
+  // The chunk's tiles, and no more than one spare for each sequence.
   EXPECT_EQ(passes[0].grid, (plan::Grid{8, 32 + 9, 1}));
   EXPECT_EQ(passes[1].role, plan::Role::few_rows);
   EXPECT_GT(passes[1].key_splits, 1);
@@ -344,7 +344,7 @@ TEST(Plan, SlicesALongPrefillByDefault) {
   EXPECT_GT(slices(sizes, "nvidia"), 10);
 }
 
-TEST(Plan, AppendsToAnEntryPast32Bits) {
+TEST(Plan, AppendsToASequencePast32Bits) {
   Append append{.k = tensor(check::f16, {5, 1, 1, 64}),
                 .k_cache = tensor(check::f16, {5, 1, 16, 64})};
   std::ranges::copy(std::array<std::int64_t, 4>{1 << 30, 0, 64, 1},
@@ -355,7 +355,7 @@ TEST(Plan, AppendsToAnEntryPast32Bits) {
   plan::AppendParameters parameters{};
   std::memcpy(&parameters, pass.parameters.data(), sizeof parameters);
   EXPECT_EQ(pass.grid[2], 5);
-  EXPECT_EQ(4 * parameters.streams[plan::K_STREAM].destination.entry_stride.bits,
+  EXPECT_EQ(4 * parameters.streams[plan::K_STREAM].destination.sequence_stride.bits,
             std::uint64_t{1} << 33U);
 }
 
@@ -389,7 +389,7 @@ TEST(Plan, KeepsOffsetsPast32Bits) {
       std::begin(attend.k.strides));
   const plan::TensorView k = parameters_of(schedule(attend).at(0)).k;
   EXPECT_EQ(k.address.bits, std::uint64_t{5} << 32U);
-  EXPECT_EQ(k.entry_stride.bits, std::uint64_t{1} << 33U);
+  EXPECT_EQ(k.sequence_stride.bits, std::uint64_t{1} << 33U);
   EXPECT_EQ(static_cast<std::int64_t>(k.token_stride.bits), -128);
 }
 

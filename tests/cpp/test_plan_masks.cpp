@@ -48,13 +48,13 @@ TEST(PlanOfMasks, MakesNoSummaryForAShortStepOrBesideAGivenOne) {
   EXPECT_EQ(given.choice.mask_scratch_bytes, 0U);
 }
 
-TEST(PlanOfMasks, WalksListsOnlyUnderAMaskThatIsSparseEnough) {
+TEST(PlanOfMasks, ListsOnlyAMaskThatIsSparseEnough) {
   Attend attend = masked_signature(512, 65536);
-  for (const auto& [promise, walk] :
-       {std::pair(2048, plan::WALK_INDICES), {30000, plan::WALK_MASK}}) {
+  for (const auto& [promise, pattern] :
+       {std::pair(2048, plan::PATTERN_INDICES), {30000, plan::PATTERN_MASK}}) {
     attend.max_visible_keys = promise;
     const Planned planned(attend);
-    EXPECT_EQ(planned.choice.kernels.front().pipeline.constants.key_walk, walk);
+    EXPECT_EQ(planned.choice.kernels.front().pipeline.constants.key_pattern, pattern);
     EXPECT_TRUE(planned.has(plan::Role::list_mask));  // It checks the promise either way.
   }
 }

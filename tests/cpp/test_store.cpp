@@ -138,8 +138,8 @@ TEST_F(Store, SetsANewerFileAside) {
   load(newer);
   tuning_file().store(stored_key, nullptr);
   int copies = 0;
-  for (const auto& entry : std::filesystem::directory_iterator(folder_ / "tuning"))
-    copies += store::read_file(entry.path(), 1000) == newer ? 1 : 0;
+  for (const auto& sequence : std::filesystem::directory_iterator(folder_ / "tuning"))
+    copies += store::read_file(sequence.path(), 1000) == newer ? 1 : 0;
   EXPECT_EQ(copies, 1);
   EXPECT_TRUE(warned_of(".old: it is from a newer Foveal"));
 }

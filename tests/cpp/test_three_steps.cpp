@@ -116,8 +116,8 @@ TEST_F(ThreeSteps, ManyBindingsKeepTheirOwnParameters) {
   const Buffer scratch = device().create_buffer(prepared.scratch_bytes());
   Recording recording = device().create_recording();
   for (int token = 0; token < count; ++token) {
-    step.q = check::slice(whole.q, core::token_axis, token, token + 1);
-    step.out = check::slice(whole.out, core::token_axis, token, token + 1);
+    step.q = check::narrow(whole.q, core::token_axis, token, token + 1);
+    step.out = check::narrow(whole.out, core::token_axis, token, token + 1);
     step.k.shape[core::token_axis] = step.v.shape[core::token_axis] = token + 1;
     recording.record(prepared.bind(step, scratch));
   }
@@ -161,7 +161,7 @@ TEST_F(ThreeSteps, TheTrialNoticesAWrongRowAndAStrayWrite) {
   trial_.execute(recording, attend);
   trial_.compare(attend);
   const Tensor element =
-      check::slice(check::slice(attend.out, core::token_axis, 1, 2), core::channel_axis, 0, 1);
+      check::narrow(check::narrow(attend.out, core::token_axis, 1, 2), core::channel_axis, 0, 1);
   for (const double wrong : {arena_.at(element, {}) + 0.02, double{NAN}}) {
     arena_.fill(element, check::constant(wrong));
     EXPECT_TRUE(fails_with("row [0, 0, 1] is off", [&] { trial_.compare(attend); }));

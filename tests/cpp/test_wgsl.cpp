@@ -44,7 +44,7 @@ core::Operation in_own_buffers(core::Operation call) {
 
 Attend with_every_option(const check::Sizes& sizes) {
   Attend attend = signature(sizes);
-  const Tensor per_entry = tensor(FOVEAL_DTYPE_I32, {sizes.batch});
+  const Tensor per_sequence = tensor(FOVEAL_DTYPE_I32, {sizes.batch});
   attend.k = attend.v = tensor(i8, {64, sizes.kv_heads, 16, sizes.head_dim});
   attend.k_scales = attend.v_scales =
       tensor(f16, {64, sizes.kv_heads, 16, (sizes.head_dim + 63) / 64});
@@ -53,13 +53,13 @@ Attend with_every_option(const check::Sizes& sizes) {
   attend.lse = tensor(f32, {sizes.batch, sizes.q_heads, sizes.q_length});
   attend.gate = attend.out;
   attend.sinks = attend.alibi_slopes = tensor(f32, {sizes.q_heads});
-  attend.kv_lengths = attend.q_lengths = per_entry;
+  attend.kv_lengths = attend.q_lengths = per_sequence;
   attend.status = tensor(FOVEAL_DTYPE_I32, {1});
   attend.softcap = 30;
   return attend;
 }
 
-// Between them they have every kernel, walk, kind of cache and kind of slot.
+// Between them they have every kernel, key pattern, kind of cache and kind of binding.
 std::vector<core::Operation> sample_calls() {
   std::vector<core::Operation> calls;
   const auto add = [&](auto operation) {
@@ -125,12 +125,11 @@ wgsl::Commands commands_for(wgsl::Planner& planner, const core::Operation& call)
 
 void expect_within(const plan::BindingLimits& limits, const wgsl::Commands& commands) {
   for (const wgsl::Dispatch& dispatch : commands.dispatches) {
-    EXPECT_LE(dispatch.windows.size(), limits.count + 1) << dispatch.program->label;
-    for (const wgsl::Window& window : dispatch.windows) {
-      EXPECT_TRUE(window.size_bytes > 0 &&
-                  std::cmp_less_equal(window.size_bytes, limits.most_bytes))
-          << window.name;
-      EXPECT_EQ(window.offset_bytes % 256, 0U) << window.name;
+    EXPECT_LE(dispatch.ranges.size(), limits.count + 1) << dispatch.program->label;
+    for (const wgsl::BufferRange& range : dispatch.ranges) {
+      EXPECT_TRUE(range.size_bytes > 0 && std::cmp_less_equal(range.size_bytes, limits.most_bytes))
+          << range.name;
+      EXPECT_EQ(range.offset_bytes % 256, 0U) << range.name;
     }
   }
 }
@@ -176,10 +175,10 @@ TEST(Wgsl, ACachePastTheBindingLimitIsCutUnlessOneHeadIsPastIt) {
                     {.batch = 5, .q_heads = 16, .kv_heads = 8, .kv_length = keys, .head_dim = 128}))
                 .at(0)));
   };
-  // The last entry lies past 4 GiB.
+  // The last sequence lies past 4 GiB.
   const wgsl::Commands commands = commands_of(524288);
   expect_within({}, commands);
-  EXPECT_EQ(commands.dispatches.back().windows.at(1).offset_bytes, std::uint64_t{39} << 27U);
+  EXPECT_EQ(commands.dispatches.back().ranges.at(1).offset_bytes, std::uint64_t{39} << 27U);
   EXPECT_TRUE(fails_with("maxStorageBufferBindingSize is 134217728", [&] { commands_of(524289); }));
 }
 

@@ -36,18 +36,18 @@ class ModelledCache {
         static_cast<std::size_t>(options_.batch * options_.kv_heads * tokens * options_.head_dim));
   }
   template <class Highest>
-  std::vector<std::int32_t> per_entry(Highest highest) {
+  std::vector<std::int32_t> per_sequence(Highest highest) {
     std::vector<std::int32_t> numbers(keys_.size());
-    for (std::size_t entry = 0; entry < numbers.size(); ++entry)
-      numbers[entry] =
-          static_cast<std::int32_t>(choices_.mostly(choices_.between(0, highest(entry))));
+    for (std::size_t sequence = 0; sequence < numbers.size(); ++sequence)
+      numbers[sequence] =
+          static_cast<std::int32_t>(choices_.mostly(choices_.between(0, highest(sequence))));
     return numbers;
   }
 
   // Every element of a token is the same small whole number.
   void append() {
     const std::int64_t tokens = choices_.between(0, 6);
-    const std::vector<std::int32_t> counts = per_entry([&](std::size_t) { return tokens; });
+    const std::vector<std::int32_t> counts = per_sequence([&](std::size_t) { return tokens; });
     const auto first = static_cast<float>(choices_.between(1, 20));
     const auto value = [&](std::int64_t token) { return first + static_cast<float>(token); };
     std::vector<float> values = room_for(tokens);
@@ -58,9 +58,9 @@ class ModelledCache {
                       .v = call.k,
                       .q_lengths = tensor(counts.data(), {options_.batch})};
     if (!accepted(foveal_kv_cache_append(cache_.get(), &call))) return;
-    for (std::size_t entry = 0; entry < keys_.size(); ++entry) {
-      for (std::int32_t token = 0; token < counts[entry]; ++token)
-        keys_[entry].push_back(value(token));
+    for (std::size_t sequence = 0; sequence < keys_.size(); ++sequence) {
+      for (std::int32_t token = 0; token < counts[sequence]; ++token)
+        keys_[sequence].push_back(value(token));
     }
   }
 
@@ -83,18 +83,19 @@ class ModelledCache {
   }
 
   void truncate() {
-    const auto lengths = per_entry([&](std::size_t entry) { return std::ssize(keys_[entry]); });
+    const auto lengths =
+        per_sequence([&](std::size_t sequence) { return std::ssize(keys_[sequence]); });
     if (!accepted(foveal_kv_cache_truncate(cache_.get(), lengths.data(), lengths.size()))) return;
-    for (std::size_t entry = 0; entry < keys_.size(); ++entry)
-      keys_[entry].resize(static_cast<std::size_t>(lengths[entry]));
+    for (std::size_t sequence = 0; sequence < keys_.size(); ++sequence)
+      keys_[sequence].resize(static_cast<std::size_t>(lengths[sequence]));
   }
 
   void reorder() {
-    const auto entries = per_entry([&](std::size_t) { return options_.batch - 1; });
+    const auto entries = per_sequence([&](std::size_t) { return options_.batch - 1; });
     if (!accepted(foveal_kv_cache_reorder(cache_.get(), entries.data(), entries.size()))) return;
     const std::vector<std::vector<float>> before = keys_;
-    for (std::size_t entry = 0; entry < keys_.size(); ++entry)
-      keys_[entry] = before.at(static_cast<std::size_t>(entries[entry]));
+    for (std::size_t sequence = 0; sequence < keys_.size(); ++sequence)
+      keys_[sequence] = before.at(static_cast<std::size_t>(entries[sequence]));
   }
 
   // The cache gives way to its copy, which may be larger or come from its file.
@@ -125,12 +126,12 @@ class ModelledCache {
     const auto are_near = [](float a, float b) { return std::abs(a - b) < 0.25F; };
     expect(options_.dtype == FOVEAL_DTYPE_I8 ? std::ranges::equal(k, v, are_near) : k == v,
            "K and V are kept alike");
-    for (std::int64_t entry = 0; entry < options_.batch; ++entry) {
-      const std::vector<float>& keys = keys_[static_cast<std::size_t>(entry)];
-      expect(lengths[static_cast<std::size_t>(entry)] == std::ssize(keys), "a length is right");
-      // A ring has to keep what the next token sees. Of each entry, the last head is looked at.
+    for (std::int64_t sequence = 0; sequence < options_.batch; ++sequence) {
+      const std::vector<float>& keys = keys_[static_cast<std::size_t>(sequence)];
+      expect(lengths[static_cast<std::size_t>(sequence)] == std::ssize(keys), "a length is right");
+      // A ring has to keep what the next token sees. Of each sequence, the last head is looked at.
       const std::int64_t needed = options_.window != 0 ? options_.window - 1 : options_.capacity;
-      const std::int64_t first_slot = ((entry + 1) * options_.kv_heads - 1) * options_.capacity;
+      const std::int64_t first_slot = ((sequence + 1) * options_.kv_heads - 1) * options_.capacity;
       for (auto at = std::max<std::int64_t>(std::ssize(keys) - needed, 0); at < std::ssize(keys);
            ++at) {
         const float found =

@@ -279,7 +279,7 @@ CopyRows AnyOperation::copy_rows() {
   const Cache kept = cache();
   const std::int64_t run = choices_.between(1, 3);
   const std::int64_t last_position = std::max<std::int64_t>(keys_ - run, 0);
-  const auto entry_or_position = [&](std::int64_t place) {
+  const auto sequence_or_position = [&](std::int64_t place) {
     return choices_.between(0,
                             place % 2 == 0 ? std::max<std::int64_t>(batch_ - 1, 0) : last_position);
   };
@@ -289,7 +289,7 @@ CopyRows AnyOperation::copy_rows() {
                            .v_scales = kept.v_scales,
                            .page_table = kept.page_table,
                            .ring = choices_.one_in(4)},
-                .moves = tensors_.make(i32, {block_size_, 4}, entry_or_position),
+                .moves = tensors_.make(i32, {block_size_, 4}, sequence_or_position),
                 .rows = choices_.mostly(run),
                 .status = status()};
   if (choices_.one_in(3)) call.destination = call.source;

@@ -36,32 +36,34 @@ class Step:
         inputs = {name: convert(array) for name, array in self.inputs.items()}
         return [np.asarray(x) for x in operator(**inputs, **self.attributes, device=device)]
 
-    def new_rows(self, entry):
+    def new_rows(self, sequence):
         names = [name for name in ("query", "key", "value") if name in self.inputs]
         rows = split_heads(np.concatenate([self.inputs[name] for name in names], axis=2))
-        count = min(self.tokens, self.lengths[entry])
-        q, k, v = np.split(rows[entry : entry + 1, :, :count], [HEADS, HEADS + KV_HEADS], axis=1)
+        count = min(self.tokens, self.lengths[sequence])
+        q, k, v = np.split(
+            rows[sequence : sequence + 1, :, :count], [HEADS, HEADS + KV_HEADS], axis=1
+        )
         if not self.attributes.get("do_rotary"):
             return q, k, v
-        positions = np.arange(count) + self.lengths[entry] - count
+        positions = np.arange(count) + self.lengths[sequence] - count
         if (ids := self.inputs.get("position_ids")) is not None:
-            positions = ids[0, 0] + positions if self.is_prompt else ids[entry]
+            positions = ids[0, 0] + positions if self.is_prompt else ids[sequence]
         cos, sin = (self.inputs[name].astype(np.float64) for name in ("cos_cache", "sin_cache"))
         rotary = foveal.Rotary(cos, sin, self.attributes["rotary_interleaved"])
         return rotated(q, rotary, positions), rotated(k, rotary, positions), v
 
-    def expected(self, entry):
-        """An entry's output, the norms that its errors are measured by, and its keys and values."""
-        q, k, v = self.new_rows(entry)
-        length, count = self.lengths[entry], q.shape[2]
+    def expected(self, sequence):
+        """A sequence's output, the norms that measure its errors, and its keys and values."""
+        q, k, v = self.new_rows(sequence)
+        length, count = self.lengths[sequence], q.shape[2]
         if length > count:
             k, v = (
-                np.concatenate([self.inputs[name][[entry], :, : length - count], new], axis=2)
+                np.concatenate([self.inputs[name][[sequence], :, : length - count], new], axis=2)
                 for name, new in (("past_key", k.astype(np.float64)), ("past_value", v))
             )
         mask = self.inputs.get("attention_bias")
         if mask is not None:
-            mask = mask[entry % len(mask), :, :count, :length]
+            mask = mask[sequence % len(mask), :, :count, :length]
         if self.block_mask is not None:
             size = self.attributes["sparse_block_size"]
             mask = listed_keys(self.block_mask, size, HEADS, range(length - count, length), length)
@@ -80,12 +82,12 @@ class Step:
         )
         return out[0], norm[0], k[0].astype(np.float64), v[0].astype(np.float64)
 
-    def assert_close(self, entry, found, expected, tolerances=1):
-        """Each is the entry's output [heads, tokens, head_dim], then its two caches."""
-        _, norm, *_ = self.expected(entry)
+    def assert_close(self, sequence, found, expected, tolerances=1):
+        """Each is the sequence's output [heads, tokens, head_dim], then its two caches."""
+        _, norm, *_ = self.expected(sequence)
         tolerance = tolerances * TOLERANCES[self.inputs["query"].dtype]
         found, expected = ([x.astype(np.float64) for x in side] for side in (found, expected))
-        count, length = norm.shape[1], self.lengths[entry]
+        count, length = norm.shape[1], self.lengths[sequence]
         errors = np.linalg.norm(found[0][:, :count] - expected[0][:, :count], axis=2)
         assert np.all(errors <= tolerance * norm)
         for cache, wanted in zip(found[1:], expected[1:], strict=True):
@@ -93,20 +95,20 @@ class Step:
             assert np.all(errors <= tolerance * np.linalg.norm(wanted[:, :length], axis=2))
 
     def assert_right(self, results):
-        for entry, length in enumerate(self.lengths):
-            out, _, k, v = self.expected(entry)
-            found = entry_of(results, entry)
-            self.assert_close(entry, found, (out, k, v))
+        for sequence, length in enumerate(self.lengths):
+            out, _, k, v = self.expected(sequence)
+            found = sequence_of(results, sequence)
+            self.assert_close(sequence, found, (out, k, v))
             assert not found[0][:, out.shape[1] :].any()
             for name, cache in zip(("past_key", "past_value"), found[1:], strict=True):
                 past = self.inputs.get(name)
                 is_in_place = past is not None and past.shape[2] == cache.shape[1]
-                beyond = past[entry, :, length:] if is_in_place else 0
+                beyond = past[sequence, :, length:] if is_in_place else 0
                 assert np.all(cache[:, length:] == beyond)
 
 
-def entry_of(results, entry):
-    return split_heads(results[0])[entry], results[1][entry], results[2][entry]
+def sequence_of(results, sequence):
+    return split_heads(results[0])[sequence], results[1][sequence], results[2][sequence]
 
 
 def random_step(generator, dtype, phase, is_packed, rotary, batch):

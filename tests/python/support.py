@@ -40,15 +40,18 @@ def reference(
     q, k, v = (np.asarray(x, np.float64) for x in (q, k, v))
     k, v = (np.repeat(x, q.shape[1] // x.shape[1], axis=1) for x in (k, v))
 
-    def per_entry(values, default):
+    def per_sequence(values, default):
         return np.reshape(default if values is None else values, (-1, 1, 1, 1))
 
     def per_head(values):
         return np.asarray(values, np.float64).reshape(-1, 1, 1)
 
     keys, tokens = np.arange(k.shape[2]), np.arange(q.shape[2])[:, None]
-    kv_lengths, q_lengths = per_entry(kv_lengths, k.shape[2]), per_entry(q_lengths, q.shape[2])
-    distance = per_entry(query_offset, kv_lengths - q_lengths) + tokens - keys
+    kv_lengths, q_lengths = (
+        per_sequence(kv_lengths, k.shape[2]),
+        per_sequence(q_lengths, q.shape[2]),
+    )
+    distance = per_sequence(query_offset, kv_lengths - q_lengths) + tokens - keys
     scores = q @ k.swapaxes(2, 3) * (q.shape[3] ** -0.5 if scale is None else scale)
     if softcap:
         scores = softcap * np.tanh(scores / softcap)

@@ -52,7 +52,7 @@ def test_plan_says_which_kernel_and_why():
     assert [step["kernel"] for step in plan["steps"]] == ["prefill_matrix_shared"]
     assert any(reason.startswith("prefill_matrix: ") for reason in plan["passed_over"])
     text = foveal_command("plan", *VULKAN, "--kv-length", 9000, "--without", "matrices").stdout
-    assert "decode_tiled + join_splits" in text
+    assert "decode_tiled + reduce_splits" in text
     assert "no usable f16 matrices" in text
 
 

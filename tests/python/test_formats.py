@@ -147,7 +147,7 @@ def test_copy_rows_goes_from_pages_to_another_cache():
     np.testing.assert_array_equal(out[0, :, 1:8], np.hstack(pool[[4, 0, 2]])[:, 3:10])
     assert not out[0, :, [0, 8]].any()
     for moves, message in [
-        ([[0, 6, 0, 0]], "move 0 has 7 rows at position 6 of entry 0, but k_cache"),
+        ([[0, 6, 0, 0]], "move 0 has 7 rows at position 6 of sequence 0, but k_cache"),
         ([[0, 0, 0, 0], [0, 0, 0, 1]], "two rows to slot 1"),
     ]:
         with pytest.raises(ValueError, match=message):

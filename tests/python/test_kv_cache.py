@@ -147,19 +147,23 @@ def test_a_refused_call_changes_nothing():
     short = foveal.Rotary(*rotary_tables(6, 8))
     far = foveal.Rotary(short.cos, short.sin, positions=foveal.Tensor(np.full((2, 5), 6, np.int32)))
     for words, call in {
-        "entry 1 has 5 keys, and 5 more would pass the capacity of 8": lambda: cache.append(k, v),
-        "entry 1 reaches position 6": lambda: cache.append(k, v, new_lengths=[1, 2], rotary=short),
+        "sequence 1 has 5 keys, and 5 more would pass the capacity of 8": lambda: cache.append(
+            k, v
+        ),
+        "sequence 1 reaches position 6": lambda: cache.append(
+            k, v, new_lengths=[1, 2], rotary=short
+        ),
         "rotary.positions is 6": lambda: cache.append(k, v, new_lengths=[1, 1], rotary=far),
         r"new_lengths\[0\] is 6": lambda: cache.append(k, v, new_lengths=[6, 0]),
-        "k has 1 entries, but the cache has a batch of 2": lambda: cache.append(k[:1], v[:1]),
+        "k has 1 sequences, but the cache has a batch of 2": lambda: cache.append(k[:1], v[:1]),
         "v has the shape": lambda: cache.append(k, v[..., :8], new_lengths=[1, 1]),
         "v is missing": lambda: cache.append(k, None),
         r"lengths\[0\] is 2, outside the range 0 to 1": lambda: cache.truncate([2, 0]),
-        "lengths has 3 entries": lambda: cache.truncate([0, 0, 0]),
+        "lengths has 3 sequences": lambda: cache.truncate([0, 0, 0]),
         "must be a list of integers": lambda: cache.truncate([0.5, 0]),
         r"entries\[1\] is -1": lambda: cache.reorder([1, -1]),
         "the cache's to fill in": lambda: cache.attend(q, kv_lengths=[1, 1]),
-        "q has 1 tokens, but the last append gave an entry 5": lambda: cache.attend(
+        "q has 1 tokens, but the last append gave a sequence 5": lambda: cache.attend(
             q[:, :, :1], causal=True
         ),
         "rotary needs positions": lambda: cache.attend(q, query_offset=0, rotary=short),
@@ -218,7 +222,7 @@ class CacheAgainstLists(RuleBasedStateMachine):
     def create(self, dtype, window):
         self.dtype, self.window = dtype, window
         self.cache = foveal.KVCache(3, 2, 12 if window else 200, 64, dtype=dtype, window=window)
-        self.rows = [np.zeros((2, 2, 0, 64), np.float32)] * 3  # K and V of each entry
+        self.rows = [np.zeros((2, 2, 0, 64), np.float32)] * 3  # K and V of each sequence
         self.generator = np.random.default_rng(0)
 
     @rule(counts=st.lists(st.integers(0, 4), min_size=3, max_size=3))
@@ -227,13 +231,13 @@ class CacheAgainstLists(RuleBasedStateMachine):
         self.cache.append(k, v, new_lengths=counts)
         out = self.cache.attend(q, causal=True)
         stored_keys, _ = self.cache.read()
-        for entry, count in enumerate(counts):
-            new = np.stack([k[entry], as_stored(v[entry], self.dtype)])[:, :, :count]
-            self.rows[entry] = rows = np.concatenate([self.rows[entry], new], axis=2)
-            part = np.s_[entry : entry + 1, :, :count]
+        for sequence, count in enumerate(counts):
+            new = np.stack([k[sequence], as_stored(v[sequence], self.dtype)])[:, :, :count]
+            self.rows[sequence] = rows = np.concatenate([self.rows[sequence], new], axis=2)
+            part = np.s_[sequence : sequence + 1, :, :count]
             if count:
                 seen = np.arange(rows.shape[2])[-(self.window or 200) - count + 1 :]
-                keys = stored_keys[entry : entry + 1, :, seen % self.cache.capacity]
+                keys = stored_keys[sequence : sequence + 1, :, seen % self.cache.capacity]
                 check = assert_near_keys if self.dtype == "int8" else np.testing.assert_array_equal
                 check(keys, rows[:1, :, seen])
                 options = {"causal": True, "window": self.window}
@@ -253,7 +257,7 @@ class CacheAgainstLists(RuleBasedStateMachine):
     @rule(entries=st.lists(st.integers(0, 2), min_size=3, max_size=3))
     def reorder(self, entries):
         self.cache.reorder(entries)
-        self.rows = [self.rows[entry] for entry in entries]
+        self.rows = [self.rows[sequence] for sequence in entries]
 
     @invariant()
     def lengths_agree(self):

@@ -26,7 +26,7 @@ def feed(cache, seed, steps, counts=(9, 2)):
 
 
 def filled(device="cpu", **kind):
-    """The first entry has wrapped a ring, and the second still moves its centre."""
+    """The first sequence has wrapped a ring, and the second still moves its centre."""
     cache = foveal.KVCache(2, 2, 31 if "window" in kind else 80, 96, device=device, **kind)
     feed(cache, 0, 5)
     return cache
@@ -74,7 +74,7 @@ def test_a_file_goes_from_one_device_to_another(device, kind, tmp_path):
     assert (tmp_path / "back").read_bytes() == (tmp_path / "there").read_bytes()
 
 
-def test_a_copy_picks_entries_and_leaves_out_the_first_keys():
+def test_a_copy_picks_sequences_and_leaves_out_the_first_keys():
     cache = filled(dtype="q5_0")
     q, _, _ = random_qkv(head_dim=96)
     part = cache.copy([1, 0, 0], first_key=7, capacity=38)

@@ -101,7 +101,7 @@ def test_a_bad_position_on_the_host_writes_nothing_though_the_lengths_are_on_the
     inputs = {name: foveal.Tensor(array, device) for name, array in GROUPED.inputs.items()}
     inputs["position_ids"] = np.zeros((3, GROUPED.tokens), np.int64)
     inputs["position_ids"][1, 1] = 256
-    with pytest.raises(ValueError, match="token 1 of entry 1 is at position 256"):
+    with pytest.raises(ValueError, match="token 1 of sequence 1 is at position 256"):
         foveal.onnx.group_query_attention(**inputs, **GROUPED.attributes)
     np.testing.assert_array_equal(inputs["past_key"], GROUPED.inputs["past_key"])
 

@@ -51,17 +51,17 @@ def by_each_way(device, inputs, attributes):
 
 
 def assert_step(device, inputs, attributes, slots, tokens=None, expected=None, tolerance=2e-5):
-    """Compares so many slots and tokens of each entry, and returns the present."""
+    """Compares so many slots and tokens of each sequence, and returns the present."""
     expected = expected or run_onnx_runtime(GROUPED, inputs, attributes, False)
     for found in by_each_way(device, inputs, attributes):
-        for entry, count in enumerate(slots):
-            real = slice(None if tokens is None else tokens[entry])
+        for sequence, count in enumerate(slots):
+            real = slice(None if tokens is None else tokens[sequence])
             np.testing.assert_allclose(
-                found[0][entry, real], expected[0][entry, real], atol=tolerance
+                found[0][sequence, real], expected[0][sequence, real], atol=tolerance
             )
             for ours, theirs in zip(found[1:], expected[1:], strict=True):
                 np.testing.assert_allclose(
-                    ours[entry, :, :count], theirs[entry, :, :count], atol=2e-5, strict=True
+                    ours[sequence, :, :count], theirs[sequence, :, :count], atol=2e-5, strict=True
                 )
     return expected[1:]
 

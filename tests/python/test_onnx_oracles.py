@@ -8,7 +8,7 @@ import itertools
 import foveal
 import numpy as np
 import pytest
-from onnx_support import entry_of, grouped_step, sparse_step
+from onnx_support import grouped_step, sequence_of, sparse_step
 
 pytestmark = pytest.mark.wide
 
@@ -73,13 +73,13 @@ def run_onnx_runtime(operator, inputs, attributes, shares_cache, device_name=Non
     return binding.copy_outputs_to_cpu()
 
 
-def alone_and_unpadded(step, entry):
-    """ONNX Runtime's SparseAttention is wrong for an entry shorter than total_sequence_length."""
-    inputs, length = dict(step.inputs), step.lengths[entry]
+def alone_and_unpadded(step, sequence):
+    """ONNX Runtime's SparseAttention is wrong for a sequence shorter than total_sequence_length."""
+    inputs, length = dict(step.inputs), step.lengths[sequence]
     for name in inputs.keys() & {"query", "key", "value"}:
-        inputs[name] = inputs[name][[entry], :length]
+        inputs[name] = inputs[name][[sequence], :length]
     for name in ("past_key", "past_value", "key_total_sequence_lengths"):
-        inputs[name] = inputs[name][[entry]]
+        inputs[name] = inputs[name][[sequence]]
     return {**inputs, "total_sequence_length": np.array(length, np.int32)}
 
 
@@ -89,16 +89,18 @@ def test_sparse_attention_agrees_with_onnx_runtime(device, seed, combination):
     step = sparse_step(seed, *combination, (16, 32, 64, 128)[seed % 4], has_diagonal=True)
     results = step.run(device)
     step.assert_right(results)
-    for entry in range(len(step.lengths)):
-        inputs = alone_and_unpadded(step, entry)
+    for sequence in range(len(step.lengths)):
+        inputs = alone_and_unpadded(step, sequence)
         expected = run_onnx_runtime("SparseAttention", inputs, step.attributes, shares_cache=True)
-        step.assert_close(entry, entry_of(results, entry), entry_of(expected, 0), TOLERANCES)
+        step.assert_close(
+            sequence, sequence_of(results, sequence), sequence_of(expected, 0), TOLERANCES
+        )
 
 
 @pytest.mark.parametrize("past", ["roomy", "tight", "absent"])
 @pytest.mark.parametrize(("seed", "combination"), list(enumerate(SWEEP)))
 def test_group_query_attention_agrees_with_onnx_runtime(device, seed, combination, past):
-    batch = 1 if "chunk" in combination else 3  # It takes a chunk only for one entry.
+    batch = 1 if "chunk" in combination else 3  # It takes a chunk only for one sequence.
     step = grouped_step([seed, *past.encode()], *combination, past, batch)
     results = step.run(device)
     step.assert_right(results)
@@ -106,8 +108,10 @@ def test_group_query_attention_agrees_with_onnx_runtime(device, seed, combinatio
         "GroupQueryAttention", step.inputs, step.attributes, past == "roomy"
     )
     assert [x.shape for x in results] == [x.shape for x in expected]
-    for entry in range(batch):
-        step.assert_close(entry, entry_of(results, entry), entry_of(expected, entry), TOLERANCES)
+    for sequence in range(batch):
+        step.assert_close(
+            sequence, sequence_of(results, sequence), sequence_of(expected, sequence), TOLERANCES
+        )
 
 
 @pytest.mark.parametrize(

@@ -187,7 +187,7 @@ def test_a_binding_alone_keeps_its_caches_alive(device_name):
 def test_sessions_share_a_cache_under_any_name_of_their_device(ort, device_name):
     first = open_session(GROUPED.model(), device_name)
     options = ort.SessionOptions()
-    listed = [entry for entry in ort.get_ep_devices() if entry.ep_name == FOVEAL]
+    listed = [sequence for sequence in ort.get_ep_devices() if sequence.ep_name == FOVEAL]
     options.add_provider_for_devices(listed, {"device": device_name.partition(":")[0]})
     second = ort.InferenceSession(GROUPED.model(), options)
 
@@ -252,8 +252,8 @@ def test_every_input_and_attribute_reaches_foveal(phase, past):
         results = open_session(model, "cpu").run(None, given)
 
         expected = step.run("cpu")
-        for entry, length in enumerate(step.lengths if past != "sparse" else []):
-            expected[1][entry, :, length:] = expected[2][entry, :, length:] = 0
+        for sequence, length in enumerate(step.lengths if past != "sparse" else []):
+            expected[1][sequence, :, length:] = expected[2][sequence, :, length:] = 0
         for found, wanted in zip(results, expected, strict=True):
             np.testing.assert_array_equal(found, wanted, strict=True)
         assert all(np.array_equal(given[key], array) for key, array in step.inputs.items())

@@ -78,7 +78,7 @@ def test_a_packed_batch_gives_the_bits_of_a_padded_one():
     padded = foveal.attention(q, k, v, q_lengths=[1, 30, 2], **options)
     assert_attention(padded, q, k, v, q_lengths=[1, 30, 2], causal=True, kv_lengths=[700, 650, 31])
 
-    def pack(rows):  # With a last token that belongs to no entry.
+    def pack(rows):  # With a last token that belongs to no sequence.
         return np.concatenate([rows[0, :, :1], rows[1], rows[2, :, :3]], axis=1).swapaxes(0, 1)
 
     out, lse = foveal.attention(pack(q), k, v, q_starts=[0, 1, 31, 33], return_lse=True, **options)
@@ -147,7 +147,7 @@ def test_bad_numbers_on_the_device_are_errors_too():
     ("words", "options"),
     [
         (r"kv_lengths\[1\] is 17, outside the range 0 to 16", {"kv_lengths": [4, 17]}),
-        ("must count the entry's 4 new rows", {"kv_lengths": [4, 3]}),
+        ("must count the sequence's 4 new rows", {"kv_lengths": [4, 3]}),
         (r"page_table\[1, 0\] is -1", {"slots": foveal.Paged([[0], [-1]])}),
         ("two new rows to slot 0 of page 1", {"slots": foveal.Paged([[1], [1]])}),
         (

@@ -6,34 +6,36 @@ import subprocess
 import pytest
 from support import ROOT
 
-LAYERS = [
-    "core",
-    "plan",
-    "store",
-    "wgsl",
-    "vulkan",
-    "webgpu",
-    "cpu",
-    "runtime",
-    "layers",
-    "reference",
-    "api",
-    "check",
-    "tune",
-]
+# Which other folders of src each may include.
+MAY_USE = {
+    "core": "",
+    "reference": "core",
+    "cpu": "core",
+    "plan": "core",
+    "store": "core plan",
+    "tune": "core plan",
+    "wgsl": "core plan",
+    "vulkan": "core plan store",
+    "webgpu": "core plan wgsl",
+    "runtime": "core plan store cpu vulkan webgpu",
+    "layers": "core runtime",
+    "api": "core runtime layers vulkan webgpu",
+    "check": "core plan reference",
+}
+# And the one that may include each library.
+OWNERS = {"<vulkan/": "vulkan", "<wgpu.h>": "webgpu", "<hwy/": "cpu"}
 
 
-def test_a_layer_includes_only_those_before_it():
-    assert {path.name for path in (ROOT / "src").iterdir() if path.is_dir()} == set(LAYERS)
-    for place, layer in enumerate(LAYERS):
-        for path in (ROOT / "src" / layer).rglob("*.*"):
-            if "shaders" in path.parts:
-                continue
-            included = set(re.findall(r'#include "(\w+)/', path.read_text()))
-            assert included <= set(LAYERS[: place + 1]), path
-            assert layer == "vulkan" or "<vulkan/" not in path.read_text(), path
-            assert layer == "webgpu" or "<wgpu.h>" not in path.read_text(), path
-            assert layer == "cpu" or "<hwy/" not in path.read_text(), path
+@pytest.mark.parametrize("folder", sorted(path.name for path in (ROOT / "src").glob("*/")))
+def test_a_folder_includes_only_what_it_may(folder):
+    for path in (ROOT / "src" / folder).rglob("*.*"):
+        if "shaders" in path.parts:
+            continue
+        text = path.read_text()
+        assert set(re.findall(r'#include "(\w+)/', text)) <= {folder, *MAY_USE[folder].split()}, (
+            path
+        )
+        assert {owner for header, owner in OWNERS.items() if header in text} <= {folder}, path
 
 
 def test_the_library_exports_the_c_abi_and_nothing_else():

@@ -105,7 +105,7 @@ def test_quantised_keys_with_outliers_stay_accurate(device, dtype, outlier):
         layer = foveal.QwenSparseLayer(BATCH, 2, CAPACITY, 64, dtype=dtype, device=device)
         tensors = {name: foveal.Tensor(rows, device) for name, rows in inputs.items()}
         replayed = layer.record(**tensors)().numpy()
-        # The second entry starts a step after the first.
+        # The second sequence starts a step after the first.
         layer.truncate([20, 0])
         later = {
             name: np.stack([x[0, ..., 20:, :], x[1, ..., :44, :]]) for name, x in inputs.items()
@@ -117,7 +117,7 @@ def test_quantised_keys_with_outliers_stay_accurate(device, dtype, outlier):
         assert np.median(errors, axis=(1, 2)).max() < 0.02
 
 
-def test_entries_of_different_lengths(device):
+def test_sequences_of_different_lengths(device):
     inputs = random_inputs(41, 3)
     expected, _ = by_operations(device, inputs)
     layer = new_layer(device)
@@ -177,7 +177,7 @@ def test_a_refused_call_changes_nothing(device):
     layer.step(**part(inputs, 0, 39))
     last = part(inputs, 39, 40)
     for change, words in [
-        (inputs, "entry 0 has 39 keys, and 40 more would pass the capacity of 70"),
+        (inputs, "sequence 0 has 39 keys, and 40 more would pass the capacity of 70"),
         ({"index_k": inputs["index_k"]}, r"index_k has the shape \[2, 40, 128\]"),
         ({"gate": last["k"]}, "gate has the shape"),
         ({"v": None}, "v is missing"),

@@ -73,7 +73,7 @@ def test_select_on_either_side_of_the_budget(device, size, fills):
 
 @pytest.mark.wide
 def test_select_works_through_more_queries_than_its_scratch_holds(device):
-    # Only the first blocks are seen, which keeps it quick. Each entry is two tiles.
+    # Only the first blocks are seen, which keeps it quick. Each sequence is two tiles.
     q, k = whole_numbers(2, 4, 40, 128), whole_numbers(2, 1, 128, seed=1)
     keys = np.broadcast_to(k, (2, 2**20, 128))
     found = foveal.select(q, keys, budget=8, kv_lengths=[60, 45], q_lengths=[40, 33], device=device)
@@ -126,7 +126,7 @@ def test_a_kv_cache_takes_index_lists(device):
 @pytest.mark.parametrize(
     ("indices", "words"),
     [
-        ([[[[1, -2]]]], "indices holds -2 for token 0 of entry 0"),
+        ([[[[1, -2]]]], "indices holds -2 for token 0 of sequence 0"),
         ([[[[3, 1, 3]]]], "indices lists key 3 twice"),
         ([[[[1]] * 2]], r"indices has the shape \[1, 1, 2, 1\]"),
         ([[[[1]]] * 4], r"1 or kv_heads, q_length, keys\] = \[1, 2, 1, 1\]"),

@@ -54,14 +54,14 @@ def test_a_summarized_mask_gives_the_reference(device, call):
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(
     window=st.tuples(st.integers(-1, 90), st.integers(-1, 90)),
-    entries=st.sampled_from([1, 2]),
+    sequences=st.sampled_from([1, 2]),
     seed=st.integers(0, 2**16),
 )
-def test_ranges_and_windows_are_joined_by_and(device, window, entries, seed):
+def test_ranges_and_windows_are_joined_by_and(device, window, sequences, seed):
     qkv = random_qkv(lengths=(40, 150), seed=seed)
     options = {
         "window": window,
-        "key_ranges": np.random.default_rng(seed).integers(-20, 200, (entries, 40, 2)),
+        "key_ranges": np.random.default_rng(seed).integers(-20, 200, (sequences, 40, 2)),
     }
     assert_attention(foveal.attention(*qkv, **options, device=device), *qkv, **options)
 

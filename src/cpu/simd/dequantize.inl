@@ -8,19 +8,19 @@ HWY_INLINE auto load_bytes(const std::byte* address) {
 // Of a vector of a block's channels, before the scale. `levels` is null if they are even.
 HWY_INLINE Vector block_levels(const core::BlockCoding& coding, const float* levels,
                                const std::byte* block, std::size_t channel) {
-  const std::byte* bytes = block + coding.codes_at();
-  if (coding.code_bits == 8) return load_elements<std::int8_t>(bytes + channel);
-  auto codes = hn::And(hn::ShiftRightSame(load_bytes(bytes + channel % 16), channel < 16 ? 0 : 4),
-                       hn::Set(integers, 15));
-  if (levels != nullptr) return hn::GatherIndex(floats, levels, codes);
-  if (coding.code_bits == 5) {
+  const std::byte* bytes = block + coding.quants_at();
+  if (coding.quant_bits == 8) return load_elements<std::int8_t>(bytes + channel);
+  auto quants = hn::And(hn::ShiftRightSame(load_bytes(bytes + channel % 16), channel < 16 ? 0 : 4),
+                        hn::Set(integers, 15));
+  if (levels != nullptr) return hn::GatherIndex(floats, levels, quants);
+  if (coding.quant_bits == 5) {
     const auto fifth_bits =
         hn::Set(integers, core::read_at<std::int32_t>(block + coding.fifth_bits_at()) >> channel);
     const auto is_set =
         hn::TestBit(fifth_bits, hn::Shl(hn::Set(integers, 1), hn::Iota(integers, 0)));
-    codes = hn::Or(codes, hn::IfThenElseZero(is_set, hn::Set(integers, 16)));
+    quants = hn::Or(quants, hn::IfThenElseZero(is_set, hn::Set(integers, 16)));
   }
-  return hn::ConvertTo(floats, hn::Sub(codes, hn::Set(integers, coding.zero_point)));
+  return hn::ConvertTo(floats, hn::Sub(quants, hn::Set(integers, coding.zero_point)));
 }
 
 void prefetch_row(const StoredRows& rows, std::size_t row, std::size_t bytes) {
@@ -54,15 +54,15 @@ void stage_blocks(const StoredRows& rows, Matrix staged) {
 }
 
 // From its bits as an int8. No step makes a subnormal, which would be slow.
-HWY_INLINE Vector widened_e4m3(Vector codes) {
-  const auto bits = hn::And(hn::ConvertTo(integers, codes), hn::Set(integers, 0x7f));
+HWY_INLINE Vector widened_e4m3(Vector quants) {
+  const auto bits = hn::And(hn::ConvertTo(integers, quants), hn::Set(integers, 0x7f));
   const Vector small = hn::ConvertTo(floats, bits);
   const Vector normal =
       hn::BitCast(floats, hn::Add(hn::ShiftLeft<20>(bits), hn::Set(integers, 120 << 23)));
   const Vector magnitude =
       hn::IfThenElse(hn::Lt(small, all(8)), hn::Mul(small, all(0x1p-9F)), normal);
   return hn::IfThenElse(hn::Eq(small, all(0x7f)), all(std::numeric_limits<float>::quiet_NaN()),
-                        hn::CopySignToAbs(magnitude, codes));
+                        hn::CopySignToAbs(magnitude, quants));
 }
 
 void stage_e4m3(const StoredRows& rows, Matrix staged) {

@@ -118,7 +118,7 @@ template <class Element>
 struct StoredSource {
   const StoredRows& rows;
 
-  // A code times its f16 scale is exact.
+  // A quant times its f16 scale is exact.
   [[nodiscard]] HWY_INLINE Vector scaled(Vector values, std::size_t row,
                                          std::size_t channel) const {
     if constexpr (!hwy::IsInteger<Element>()) return values;

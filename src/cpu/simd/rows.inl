@@ -67,9 +67,9 @@ void rotate(float* row, std::span<const float> cosines, const float* sines, bool
   }
 }
 
-// A group with a value that is not finite gets codes of zero, and NaN as its scale.
+// A group with a value that is not finite gets quants of zero, and NaN as its scale.
 void quantize(std::span<float> row, float* scales) {
-  constexpr float largest_code = 127;
+  constexpr float largest_quant = 127;
   constexpr float largest_value = 65024;  // 127 times a scale, and still an f16.
   for (std::size_t first = 0; first < row.size(); first += scale_group) {
     const std::span group = row.subspan(first, std::min(scale_group, row.size() - first));
@@ -83,13 +83,13 @@ void quantize(std::span<float> row, float* scales) {
     });
     if (!is_finite) largest = hn::Zero(floats);
     const Vector divisor = widened<hwy::float16_t>(
-        narrowed<hwy::float16_t>(hn::Div(hn::MaxOfLanes(floats, largest), all(largest_code))));
+        narrowed<hwy::float16_t>(hn::Div(hn::MaxOfLanes(floats, largest), all(largest_quant))));
     scales[first / scale_group] =
         is_finite ? hn::GetLane(divisor) : std::numeric_limits<float>::quiet_NaN();
     change_each(group, [&](Vector values, std::size_t) HWY_ATTR {
-      const Vector codes =
-          hn::Clamp(hn::Div(values, divisor), all(-largest_code), all(largest_code));
-      return hn::IfThenZeroElse(hn::Eq(divisor, all(0)), codes);
+      const Vector quants =
+          hn::Clamp(hn::Div(values, divisor), all(-largest_quant), all(largest_quant));
+      return hn::IfThenZeroElse(hn::Eq(divisor, all(0)), quants);
     });
   }
 }

@@ -35,7 +35,7 @@ CONSTANT(23, HEAD_BLOCKS, head_blocks)
 CONSTANT(24, VALUE_BLOCKS, value_blocks)
 CONSTANT(25, KEY_BLOCKS, key_blocks)
 
-// Lane layouts; see plan/lane_layout.hpp.
+// Lane layouts; see plan/device/lane_layout.hpp.
 CONSTANT(26, LANES_KNOWN, lanes_known)
 CONSTANT(27, LANE_ROWS, lane_rows)
 CONSTANT(28, SUM_LAYOUT, sum_layout)
@@ -49,24 +49,24 @@ CONSTANT(35, RIGHT_ORDER, right_order)
 
 // The cache and the batch.
 CONSTANT(36, CACHE_SLOTS, cache_slots)
-CONSTANT(37, IS_RAGGED, is_ragged)  // Entries have rows of their own number, or share out among passes.
+CONSTANT(37, IS_RAGGED, is_ragged)  // Sequences differ in their rows, or in their passes.
 CONSTANT(38, SCALE_BLOCKS, scale_blocks)  // Matrix kernels: blocks of K that are sure to share a scale.
 CONSTANT(39, SCALE_TILE_VECTORS, scale_tile_vectors)
 CONSTANT(40, PAGE_TILE_VECTORS, page_tile_vectors)
 
-// decode_matrix: the chunks that a lane loads at once, which is two where 16 codes can be.
+// decode_matrix: the chunks that a lane loads at once, which is two where 16 quants can be.
 CONSTANT(41, KEY_LOAD_CHUNKS, key_load_chunks)
 CONSTANT(42, VALUE_LOAD_CHUNKS, value_load_chunks)
 
-// The key walk; see shaders/parts/walk.glsl.
-CONSTANT(43, KEY_WALK, key_walk)
-CONSTANT(44, WALK_TILE_VECTORS, walk_tile_vectors)
-CONSTANT(45, STRETCH_LENGTH, stretch_length)  // The blocks or indices that are looked at in one go.
+// The key iterator; see shaders/parts/key_iterator.glsl.
+CONSTANT(43, KEY_PATTERN, key_pattern)
+CONSTANT(44, KEY_LIST_VECTORS, key_list_vectors)
+CONSTANT(45, SEGMENT_LENGTH, segment_length)  // The blocks or indices that are looked at in one go.
 CONSTANT(46, SPAN_KEYS, span_keys)            // So many keys of a tile are sure to be in one block.
 CONSTANT(47, HAS_LIST_PER_ROW, has_list_per_row)  // Or else for each block row, whatever the head.
 
 // Matrix kernels: a subgroup's matrices of rows, and how many blocks of queries of each it holds.
-CONSTANT(48, ROW_BANDS, row_bands)
+CONSTANT(48, ROW_BLOCKS, row_blocks)
 CONSTANT(49, HELD_QUERY_BLOCKS, held_query_blocks)
 
 // A short kernel waits for each piece of code that it jumps to, so what a signature rules out is
@@ -89,6 +89,6 @@ CONSTANT(60, HAS_TILES_PER_HEAD, has_tiles_per_head)  // Under a mask that diffe
 
 // append
 CONSTANT(61, TERM_USE, term_use)
-CONSTANT(62, SOURCE_CODES, source_codes)  // The format of k and v, if they are plain integers.
+CONSTANT(62, SOURCE_QUANTS, source_quants)  // The format of k and v, if they are plain integers.
 
 CONSTANT(63, FLUSHES_F16, flushes_f16)  // The device may take subnormals for zero. The back end sets it.

@@ -1,6 +1,6 @@
 // The kernels' parameter blocks, in the syntax that C++ and GLSL have in common, which the build
-// rewrites as WGSL. To lie alike in all three, a struct starts with its structs, then its uvec2s, and
-// is a multiple of 16 bytes long.
+// rewrites as WGSL. To lie alike in all three, a struct starts with its structs, then its uvec2s,
+// and is a multiple of 16 bytes long.
 
 const uint FORMAT_NONE = 0;
 const uint FORMAT_F32 = 1;
@@ -15,7 +15,7 @@ const uint FORMAT_F8_E4M3 = 9;
 const uint FORMAT_PLAIN_I8 = 128;
 const uint FORMAT_PLAIN_I4 = 129;
 // A format of blocks adds its core::BlockCoding to its dtype, so kernels need no list of them.
-const uint FORMAT_CODE_BITS_UNIT = 256;
+const uint FORMAT_QUANT_BITS_UNIT = 256;
 const uint FORMAT_ZERO_POINT_UNIT = 4096;
 const uint FORMAT_HAS_MINIMUM = 131072;
 const uint FORMAT_HAS_LEVELS = 262144;
@@ -27,10 +27,10 @@ const uint SLOTS_IN_ORDER = 0;
 const uint SLOTS_IN_RING = 1;
 const uint SLOTS_IN_PAGES = 2;
 
-const uint WALK_RANGE = 0;
-const uint WALK_BLOCKS = 1;
-const uint WALK_INDICES = 2;
-const uint WALK_MASK = 3;
+const uint PATTERN_RANGE = 0;
+const uint PATTERN_BLOCKS = 1;
+const uint PATTERN_INDICES = 2;
+const uint PATTERN_MASK = 3;
 
 // A mask's summary; see core/mask.hpp.
 const uint SUMMARY_QUERIES = 4;
@@ -57,11 +57,12 @@ const uint FAULT_NOT_FINITE = 8192;
 const int MAX_POSITION = 268435456;
 const uint MAX_MERGE_PARTS = 128;
 
-// Every tensor has the axes [entry, head, token, channel]. Addresses and strides are 64-bit numbers
-// of bytes, low word first. On WebGPU an address is an offset into a binding, then that binding.
+// Every tensor has the axes [sequence, head, token, channel]. Addresses and strides are 64-bit
+// numbers of bytes, low word first. On WebGPU an address is an offset into a binding, then that
+// binding.
 struct TensorView {
   uvec2 address;
-  uvec2 entry_stride;
+  uvec2 sequence_stride;
   uvec2 head_stride;
   uvec2 token_stride;
   uvec2 channel_stride;
@@ -69,10 +70,10 @@ struct TensorView {
   uint vectorized;  // Rows can be moved a chunk at a time.
 };
 
-// An i32 for each entry.
+// An i32 for each sequence.
 struct NumbersView {
   uvec2 address;
-  uvec2 entry_stride;
+  uvec2 sequence_stride;
 };
 
 // A grid too large for one dispatch is cut into several, each with its own origin.
@@ -92,16 +93,16 @@ struct Divisor {
 };
 
 struct BatchSizes {
-  uint entries;
-  uint tokens;  // On the token axis: of one padded entry, or of all packed ones.
-  uint most_entry_tokens;
-  uint short_entry_tokens;  // The most that a short entry has.
+  uint sequences;
+  uint tokens;  // On the token axis: of one padded sequence, or of all packed ones.
+  uint most_sequence_tokens;
+  uint short_sequence_tokens;  // The most that a short sequence has.
 };
 
 struct SlotMap {
   Divisor ring_slots;
   NumbersView page_table;
-  uvec2 page_table_stride;  // From one of an entry's pages to the next.
+  uvec2 page_table_stride;  // From one of a sequence's pages to the next.
   uint page_bits;
   uint pages;
 };
@@ -123,7 +124,7 @@ struct ListSizes {
 };
 
 struct MaskSizes {
-  Divisor entries;  // After which the mask repeats,
+  Divisor sequences;  // After which the mask repeats,
   Divisor heads;    // and here too.
   uvec2 unused;
   uint tile_heads;  // Those of a tile that may have rows of their own in the summary.
@@ -133,8 +134,8 @@ struct MaskSizes {
 struct AttendSizes {
   Divisor group_size;  // The rows of a token: query heads that share their tiles, and any padding.
   Divisor key_splits;
-  uint q_heads;  // Whose splits are joined.
-  uint q_length;  // The tokens of an entry that the grid covers.
+  uint q_heads;  // Whose splits are reduced.
+  uint q_length;  // The tokens of a sequence that the grid covers.
   uint kv_length;
   uint row_tiles;
 };
@@ -151,9 +152,9 @@ const uint HAS_MASK_SUMMARY = 256;
 const uint HAS_ALIBI = 512;
 const uint HAS_STATUS = 1024;
 const uint HAS_Q_STARTS = 2048;
-const uint SKIPS_SHORT_ENTRIES = 4096;
-const uint SKIPS_LONG_ENTRIES = 8192;
-const uint HAS_PACKED_GRID = 16384;  // It runs along the packed tokens, not over the entries.
+const uint SKIPS_SHORT_SEQUENCES = 4096;
+const uint SKIPS_LONG_SEQUENCES = 8192;
+const uint HAS_PACKED_GRID = 16384;  // It runs along the packed tokens, not over the sequences.
 const uint HAS_PACKED_PARTIALS = 32768;
 const uint HAS_ROTARY_POSITIONS = 65536;
 const uint IS_INTERLEAVED = 131072;
@@ -161,7 +162,7 @@ const uint WRITES_UNSEEN = 262144;  // As -inf.
 const uint FILLS_BUDGET = 524288;
 const uint WRITES_CANDIDATES = 1048576;
 const uint READS_CANDIDATES = 2097152;
-const uint JOINS_OWN_SPLITS = 4194304;
+const uint REDUCES_OWN_SPLITS = 4194304;
 const uint ADDS_LOWEST_MASK_VALUE = 8388608;
 const uint HAS_KV_STARTS = 16777216;
 const uint HAS_MASK_FACTORS = 33554432;
@@ -172,9 +173,9 @@ const uint CHANGES_BASIS = 536870912;
 const uint INTERLEAVES_AXES = 1073741824;
 const uint MASKS_MISSING_PAGES = 2147483648u;
 
-// The splits that a thread fetches at once, in join_splits and in the last split of a tile.
-const uint JOIN_PASS_FETCHES = 4;
-const uint OWN_JOIN_FETCHES = 8;
+// The splits that a thread fetches at once, in reduce_splits and in the last split of a tile.
+const uint REDUCTION_PASS_FETCHES = 4;
+const uint FUSED_REDUCTION_FETCHES = 8;
 
 struct AttendOptions {
   uint flags;
@@ -184,7 +185,7 @@ struct AttendOptions {
   int window_right;
   int query_offset;
   uint min_split_keys;
-  uint join_lane_bits;  // Two to this many threads share the splits of one output chunk.
+  uint reduction_lane_bits;  // Two to this many threads share the splits of one output chunk.
 };
 
 // A short kernel waits for each line of this block that it touches. So the first 256 bytes have all
@@ -200,7 +201,7 @@ struct AttendParameters {
   TensorView q;
   TensorView partial_values;      // The channel stride leads to the next split,
   TensorView partial_statistics;  // here too.
-  NumbersView counters;           // With JOINS_OWN_SPLITS: the finished splits of each tile.
+  NumbersView counters;           // With REDUCES_OWN_SPLITS: the finished splits of each tile.
   TensorView destination;
   TensorView k_scales;
   TensorView v_scales;
@@ -227,7 +228,7 @@ struct AttendParameters {
   Divisor kv_group;  // The query heads of a KV head.
   NumbersView kv_starts;
   uvec2 unused;
-  uint packed_keys;        // With kv_starts: of all entries.
+  uint packed_keys;        // With kv_starts: of all sequences.
   uint first_value_chunk;  // With VALUES_IN_KEYS: where V starts in a row of K.
 };
 
@@ -254,7 +255,7 @@ struct RowStream {
   TensorView norm_weight;
   Divisor heads;
   uint channels;
-  uint turned_pairs;
+  uint rotated_pairs;
   float eps;
   uint first_workgroup;
 };
@@ -270,7 +271,7 @@ struct AppendOptions {
   uint table_rows;
 };
 
-// The pairs that turn by a token's height, and by its width.
+// The pairs that rotate by a token's height, and by its width.
 struct RotaryAxes {
   uint height_pairs;
   uint width_pairs;
@@ -332,7 +333,7 @@ const uint COPIED_PARTS = 4;
 struct CopyOptions {
   uint flags;
   uint rows;
-  uint entries;
+  uint sequences;
   uint last_start;  // The last position at which a move's rows fit.
 };
 

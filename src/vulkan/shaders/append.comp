@@ -1,7 +1,7 @@
 // RMS norm, rotary, conversion and the write, for the new rows of q, k and v.
 //
-// Grid: x is a run of rows, first through q, then k, then v; z is the batch entry, unless packed. A
-// thread has one chunk of one row, and meets the row's other chunks in shared memory.
+// Grid: x is a run of rows, first through q, then k, then v; z is the sequence, unless
+// packed. A thread has one chunk of one row, and meets the row's other chunks in shared memory.
 // Precision: f32. A row with neither norm nor rotary meets no arithmetic before its conversion.
 #version 460
 #extension GL_GOOGLE_include_directive : require
@@ -18,7 +18,7 @@ layout(set = 0, binding = 0, std140) uniform Parameters { AppendParameters call;
 #include "parts/new_row.glsl"
 #include "parts/quantize.glsl"
 
-#include "parts/plain_codes.glsl"
+#include "parts/plain_quants.glsl"
 
 // Symmetric and orthonormal, over each run of so many chunks.
 Chunk hadamard_rotated(Chunk values, uint run_chunks) {
@@ -41,15 +41,15 @@ Chunk hadamard_rotated(Chunk values, uint run_chunks) {
 Chunk centered(Chunk values, NewRow row, uint channels) {
   Chunk center = ZERO_CHUNK;
   if (row.is_real) {
-    center = load_chunk(
-        head_address(call.basis.centers, row.entry, divide(row.head, call.basis.heads_per_center)),
-        row_format(call.basis.centers, channels), own_chunk);
+    center = load_chunk(head_address(call.basis.centers, row.sequence,
+                                     divide(row.head, call.basis.heads_per_center)),
+                        row_format(call.basis.centers, channels), own_chunk);
   }
   if (call.basis.centered_stream == K_STREAM) values -= center;
   if (call.basis.product_offsets.format != FORMAT_NONE) {
     float product = row_sum(dot(values[0], center[0]) + dot(values[1], center[1]));
     if (own_chunk == 0 && (row.is_real || row.is_padding))
-      Word(row_address(call.basis.product_offsets, row.entry, row.head, row.token)).bits =
+      Word(row_address(call.basis.product_offsets, row.sequence, row.head, row.token)).bits =
           floatBitsToUint(product);
   }
   return values;
@@ -67,10 +67,10 @@ void main() {
 
   Chunk values = ZERO_CHUNK;
   if (row.is_real) {
-    Address source = row_address(stream.source, row.entry, row.head, row.token);
+    Address source = row_address(stream.source, row.sequence, row.head, row.token);
     RowFormat form = row_format(stream.source, stream.channels);
     values =
-        SOURCE_CODES != 0 ? load_plain_codes(source, form) : load_chunk(source, form, own_chunk);
+        SOURCE_QUANTS != 0 ? load_plain_quants(source, form) : load_chunk(source, form, own_chunk);
   }
   values = transformed(values, stream, row.is_real, row.table_rows);
   if (TERM_USE != 0 && row.is_real) values = with_terms(values, kind, row);
@@ -83,12 +83,12 @@ void main() {
   // These constants name only quantised formats, so that all floats share a pipeline.
   uint quantized = kind == K_STREAM ? K_FORMAT : kind == V_STREAM ? V_FORMAT : FORMAT_NONE;
   if (K_FORMAT >= FORMAT_PLAIN_I8 && K_FORMAT <= FORMAT_PLAIN_I4 && kind != Q_STREAM) {
-    store_plain_codes(values, K_FORMAT, stream, row);
+    store_plain_quants(values, K_FORMAT, stream, row);
   } else if (quantized != FORMAT_NONE) {
     store_quantized(values, quantized, stream, row);
   } else if (row.is_real || (kind == Q_STREAM && row.is_padding)) {
     Address destination = kind == Q_STREAM
-                              ? row_address(stream.destination, row.entry, row.head, row.token)
+                              ? row_address(stream.destination, row.sequence, row.head, row.token)
                               : cached_row(stream.destination, row);
     store_chunk(destination, row_format(stream.destination, stream.channels), own_chunk,
                 row.is_real ? values : ZERO_CHUNK);

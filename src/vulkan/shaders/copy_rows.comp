@@ -19,13 +19,13 @@ uint move_number(uint move, uint column) {
       .bits;
 }
 
-bool find_slot(uint move, uint row, out uint entry, out Slot slot) {
-  entry = move_number(move, 2 * SCATTERS);
+bool find_slot(uint move, uint row, out uint sequence, out Slot slot) {
+  sequence = move_number(move, 2 * SCATTERS);
   uint start = move_number(move, 2 * SCATTERS + 1);
   if (move_number(move, 0) == ~0u ||
-      !holds(entry < call.options.entries && start <= call.options.last_start, FAULT_MOVE))
+      !holds(sequence < call.options.sequences && start <= call.options.last_start, FAULT_MOVE))
     return false;
-  slot = slot_of(start + row, look_up_page(entry, start + row));
+  slot = slot_of(start + row, look_up_page(sequence, start + row));
   return holds(is_in_pool(slot.page), FAULT_PAGE);
 }
 
@@ -61,12 +61,12 @@ void main() {
   uint head = remainder(line, call.heads), row = divide(line, call.heads);
   if (row >= call.options.rows) return;
 
-  uint entry;
+  uint sequence;
   Slot slot;
-  bool exists = find_slot(move, row, entry, slot);
+  bool exists = find_slot(move, row, sequence, slot);
   Word found = Word(row_address(call.found, move, 0, row));
   if (SCATTERS == 0 && kind == 0 && head == 0 && word == 0) found.bits = uint(exists);
   if (!exists || (SCATTERS != 0 && found.bits == 0)) return;
-  copy_word(part, slot_address(part.cached, cache_head_address(part.cached, entry, head), slot),
+  copy_word(part, slot_address(part.cached, cache_head_address(part.cached, sequence, head), slot),
             Word(advance(row_address(part.staged, move, head, row), word, uvec2(4, 0))), word);
 }

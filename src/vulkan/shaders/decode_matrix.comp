@@ -1,11 +1,28 @@
-// Attention for few rows, on the matrix units, with the keys split over workgroups.
+// Flash decoding: attention for few query rows, on the matrix units.
 //
-// Grid: see work.glsl. All teams of subgroups have the same MATRIX_ROWS rows and take turns along
-// the keys; they join their results at the end, and the last split may join the splits. Each lane
-// loads whole chunks of K and V, and deals them to the matrix elements that it holds. That shuffles
-// the channels, which is harmless as the queries are shuffled alike and the output is put back in
-// order. Only ggml's blocks pass through shared memory first. Precision: 16-bit operands; scores,
-// softmax and sums in f32.
+// Grid: x is the KV head, y the tile of MATRIX_ROWS rows and its key split, z the sequence. The
+// rows are tokens times the query heads of the group.
+//
+// A team of CHANNEL_SLICES subgroups shares the channels of a head. All teams have the same rows,
+// and each has its own keys of a tile and its own softmax. Each lane loads whole chunks (eight
+// channels) of K and V, and puts them in the matrix elements that it holds. That permutes the
+// channels, which is harmless: the queries are permuted alike, and the output is put back in order.
+// Only ggml's blocks pass through shared memory first.
+//
+// For each tile of TILE_KEYS keys, with what each step reads and writes:
+//
+//   multiply_keys       S = Q K'      queries, fetched_keys   -> products
+//   fetch_keys                        the next tile of K      -> fetched_keys
+//   collect_scores                    the team's products     -> scores, with softcap and ALiBi
+//   mask, raise_maxima  m = max S     scores                  -> scores, maxima; rescales l, O
+//   softmax_tile        P = exp(S-m)  scores, maxima          -> weights, lane_sums (l)
+//   accumulate_values   O += P V      weights, fetched_values -> weighted_values (O)
+//   fetch_values                      the next tile of V      -> fetched_values
+//
+// At the end, store_rows reduces the teams and writes O / l, or one split's O, m and l. The last
+// split of a tile to finish may then do the split-K reduction.
+//
+// Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #define STAGES_BLOCKS
@@ -72,12 +89,12 @@ uint own_key(KeyTile tile, uint block, uint in_block) {
 void look_up_pages(CacheHead head, KeyTile tile) {
   UNROLLED(block, KEY_BLOCKS) {
     uint key = own_key(tile, block, gl_SubgroupInvocationID % MATRIX_COLUMNS);
-    looked_up_pages[block] = look_up_page(head.entry, key);
+    looked_up_pages[block] = look_up_page(head.sequence, key);
   }
 }
 
 // Makes `tile` the one that own_slot knows.
-void turn_pages_to(CacheHead head, KeyTile tile) {
+void advance_pages(CacheHead head, KeyTile tile) {
   UNROLLED(block, KEY_BLOCKS) pages[block] = checked_page(looked_up_pages[block]);
   look_up_pages(head, next_tile(tile));
 }
@@ -126,7 +143,7 @@ BlockRows value_rows() {
       UNROLLED(load, loads)
 
 void fetch_keys(CacheHead head, KeyTile tile) {
-  if (K_FORMAT >= FORMAT_CODE_BITS_UNIT) {
+  if (K_FORMAT >= FORMAT_QUANT_BITS_UNIT) {
     EACH_FETCHED_WORD(block, round, load, KEY_WORD_LOADS)
     fetched_key_words[block][round][load] = fetch_row_word(
         call.k, head.keys, own_slot(tile, block, fetched_row(round)), key_rows(), load);
@@ -151,7 +168,7 @@ void fetch_keys(CacheHead head, KeyTile tile) {
 }
 
 void fetch_values(CacheHead head, KeyTile tile) {
-  if (V_FORMAT >= FORMAT_CODE_BITS_UNIT) {
+  if (V_FORMAT >= FORMAT_QUANT_BITS_UNIT) {
     EACH_FETCHED_WORD(block, round, load, VALUE_WORD_LOADS)
     fetched_value_words[block][round][load] = fetch_row_word(
         call.v, head.values, own_slot(tile, block, fetched_row(round)), value_rows(), load);
@@ -180,7 +197,7 @@ StagedKey staged_key(uint block, uint of_lane, uint in_block) {
 
 // These two turn fetched words into the chunks that other formats are fetched as.
 void deal_key_blocks() {
-  if (K_FORMAT < FORMAT_CODE_BITS_UNIT) return;
+  if (K_FORMAT < FORMAT_QUANT_BITS_UNIT) return;
   order_staged_words();
   EACH_FETCHED_WORD(block, round, load, KEY_WORD_LOADS)
   stage_row_word(fetched_key_words[block][round][load], key_rows(),
@@ -202,7 +219,7 @@ void deal_key_blocks() {
 }
 
 void deal_value_blocks() {
-  if (V_FORMAT < FORMAT_CODE_BITS_UNIT) return;
+  if (V_FORMAT < FORMAT_QUANT_BITS_UNIT) return;
   order_staged_words();
   EACH_FETCHED_WORD(block, round, load, VALUE_WORD_LOADS)
   stage_row_word(fetched_value_words[block][round][load], value_rows(),
@@ -257,7 +274,7 @@ float load_queries(Row row) {
   return unit;
 }
 
-LeftMatrix query_matrix(uint band, uint channel_block) { return queries[channel_block]; }
+LeftMatrix query_matrix(uint row_block, uint channel_block) { return queries[channel_block]; }
 
 RightMatrix key_matrix(uint channel_block, uint block) {
   RightMatrix keys;
@@ -338,22 +355,23 @@ void store_half(Work work, uint first_row) {
   const uint ROW_THREADS = WORKGROUP_THREADS / HALF_ROWS;
   uint in_half = gl_LocalInvocationIndex / ROW_THREADS;
   uint first_chunk = gl_LocalInvocationIndex % ROW_THREADS;
-  Statistics parts[TEAMS], joined = NO_KEYS;
+  Statistics parts[TEAMS], reduced = NO_KEYS;
   UNROLLED(team, TEAMS) {
     parts[team] = published_statistics(team * CHANNEL_SLICES, 0, first_row + in_half);
-    joined.maximum = max(joined.maximum, parts[team].maximum);
+    reduced.maximum = max(reduced.maximum, parts[team].maximum);
   }
   float factors[TEAMS];
   UNROLLED(team, TEAMS) {
-    factors[team] = relative_weight(parts[team].maximum, joined.maximum);
-    joined.sum += parts[team].sum * factors[team];
+    factors[team] = relative_weight(parts[team].maximum, reduced.maximum);
+    reduced.sum += parts[team].sum * factors[team];
   }
-  RowEnding ending = end_row(work, find_row(work, first_row + in_half), joined, first_chunk == 0);
-  [[dont_unroll]] for (uint chunk = first_chunk; ending.is_stored && chunk < VALUE_CHUNKS;
+  RowEpilogue epilogue =
+      start_epilogue(work, find_row(work, first_row + in_half), reduced, first_chunk == 0);
+  [[dont_unroll]] for (uint chunk = first_chunk; epilogue.is_stored && chunk < VALUE_CHUNKS;
                        chunk += ROW_THREADS) {
     Chunk values = ZERO_CHUNK;
     UNROLLED(team, TEAMS) values += published_output(team, in_half, chunk) * factors[team];
-    store_chunk_of_row(ending, chunk, in_order_of(V_FORMAT, values) * exp2(-WEIGHT_HEADROOM));
+    store_chunk_of_row(epilogue, chunk, in_order_of(V_FORMAT, values) * exp2(-WEIGHT_HEADROOM));
   }
 }
 
@@ -371,11 +389,12 @@ void store_rows(Work work) {
 void start_fetching(CacheHead head, KeyTile tile) {
   if (!is_valid(tile)) return;
   look_up_pages(head, tile);
-  turn_pages_to(head, tile);
+  advance_pages(head, tile);
   fetch_keys(head, tile);
   fetch_values(head, tile);
 }
 
+// From the products to O += P V.
 void add_tile(Work work, KeyTile tile) {
   if (CHANNEL_SLICES > 1) {
     barrier();
@@ -384,7 +403,7 @@ void add_tile(Work work, KeyTile tile) {
   }
   collect_scores(tile, first_own_key());
   if (WAITS_FOR_ARITHMETIC) {
-    mask_and_raise_where_needed(work, tile, first_own_key());
+    mask_and_rescale(work, tile, first_own_key());
   } else {
     if (MODIFIES_SCORES == 0) settle_scores();
     if (is_on_boundary(tile)) {
@@ -393,7 +412,7 @@ void add_tile(Work work, KeyTile tile) {
     }
     raise_maxima(false);
   }
-  weigh_scores();
+  softmax_tile();
   deal_value_blocks();
   accumulate_values();
 }
@@ -403,10 +422,10 @@ void add_tile(Work work, KeyTile tile) {
 // the loop. With a quantised cache that takes too many registers. Blocks fetch their last key once
 // more instead, and the fewer loads of int8 and fp8 can bear the condition.
 const bool LOOP_HAS_LAST_TILE = WAITS_FOR_ARITHMETIC;
-const bool GUARDS_FETCHES = (K_FORMAT | V_FORMAT) < FORMAT_CODE_BITS_UNIT && LOOP_HAS_LAST_TILE;
+const bool GUARDS_FETCHES = (K_FORMAT | V_FORMAT) < FORMAT_QUANT_BITS_UNIT && LOOP_HAS_LAST_TILE;
 
-void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
-  KeyTile tile = first_tile(walk);
+void attend_to_segment(Work work, CacheHead head, KeyIterator iterator) {
+  KeyTile tile = first_tile(iterator);
   if (!LOOP_HAS_LAST_TILE && !is_valid(tile)) return;
   [[dont_unroll]] for (; is_valid(LOOP_HAS_LAST_TILE ? tile : next_tile(tile));
                        tile = next_tile(tile)) {
@@ -414,7 +433,7 @@ void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
     find_key_factors();
     multiply_keys();
     if (!GUARDS_FETCHES || is_valid(next_tile(tile))) {
-      turn_pages_to(head, next_tile(tile));
+      advance_pages(head, next_tile(tile));
       fetch_keys(head, next_tile(tile));
     }
     add_tile(work, tile);
@@ -430,18 +449,18 @@ void main() {
   Work work = find_work();
   Row row = find_row(work, owned_row());
   CacheHead head = find_cache_head(work);
-  KeyWalk walk = plan_walk(work);
-  if (finish_if_idle(work, walk)) return;
+  KeyIterator iterator = make_key_iterator(work);
+  if (exit_if_no_keys(work, iterator)) return;
 
-  start_fetching(head, first_tile(walk));
+  start_fetching(head, first_tile(iterator));
   start_scores(0, row, load_queries(row));
   sum_queries();
   start_softmax();
   [[dont_unroll]] for (;;) {
-    walk_stretch(work, head, walk);
-    if (!continue_walk(work, walk)) break;
-    start_fetching(head, first_tile(walk));
+    attend_to_segment(work, head, iterator);
+    if (!advance_segment(work, iterator)) break;
+    start_fetching(head, first_tile(iterator));
   }
-  if (!finish_if_misled(work)) store_rows(work);
-  join_splits_if_last(work);
+  if (!exit_on_bad_page(work)) store_rows(work);
+  reduce_splits_if_last(work);
 }

@@ -1,9 +1,20 @@
-// Attention for few rows, with the keys split over workgroups, and with no matrix units, f16
-// arithmetic or subgroups.
+// Flash decoding: attention for few query rows, with no matrix units, f16 arithmetic or subgroups.
 //
-// Grid: see work.glsl. A tile has a key for each thread, which scores it against all rows. For the
-// values, a thread takes one chunk and every KEY_LANES-th key. K and V go from memory straight
-// into registers, once for all rows.
+// Grid: x is the KV head, y the tile of TILE_ROWS rows and its key split, z the sequence. The rows
+// are tokens times the query heads of the group.
+//
+// A tile has a key for each thread, which scores it against all rows. For the values, a thread
+// takes one chunk (eight channels) of every KEY_LANES-th key. K and V go from memory straight into
+// registers, once for all rows.
+//
+// For each tile, with what each step reads and writes:
+//
+//   score_tile           S = Q K'      row_tile (q), K  -> scores
+//   hide_invisible_keys                scores, the mask -> scores
+//   update_softmax       P = exp(S-m)  scores           -> exchange (P), statistics (m, l), O
+//   accumulate_values    O += P V      exchange, V      -> weighted_values (O)
+//
+// At the end, store_rows adds up the threads and writes O / l, or one split's O, m and l.
 // Precision: f32 throughout.
 #version 460
 #extension GL_GOOGLE_include_directive : require
@@ -69,10 +80,10 @@ void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, TILE_ROWS) {
     Row own = find_row(work, row);
     if (IS_MASKED) {
-      scores[row] = masked(scores[row], mask_row_of(own.entry, own.head, own.token),
+      scores[row] = masked(scores[row], dense_mask_row_of(own.sequence, own.head, own.token),
                            readable_key(tile, gl_LocalInvocationIndex));
     }
-    if (!sees(sight_of(work, row, own.token, tile), tile, gl_LocalInvocationIndex))
+    if (!sees(row_mask_of(work, row, own.token, tile), tile, gl_LocalInvocationIndex))
       scores[row] = MINUS_INFINITY;
   }
 }
@@ -115,7 +126,7 @@ void update_softmax() {
 }
 
 void accumulate_values(CacheHead head, KeyTile tile) {
-  // A tile is summed apart, or a long walk would round once for every key.
+  // A tile is summed apart, or a long loop would round once for every key.
   Chunk sums[TILE_ROWS];
   UNROLLED(row, TILE_ROWS) sums[row] = ZERO_CHUNK;
   // The threads left over after the last whole key lane have nothing to do.
@@ -156,7 +167,7 @@ void store_rows(Work work) {
       for (uint thread = own_chunk(); thread < KEY_LANES * VALUE_CHUNKS; thread += VALUE_CHUNKS) {
         values += Chunk(value_tile[thread], value_tile[WORKGROUP_THREADS + thread]);
       }
-      store_values(end_row(work, find_row(work, row), whole, own_chunk() == 0), own_chunk(),
+      store_values(start_epilogue(work, find_row(work, row), whole, own_chunk() == 0), own_chunk(),
                    values);
     }
     barrier();
@@ -166,8 +177,8 @@ void store_rows(Work work) {
 void main() {
   Work work = find_work();
   CacheHead head = find_cache_head(work);
-  KeyWalk walk = plan_walk(work);
-  if (finish_if_idle(work, walk)) return;
+  KeyIterator iterator = make_key_iterator(work);
+  if (exit_if_no_keys(work, iterator)) return;
   stage_queries(work);
   UNROLLED(row, TILE_ROWS) {
     terms[row] = score_terms(find_row(work, row));
@@ -177,13 +188,14 @@ void main() {
   barrier();
 
   [[dont_unroll]] do {
-    [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+    [[dont_unroll]] for (KeyTile tile = first_tile(iterator); is_valid(tile);
+                         tile = next_tile(tile)) {
       score_tile(head, tile);
       if (is_on_boundary(tile)) hide_invisible_keys(work, tile);
       update_softmax();
       accumulate_values(head, tile);
       barrier();
     }
-  } while (continue_walk(work, walk));
-  if (!finish_if_misled(work)) store_rows(work);
+  } while (advance_segment(work, iterator));
+  if (!exit_on_bad_page(work)) store_rows(work);
 }

@@ -1,7 +1,7 @@
 // Counts the keys that a mask shows one query, against the promise of max_visible_keys. If there is
 // room for an index list, it writes that too, in an order that the query's row alone decides.
 //
-// Grid: x is the mask's head, y the token, z the batch entry, unless packed.
+// Grid: x is the mask's head, y the token, z the sequence, unless packed.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"
@@ -40,13 +40,13 @@ void store_index(Address list, uint place, uint key) {
 
 void main() {
   uvec3 position = grid_position();
-  Entry entry = find_queries_at(position);
-  find_keys(entry);
-  Row row = row_at(position, entry, position.x);
+  Sequence sequence = find_queries_at(position);
+  find_keys(sequence);
+  Row row = row_at(position, sequence, position.x);
   if (!row.exists || row.is_padding) return;
-  KeyRange visible = visible_keys(entry, row.token);
-  Address mask_row = mask_row_address(row.entry, row.head, row.token);
-  Address list = row_address(call.indices, row.entry, 0, row.token);
+  KeyRange visible = visible_keys(sequence, row.token);
+  Address mask_row = mask_row_address(row.sequence, row.head, row.token);
+  Address list = row_address(call.indices, row.sequence, 0, row.token);
   uint room = call.lists.indices, listed = 0;
 
   [[dont_unroll]] for (uint first = visible.begin / 8; first * 8 < visible.end;

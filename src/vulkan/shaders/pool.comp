@@ -1,7 +1,7 @@
 // The mean of each block of keys that a step completes, then its norm and rotary.
 //
-// Grid: x is a run of the entry's new blocks, z the batch entry. A thread has one chunk of one
-// block. Precision: f32.
+// Grid: x is a run of the sequence's new blocks, z the sequence. A thread has one chunk of
+// one block. Precision: f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"
@@ -14,25 +14,25 @@ layout(set = 0, binding = 0, std140) uniform Parameters { PoolParameters call; }
 
 #include "parts/norm_rotary.glsl"
 
-// From x up to y. An entry with a bad number has none.
-uvec2 completed_blocks(uint entry) {
-  uint keys = has(HAS_KV_LENGTHS) ? uint(load_number(call.kv_lengths, entry)) : call.keys;
-  uint tokens = has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, entry)) : call.new_tokens;
+// From x up to y. A sequence with a bad number has none.
+uvec2 completed_blocks(uint sequence) {
+  uint keys = has(HAS_KV_LENGTHS) ? uint(load_number(call.kv_lengths, sequence)) : call.keys;
+  uint tokens = has(HAS_Q_LENGTHS) ? uint(load_number(call.q_lengths, sequence)) : call.new_tokens;
   if (!holds(keys <= call.options.most_keys, FAULT_KV_LENGTH) ||
       !holds(tokens <= call.new_tokens && (tokens <= keys || !has(HAS_Q_LENGTHS)), FAULT_Q_LENGTH))
     return uvec2(0);
   uint begin = divide(keys - min(tokens, keys), call.block_size),
        end = divide(keys, call.block_size);
   bool fits = (end - 1) * call.block_size.value < call.options.table_rows;
-  bool is_turned = begin < end && call.stream.turned_pairs != 0 && !has(HAS_ROTARY_POSITIONS);
-  return holds(fits || !is_turned, FAULT_ROTARY_POSITION) ? uvec2(begin, end) : uvec2(0);
+  bool is_rotated = begin < end && call.stream.rotated_pairs != 0 && !has(HAS_ROTARY_POSITIONS);
+  return holds(fits || !is_rotated, FAULT_ROTARY_POSITION) ? uvec2(begin, end) : uvec2(0);
 }
 
-Chunk mean_from(uint entry, uint first_position) {
+Chunk mean_from(uint sequence, uint first_position) {
   Chunk sum = ZERO_CHUNK;
   for (uint i = 0; i < call.block_size.value; ++i) {
     Address key =
-        row_address(call.stream.source, entry, 0, remainder(first_position + i, call.slots));
+        row_address(call.stream.source, sequence, 0, remainder(first_position + i, call.slots));
     sum += load_chunk(key, row_format(call.stream.source, call.stream.channels), own_chunk);
   }
   return sum / float(call.block_size.value);

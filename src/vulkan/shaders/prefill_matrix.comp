@@ -1,10 +1,26 @@
-// Flash attention for many rows, on the matrix units.
+// Flash attention for many query rows, on the matrix units.
 //
-// Grid: see work.glsl. A team of subgroups owns ROW_BANDS matrices of rows, and keeps their
-// outputs, and as much of their queries as fits, in registers. The workgroup stages each tile of K
-// and V in shared memory, and fetches one into registers while it multiplies the other. Where V is
-// a part of K, tiles of K alone take turns in two buffers. Precision: 16-bit operands; scores,
-// softmax and sums in f32.
+// Grid: x is the KV head, y the tile of TILE_ROWS rows and its key split, z the sequence. The rows
+// are tokens times the query heads of the group.
+//
+// A team of CHANNEL_SLICES subgroups owns ROW_BLOCKS matrices of rows; each member has a slice of
+// the channels, and usually a team is one subgroup. A "block" is one matrix, and a "chunk" eight
+// channels. "Fetch" loads from the cache into registers, and "stage" moves that to shared memory.
+//
+// For each tile of TILE_KEYS keys, with what each step reads and writes:
+//
+//   stage_keys                      fetched_keys           -> key_tile (shared)
+//   multiply_keys     S = Q K'      held_queries, key_tile -> products
+//   collect_scores                  the team's products    -> scores, with softcap and ALiBi
+//   mask_and_rescale  m = max S     scores                 -> scores, maxima; rescales l, O
+//   stage_values                    fetched_values         -> value_tile (shared)
+//   softmax_block     P = exp(S-m)  scores, maxima         -> weights, lane_sums (l)
+//   add_values        O += P V      weights, value_tile    -> weighted_values (O)
+//
+// V is fetched while K is multiplied, and the next K while V is. Where V is a part of K, tiles of K
+// alone alternate between two buffers. At the end, store_rows writes O / l, or one split's O, m, l.
+//
+// Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #define PINS_FETCHES
@@ -31,7 +47,7 @@ shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
 shared float factor_tile[4 * SCALE_TILE_VECTORS];  // [step][key], then the minima alike.
 
-LeftMatrix held_queries[ROW_BANDS][HELD_QUERY_BLOCKS];
+LeftMatrix held_queries[ROW_BLOCKS][HELD_QUERY_BLOCKS];
 RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES];
 uvec3 fetched_key_scales[SCALE_FETCHES];  // A step's scale and minimum, and the next one's scale.
@@ -85,7 +101,8 @@ uint slot_place(KeyTile tile, uint key_in_tile) {
 
 void look_up_pages(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, PAGE_FETCHES) {
-    looked_up_pages[fetch] = look_up_page(head.entry, readable_key(tile, tile_chunk(fetch, 1).key));
+    looked_up_pages[fetch] =
+        look_up_page(head.sequence, readable_key(tile, tile_chunk(fetch, 1).key));
   }
 }
 
@@ -181,39 +198,39 @@ void stage_values() {
 }
 
 // Queries that find no room in registers stay in the subgroup's region, after any products that it
-// publishes, with bands side by side.
-uint staged_query_block(uint band, uint channel_block) {
-  uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BANDS + band;
-  uint published = CHANNEL_SLICES > 1 ? ROW_BANDS * KEY_BLOCKS * SUM_BLOCK_VECTORS : 0;
+// publishes, with row blocks side by side.
+uint staged_query_block(uint row_block, uint channel_block) {
+  uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BLOCKS + row_block;
+  uint published = CHANNEL_SLICES > 1 ? ROW_BLOCKS * KEY_BLOCKS * SUM_BLOCK_VECTORS : 0;
   return region_of(gl_SubgroupID) + published + block * BLOCK_CHUNKS;
 }
 
 void place_queries(Work work) {
-  uvec4 chunks[ROW_BANDS][HEAD_BLOCKS];
-  UNROLLED(band, ROW_BANDS) {
-    Row row = find_row(work, row_in_tile(band));
-    uvec4 of_band[HEAD_BLOCKS];
-    start_scores(band, row, take_query_chunks(band, row, of_band));
-    UNROLLED(block, HEAD_BLOCKS) chunks[band][block] = of_band[block];
+  uvec4 chunks[ROW_BLOCKS][HEAD_BLOCKS];
+  UNROLLED(row_block, ROW_BLOCKS) {
+    Row row = find_row(work, row_in_tile(row_block));
+    uvec4 of_rows[HEAD_BLOCKS];
+    start_scores(row_block, row, take_query_chunks(row_block, row, of_rows));
+    UNROLLED(block, HEAD_BLOCKS) chunks[row_block][block] = of_rows[block];
   }
   // The held ones come first, as they pass through the region.
   UNROLLED(block, HEAD_BLOCKS)
-    UNROLLED(band, ROW_BANDS) {
+    UNROLLED(row_block, ROW_BLOCKS) {
       if (block < HELD_QUERY_BLOCKS) {
         if (block % DEPTH_BLOCKS == 0)
-          held_queries[band][block] =
-              left_matrix_of(chunks[band][block], chunks[band][block + DEPTH_BLOCKS - 1]);
+          held_queries[row_block][block] =
+              left_matrix_of(chunks[row_block][block], chunks[row_block][block + DEPTH_BLOCKS - 1]);
       } else {
-        exchange[staged_query_block(band, block) + owned_row() * ROW_PITCH + owned_chunk()] =
-            chunks[band][block];
+        exchange[staged_query_block(row_block, block) + owned_row() * ROW_PITCH + owned_chunk()] =
+            chunks[row_block][block];
       }
     }
 }
 
-LeftMatrix query_matrix(uint band, uint channel_block) {
-  if (channel_block < HELD_QUERY_BLOCKS) return held_queries[band][channel_block];
+LeftMatrix query_matrix(uint row_block, uint channel_block) {
+  if (channel_block < HELD_QUERY_BLOCKS) return held_queries[row_block][channel_block];
   LeftMatrix queries;
-  LOAD_LEFT(queries, exchange, staged_query_block(band, channel_block), ROW_PITCH);
+  LOAD_LEFT(queries, exchange, staged_query_block(row_block, channel_block), ROW_PITCH);
   return queries;
 }
 
@@ -250,17 +267,17 @@ RightMatrix value_matrix(uint key_block, uint block) {
 
 void add_values(uint key_block, uint block) {
   RightMatrix values = value_matrix(key_block, block);
-  UNROLLED(band, ROW_BANDS)
-    weighted_values[band][block] =
-        multiply_add(weights[band][key_block], values, weighted_values[band][block]);
+  UNROLLED(row_block, ROW_BLOCKS)
+    weighted_values[row_block][block] =
+        multiply_add(weights[row_block][key_block], values, weighted_values[row_block][block]);
 }
 
 // The exponentials of one block of keys run beside the products of the block before.
-void weigh_and_accumulate_values() {
-  weigh_block(0);
+void softmax_and_multiply_values() {
+  softmax_block(0);
   EACH_LEFT_MATRIX(key_block, KEY_BLOCKS) {
     UNROLLED(block, VALUE_BLOCKS) add_values(key_block, block);
-    if (key_block + DEPTH_BLOCKS < KEY_BLOCKS) weigh_block(key_block + DEPTH_BLOCKS);
+    if (key_block + DEPTH_BLOCKS < KEY_BLOCKS) softmax_block(key_block + DEPTH_BLOCKS);
   }
 }
 
@@ -275,13 +292,13 @@ void start_fetching(CacheHead head, KeyTile tile) {
 // The staged slots are ready only after a barrier.
 bool fetches_keys_early() { return VALUES_IN_KEYS != 0 && !IS_PAGED; }
 
-void turn_to_values(CacheHead head, KeyTile tile) {
+void stage_values_and_fetch_keys(CacheHead head, KeyTile tile) {
   if (VALUES_IN_KEYS == 0) stage_values();
   if (!fetches_keys_early()) fetch_keys(head, next_tile(tile));
   barrier();
 }
 
-// A team's scores are whole only after the second barrier.
+// S = Q K', masked. Rows whose maximum has grown get their sums and outputs rescaled.
 void score_tile(Work work, CacheHead head, KeyTile tile) {
   stage_keys();
   stage_slots(head, next_tile(tile));
@@ -289,21 +306,23 @@ void score_tile(Work work, CacheHead head, KeyTile tile) {
   if (fetches_keys_early()) fetch_keys(head, next_tile(tile));
   barrier();
   multiply_keys();
+  // A team adds its slices' products through shared memory, and needs the next barrier for that.
   publish_products();
-  if (CHANNEL_SLICES > 1) turn_to_values(head, tile);
+  if (CHANNEL_SLICES > 1) stage_values_and_fetch_keys(head, tile);
   collect_scores(tile, 0);
-  mask_and_raise_where_needed(work, tile, 0);
+  mask_and_rescale(work, tile, 0);
 }
 
+// P = exp(S - m), l += sum(P), O += P V.
 void add_tile(CacheHead head, KeyTile tile) {
-  if (CHANNEL_SLICES == 1) turn_to_values(head, tile);
-  weigh_and_accumulate_values();
+  if (CHANNEL_SLICES == 1) stage_values_and_fetch_keys(head, tile);
+  softmax_and_multiply_values();
 }
 
-// The loop turns right after the outputs are rescaled. Anywhere else, NVIDIA's compiler keeps
-// copies of them, which take time and registers.
-void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
-  KeyTile tile = first_tile(walk);
+// The main loop. Its back edge comes right after the outputs are rescaled. Anywhere else, NVIDIA's
+// compiler keeps copies of them, which take time and registers.
+void attend_to_segment(Work work, CacheHead head, KeyIterator iterator) {
+  KeyTile tile = first_tile(iterator);
   if (!is_valid(tile)) return;
   score_tile(work, head, tile);
   [[dont_unroll]] for (;;) {
@@ -316,22 +335,23 @@ void walk_stretch(Work work, CacheHead head, KeyWalk walk) {
 
 void main() {
   Work work = find_work();
-  if (is_spare(work)) return;
-  // They arrive while a sparse walk is listed.
-  UNROLLED(band, ROW_BANDS) fetch_queries(band, find_row(work, row_in_tile(band)));
+  if (has_no_rows(work)) return;
+  // They arrive while a sparse pattern's keys are listed.
+  UNROLLED(row_block, ROW_BLOCKS) fetch_queries(row_block, find_row(work, row_in_tile(row_block)));
   CacheHead head = find_cache_head(work);
-  KeyWalk walk = plan_walk(work);
-  if (finish_if_idle(work, walk)) return;
+  KeyIterator iterator = make_key_iterator(work);
+  if (exit_if_no_keys(work, iterator)) return;
 
-  start_fetching(head, first_tile(walk));
+  start_fetching(head, first_tile(iterator));
   place_queries(work);
   if (ADDS_MINIMA) subgroupBarrier();
-  sum_queries();
-  start_softmax();
+  sum_queries();    // Only for a format of K that has minima.
+  start_softmax();  // m = lowest, l = 0, O = 0.
+  // A range of keys is one segment. A sparse pattern has as many as it takes to list its keys.
   [[dont_unroll]] for (;;) {
-    walk_stretch(work, head, walk);
-    if (!continue_walk(work, walk)) break;
-    start_fetching(head, first_tile(walk));
+    attend_to_segment(work, head, iterator);
+    if (!advance_segment(work, iterator)) break;
+    start_fetching(head, first_tile(iterator));
   }
-  if (!finish_if_misled(work)) store_rows(work);
+  if (!exit_on_bad_page(work)) store_rows(work);
 }

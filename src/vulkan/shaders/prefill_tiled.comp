@@ -1,9 +1,20 @@
-// Flash attention for many rows, with no matrix units, f16 arithmetic or subgroups.
+// Flash attention for many query rows, with no matrix units, f16 arithmetic or subgroups.
 //
-// Grid: see work.glsl. Threads form a table eight wide. Each holds a register tile of the scores
-// (THREAD_ROWS by THREAD_KEYS) and every eighth chunk of its rows' outputs. Both products stream
+// Grid: x is the KV head, y the tile of TILE_ROWS rows and its key split, z the sequence. The rows
+// are tokens times the query heads of the group.
+//
+// Threads form a table eight wide. Each holds a register tile of the scores (THREAD_ROWS by
+// THREAD_KEYS) and every eighth chunk (eight channels) of its rows' outputs. Both products stream
 // their operands through shared memory a few channels at a time, so any head size fits.
-// Precision: f32 throughout.
+//
+// For each tile of TILE_KEYS keys, with what each step reads and writes:
+//
+//   score_tile           S = Q K'      q, K             -> scores
+//   hide_invisible_keys                scores, the mask -> scores
+//   update_softmax       P = exp(S-m)  scores           -> row_tile (P), statistics (m, l), O
+//   accumulate_values    O += P V      row_tile, V      -> weighted_values (O)
+//
+// At the end, store_rows writes O / l, or one split's O, m and l. Precision: f32 throughout.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"
@@ -87,12 +98,12 @@ void score_tile(CacheHead head, KeyTile tile) {
 void hide_invisible_keys(Work work, KeyTile tile) {
   UNROLLED(row, THREAD_ROWS) {
     Row own = find_row(work, tile_row(row));
-    Sight sight = sight_of(work, tile_row(row), own.token, tile);
-    MaskRow mask = mask_row_of(own.entry, own.head, own.token);
+    RowMask row_mask = row_mask_of(work, tile_row(row), own.token, tile);
+    DenseMaskRow mask = dense_mask_row_of(own.sequence, own.head, own.token);
     UNROLLED(key, THREAD_KEYS) {
       uint in_tile = tile_key(own_column(), key);
       if (IS_MASKED) scores[row][key] = masked(scores[row][key], mask, readable_key(tile, in_tile));
-      if (!sees(sight, tile, in_tile)) scores[row][key] = MINUS_INFINITY;
+      if (!sees(row_mask, tile, in_tile)) scores[row][key] = MINUS_INFINITY;
     }
   }
 }
@@ -139,7 +150,7 @@ void accumulate_values(CacheHead head, KeyTile tile) {
     if (step > 0) barrier();
     stage_values(head, tile, step);
     barrier();
-    // A tile is summed apart, or a long walk would round once for every key.
+    // A tile is summed apart, or a long loop would round once for every key.
     Chunk sums[THREAD_ROWS];
     UNROLLED(row, THREAD_ROWS) sums[row] = ZERO_CHUNK;
     [[dont_unroll]] for (uint vector = 0; vector < TILE_KEYS / 4; ++vector) {
@@ -178,9 +189,10 @@ void store_rows(Work work) {
     uint start = tile_row(row) * ROW_PITCH;
     Statistics whole = Statistics(row_tile[start].x, 0.0);
     UNROLLED(column, THREAD_COLUMNS) whole.sum += row_tile[start + column].y;
-    RowEnding ending = end_row(work, find_row(work, tile_row(row)), whole, own_column() == 0);
+    RowEpilogue epilogue =
+        start_epilogue(work, find_row(work, tile_row(row)), whole, own_column() == 0);
     [[dont_unroll]] for (uint step = 0; step < VALUE_STEPS; ++step) {
-      store_values(ending, step * THREAD_COLUMNS + own_column(), pop_weighted_values());
+      store_values(epilogue, step * THREAD_COLUMNS + own_column(), pop_weighted_values());
     }
   }
 }
@@ -188,8 +200,8 @@ void store_rows(Work work) {
 void main() {
   Work work = find_work();
   CacheHead head = find_cache_head(work);
-  KeyWalk walk = plan_walk(work);
-  if (finish_if_idle(work, walk)) return;
+  KeyIterator iterator = make_key_iterator(work);
+  if (exit_if_no_keys(work, iterator)) return;
   UNROLLED(fetch, QUERY_FETCHES)
     staged_queries[fetch] = row_address(call.q, find_row(work, staged_row(fetch)));
   UNROLLED(row, THREAD_ROWS) {
@@ -199,12 +211,13 @@ void main() {
   }
 
   [[dont_unroll]] do {
-    [[dont_unroll]] for (KeyTile tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+    [[dont_unroll]] for (KeyTile tile = first_tile(iterator); is_valid(tile);
+                         tile = next_tile(tile)) {
       score_tile(head, tile);
       if (is_on_boundary(tile)) hide_invisible_keys(work, tile);
       update_softmax();
       accumulate_values(head, tile);
     }
-  } while (continue_walk(work, walk));
-  if (!finish_if_misled(work)) store_rows(work);
+  } while (advance_segment(work, iterator));
+  if (!exit_on_bad_page(work)) store_rows(work);
 }

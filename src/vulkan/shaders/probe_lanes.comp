@@ -1,5 +1,5 @@
 // Tests the matrix unit, and finds out which lane holds which element of a matrix.
-// plan/lane_layout.cpp reads the report.
+// plan/device/lane_layout.cpp reads the report.
 //
 // Grid: one workgroup of one subgroup. The report has five tables, with PROBED_ELEMENTS floats for
 // each lane. Three have the cells that it holds of a sum, a left and a right matrix. Then come a

@@ -13,13 +13,13 @@ void main() {
   Count count = call.counts[gl_WorkGroupID.y + call.origin.y];
   uint index = (gl_WorkGroupID.x + call.origin.x) * WORKGROUP_THREADS + gl_LocalInvocationIndex;
   if (index >= count.size) return;
-  uint entry = divide(index, count.tokens), token = remainder(index, count.tokens);
+  uint sequence = divide(index, count.tokens), token = remainder(index, count.tokens);
 
-  Address source = row_address(count.source, entry, 0, token);
+  Address source = row_address(count.source, sequence, 0, token);
   int value = int(InputWord(source).bits);
   bool is_valid = value >= count.least_valid && value <= count.most_valid;
   if (count.source.format == FORMAT_I64)
     is_valid = is_valid && int(InputWord(advance(source, 1, uvec2(4, 0))).bits) == value >> 31;
   value = clamp(value + count.addend + int(token) * count.step, count.least_kept, count.most_kept);
-  Word(row_address(count.destination, entry, 0, token)).bits = uint(is_valid ? value : -1);
+  Word(row_address(count.destination, sequence, 0, token)).bits = uint(is_valid ? value : -1);
 }

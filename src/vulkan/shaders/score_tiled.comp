@@ -63,7 +63,7 @@ void multiply_keys(ScoringWork work) {
 }
 
 // Gives the first thread of each team the whole products.
-void join_slices() {
+void reduce_channel_slices() {
   UNROLLED(i, THREAD_KEYS * STAGED_ROWS)
     exchange[i * WORKGROUP_THREADS + gl_LocalInvocationIndex] =
         products[i / STAGED_ROWS][i % STAGED_ROWS];
@@ -94,7 +94,7 @@ void main() {
     stage_queries(work, head);
     barrier();
     multiply_keys(work);
-    if (CHANNEL_SLICES > 1) join_slices();
+    if (CHANNEL_SLICES > 1) reduce_channel_slices();
     add_heads(work, head);
   }
   if (own_slice() != 0) return;

@@ -1,7 +1,7 @@
 // Writes one word of a mask's summary; core/mask.hpp has the format.
 //
-// Grid: x is the mask's head, y the row and the word of the summary, z the mask's entry. A thread
-// reads the same eight keys for each of the word's queries.
+// Grid: x is the mask's head, y the row and the word of the summary, z the mask's sequence. A
+// thread reads the same eight keys for each of the word's queries.
 #version 460
 #extension GL_GOOGLE_include_directive : require
 #include "parts/prelude.glsl"

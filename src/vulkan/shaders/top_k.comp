@@ -1,8 +1,8 @@
 // The best blocks of a row of scores, in order, as a list of their tokens.
 //
-// Grid: x is the split, y the token, z the batch entry. Scores become integers of the same order.
-// Histograms find the digits of the last one to take, and prefix sums give each taken one its
-// place, so no atomic decides an order. A long row is split: each split leaves its own best as
+// Grid: x is the split, y the token, z the sequence. Scores become integers of the same
+// order. Histograms find the digits of the last one to take, and prefix sums give each taken one
+// its place, so no atomic decides an order. A long row is split: each split leaves its own best as
 // candidates, and a second pass picks among those. Exact.
 #version 460
 #extension GL_GOOGLE_include_directive : require
@@ -18,7 +18,7 @@ const uint RUN_CHUNKS = 4;  // A thread fetches 32 scores at a time.
 // Followed by the three numbers of a verdict. Once the cut is found, it lines up what is taken.
 shared uint histogram[4 * ROW_TILE_VECTORS];
 
-uint entry, token;
+uint sequence, token;
 // The scores to choose from. `begin` is a multiple of 8.
 TensorView source;
 uint begin, end, source_length;
@@ -32,7 +32,7 @@ uint rank_of(float score) {
 
 // Of the chunks from `first` on that are `step` apart. Past the end, they mean nothing.
 void fetch_ranks(uint first, uint step, out uint ranks[RUN_CHUNKS * 8]) {
-  Address row = row_address(source, entry, 0, token);
+  Address row = row_address(source, sequence, 0, token);
   RowFormat form = row_format(source, source_length);
   Chunk chunks[RUN_CHUNKS];
   uint last = (end - 1) / 8;
@@ -103,20 +103,21 @@ Cut find_cut(uint wanted, bool singles_out_worst) {
 }
 
 void store_index(uint place, uint index) {
-  Word(element_address(call.indices, entry, token, place)).bits = index;
+  Word(element_address(call.indices, sequence, token, place)).bits = index;
 }
 
 // Writes `count` of its tokens, or a candidate, at a place of the list.
 void store_block(uint source_place, uint place, uint count) {
   if (has(WRITES_CANDIDATES)) {
-    float score = load_float(element_address(source, entry, token, source_place), source.format);
-    Word(element_address(call.candidate_scores, entry, token, place)).bits = floatBitsToUint(score);
-    Word(element_address(call.candidate_blocks, entry, token, place)).bits = source_place;
+    float score = load_float(element_address(source, sequence, token, source_place), source.format);
+    Word(element_address(call.candidate_scores, sequence, token, place)).bits =
+        floatBitsToUint(score);
+    Word(element_address(call.candidate_blocks, sequence, token, place)).bits = source_place;
     return;
   }
   uint block = source_place;
   if (has(READS_CANDIDATES))
-    block = InputWord(element_address(call.candidate_blocks, entry, token, source_place)).bits;
+    block = InputWord(element_address(call.candidate_blocks, sequence, token, source_place)).bits;
   for (uint i = 0; i < count; ++i) store_index(place + i, block * call.sizes.block_size.value + i);
 }
 
@@ -177,10 +178,10 @@ void store_taken(Cut cut, uint first_place, uint width, uint shortfall) {
 
 void main() {
   uvec3 position = grid_position();
-  entry = position.z;
+  sequence = position.z;
   token = position.y;
   uint size = call.sizes.block_size.value, chosen = call.options.chosen_blocks;
-  uint tokens = seen_tokens(find_queries(entry), token),
+  uint tokens = seen_tokens(find_queries(sequence), token),
        blocks = divide(tokens, call.sizes.block_size);
   uint tail = tokens - blocks * size;
   bool fills = has(FILLS_BUDGET) && blocks > chosen;

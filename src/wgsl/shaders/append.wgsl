@@ -1,9 +1,9 @@
 // RMS norm, rotary, conversion and the write, for the new rows of q, k and v.
 //
-// Grid: x is a run of rows, first through q, then k, then v; z is the batch entry, unless packed. A
+// Grid: x is a run of rows, first through q, then k, then v; z is the sequence, unless packed. A
 // thread has one chunk of one row.
 // Precision: f32. A row with neither norm nor rotary meets no arithmetic before its conversion.
-#include "plain_codes.wgsl"
+#include "plain_quants.wgsl"
 
 @group(0) @binding(0) var<uniform> call: AppendParameters;
 
@@ -30,7 +30,8 @@ fn centered(given: Chunk, row: NewRow, channels: u32) -> Chunk {
   let basis = call.basis;
   var center = Chunk();
   if row.is_real {
-    let address = row_address(basis.centers, row.entry, row.head / basis.heads_per_center.value, 0);
+    let address =
+        row_address(basis.centers, row.sequence, row.head / basis.heads_per_center.value, 0);
     center = load_chunk(stored_row(CENTERS, basis.centers, address, channels), own_chunk);
   }
   var values = given;
@@ -38,7 +39,8 @@ fn centered(given: Chunk, row: NewRow, channels: u32) -> Chunk {
   if is_given(PRODUCT_OFFSETS) {
     let product = row_sum(dot(values[0], center[0]) + dot(values[1], center[1]));
     if own_chunk == 0 && (row.is_real || row.is_padding) {
-      store_u32(PRODUCT_OFFSETS, row_address(basis.product_offsets, row.entry, row.head, row.token),
+      store_u32(PRODUCT_OFFSETS,
+                row_address(basis.product_offsets, row.sequence, row.head, row.token),
                 bitcast<u32>(product));
     }
   }
@@ -58,10 +60,10 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
 
   var values = Chunk();
   if row.is_real {
-    let address = row_address(stream.source, row.entry, row.head, row.token);
+    let address = row_address(stream.source, row.sequence, row.head, row.token);
     let source = stream_row(stream, stream.source, address);
-    if SOURCE_CODES != 0 {
-      values = load_plain_codes(source);
+    if SOURCE_QUANTS != 0 {
+      values = load_plain_quants(source);
     } else {
       values = load_chunk(source, own_chunk);
     }
@@ -75,14 +77,15 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
     }
   }
 
-  var location = row.location;
-  if kind == Q_STREAM { location = Location(row.entry, row.token); }
+  var slot = row.slot;
+  if kind == Q_STREAM { slot = Slot(row.sequence, row.token); }
   let destination = stream_row(stream, stream.destination,
-                               cached_address(stream.destination, row.head, location));
+                               slot_address(stream.destination, row.head, slot));
   // These constants name only quantised formats, so that all floats share a program.
-  let quantized = select(select(FORMAT_NONE, K_FORMAT, kind == K_STREAM), V_FORMAT, kind == V_STREAM);
+  let quantized =
+      select(select(FORMAT_NONE, K_FORMAT, kind == K_STREAM), V_FORMAT, kind == V_STREAM);
   if K_FORMAT >= FORMAT_PLAIN_I8 && K_FORMAT <= FORMAT_PLAIN_I4 && kind != Q_STREAM {
-    store_plain_codes(values, K_FORMAT, row, destination);
+    store_plain_quants(values, K_FORMAT, row, destination);
   } else if quantized != FORMAT_NONE {
     store_quantized(values, quantized, stream, row, destination);
   } else if row.is_real || (kind == Q_STREAM && row.is_padding) {

@@ -2,7 +2,7 @@
 //
 // Grid: x is a run of words, through K, V and their scales in turn; z is the move. A thread has one
 // word of one row. A row with a bad number on either side goes nowhere.
-#include "locations.wgsl"
+#include "slots.wgsl"
 
 @group(0) @binding(0) var<uniform> call: CopyParameters;
 
@@ -10,14 +10,14 @@ fn move_number(number: u32, column: u32) -> u32 {
   return load_u32(MOVES, element_address(call.moves, number, 0, 0, column));
 }
 
-fn find_location(number: u32, row: u32, location: ptr<function, Location>) -> bool {
+fn find_slot(number: u32, row: u32, slot: ptr<function, Slot>) -> bool {
   if move_number(number, 0) == 0xffffffffu { return false; }
-  let entry = move_number(number, 2 * SCATTERS);
+  let sequence = move_number(number, 2 * SCATTERS);
   let start = move_number(number, 2 * SCATTERS + 1);
-  let fits = entry < call.options.entries && start <= call.options.last_start;
+  let fits = sequence < call.options.sequences && start <= call.options.last_start;
   if !holds(fits, FAULT_MOVE) { return false; }
-  *location = look_up(entry, start + row);
-  return holds(is_in_pool(*location), FAULT_PAGE);
+  *slot = find_slot_of(sequence, start + row);
+  return holds(is_in_pool(*slot), FAULT_PAGE);
 }
 
 fn byte_address(part: CopiedPart, row: u32, offset: u32) -> u32 {
@@ -26,23 +26,23 @@ fn byte_address(part: CopiedPart, row: u32, offset: u32) -> u32 {
 }
 
 fn gather_word(part: CopiedPart, row: u32, word: u32) -> u32 {
-  let seat = seat_of(part.cached);
-  if seat.is_vectorized { return load_u32(seat, row + 4 * word); }
+  let bound = tensor_ref_of(part.cached);
+  if bound.is_vectorized { return load_u32(bound, row + 4 * word); }
   var bits = 0u;
   for (var i = 0u; i < min(part.row_bytes - 4 * word, 4); i++) {
-    bits |= (load_bits(seat, byte_address(part, row, 4 * word + i)) & 0xff) << (8 * i);
+    bits |= (load_bits(bound, byte_address(part, row, 4 * word + i)) & 0xff) << (8 * i);
   }
   return bits;
 }
 
 fn scatter_word(part: CopiedPart, row: u32, word: u32, bits: u32) {
-  let seat = seat_of(part.cached);
-  if seat.is_vectorized {
-    store_u32(seat, row + 4 * word, bits);
+  let bound = tensor_ref_of(part.cached);
+  if bound.is_vectorized {
+    store_u32(bound, row + 4 * word, bits);
     return;
   }
   for (var i = 0u; i < min(part.row_bytes - 4 * word, 4); i++) {
-    store_bits(seat, byte_address(part, row, 4 * word + i), bits >> (8 * i), 0xffu);
+    store_bits(bound, byte_address(part, row, 4 * word + i), bits >> (8 * i), 0xffu);
   }
 }
 
@@ -58,12 +58,14 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   let row = number / part.row_words.value / call.heads.value;
   if row >= call.options.rows { return; }
 
-  var location = Location();
-  let exists = find_location(position.z, row, &location);
+  var slot = Slot();
+  let exists = find_slot(position.z, row, &slot);
   let found = row_address(call.found, position.z, 0, row);
-  if SCATTERS == 0 && kind == 0 && head == 0 && word == 0 { store_u32(SCRATCH, found, u32(exists)); }
+  if SCATTERS == 0 && kind == 0 && head == 0 && word == 0 {
+    store_u32(SCRATCH, found, u32(exists));
+  }
   if !exists { return; }
-  let cached = cached_address(part.cached, head, location);
+  let cached = slot_address(part.cached, head, slot);
   let staged = row_address(part.staged, position.z, head, row) + 4 * word;
   if SCATTERS == 0 {
     store_u32(SCRATCH, staged, gather_word(part, cached, word));

@@ -33,7 +33,7 @@ fn share_scores(own_products: RowNumbers, work: Work, tile: KeyTile) {
   }
 }
 
-fn weigh_keys(row: u32, earlier_maximum: f32) -> LaneWeights {
+fn lane_softmax(row: u32, earlier_maximum: f32) -> LaneWeights {
   var weights: LaneWeights;
   weights.maximum = max(earlier_maximum, own_scores[row]);
   UNROLLED(bit, SUBGROUP_BITS) {

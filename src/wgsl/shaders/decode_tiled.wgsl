@@ -32,7 +32,7 @@ fn lane_score(fetch: u32, row: u32) -> f32 {
   return select(HIDDEN_SCORE, scores[select(0, lane_key(fetch), exists) * TILE_ROWS + row], exists);
 }
 
-fn weigh_keys(row: u32, earlier_maximum: f32) -> LaneWeights {
+fn lane_softmax(row: u32, earlier_maximum: f32) -> LaneWeights {
   var weights: LaneWeights;
   weights.maximum = earlier_maximum;
   UNROLLED(i, VALUE_FETCHES) { weights.maximum = max(weights.maximum, lane_score(i, row)); }

@@ -1,7 +1,7 @@
 // Counts the keys that a mask shows one query, against the promise of max_visible_keys. If there is
 // room for an index list, it writes that too, in an order that the query's row alone decides.
 //
-// Grid: x is the mask's head, y the token, z the batch entry, unless packed.
+// Grid: x is the mask's head, y the token, z the sequence, unless packed.
 #include "mask.wgsl"
 #include "prefix_sum.wgsl"
 #include "visible_keys.wgsl"
@@ -32,15 +32,15 @@ fn store_index(list: u32, place: u32, key: u32) {
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) workgroup: vec3u) {
   let position = start_thread(index, workgroup);
-  let entry = with_keys(find_queries_at(position));
-  let row = row_at(position, entry, position.x);
+  let sequence = with_keys(find_queries_at(position));
+  let row = row_at(position, sequence, position.x);
   let is_query = row.exists && !row.is_padding;
   var own = KeyRange();
-  if is_query { own = visible_keys(entry, row.token); }
+  if is_query { own = visible_keys(sequence, row.token); }
   let common_keys = in_common(vec4u(own.begin, own.end, 0, 0));
   let visible = KeyRange(common_keys.x, common_keys.y);
   let mask_row = mask_row_address(row);
-  let list = row_address(call.indices, row.entry, 0, row.token);
+  let list = row_address(call.indices, row.sequence, 0, row.token);
   let room = select(0, call.lists.indices, is_query);
 
   var listed = 0u;

@@ -1,8 +1,21 @@
-// Flash attention on subgroup matrices, for many rows or for one block of them.
+// Flash attention on subgroup matrices, for many query rows or for one block of them.
 //
-// Grid: see work.wgsl. A team of subgroups owns MATRIX_ROWS rows, and keeps their queries and
-// outputs in matrices. K, V, the scores and the weights pass through workgroup memory. Each tile of
-// the cache is fetched into registers while the one before is multiplied.
+// Grid: x is the KV head, y the tile of TILE_ROWS rows and its key split, z the sequence. The rows
+// are tokens times the query heads of the group.
+//
+// A team of CHANNEL_SLICES subgroups owns MATRIX_ROWS rows, and keeps their queries and outputs in
+// matrices. WGSL cannot reach a matrix's elements, so scores and weights pass through workgroup
+// memory, as K and V do. Each tile is fetched into registers while the one before is multiplied.
+//
+// For each tile of TILE_KEYS keys, with what each step reads and writes:
+//
+//   add_product     S = Q K'      queries, staged keys      -> products, then the exchange
+//   collect_scores                the exchange, the mask    -> scores
+//   stage_weights   P = exp(S-m)  scores, softmax           -> staged weights, sum (l)
+//   catch_up        m = max S     only if a maximum has grown much; rescales l and outputs
+//   add_product     O += P V      staged weights and values -> outputs (O)
+//
+// At the end, store_round writes O / l, or one split's O, m and l.
 // Precision: f16 or f32 operands; scores, softmax and sums in f32.
 #include "matrix_softmax.wgsl"
 
@@ -22,7 +35,7 @@ fn rescale_round(factor: f32) {
   workgroupBarrier();
 }
 
-fn store_round(ending: RowEnding, round: u32) {
+fn store_round(epilogue: RowEpilogue, round: u32) {
   const SLICE_CHUNKS = VALUE_BLOCKS * BLOCK_CHUNKS;
   workgroupBarrier();
   for (var i = 0u; i < CHANNEL_SLICES * OWN_CHUNKS; i++) {
@@ -31,7 +44,7 @@ fn store_round(ending: RowEnding, round: u32) {
     let in_slice = round * TILE_CHUNKS + chunk;
     if owns_part() && in_slice < SLICE_CHUNKS {
       let values = read_sums(slice, chunk) * exp2(-WEIGHT_HEADROOM);
-      store_values(ending, slice * SLICE_CHUNKS + in_slice, values);
+      store_values(epilogue, slice * SLICE_CHUNKS + in_slice, values);
     }
   }
   workgroupBarrier();
@@ -44,8 +57,8 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
         @builtin(subgroup_id) subgroup_id: u32) {
   let work = find_work(start_thread(index, workgroup));
   start_subgroup(subgroup_id);
-  var walk = plan_walk(work);
-  if finish_if_idle(work, walk) { return; }
+  var iterator = make_key_iterator(work);
+  if exit_if_no_keys(work, iterator) { return; }
   let row = find_row(work, owned_row());
   let query = query_at(address_of(call.q, row));
   let scale = scale_for(query, score_scale(work));
@@ -54,11 +67,11 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   var outputs: array<SumMatrix, VALUE_BLOCKS>;
   UNROLLED(block, HEAD_BLOCKS) { queries[block] = next_query_matrix(query, scale.factor, block); }
 
-  for (var tile_number = 1u; has_places(walk); walk = continued(work, walk)) {
-    var keys = fetch_keys(work, first_tile(walk));
+  for (var tile_number = 1u; has_places(iterator); iterator = advance_segment(work, iterator)) {
+    var keys = fetch_keys(work, first_tile(iterator));
     stage_keys(&keys);
     workgroupBarrier();
-    for (var tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+    for (var tile = first_tile(iterator); is_valid(tile); tile = next_tile(tile)) {
       var scales = fetch_key_scales(work, tile);
       var values = fetch_values(work, tile);
       keys = fetch_keys(work, next_tile(tile));
@@ -110,13 +123,13 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
       }
     }
   }
-  if finish_if_misled(work) { return; }
+  if exit_on_bad_page(work) { return; }
 
-  let ending = end_row(work, row, row_statistics(softmax), owned_part() == 0);
+  let epilogue = start_epilogue(work, row, row_statistics(softmax), owned_part() == 0);
   UNROLLED(round, OUTPUT_ROUNDS) {
     UNROLLED(i, KEY_BLOCKS) {
       store_sum_matrix(i, outputs[min(round * KEY_BLOCKS + i, LAST_BLOCK)]);
     }
-    store_round(ending, round);
+    store_round(epilogue, round);
   }
 }

@@ -1,10 +1,21 @@
-// Flash attention for many rows, with no optional feature.
+// Flash attention for many query rows, with no optional feature.
 //
-// Grid: see work.wgsl. Threads form a table. Each holds a register tile of the scores (THREAD_ROWS
-// by THREAD_KEYS) and every THREAD_COLUMNS-th chunk of its rows' outputs. Both products stream
-// their operands through workgroup memory in small steps, so any head size fits, and fetch one step
-// into registers while they multiply the one before.
-// Precision: f32 throughout.
+// Grid: x is the KV head, y the tile of TILE_ROWS rows and its key split, z the sequence. The rows
+// are tokens times the query heads of the group.
+//
+// Threads form a table. Each holds a register tile of the scores (THREAD_ROWS by THREAD_KEYS) and
+// every THREAD_COLUMNS-th chunk (eight channels) of its rows' outputs. Both products stream their
+// operands through workgroup memory in small steps, so any head size fits, and fetch one step into
+// registers while they multiply the one before.
+//
+// For each tile of TILE_KEYS keys, with what each step reads and writes:
+//
+//   score_tile           S = Q K'      q, K             -> scores
+//   hide_invisible_keys                scores, the mask -> scores
+//   update_softmax       P = exp(S-m)  scores           -> scores (P), rows.maxima (m), .sums (l)
+//   accumulate_values    O += P V      scores, V        -> rows.weighted_values (O), rescaled
+//
+// At the end, store_rows writes O / l, or one split's O, m and l. Precision: f32 throughout.
 #include "attend.wgsl"
 
 const THREAD_COLUMNS = CHANNEL_SLICES;
@@ -108,7 +119,8 @@ fn score_tile(fetched: ptr<function, FetchedStep>, work: Work, tile: KeyTile) ->
     workgroupBarrier();
     // After its last step come the next tile's keys.
     let is_last = step == HEAD_STEPS;
-    fetch_step(fetched, work, KeyTile(tile.walk, tile.first_place + select(0, TILE_KEYS, is_last)),
+    fetch_step(fetched, work,
+               KeyTile(tile.iterator, tile.first_place + select(0, TILE_KEYS, is_last)),
                select(step, 0, is_last));
     for (var first = 0u; first < 2 * STEP_CHUNKS; first += UNROLLED_VECTORS) {
       UNROLLED(i, UNROLLED_VECTORS) { add_products(&scores, first + i); }
@@ -134,12 +146,12 @@ fn modify_scores(scores: ptr<function, Scores>, work: Work, tile: KeyTile) {
 
 fn hide_invisible_keys(scores: ptr<function, Scores>, work: Work, tile: KeyTile) {
   UNROLLED(row, THREAD_ROWS) {
-    let sight = sight_of(work, tile_row(row), tile);
-    let mask = mask_row_of(find_row(work, tile_row(row)));
+    let row_mask = row_mask_of(work, tile_row(row), tile);
+    let mask = dense_mask_row_of(find_row(work, tile_row(row)));
     UNROLLED(key, THREAD_KEYS) {
       let score = masked((*scores)[key][row / 4][row % 4], mask, readable_key(tile, tile_key(key)));
       (*scores)[key][row / 4][row % 4] =
-          select(HIDDEN_SCORE, score, sees(sight, tile, tile_key(key)));
+          select(HIDDEN_SCORE, score, sees(row_mask, tile, tile_key(key)));
     }
   }
 }
@@ -222,7 +234,7 @@ fn accumulate_values(rows: ptr<function, Rows>, scores: ptr<function, Scores>, w
   var values = fetch_values(work, tile, 0);
   var factors = update_softmax(rows, scores);
   UNROLLED(step, VALUE_STEPS) {
-    // A tile is summed apart, or a long walk would round once for every key.
+    // A tile is summed apart, or a long loop would round once for every key.
     var sums = RowChunks();
     UNROLLED(round, ROUNDS) {
       workgroupBarrier();
@@ -258,9 +270,11 @@ fn store_rows(rows: ptr<function, Rows>, work: Work) {
   (*rows).sums = across_columns((*rows).sums, false);
   for (var row = 0u; row < THREAD_ROWS; row++) {
     let statistics = Statistics((*rows).maxima[0].x, (*rows).sums[0].x);
-    let ending = end_row(work, find_row(work, tile_row(row)), statistics, own_column() == 0);
+    let epilogue =
+        start_epilogue(work, find_row(work, tile_row(row)), statistics, own_column() == 0);
     UNROLLED(step, VALUE_STEPS) {
-      store_values(ending, step * THREAD_COLUMNS + own_column(), (*rows).weighted_values[step][0]);
+      store_values(epilogue, step * THREAD_COLUMNS + own_column(),
+                   (*rows).weighted_values[step][0]);
     }
     drop_first_row(rows);
   }
@@ -269,8 +283,8 @@ fn store_rows(rows: ptr<function, Rows>, work: Work) {
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) workgroup: vec3u) {
   let work = find_work(start_thread(index, workgroup));
-  var walk = plan_walk(work);
-  if finish_if_idle(work, walk) { return; }
+  var iterator = make_key_iterator(work);
+  if exit_if_no_keys(work, iterator) { return; }
   var fetched: FetchedStep;
   UNROLLED(i, QUERY_FETCHES) {
     fetched.query_addresses[i] =
@@ -279,14 +293,14 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   var rows: Rows;
   UNROLLED(quad, ROW_QUADS) { rows.maxima[quad] = vec4f(LEAST_MAXIMUM); }
 
-  for (; has_places(walk); walk = continued(work, walk)) {
-    fetch_step(&fetched, work, first_tile(walk), 0);
-    for (var tile = first_tile(walk); is_valid(tile); tile = next_tile(tile)) {
+  for (; has_places(iterator); iterator = advance_segment(work, iterator)) {
+    fetch_step(&fetched, work, first_tile(iterator), 0);
+    for (var tile = first_tile(iterator); is_valid(tile); tile = next_tile(tile)) {
       var scores = score_tile(&fetched, work, tile);
       if MODIFIES_SCORES != 0 { modify_scores(&scores, work, tile); }
       if is_on_boundary(tile) { hide_invisible_keys(&scores, work, tile); }
       accumulate_values(&rows, &scores, work, tile);
     }
   }
-  if !finish_if_misled(work) { store_rows(&rows, work); }
+  if !exit_on_bad_page(work) { store_rows(&rows, work); }
 }

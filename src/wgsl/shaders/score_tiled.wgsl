@@ -1,6 +1,6 @@
 // An indexer's scores, with no optional feature.
 //
-// Grid: x is a tile of TILE_KEYS blocks, y a run of TILE_ROWS tokens, z the batch entry. A team of
+// Grid: x is a tile of TILE_KEYS blocks, y a run of TILE_ROWS tokens, z the sequence. A team of
 // CHANNEL_SLICES threads has THREAD_KEYS blocks, and reads their keys straight from memory, once
 // for every SCORED_HEADS heads. The queries are in workgroup memory.
 // Precision: f32 throughout.
@@ -18,7 +18,7 @@ var<workgroup> exchange: array<vec4f, EXCHANGE_VECTORS>;  // [key][token][thread
 alias Products = array<array<vec4f, TILE_ROWS>, THREAD_KEYS>;  // A vector has the heads.
 
 struct ScoringWork {
-  entry: u32,
+  sequence: u32,
   queries: Queries,
   first_block: u32,
   first_token: u32,
@@ -44,7 +44,7 @@ fn own_block(work: ScoringWork, key: u32) -> u32 {
 
 // Rows past the end stand for the last; their scores are dropped.
 fn query_address(tensor: TensorView, work: ScoringWork, head: u32, token: u32) -> u32 {
-  return row_address(tensor, work.entry, min(head, call.options.heads - 1),
+  return row_address(tensor, work.sequence, min(head, call.options.heads - 1),
                      min(work.first_token + token, work.end_token - 1));
 }
 
@@ -60,7 +60,7 @@ fn stage_queries(work: ScoringWork, first_head: u32) {
 
 fn load_key_chunk(work: ScoringWork, key: u32, chunk: u32) -> Chunk {
   let address =
-      row_address(call.k, work.entry, 0, min(own_block(work, key), call.sizes.blocks - 1));
+      row_address(call.k, work.sequence, 0, min(own_block(work, key), call.sizes.blocks - 1));
   return widen(fetch_padded_chunk(stored_row(K, call.k, address, HEAD_DIM), HEAD_CHUNKS, chunk),
                K_FORMAT);
 }
@@ -92,7 +92,7 @@ fn multiply_keys(work: ScoringWork) -> Products {
 }
 
 // Gives the first thread of each team the whole products.
-fn join_slices(products: ptr<function, Products>) {
+fn reduce_channel_slices(products: ptr<function, Products>) {
   UNROLLED(i, THREAD_KEYS * TILE_ROWS) {
     exchange[i * WORKGROUP_THREADS + thread] = (*products)[i / TILE_ROWS][i % TILE_ROWS];
   }
@@ -117,7 +117,7 @@ fn weight_of(work: ScoringWork, head: u32, token: u32) -> f32 {
 fn store_score(work: ScoringWork, token: u32, block: u32, score: f32) {
   if token >= work.end_token || block >= call.sizes.blocks { return; }
   let is_seen = (block + 1) * block_size() <= seen_tokens(work.queries, token);
-  store_u32(scores_seat(), element_address(call.scores, work.entry, 0, token, block),
+  store_u32(scores_ref(), element_address(call.scores, work.sequence, 0, token, block),
             select(MINUS_INFINITY_BITS, bitcast<u32>(score), is_seen));
   // A list of indices could not show it.
   if !has(WRITES_UNSEEN) && is_seen && !is_finite(score) { report(FAULT_SCORE); }
@@ -133,7 +133,7 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
     stage_queries(work, first_head);
     workgroupBarrier();
     var products = multiply_keys(work);
-    if CHANNEL_SLICES > 1 { join_slices(&products); }
+    if CHANNEL_SLICES > 1 { reduce_channel_slices(&products); }
     UNROLLED(row, STAGED_ROWS) {
       let token = row / SCORED_HEADS;
       let head = row % SCORED_HEADS;

@@ -1,7 +1,7 @@
 // Writes one word of a mask's summary; core/mask.hpp has the format.
 //
-// Grid: x is the mask's head, y the row and the word of the summary, z the mask's entry. A thread
-// reads the same eight keys for each of the word's queries.
+// Grid: x is the mask's head, y the row and the word of the summary, z the mask's sequence. A
+// thread reads the same eight keys for each of the word's queries.
 #include "mask.wgsl"
 
 @group(0) @binding(0) var<uniform> call: SummaryParameters;
@@ -37,6 +37,6 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   workgroupBarrier();
   if thread == 0 {
     let address = element_address(call.summary, position.z, position.x, row, column);
-    store_u32(seat_of(call.summary), address, atomicLoad(&word));
+    store_u32(tensor_ref_of(call.summary), address, atomicLoad(&word));
   }
 }

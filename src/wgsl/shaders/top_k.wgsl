@@ -1,6 +1,6 @@
 // The best blocks of a row of scores, in order, as a list of their tokens.
 //
-// Grid: x is the split, y the token, z the batch entry. Scores become integers of the same order.
+// Grid: x is the split, y the token, z the sequence. Scores become integers of the same order.
 // Histograms find the digits of the last one to take, and prefix sums give each taken one its
 // place, so no atomic decides an order. A long row is split: each split leaves its own best as
 // candidates, and a second pass picks among those.
@@ -20,14 +20,14 @@ fn count_of(digit: u32) -> u32 { return atomicLoad(&histogram[digit]); }
 
 // The scores to choose from.
 struct Share {
-  entry: u32,
+  sequence: u32,
   token: u32,
   begin: u32,
   end: u32,
 }
 
 fn address_in(tensor: TensorView, share: Share, place: u32) -> u32 {
-  return element_address(tensor, share.entry, 0, share.token, place);
+  return element_address(tensor, share.sequence, 0, share.token, place);
 }
 
 // As the bits of an f32, without meeting any arithmetic that could flush it to zero.
@@ -35,13 +35,13 @@ fn load_score(share: Share, place: u32) -> u32 {
   if has(READS_CANDIDATES) {
     return load_u32(SCRATCH, address_in(call.candidate_scores, share, place));
   }
-  let bits = load_bits(scores_seat(), address_in(call.scores, share, place));
+  let bits = load_bits(scores_ref(), address_in(call.scores, share, place));
   // Only the order matters, and a shifted f16 keeps it. Its NaNs have to stay NaNs.
-  if scores_seat().format == FORMAT_F16 && (bits & 0x7fffu) > 0x7c00u { return 0x7fc00000u; }
-  if scores_seat().format == FORMAT_F16 {
+  if scores_ref().format == FORMAT_F16 && (bits & 0x7fffu) > 0x7c00u { return 0x7fc00000u; }
+  if scores_ref().format == FORMAT_F16 {
     return ((bits & 0x8000u) << 16) | ((bits & 0x7fffu) << 15);
   }
-  return select(bits << 16, bits, scores_seat().format == FORMAT_F32);
+  return select(bits << 16, bits, scores_ref().format == FORMAT_F32);
 }
 
 // NaN is last, and the two zeros are one. Past the end, a rank means nothing.

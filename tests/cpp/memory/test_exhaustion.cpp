@@ -39,7 +39,7 @@ class Exhaustion : public testing::Test {
     out_.fill(untouched);
   }
 
-  // Two entries of two keys. Queries are 0, so the results are the means, 2 and 6.
+  // Two sequences of two keys. Queries are 0, so the results are the means, 2 and 6.
   void one_call(const Device& device) {
     const Tensor keys = tensor(values_.data(), {2, 1, 2, row});
     const Attend call{.q = q_, .k = keys, .v = keys, .out = out_view_};

@@ -103,14 +103,14 @@ TEST_F(Layers, RecordCompilesAllocatesAndSubmitsNothing) {
     }
   });
   EXPECT_EQ(host_.submissions, 0);
-  // Each call has one dispatch. A join is one more, and the only cause of a barrier.
-  const int joins = spy().calls["vkCmdPipelineBarrier"];
-  const int dispatches = 2 * count + joins;
-  EXPECT_LE(joins, count);
+  // Each call has one dispatch. A reduction is one more, and the only cause of a barrier.
+  const int reductions = spy().calls["vkCmdPipelineBarrier"];
+  const int dispatches = 2 * count + reductions;
+  EXPECT_LE(reductions, count);
   EXPECT_EQ(spy().calls, (std::map<std::string, int>{{"vkCmdBindPipeline", dispatches},
                                                      {"vkCmdBindDescriptorSets", dispatches},
                                                      {"vkCmdDispatch", dispatches},
-                                                     {"vkCmdPipelineBarrier", joins}}));
+                                                     {"vkCmdPipelineBarrier", reductions}}));
 }
 
 TEST_F(Layers, KeepTheirOwnParametersInOneReplayedCommandBuffer) {
@@ -205,7 +205,7 @@ TEST(Embedding, RefusesWhatItCannotUse) {
   EXPECT_TRUE(fails_with("instance is null", adopt));
 }
 
-// More workgroups than any device runs at once, with split keys so that a join is sliced too.
+// More workgroups than any device runs at once, with split keys so that a reduction is sliced too.
 Attend long_prefill(check::Trial& trial) {
   Attend attend = trial.random_attend({.batch = 3,
                                        .q_heads = 20,

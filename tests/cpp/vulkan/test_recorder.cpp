@@ -70,7 +70,7 @@ TEST_F(Recorder, KeepsCallsWithoutBarriersOutOfEachOthersScratch) {
       barriers.push_back(spy().calls["vkCmdPipelineBarrier"]);
     }
   });
-  // Each has one before its join, and another where the scratch wraps round.
+  // Each has one before its reduction, and another where the scratch wraps round.
   EXPECT_EQ(barriers, (std::vector{1, 1, 2, 1, 2, 2}));
   for (const Attend& call : calls) EXPECT_NO_THROW(trial_.compare(call));
 }
@@ -80,7 +80,7 @@ TEST_F(Recorder, HoldsItsMemoryFlatWhileACacheGrows) {
   const auto live_bytes_after = [&](std::int64_t first_keys, std::int64_t steps) {
     for (std::int64_t keys = first_keys; keys < first_keys + steps; ++keys) {
       Attend call = longest;
-      for (Tensor* rows : {&call.k, &call.v}) *rows = check::slice(*rows, 2, 0, keys);
+      for (Tensor* rows : {&call.k, &call.v}) *rows = check::narrow(*rows, 2, 0, keys);
       host_.record([&](VkCommandBuffer commands) { recorder_.record(commands, call); });
       recorder_.reset();
     }

@@ -9,27 +9,27 @@ float score_scale() {
 }
 
 struct CacheHead {
-  uint entry;
+  uint sequence;
   Address keys;
   Address values;
   Address key_scales;
   Address value_scales;
 };
 
-Address first_row_of(TensorView cached, Entry entry, uint head) {
-  return advance(cache_head_address(cached, entry.index, head), entry.first_key,
+Address first_row_of(TensorView cached, Sequence sequence, uint head) {
+  return advance(cache_head_address(cached, sequence.index, head), sequence.first_key,
                  cached.token_stride);
 }
 
 CacheHead find_cache_head(Work work) {
-  Entry entry = work.entry;
+  Sequence sequence = work.sequence;
   uint head = work.head_group;
-  if (KEY_WALK == WALK_BLOCKS || HAS_TILES_PER_HEAD != 0)
+  if (KEY_PATTERN == PATTERN_BLOCKS || HAS_TILES_PER_HEAD != 0)
     head = divide(head, call.blocks.groups_per_kv_head);
   key_head_scale = head_scale(K_FORMAT, call.k_scales, head);
-  return CacheHead(entry.index, first_row_of(call.k, entry, head),
-                   first_row_of(call.v, entry, head), first_row_of(call.k_scales, entry, head),
-                   first_row_of(call.v_scales, entry, head));
+  return CacheHead(
+      sequence.index, first_row_of(call.k, sequence, head), first_row_of(call.v, sequence, head),
+      first_row_of(call.k_scales, sequence, head), first_row_of(call.v_scales, sequence, head));
 }
 
 // A kernel may stage slots here. At the end it holds the workgroup's verdict on their pages.
@@ -55,7 +55,7 @@ bool any_thread_met_bad_page() {
 
 // This waits for the page table. A kernel that cannot afford to looks its pages up earlier.
 Slot locate(CacheHead head, uint key) {
-  return slot_of(key, checked_page(look_up_page(head.entry, key)));
+  return slot_of(key, checked_page(look_up_page(head.sequence, key)));
 }
 
 // int8's f16 scale of a channel, in the low bits. A padded channel gets the last one.

@@ -2,14 +2,14 @@
 //
 // A fetch does no arithmetic on what it loads, as that would wait for the load. So a RawChunk has:
 //           first.xyz                   first.w             second
-//   int8    codes                                           scale
-//   fp8     codes
-//   blocks  the words around the codes  see BLOCK_IS_SKEWED  scale, minimum, fifth bits in halves
+//   int8    quants                                           scale
+//   fp8     quants
+//   blocks  the words around the quants  see BLOCK_IS_SKEWED  scale, minimum, fifth bits in halves
 #include "format_traits.glsl"
 
 layout(buffer_reference, buffer_reference_align = 4) FETCHED buffer InputWords { uint at[]; };
 
-// Added to a chunk's place in its block, if its codes start in the middle of a word.
+// Added to a chunk's place in its block, if its quants start in the middle of a word.
 const uint BLOCK_IS_SKEWED = 4;
 
 struct ChunkPair {
@@ -20,7 +20,7 @@ uvec4 fetch_block_header(Address row, uint format, uint block) {
   Address start = advance(row, block, uvec2(block_bytes(format), 0));
   uvec4 header = uvec4(load_half(start), 0, 0, 0);
   if (has_minimum(format)) header.y = load_half(advance(start, 1, uvec2(2, 0)));
-  if (code_bits(format) == 5) {
+  if (quant_bits(format) == 5) {
     UNROLLED(i, 2)
       header[2 + i] = load_half(advance(start, fifth_bits_at(format) / 2 + i, uvec2(2, 0)));
   }
@@ -29,10 +29,10 @@ uvec4 fetch_block_header(Address row, uint format, uint block) {
 
 RawChunk fetch_block_chunk(Address row, RowFormat form, uint chunk) {
   uint format = form.format, place = chunk % (has_nibbles(format) ? 2 : 4);
-  uint start = chunk / 4 * block_bytes(format) + codes_at(format);
+  uint start = chunk / 4 * block_bytes(format) + quants_at(format);
   uint skew = (form.vectorized ? start : start + byte_in_word(row)) / 2 % 2;
   InputWords words = InputWords(advance(row, start - 2 * skew + 8 * place, uvec2(1, 0)));
-  // The word after the codes may lie outside the tensor.
+  // The word after the quants may lie outside the tensor.
   return RawChunk(
       uvec4(words.at[0], words.at[1], words.at[1 + skew], chunk % 4 | skew * BLOCK_IS_SKEWED),
       fetch_block_header(row, format, chunk / 4));
@@ -51,19 +51,19 @@ RawChunk fetch_cached_chunk(Address row, RowFormat form, uint padded_channels, u
 // Chunks 2n and 2n + 1 of a row of int8 or fp8, for n = first_pair + step.
 ChunkPair fetch_cached_pair(Address row, RowFormat form, uint padded_channels, uint first_pair,
                             uint step) {
-  uvec4 codes = uvec4(0);
+  uvec4 quants = uvec4(0);
   if (!is_past_row(form, padded_channels, 2 * (first_pair + step)))
-    codes = InputVectors(advance(row, first_pair, uvec2(16, 0))).at[step];
-  return ChunkPair(RawChunk[](RawChunk(uvec4(codes.xy, 0, 0), uvec4(0)),
-                              RawChunk(uvec4(codes.zw, 0, 0), uvec4(0))));
+    quants = InputVectors(advance(row, first_pair, uvec2(16, 0))).at[step];
+  return ChunkPair(RawChunk[](RawChunk(uvec4(quants.xy, 0, 0), uvec4(0)),
+                              RawChunk(uvec4(quants.zw, 0, 0), uvec4(0))));
 }
 
-// iq4_nl's level for code n is 16 n - 12 (n / 8) - 127, and a rest that fits in a nibble. So the
-// rests of eight codes are looked up at once, by halving their table on each bit of the codes.
-uvec2 levels_of(uvec2 codes) {
+// iq4_nl's level for quant n is 16 n - 12 (n / 8) - 127, and a rest that fits in a nibble. So the
+// rests of eight quants are looked up at once, by halving their table on each bit of the quants.
+uvec2 levels_of(uvec2 quants) {
   const uint LOW_BITS = 0x11111111u;
   const uint RESTS[16] = uint[](0, 7, 12, 14, 14, 12, 9, 5, 12, 8, 4, 1, 0, 0, 4, 12);
-  uint nibbles = codes.x | codes.y << 4, left[8];
+  uint nibbles = quants.x | quants.y << 4, left[8];
   UNROLLED(i, 8)
     left[i] = RESTS[2 * i] * LOW_BITS + (nibbles & LOW_BITS) * (RESTS[2 * i + 1] - RESTS[2 * i]);
   UNROLLED(round, 3) {
@@ -71,19 +71,20 @@ uvec2 levels_of(uvec2 codes) {
     UNROLLED(i, 4) left[i] = left[2 * i] & ~is_set | left[2 * i + 1] & is_set;
   }
   uvec2 rests = uvec2(left[0], left[0] >> 4) & 0x0f0f0f0fu;
-  return 16 * codes - 12 * (codes >> 3 & 0x01010101u) + rests + 0x01010101u ^ 0x80808080u;
+  return 16 * quants - 12 * (quants >> 3 & 0x01010101u) + rests + 0x01010101u ^ 0x80808080u;
 }
 
-// Each word has four codes in the low halves of its bytes, and their fifth bits in its lowest four.
-uvec2 codes_of_nibbles(uvec2 nibbles, uvec2 fifth_bits, uint format) {
-  uvec2 codes = nibbles & 0x0f0f0f0fu;
-  if ((format & FORMAT_HAS_LEVELS) != 0) return levels_of(codes);
-  if (code_bits(format) == 4) return codes;
-  return codes | (fifth_bits & 15u) * 0x02040810u & 0x10101010u;  // The product deals them out.
+// Each word has four quants in the low halves of its bytes, and their fifth bits in its lowest
+// four.
+uvec2 quants_of_nibbles(uvec2 nibbles, uvec2 fifth_bits, uint format) {
+  uvec2 quants = nibbles & 0x0f0f0f0fu;
+  if ((format & FORMAT_HAS_LEVELS) != 0) return levels_of(quants);
+  if (quant_bits(format) == 4) return quants;
+  return quants | (fifth_bits & 15u) * 0x02040810u & 0x10101010u;  // The product deals them out.
 }
 
 // A byte for each channel. Those of a format with no zero point and no minimum are signed.
-uvec2 codes_of(RawChunk raw, uint format) {
+uvec2 quants_of(RawChunk raw, uint format) {
 #ifdef STAGES_BLOCKS  // staged_blocks.glsl has done the rest.
   return raw.first.xy;
 #else
@@ -92,12 +93,12 @@ uvec2 codes_of(RawChunk raw, uint format) {
       (raw.first.w & BLOCK_IS_SKEWED) != 0 ? raw.first.xy >> 16 | raw.first.yz << 16 : raw.first.xy;
   if (!has_nibbles(format)) return bytes;
   uint place = raw.first.w % 4, fifth_bits = place < 2 ? raw.second.z : raw.second.w;
-  return codes_of_nibbles(bytes >> place / 2 * 4, uvec2(fifth_bits) >> place % 2 * 8 + uvec2(0, 4),
-                          format);
+  return quants_of_nibbles(bytes >> place / 2 * 4, uvec2(fifth_bits) >> place % 2 * 8 + uvec2(0, 4),
+                           format);
 #endif
 }
 
-bool has_signed_codes(uint format) { return zero_point(format) == 0 && !has_minimum(format); }
+bool has_signed_quants(uint format) { return zero_point(format) == 0 && !has_minimum(format); }
 
 // The fp8 numbers in bytes 1 and 3, as f16s that are 256 times too small. Only NaN has all seven
 // bits set, and then the sum carries into f16's fifth bit of exponent.
@@ -114,21 +115,22 @@ float head_scale(uint format, TensorView scales, uint kv_head) {
                     : load_float(head_address(scales, 0, kv_head), FORMAT_F32));
 }
 
-vec4 widen_four_codes(uint codes, uint format) {
+vec4 widen_four_quants(uint quants, uint format) {
   if (format == FORMAT_F8_E4M3)
-    return vec4(widen_halves(e4m3_as_halves(codes << 8)), widen_halves(e4m3_as_halves(codes))).xzyw;
-  return vec4((ivec4(uvec4(codes) << uvec4(24, 16, 8, 0)) >> 24) - int(zero_point(format)));
+    return vec4(widen_halves(e4m3_as_halves(quants << 8)), widen_halves(e4m3_as_halves(quants)))
+        .xzyw;
+  return vec4((ivec4(uvec4(quants) << uvec4(24, 16, 8, 0)) >> 24) - int(zero_point(format)));
 }
 
 // Without their scale and minimum.
-Chunk widen_codes(RawChunk raw, uint format) {
-  uvec2 codes = codes_of(raw, format);
-  return Chunk(widen_four_codes(codes.x, format), widen_four_codes(codes.y, format));
+Chunk widen_quants(RawChunk raw, uint format) {
+  uvec2 quants = quants_of(raw, format);
+  return Chunk(widen_four_quants(quants.x, format), widen_four_quants(quants.y, format));
 }
 
 Chunk widen_cached(RawChunk raw, uint format) {
   if (!is_quantized(format)) return widen(raw, format);
-  Chunk values = widen_codes(raw, format);
+  Chunk values = widen_quants(raw, format);
   if (has_group_scales(format)) values *= widen_element(raw.second.x, FORMAT_F16);
   return has_minimum(format) ? values + widen_element(raw.second.y, FORMAT_F16) : values;
 }

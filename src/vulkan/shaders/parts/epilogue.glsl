@@ -10,7 +10,7 @@ layout(buffer_reference, buffer_reference_align = 8) coherent buffer PartialStat
 };
 layout(buffer_reference, buffer_reference_align = 16) coherent buffer PartialValues { vec4 at[]; };
 
-struct RowEnding {
+struct RowEpilogue {
   Address destination;
   Address gate;
   float factor;
@@ -20,7 +20,7 @@ struct RowEnding {
 };
 
 // Of the threads that share a row, exactly one is its leader.
-RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
+RowEpilogue start_whole_epilogue(Row row, Statistics statistics, bool is_leader) {
   statistics.maximum -= alibi_slope(row) * float(abs(row.position - row.nearest_key));
   // Where the mask is zero, no tile has looked at its factor.
   if (has(HAS_MASK_FACTORS) && statistics.sum != 0)
@@ -44,29 +44,29 @@ RowEnding end_whole_row(Row row, Statistics statistics, bool is_leader) {
   }
   Address gate = Address(0);
   if (has(HAS_GATE)) gate = row_address(call.gate, row);
-  return RowEnding(row_address(call.destination, row), gate, factor * normalizer(statistics), false,
-                   row.is_padding, row.exists);
+  return RowEpilogue(row_address(call.destination, row), gate, factor * normalizer(statistics),
+                     false, row.is_padding, row.exists);
 }
 
 Address partial_row(TensorView partials, Row row) {
-  return row_address(partials, row.entry, row.head, row.partial_token);
+  return row_address(partials, row.sequence, row.head, row.partial_token);
 }
 
 // The maximum and the sum are kept apart: beside a huge maximum, a log-sum-exp would lose the sum.
-RowEnding end_partial_row(Row row, uint split, Statistics statistics, bool is_leader) {
+RowEpilogue start_partial_epilogue(Row row, uint split, Statistics statistics, bool is_leader) {
   if (is_leader && row.exists) {
     PartialStatistics(partial_row(call.partial_statistics, row)).at[split] =
         vec2(statistics.maximum, statistics.sum);
   }
   Address values =
       advance(partial_row(call.partial_values, row), split, uvec2(VALUE_CHUNKS * 32, 0));
-  return RowEnding(values, Address(0), 1.0, true, false, row.exists && statistics.sum != 0);
+  return RowEpilogue(values, Address(0), 1.0, true, false, row.exists && statistics.sum != 0);
 }
 
-RowEnding end_row(Work work, Row row, Statistics statistics, bool is_leader) {
+RowEpilogue start_epilogue(Work work, Row row, Statistics statistics, bool is_leader) {
   if (call.sizes.key_splits.value > 1)
-    return end_partial_row(row, work.split, statistics, is_leader);
-  return end_whole_row(row, statistics, is_leader);
+    return start_partial_epilogue(row, work.split, statistics, is_leader);
+  return start_whole_epilogue(row, statistics, is_leader);
 }
 
 vec4 sigmoid(vec4 x) {
@@ -75,21 +75,21 @@ vec4 sigmoid(vec4 x) {
   return result;
 }
 
-void store_values(RowEnding ending, uint chunk, Chunk weighted_values) {
-  if (!ending.is_stored || chunk >= VALUE_CHUNKS) return;
-  if (ending.is_partial) {
+void store_values(RowEpilogue epilogue, uint chunk, Chunk weighted_values) {
+  if (!epilogue.is_stored || chunk >= VALUE_CHUNKS) return;
+  if (epilogue.is_partial) {
     UNROLLED(part, 2)
-      PartialValues(ending.destination).at[2 * chunk + part] = weighted_values[part];
+      PartialValues(epilogue.destination).at[2 * chunk + part] = weighted_values[part];
     return;
   }
-  Chunk values = weighted_values * ending.factor;
-  if (ending.is_padding) {
+  Chunk values = weighted_values * epilogue.factor;
+  if (epilogue.is_padding) {
     values = ZERO_CHUNK;  // Its query and gate may hold anything.
   } else if (has(HAS_GATE)) {
-    Chunk gate = load_chunk(ending.gate, row_format(call.gate, VALUE_DIM), chunk);
+    Chunk gate = load_chunk(epilogue.gate, row_format(call.gate, VALUE_DIM), chunk);
     values = Chunk(values[0] * sigmoid(gate[0]), values[1] * sigmoid(gate[1]));
   }
   RowFormat form =
       RowFormat(OUT_FORMAT, OUT_VECTORIZED != 0, VALUE_DIM, call.destination.channel_stride);
-  store_chunk(ending.destination, form, chunk, values);
+  store_chunk(epilogue.destination, form, chunk, values);
 }

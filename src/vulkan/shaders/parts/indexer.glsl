@@ -11,12 +11,12 @@ struct Queries {
   int first_position;
 };
 
-Queries find_queries(uint entry) {
+Queries find_queries(uint sequence) {
   uint size = call.sizes.block_size.value;
   uint keys = call.sizes.blocks * size, tokens = call.sizes.tokens;
   if (has(HAS_KV_LENGTHS))
-    keys = load_length(call.kv_lengths, entry, keys + size - 1, FAULT_KV_LENGTH);
-  if (has(HAS_Q_LENGTHS)) tokens = load_length(call.q_lengths, entry, tokens, FAULT_Q_LENGTH);
+    keys = load_length(call.kv_lengths, sequence, keys + size - 1, FAULT_KV_LENGTH);
+  if (has(HAS_Q_LENGTHS)) tokens = load_length(call.q_lengths, sequence, tokens, FAULT_Q_LENGTH);
   int count = int(tokens) - int(call.sizes.first_token);
   return Queries(count, int(keys) - count);
 }
@@ -29,6 +29,6 @@ uint seen_blocks(Queries queries, uint token) {
   return divide(seen_tokens(queries, token), call.sizes.block_size);
 }
 
-Address element_address(TensorView tensor, uint entry, uint token, uint place) {
-  return advance(row_address(tensor, entry, 0, token), place, tensor.channel_stride);
+Address element_address(TensorView tensor, uint sequence, uint token, uint place) {
+  return advance(row_address(tensor, sequence, 0, token), place, tensor.channel_stride);
 }

@@ -1,7 +1,7 @@
-// Lets the last split of a tile to finish join them all, which saves a short call a second pass. No
-// workgroup waits for another, and which one is last changes no bit.
+// Lets the last split of a tile to finish reduce them all, which saves a short call a second pass.
+// No workgroup waits for another, and which one is last changes no bit.
 
-const uint SPLITS_IN_FLIGHT = OWN_JOIN_FETCHES;
+const uint SPLITS_IN_FLIGHT = FUSED_REDUCTION_FETCHES;
 
 #include "splits.glsl"
 
@@ -29,19 +29,19 @@ bool is_last_to_finish() {
 // The lanes that share a chunk are neighbours in a subgroup.
 void add_other_lanes(inout ChunkSums sums) {
   float maximum = sums.statistics.maximum;
-  [[dont_unroll]] for (uint distance = 1; distance < join_lanes(); distance *= 2)
+  [[dont_unroll]] for (uint distance = 1; distance < reduction_lanes(); distance *= 2)
     maximum = max(maximum, subgroupShuffleXor(maximum, distance));
   raise_to(maximum, sums);
-  [[dont_unroll]] for (uint distance = 1; distance < join_lanes(); distance *= 2) {
+  [[dont_unroll]] for (uint distance = 1; distance < reduction_lanes(); distance *= 2) {
     sums.statistics.sum += subgroupShuffleXor(sums.statistics.sum, distance);
     UNROLLED(part, 2) sums.values[part] += subgroupShuffleXor(sums.values[part], distance);
   }
 }
 
-void join_splits_if_last(Work work) {
-  if (!has(JOINS_OWN_SPLITS) || !is_last_to_finish()) return;
-  uint lane_bits = call.options.join_lane_bits, thread = subgroup_major_index();
-  uint lane = thread & (join_lanes() - 1), chunks = stored_rows(work) * VALUE_CHUNKS;
+void reduce_splits_if_last(Work work) {
+  if (!has(REDUCES_OWN_SPLITS) || !is_last_to_finish()) return;
+  uint lane_bits = call.options.reduction_lane_bits, thread = subgroup_major_index();
+  uint lane = thread & (reduction_lanes() - 1), chunks = stored_rows(work) * VALUE_CHUNKS;
   [[dont_unroll]] for (uint first = 0; first < chunks; first += WORKGROUP_THREADS >> lane_bits) {
     uint place = first + (thread >> lane_bits), chunk = place % VALUE_CHUNKS;
     Row row = find_row(work, place / VALUE_CHUNKS);
@@ -50,6 +50,7 @@ void join_splits_if_last(Work work) {
     if (has_row) sums = sum_own_splits(row, chunk, lane);
     add_other_lanes(sums);
     if (has_row && lane == 0)
-      store_chunk_of_row(end_whole_row(row, sums.statistics, chunk == 0), chunk, sums.values);
+      store_chunk_of_row(start_whole_epilogue(row, sums.statistics, chunk == 0), chunk,
+                         sums.values);
   }
 }

@@ -1,7 +1,8 @@
 // Cooperative matrices, and which lane holds which of their elements.
 //
 // A subgroup has as many lanes as a sum has chunks, so each lane holds eight elements. Vulkan
-// does not say which; the host measures it (plan/lane_layout.hpp) and passes layouts and orders.
+// does not say which; the host measures it (plan/device/lane_layout.hpp) and passes layouts and
+// orders.
 
 #ifdef FLAVOUR_BF16
 #define Operand bfloat16_t
@@ -42,8 +43,8 @@ const uint DEPTH_BLOCKS = 1;
 
 uint nibble(uint table, uint index) { return (table >> (4 * index)) & 15u; }
 
-uint moved_bit(uint layout_bits, uint slot, uint bit) {
-  return ((slot >> bit) & 1u) << nibble(layout_bits, bit);
+uint moved_bit(uint layout_bits, uint lane_element, uint bit) {
+  return ((lane_element >> bit) & 1u) << nibble(layout_bits, bit);
 }
 
 // A cell is row * MATRIX_COLUMNS + column. An element and a lane each give some of its bits.
@@ -53,10 +54,10 @@ uint element_cell(uint layout_bits, uint element) {
 }
 
 uint lane_cell(uint layout_bits) {
-  uint slot = gl_SubgroupInvocationID * 8;
-  return moved_bit(layout_bits, slot, 3) | moved_bit(layout_bits, slot, 4) |
-         moved_bit(layout_bits, slot, 5) | moved_bit(layout_bits, slot, 6) |
-         moved_bit(layout_bits, slot, 7);
+  uint lane_element = gl_SubgroupInvocationID * 8;
+  return moved_bit(layout_bits, lane_element, 3) | moved_bit(layout_bits, lane_element, 4) |
+         moved_bit(layout_bits, lane_element, 5) | moved_bit(layout_bits, lane_element, 6) |
+         moved_bit(layout_bits, lane_element, 7);
 }
 
 uint row_of_element(uint layout_bits, uint element) {

@@ -12,14 +12,14 @@ float saturated(float value) {
   return fma(value, SMALLEST_NORMAL, clamp(value, -LARGEST_F16, LARGEST_F16));
 }
 
-void store_chunk_of_row(RowEnding ending, uint chunk, Chunk weighted_values) {
-  if (ending.is_partial || !has_operands_as_output()) {
-    store_values(ending, chunk, weighted_values);
+void store_chunk_of_row(RowEpilogue epilogue, uint chunk, Chunk weighted_values) {
+  if (epilogue.is_partial || !has_operands_as_output()) {
+    store_values(epilogue, chunk, weighted_values);
     return;
   }
-  float values[8] = elements_of(weighted_values * ending.factor);
+  float values[8] = elements_of(weighted_values * epilogue.factor);
   uvec4 operands;
   UNROLLED(i, 4) operands[i] = operand_pair(saturated(values[2 * i]), saturated(values[2 * i + 1]));
-  if (ending.is_stored)
-    Vectors(ending.destination).at[chunk] = ending.is_padding ? uvec4(0) : operands;
+  if (epilogue.is_stored)
+    Vectors(epilogue.destination).at[chunk] = epilogue.is_padding ? uvec4(0) : operands;
 }

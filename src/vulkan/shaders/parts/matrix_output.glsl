@@ -1,6 +1,8 @@
 // Stores the output of a subgroup that has rows of its own.
 
-uint row_in_tile(uint band) { return (own_team() * ROW_BANDS + band) * MATRIX_ROWS + owned_row(); }
+uint row_in_tile(uint row_block) {
+  return (own_team() * ROW_BLOCKS + row_block) * MATRIX_ROWS + owned_row();
+}
 
 #ifndef TRANSPOSED
 // Blocks are stored in runs, as long as the subgroup's region has room for. An odd pitch spares
@@ -11,7 +13,7 @@ const uint RUN_CHUNKS = RUN_BLOCKS * BLOCK_CHUNKS;
 const uint RUN_PITCH = HAS_LONG_RUNS ? RUN_CHUNKS + 1 : RUN_CHUNKS;
 
 // Converts in registers. Of each run, a lane stores one chunk in each of RUN_BLOCKS rows.
-void store_first_band_as_operands(RowEnding owned) {
+void store_first_row_block_as_operands(RowEpilogue owned) {
   float row_factors[LANE_ROWS];
   UNROLLED(row, LANE_ROWS)
     row_factors[row] =
@@ -56,13 +58,13 @@ void store_first_band_as_operands(RowEnding owned) {
 #endif
 
 // Partial results and f32 outputs need no conversion, so each lane stores the pairs that it holds.
-void store_first_band_as_floats(RowEnding owned) {
+void store_first_row_block_as_floats(RowEpilogue owned) {
   uint first_channel = own_slice() * VALUE_BLOCKS * MATRIX_COLUMNS;
   UNROLLED(row, LANE_ROWS) {
     uint owner = owner_of(matrix_row(row));
     float factor = subgroupShuffle(owned.factor, owner) * exp2(-WEIGHT_HEADROOM);
     Address start = address_from(subgroupShuffle(unpackUint2x32(owned.destination), owner));
-    Codes pairs = Codes(advance(start, first_channel + key_of(0, 0), uvec2(4, 0)));
+    Quants pairs = Quants(advance(start, first_channel + key_of(0, 0), uvec2(4, 0)));
     bool is_stored = subgroupShuffle(owned.is_stored, owner);
     bool is_padding = subgroupShuffle(owned.is_padding, owner);
     UNROLLED(block, VALUE_BLOCKS)
@@ -78,26 +80,26 @@ void store_first_band_as_floats(RowEnding owned) {
   }
 }
 
-// Blocks are stored from the front and then moved up, and so are bands. That way the code that
+// Blocks are stored from the front and then moved up, and so are row blocks. That way the code that
 // stores them can be a loop, while no index into the matrices varies.
-void store_first_band(RowEnding ending) {
+void store_first_row_block(RowEpilogue epilogue) {
 #ifndef TRANSPOSED
   if (LANES_KNOWN != 0 && call.sizes.key_splits.value == 1 && has_operands_as_output()) {
-    store_first_band_as_operands(ending);
+    store_first_row_block_as_operands(epilogue);
     return;
   }
 #endif
   bool has_floats_as_output = OUT_FORMAT == FORMAT_F32 && OUT_VECTORIZED != 0 && !has(HAS_GATE);
   if (LANES_KNOWN != 0 && !is_quantized(V_FORMAT) && holds_column_pairs() &&
       (call.sizes.key_splits.value > 1 || has_floats_as_output)) {
-    store_first_band_as_floats(ending);
+    store_first_row_block_as_floats(epilogue);
     return;
   }
   [[dont_unroll]] for (uint block = 0; block < VALUE_BLOCKS; ++block) {
     write_sums(private_block(), weighted_values[0][0]);
     UNROLLED(later, VALUE_BLOCKS - 1) weighted_values[0][later] = weighted_values[0][later + 1];
     uint chunk = (own_slice() * VALUE_BLOCKS + block) * BLOCK_CHUNKS + owned_chunk();
-    store_values(ending, chunk,
+    store_values(epilogue, chunk,
                  in_order_of(V_FORMAT, read_private_block()) * exp2(-WEIGHT_HEADROOM));
   }
 }
@@ -106,10 +108,11 @@ void store_rows(Work work) {
   publish_statistics();
   barrier();
   bool is_leader = own_slice() == 0 && owned_chunk() == 0;
-  [[dont_unroll]] for (uint band = 0; band < ROW_BANDS; ++band) {
-    Statistics statistics = published_statistics(gl_SubgroupID, band, owned_row());
-    store_first_band(end_row(work, find_row(work, row_in_tile(band)), statistics, is_leader));
-    UNROLLED(later, ROW_BANDS - 1)
+  [[dont_unroll]] for (uint row_block = 0; row_block < ROW_BLOCKS; ++row_block) {
+    Statistics statistics = published_statistics(gl_SubgroupID, row_block, owned_row());
+    store_first_row_block(
+        start_epilogue(work, find_row(work, row_in_tile(row_block)), statistics, is_leader));
+    UNROLLED(later, ROW_BLOCKS - 1)
       UNROLLED(block, VALUE_BLOCKS)
         weighted_values[later][block] = weighted_values[later + 1][block];
   }

@@ -7,7 +7,7 @@ const uint SCALE_STEPS = (HEAD_BLOCKS + SCALE_BLOCKS - 1) / SCALE_BLOCKS;
 const bool ADDS_MINIMA = SCALES_PRODUCTS * (K_FORMAT & FORMAT_HAS_MINIMUM) != 0;
 
 // The kernel defines these three. `column` counts the keys that the lane has scores of.
-LeftMatrix query_matrix(uint band, uint channel_block);
+LeftMatrix query_matrix(uint row_block, uint channel_block);
 RightMatrix key_matrix(uint channel_block, uint block);
 vec2 key_factors(uint step, uint block, uint column);  // From step_factors.
 
@@ -28,25 +28,26 @@ vec2 step_factors(uint step, uvec2 own, uint next_scale) {
 }
 
 // A minimum adds the same to all channels of a step, so it multiplies the sum of the query's.
-float query_sums[ROW_BANDS][SCALE_STEPS][LANE_ROWS];
+float query_sums[ROW_BLOCKS][SCALE_STEPS][LANE_ROWS];
 
 void sum_queries() {
   if (!ADDS_MINIMA) return;
-  UNROLLED(band, ROW_BANDS)
+  UNROLLED(row_block, ROW_BLOCKS)
     UNROLLED(step, SCALE_STEPS) {
       SumMatrix sums = ZERO_SUMS;
       EACH_LEFT_MATRIX(in_step, SCALE_BLOCKS)
-        sums = multiply_add(query_matrix(band, step * SCALE_BLOCKS + in_step), RIGHT_ONES, sums);
+        sums =
+            multiply_add(query_matrix(row_block, step * SCALE_BLOCKS + in_step), RIGHT_ONES, sums);
       if (LANES_KNOWN == 0) {
         write_sums(private_block(), sums);
-        query_sums[band][step][0] = read_private_block()[0].x;
+        query_sums[row_block][step][0] = read_private_block()[0].x;
       } else {
-        UNROLLED(row, LANE_ROWS) query_sums[band][step][row] = sums[sum_element(row, 0)];
+        UNROLLED(row, LANE_ROWS) query_sums[row_block][step][row] = sums[sum_element(row, 0)];
       }
     }
 }
 
-void end_step(uint step, uint band, uint block) {
+void end_step(uint step, uint row_block, uint block) {
   float ratios[8], minima[8];
   UNROLLED(i, 8) {
     vec2 own = i < LANE_COLUMNS ? key_factors(step, block, i)
@@ -54,38 +55,40 @@ void end_step(uint step, uint band, uint block) {
     ratios[i] = own.x;
     minima[i] = own.y;
   }
-  SumMatrix sums = products[band][block];
+  SumMatrix sums = products[row_block][block];
   if (LANES_KNOWN == 0) {
     sums = elementwise_product(sums, sum_matrix_of(chunk_of(ratios)));
     if (ADDS_MINIMA)
-      sums = elementwise_sum(sums, sum_matrix_of(chunk_of(minima) * query_sums[band][step][0]));
+      sums =
+          elementwise_sum(sums, sum_matrix_of(chunk_of(minima) * query_sums[row_block][step][0]));
   } else {
     UNROLLED(i, 8) {
       uint element = nibble(SUM_ORDER, i);
       float sum = sums[element] * ratios[i];
       sums[element] =
-          ADDS_MINIMA ? fma(query_sums[band][step][i / LANE_COLUMNS], minima[i], sum) : sum;
+          ADDS_MINIMA ? fma(query_sums[row_block][step][i / LANE_COLUMNS], minima[i], sum) : sum;
     }
   }
-  products[band][block] = sums;
+  products[row_block][block] = sums;
 }
 
 void multiply_keys() {
-  UNROLLED(band, ROW_BANDS)
-    UNROLLED(block, KEY_BLOCKS) products[band][block] = ZERO_SUMS;
+  UNROLLED(row_block, ROW_BLOCKS)
+    UNROLLED(block, KEY_BLOCKS) products[row_block][block] = ZERO_SUMS;
   EACH_LEFT_MATRIX(channel_block, HEAD_BLOCKS) {
-    LeftMatrix queries[ROW_BANDS];
-    UNROLLED(band, ROW_BANDS) queries[band] = query_matrix(band, channel_block);
+    LeftMatrix queries[ROW_BLOCKS];
+    UNROLLED(row_block, ROW_BLOCKS) queries[row_block] = query_matrix(row_block, channel_block);
     UNROLLED(block, KEY_BLOCKS) {
       RightMatrix keys = key_matrix(channel_block, block);
-      UNROLLED(band, ROW_BANDS)
-        products[band][block] = multiply_add(queries[band], keys, products[band][block]);
+      UNROLLED(row_block, ROW_BLOCKS)
+        products[row_block][block] =
+            multiply_add(queries[row_block], keys, products[row_block][block]);
     }
     uint end = channel_block + DEPTH_BLOCKS;
     bool ends_step = end % SCALE_BLOCKS == 0 || end == HEAD_BLOCKS;
     if (SCALES_PRODUCTS != 0 && ends_step) {
       UNROLLED(block, KEY_BLOCKS)
-        UNROLLED(band, ROW_BANDS) end_step(channel_block / SCALE_BLOCKS, band, block);
+        UNROLLED(row_block, ROW_BLOCKS) end_step(channel_block / SCALE_BLOCKS, row_block, block);
     }
   }
 }

@@ -26,18 +26,18 @@ RawChunk fetch_query_chunk(Address query, uint first_block, uint block) {
                             first_block * BLOCK_CHUNKS + owned_chunk(), block * BLOCK_CHUNKS);
 }
 
-RawChunk fetched_queries[ROW_BANDS][HEAD_BLOCKS];
+RawChunk fetched_queries[ROW_BLOCKS][HEAD_BLOCKS];
 
-void fetch_queries(uint band, Row row) {
+void fetch_queries(uint row_block, Row row) {
   Address query = row_address(call.q, row);
   UNROLLED(block, HEAD_BLOCKS)
-    fetched_queries[band][block] = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
+    fetched_queries[row_block][block] = fetch_query_chunk(query, own_slice() * HEAD_BLOCKS, block);
 }
 
-float largest_channel(uint band, Row row) {
+float largest_channel(uint row_block, Row row) {
   float magnitude = 0;
   UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS) {
-    RawChunk raw = CHANNEL_SLICES == 1 ? fetched_queries[band][block % HEAD_BLOCKS]
+    RawChunk raw = CHANNEL_SLICES == 1 ? fetched_queries[row_block][block % HEAD_BLOCKS]
                                        : fetch_query_chunk(row_address(call.q, row), 0, block);
     magnitude = largest_magnitude(widen(raw, Q_FORMAT), magnitude);
   }
@@ -47,20 +47,21 @@ float largest_channel(uint band, Row row) {
 
 // Gives the lane's chunks of its subgroup's slice, and returns the row's own unit. That is a power
 // of two, and 1 unless the row would leave the range in which f16 is accurate.
-float take_query_chunks(uint band, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
+float take_query_chunks(uint row_block, Row row, out uvec4 chunks[HEAD_BLOCKS]) {
   uint sign_bits = score_scale() < 0 ? 0x80008000u : 0u;
   if (!rescales_queries()) {
     UNROLLED(block, HEAD_BLOCKS)
       chunks[block] =
-          in_order_of(K_FORMAT, to_operands(fetched_queries[band][block], Q_FORMAT)) ^ sign_bits;
+          in_order_of(K_FORMAT, to_operands(fetched_queries[row_block][block], Q_FORMAT)) ^
+          sign_bits;
     return 1;
   }
   float power = uintBitsToFloat(scale_bits() & 0x7f800000u);
-  float largest = largest_channel(band, row);
+  float largest = largest_channel(row_block, row);
   bool fits = largest == 0 || (largest * power >= 1.0 / 256 && largest * power < 32768);
   float factor = fits ? power : inverse_of_unit(unit_for(largest));
   UNROLLED(block, HEAD_BLOCKS) {
-    float values[8] = elements_of(widen(fetched_queries[band][block], Q_FORMAT) * factor);
+    float values[8] = elements_of(widen(fetched_queries[row_block][block], Q_FORMAT) * factor);
     uvec4 operands;
     UNROLLED(i, 4) operands[i] = operand_pair(values[2 * i], values[2 * i + 1]);
     chunks[block] = in_order_of(K_FORMAT, operands) ^ sign_bits;

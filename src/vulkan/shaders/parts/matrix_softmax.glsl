@@ -3,11 +3,11 @@
 // Weights are made 2^12 times too large, or f16 would drop the long tail of a peaked row.
 const float WEIGHT_HEADROOM = OPERAND_FORMAT == FORMAT_F16 ? 12.0 : 0.0;
 
-LeftMatrix weights[ROW_BANDS][KEY_BLOCKS];
-SumMatrix weighted_values[ROW_BANDS][VALUE_BLOCKS];
+LeftMatrix weights[ROW_BLOCKS][KEY_BLOCKS];
+SumMatrix weighted_values[ROW_BLOCKS][VALUE_BLOCKS];
 
-float maxima[ROW_BANDS][LANE_ROWS];
-float lane_sums[ROW_BANDS][LANE_ROWS];  // Lanes add theirs up once, at the end.
+float maxima[ROW_BLOCKS][LANE_ROWS];
+float lane_sums[ROW_BLOCKS][LANE_ROWS];  // Lanes add theirs up once, at the end.
 
 bool lane_bit_is_in_row(uint bit) { return (1u << nibble(SUM_LAYOUT, 3 + bit)) < MATRIX_COLUMNS; }
 
@@ -26,12 +26,12 @@ float row_sum(float value) {
 }
 
 void start_softmax() {
-  EACH_HELD_ROW(band, row) {
-    maxima[band][row] = LOWEST_FLOAT;
-    lane_sums[band][row] = 0;
+  EACH_HELD_ROW(row_block, row) {
+    maxima[row_block][row] = LOWEST_FLOAT;
+    lane_sums[row_block][row] = 0;
   }
-  UNROLLED(band, ROW_BANDS)
-    UNROLLED(block, VALUE_BLOCKS) weighted_values[band][block] = ZERO_SUMS;
+  UNROLLED(row_block, ROW_BLOCKS)
+    UNROLLED(block, VALUE_BLOCKS) weighted_values[row_block][block] = ZERO_SUMS;
 }
 
 uvec4 operands_of(float held[8]) {
@@ -76,55 +76,56 @@ SumMatrix sum_matrix_of_held(float held[8]) {
 }
 
 // Block by block, the chains are short.
-float largest_in_lane(uint band, uint row) {
+float largest_in_lane(uint row_block, uint row) {
   float largest;
   UNROLLED(block, KEY_BLOCKS) {
-    float in_block = SCORE(band, block, row, 0);
+    float in_block = SCORE(row_block, block, row, 0);
     UNROLLED(column, LANE_COLUMNS - 1)
-      in_block = max(in_block, SCORE(band, block, row, column + 1));
+      in_block = max(in_block, SCORE(row_block, block, row, column + 1));
     largest = block == 0 ? in_block : max(largest, in_block);
   }
   return largest;
 }
 
 // A maximum may lag behind its scores by 2^3.9, which f16 weights still have room for.
-bool is_outgrown(uint band, uint row, float score) {
-  precise float rise = score - maxima[band][row];  // See relative_weight.
+bool is_outgrown(uint row_block, uint row, float score) {
+  precise float rise = score - maxima[row_block][row];  // See relative_weight.
   return rise * (score_unit() * LOG2_E) > 3.9;
 }
 
 // Each row decides for itself whether its maximum lags, so its bits do not depend on the others.
 void raise_maxima(bool may_lag) {
-  UNROLLED(band, ROW_BANDS) {
+  UNROLLED(row_block, ROW_BLOCKS) {
     float factors[8];
     UNROLLED(row, LANE_ROWS) {
-      float largest = row_maximum(largest_in_lane(band, row)), maximum = maxima[band][row];
+      float largest = row_maximum(largest_in_lane(row_block, row)),
+            maximum = maxima[row_block][row];
       if (may_lag) {
-        maximum = is_outgrown(band, row, largest) ? largest : maximum;
+        maximum = is_outgrown(row_block, row, largest) ? largest : maximum;
       } else {
         maximum = max(maximum, largest);
       }
-      precise float fall = maxima[band][row] - maximum;
+      precise float fall = maxima[row_block][row] - maximum;
       float factor = exp2(fall * (score_unit() * LOG2_E));
       UNROLLED(column, LANE_COLUMNS) factors[row * LANE_COLUMNS + column] = factor;
-      maxima[band][row] = maximum;
-      lane_sums[band][row] *= factor;
+      maxima[row_block][row] = maximum;
+      lane_sums[row_block][row] *= factor;
     }
     SumMatrix factor_matrix = sum_matrix_of_held(factors);
     UNROLLED(block, VALUE_BLOCKS)
-      weighted_values[band][block] =
-          elementwise_product(weighted_values[band][block], factor_matrix);
+      weighted_values[row_block][block] =
+          elementwise_product(weighted_values[row_block][block], factor_matrix);
   }
 }
 
 // Most tiles need no mask, no new maxima and no settling. One branch spares them all.
-void mask_and_raise_where_needed(Work work, KeyTile tile, uint first_in_tile) {
+void mask_and_rescale(Work work, KeyTile tile, uint first_in_tile) {
   // With one matrix of scores, the test costs as much as settling them.
-  bool defers_settling = MODIFIES_SCORES == 0 && ROW_BANDS * KEY_BLOCKS > 1;
+  bool defers_settling = MODIFIES_SCORES == 0 && ROW_BLOCKS * KEY_BLOCKS > 1;
   if (MODIFIES_SCORES == 0 && !defers_settling) settle_scores();
   bool needs_mask = is_on_boundary(tile), is_needed = needs_mask;
-  EACH_HELD_ROW(band, row)
-    is_needed = any(bvec2(is_needed, is_outgrown(band, row, largest_in_lane(band, row))));
+  EACH_HELD_ROW(row_block, row)
+    is_needed = any(bvec2(is_needed, is_outgrown(row_block, row, largest_in_lane(row_block, row))));
   if (defers_settling) is_needed = any(bvec2(is_needed, may_need_settling()));
   // Unknown lanes rescale across a subgroup barrier, which lavapipe needs all subgroups to reach.
   if (LANES_KNOWN != 0 && subgroupBallot(is_needed).x == 0) return;
@@ -136,7 +137,7 @@ void mask_and_raise_where_needed(Work work, KeyTile tile, uint first_in_tile) {
 }
 
 // In pairs, and at once. Left to itself, a compiler adds them late, and holds them until then.
-void add_to_lane_sums(uint band, float held[8]) {
+void add_to_lane_sums(uint row_block, float held[8]) {
   precise float sums[8] = held;
   UNROLLED(level, 3) {
     uint distance = 1u << level;
@@ -144,47 +145,48 @@ void add_to_lane_sums(uint band, float held[8]) {
       if (distance < LANE_COLUMNS && i % (2 * distance) == 0) sums[i] += sums[i | distance];
     }
   }
-  UNROLLED(row, LANE_ROWS) lane_sums[band][row] += sums[row * LANE_COLUMNS];
+  UNROLLED(row, LANE_ROWS) lane_sums[row_block][row] += sums[row * LANE_COLUMNS];
 }
 
-float[8] held_weights(uint band, uint block) {
+float[8] held_weights(uint row_block, uint block) {
   float held[8];
   UNROLLED(row, LANE_ROWS)
     UNROLLED(column, LANE_COLUMNS) {
-      precise float below = SCORE(band, block, row, column) - maxima[band][row];
+      precise float below = SCORE(row_block, block, row, column) - maxima[row_block][row];
       held[row * LANE_COLUMNS + column] = exp2(fma(below, score_unit() * LOG2_E, WEIGHT_HEADROOM));
     }
-  add_to_lane_sums(band, held);
+  add_to_lane_sums(row_block, held);
   return held;
 }
 
 // Turns scores into the matrix of `weights` that starts at this block.
-void weigh_block(uint block) {
-  UNROLLED(band, ROW_BANDS) {
-    float first[8] = held_weights(band, block), last[8] = first;
-    if (DEPTH_BLOCKS == 2) last = held_weights(band, block + 1);
-    weights[band][block] = left_matrix_of_held(first, last);
+void softmax_block(uint block) {
+  UNROLLED(row_block, ROW_BLOCKS) {
+    float first[8] = held_weights(row_block, block), last[8] = first;
+    if (DEPTH_BLOCKS == 2) last = held_weights(row_block, block + 1);
+    weights[row_block][block] = left_matrix_of_held(first, last);
   }
 }
 
-void weigh_scores() {
-  EACH_LEFT_MATRIX(block, KEY_BLOCKS) weigh_block(block);
+void softmax_tile() {
+  EACH_LEFT_MATRIX(block, KEY_BLOCKS) softmax_block(block);
 }
 
 // After a barrier, any subgroup can read these.
 void publish_statistics() {
-  EACH_HELD_ROW(band, row) lane_sums[band][row] = row_sum(lane_sums[band][row]);
+  EACH_HELD_ROW(row_block, row) lane_sums[row_block][row] = row_sum(lane_sums[row_block][row]);
   subgroupBarrier();  // Lanes may still be reading their notes.
-  EACH_HELD_ROW(band, row) {
-    float sum = lane_sums[band][row] * exp2(-WEIGHT_HEADROOM);
-    float maximum = sum == 0 ? LOWEST_FLOAT : max(maxima[band][row] * score_unit(), LOWEST_FLOAT);
+  EACH_HELD_ROW(row_block, row) {
+    float sum = lane_sums[row_block][row] * exp2(-WEIGHT_HEADROOM);
+    float maximum =
+        sum == 0 ? LOWEST_FLOAT : max(maxima[row_block][row] * score_unit(), LOWEST_FLOAT);
     if (key_of(0, 0) == 0)
-      row_notes[note_of(gl_SubgroupID, band, matrix_row(row))] =
+      row_notes[note_of(gl_SubgroupID, row_block, matrix_row(row))] =
           floatBitsToUint(vec2(maximum, sum));
   }
 }
 
-Statistics published_statistics(uint subgroup, uint band, uint row) {
-  vec2 published = uintBitsToFloat(row_notes[note_of(subgroup, band, row)]);
+Statistics published_statistics(uint subgroup, uint row_block, uint row) {
+  vec2 published = uintBitsToFloat(row_notes[note_of(subgroup, row_block, row)]);
   return Statistics(published.x, published.y);
 }

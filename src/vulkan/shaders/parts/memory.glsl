@@ -4,7 +4,7 @@
 
 layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint bits; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { uvec4 at[]; };
-layout(buffer_reference, buffer_reference_align = 8) buffer Codes { uvec2 at[]; };
+layout(buffer_reference, buffer_reference_align = 8) buffer Quants { uvec2 at[]; };
 
 // No pass writes its inputs, and saying so opens the faster caches. It also lets a compiler put a
 // load off past a barrier, which a kernel that fetches ahead can forbid with PINS_FETCHES.
@@ -17,15 +17,15 @@ layout(buffer_reference, buffer_reference_align = 4) restrict readonly buffer In
   uint bits;
 };
 layout(buffer_reference, buffer_reference_align = 16) FETCHED buffer InputVectors { uvec4 at[]; };
-layout(buffer_reference, buffer_reference_align = 8) FETCHED buffer InputCodes { uvec2 at[]; };
+layout(buffer_reference, buffer_reference_align = 8) FETCHED buffer InputQuants { uvec2 at[]; };
 
-Address head_address(TensorView tensor, uint entry, uint head) {
-  return advance(advance(address_from(tensor.address), entry, tensor.entry_stride), head,
+Address head_address(TensorView tensor, uint sequence, uint head) {
+  return advance(advance(address_from(tensor.address), sequence, tensor.sequence_stride), head,
                  tensor.head_stride);
 }
 
-Address row_address(TensorView tensor, uint entry, uint head, uint token) {
-  return advance(head_address(tensor, entry, head), token, tensor.token_stride);
+Address row_address(TensorView tensor, uint sequence, uint head, uint token) {
+  return advance(head_address(tensor, sequence, head), token, tensor.token_stride);
 }
 
 // The element is in the low bits of the result. Small elements go through the word around them, so
@@ -70,7 +70,7 @@ RawChunk fetch_chunk(Address row, RowFormat form, uint first_chunk, uint step) {
   RawChunk raw = RawChunk(uvec4(0), uvec4(0));
   bool is_f32 = form.format == FORMAT_F32;
   if (form.vectorized && form.format == FORMAT_I8) {
-    raw.first.xy = InputCodes(advance(row, first_chunk, uvec2(8, 0))).at[step];
+    raw.first.xy = InputQuants(advance(row, first_chunk, uvec2(8, 0))).at[step];
     return raw;
   }
   if (form.vectorized) {

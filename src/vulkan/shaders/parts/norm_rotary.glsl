@@ -53,8 +53,8 @@ float table_value(TensorView table, uint table_row, uint pair) {
 }
 
 // A token's rows of the tables, by its time, height and width.
-uvec3 load_table_rows(uint entry, uint token) {
-  Address first = row_address(call.positions, entry, 0, token);
+uvec3 load_table_rows(uint sequence, uint token) {
+  Address first = row_address(call.positions, sequence, 0, token);
   uvec3 positions;
   UNROLLED(axis, 3)
     positions[axis] = InputWord(advance(first, axis, call.positions.channel_stride)).bits;
@@ -69,7 +69,7 @@ uint table_row_of(uvec3 table_rows, uint pair, uint pairs) {
   return by_width ? table_rows.z : by_height ? table_rows.y : table_rows.x;
 }
 
-Chunk turned(Chunk values, uint pairs, bool is_real, uvec3 table_rows) {
+Chunk rotated(Chunk values, uint pairs, bool is_real, uvec3 table_rows) {
   float own[8] = elements_of(values);
   share_channels(values);
   if (!is_real || 4 * own_chunk >= pairs) return values;
@@ -81,15 +81,16 @@ Chunk turned(Chunk values, uint pairs, bool is_real, uvec3 table_rows) {
     uint partner = has(IS_INTERLEAVED) ? channel ^ 1u : pair + (is_second ? 0 : pairs);
     uint table_row = table_row_of(table_rows, pair, pairs);
     float sine = table_value(call.sines, table_row, pair);
-    float turned_value = own[i] * table_value(call.cosines, table_row, pair) +
-                         shared_channel(partner) * (is_second ? sine : -sine);
-    own[i] = channel == 8 * own_chunk + i ? turned_value : own[i];
+    float rotated_value = own[i] * table_value(call.cosines, table_row, pair) +
+                          shared_channel(partner) * (is_second ? sine : -sine);
+    own[i] = channel == 8 * own_chunk + i ? rotated_value : own[i];
   }
   return chunk_of(own);
 }
 
 Chunk transformed(Chunk values, RowStream stream, bool is_real, uvec3 table_rows) {
   if (stream.norm_weight.format != FORMAT_NONE) values = normalized(values, stream);
-  if (stream.turned_pairs != 0) values = turned(values, stream.turned_pairs, is_real, table_rows);
+  if (stream.rotated_pairs != 0)
+    values = rotated(values, stream.rotated_pairs, is_real, table_rows);
   return values;
 }

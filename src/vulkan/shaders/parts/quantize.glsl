@@ -1,13 +1,13 @@
 // Writes the quantised formats of a cache, with the bits that ggml and ml_dtypes give. A thread has
 // one chunk of a row, and every thread has to make the call. A group of channels with a value that
-// is not finite gets codes of zero, and NaN as its scale.
+// is not finite gets quants of zero, and NaN as its scale.
 #include "format_traits.glsl"
 
 const float LARGEST_QUANTIZED = 65024;  // 127 times a scale, and still an f16.
 const uint F16_NAN = 0x7e00u;
 
-// For each thread: its codes, and its block's scale and minimum.
-shared uvec4 coded_chunks[SCALE_TILE_VECTORS];
+// For each thread: its quants, and its block's scale and minimum.
+shared uvec4 quantized_chunks[SCALE_TILE_VECTORS];
 
 // Correctly rounded, where Vulkan's division may be 2.5 units off. Subnormals count as zero.
 float divided(float dividend, float divisor) {
@@ -34,25 +34,25 @@ int nearest(float value, bool ties_to_even) {
   return value < 0 ? -below - raised : below + raised;
 }
 
-uvec2 packed_codes(int codes[8]) {
+uvec2 packed_quants(int quants[8]) {
   uvec2 words = uvec2(0);
-  UNROLLED(i, 8) words[i / 4] |= (uint(codes[i]) & 0xffu) << i % 4 * 8;
+  UNROLLED(i, 8) words[i / 4] |= (uint(quants[i]) & 0xffu) << i % 4 * 8;
   return words;
 }
 
-void store_codes(Address destination, RowFormat form, uvec2 codes) {
+void store_quants(Address destination, RowFormat form, uvec2 quants) {
   if (form.vectorized) {
-    Codes(destination).at[own_chunk] = codes;
+    Quants(destination).at[own_chunk] = quants;
     return;
   }
   for (uint channel = 8 * own_chunk; channel < min(8 * own_chunk + 8, form.channels); ++channel) {
-    store_bits(advance(destination, channel, form.channel_stride), codes.x, 0xffu);
-    codes = (codes >> 8) | (codes.yx << 24);
+    store_bits(advance(destination, channel, form.channel_stride), quants.x, 0xffu);
+    quants = (quants >> 8) | (quants.yx << 24);
   }
 }
 
 Address cached_row(TensorView cached, NewRow row) {
-  return slot_address(cached, cache_head_address(cached, row.entry, row.head), row.slot);
+  return slot_address(cached, cache_head_address(cached, row.sequence, row.head), row.slot);
 }
 
 // Of the channels that share a scale.
@@ -83,12 +83,12 @@ void store_int8(Chunk values, RowStream stream, NewRow row) {
   if (!row.is_real) return;
   uint scale_bits = group.are_finite ? f16_bits(vec4(divided(abs(group.widest), 127))).x : F16_NAN;
   float scale = widen_element(scale_bits, FORMAT_F16), own[8] = elements_of(values);
-  int codes[8];
+  int quants[8];
   UNROLLED(i, 8)
-    codes[i] =
+    quants[i] =
         group.are_finite ? nearest(clamp(divided(saturated(own[i]), scale), -127, 127), true) : 0;
-  store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
-              packed_codes(codes));
+  store_quants(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
+               packed_quants(quants));
   if (8 * own_chunk % SCALE_GROUP != 0) return;
   store_bits(advance(cached_row(stream.scales, row), 8 * own_chunk / SCALE_GROUP,
                      stream.scales.channel_stride),
@@ -108,56 +108,56 @@ void store_e4m3(Chunk values, RowStream stream, NewRow row) {
   float scale = 1, own[8] = elements_of(values);
   if (stream.scales.format != FORMAT_NONE)
     scale = load_float(head_address(stream.scales, 0, row.head), FORMAT_F32);
-  int codes[8];
-  UNROLLED(i, 8) codes[i] = is_finite(own[i]) ? e4m3_bits(divided(own[i], scale)) : 0x7f;
-  store_codes(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
-              packed_codes(codes));
+  int quants[8];
+  UNROLLED(i, 8) quants[i] = is_finite(own[i]) ? e4m3_bits(divided(own[i], scale)) : 0x7f;
+  store_quants(cached_row(stream.destination, row), row_format(stream.destination, stream.channels),
+               packed_quants(quants));
 }
 
-uvec4 coded_chunk(Chunk values, uint format, Extremes block) {
+uvec4 quantized_chunk(Chunk values, uint format, Extremes block) {
   if (!block.are_finite) return uvec4(0, 0, F16_NAN, 0);
   const float LEAST_SCALE = 1.0 / 1267650600228229401496703205376.0;  // 2^-100
-  int largest_code = (1 << code_bits(format)) - 1;
+  int largest_quant = (1 << quant_bits(format)) - 1;
   float minimum = has_minimum(format) ? block.least : 0, own[8] = elements_of(values);
-  float scale = has_minimum(format)   ? divided(block.most - block.least, float(largest_code))
+  float scale = has_minimum(format)   ? divided(block.most - block.least, float(largest_quant))
                 : has_nibbles(format) ? divided(block.widest, -float(zero_point(format)))
                                       : divided(abs(block.widest), 127);
   float inverse = abs(scale) < LEAST_SCALE ? 0 : divided(1, scale);
-  int codes[8];
+  int quants[8];
   UNROLLED(i, 8) {
     precise float steps = (saturated(own[i]) - minimum) * inverse;
     precise float raised = steps + (float(zero_point(format)) + 0.5);
-    codes[i] = has_nibbles(format) ? min(int(raised), largest_code) : nearest(steps, false);
+    quants[i] = has_nibbles(format) ? min(int(raised), largest_quant) : nearest(steps, false);
   }
-  return uvec4(packed_codes(codes), f16_bits(vec4(scale, minimum, 0, 0)).xy);
+  return uvec4(packed_quants(quants), f16_bits(vec4(scale, minimum, 0, 0)).xy);
 }
 
 uint fifth_bits_of(uint thread) {
-  uvec2 nibbles = (coded_chunks[thread].xy >> 4 & 0x01010101u) * 0x10204080u >> 28;
+  uvec2 nibbles = (quantized_chunks[thread].xy >> 4 & 0x01010101u) * 0x10204080u >> 28;
   return nibbles.x | nibbles.y << 4;
 }
 
-uint two_codes(uint first, uint channel) {
-  return coded_chunks[first + channel / 8][channel / 4 % 2] >> channel % 4 * 8;
+uint two_quants(uint first, uint channel) {
+  return quantized_chunks[first + channel / 8][channel / 4 % 2] >> channel % 4 * 8;
 }
 
 // The two bytes that the row has at an even offset.
 uint stored_half(uint format, uint offset) {
   uint first = first_thread + offset / block_bytes(format) * 4, at = offset % block_bytes(format);
-  if (at < fifth_bits_at(format)) return coded_chunks[first][2 + at / 2];
-  if (at < codes_at(format)) {
+  if (at < fifth_bits_at(format)) return quantized_chunks[first][2 + at / 2];
+  if (at < quants_at(format)) {
     uint thread = first + at - fifth_bits_at(format);
     return fifth_bits_of(thread) | fifth_bits_of(thread + 1) << 8;
   }
-  uint channel = at - codes_at(format);
-  if (!has_nibbles(format)) return two_codes(first, channel) & 0xffffu;
-  return two_codes(first, channel) & 0x0f0fu | (two_codes(first, channel + 16) & 0x0f0fu) << 4;
+  uint channel = at - quants_at(format);
+  if (!has_nibbles(format)) return two_quants(first, channel) & 0xffffu;
+  return two_quants(first, channel) & 0x0f0fu | (two_quants(first, channel + 16) & 0x0f0fu) << 4;
 }
 
 // The row's threads take turns at its words, of which the first and the last may be shared.
 void store_blocks(Chunk values, uint format, RowStream stream, NewRow row) {
-  coded_chunks[gl_LocalInvocationIndex] =
-      coded_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
+  quantized_chunks[gl_LocalInvocationIndex] =
+      quantized_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
   barrier();
   if (!row.is_real) return;
   Address start = cached_row(stream.destination, row);

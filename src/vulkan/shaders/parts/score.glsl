@@ -35,13 +35,13 @@ float modify_score(float score, ScoreTerms terms, uint key) {
   return sloped(call.options.softcap != 0 ? capped(score, terms) : score, terms, key);
 }
 
-struct MaskRow {
+struct DenseMaskRow {
   Address elements;
   float factor;
 };
 
-MaskRow mask_row_of(uint entry, uint head, uint token) {
-  return MaskRow(mask_row_address(entry, head, token), mask_factor(head));
+DenseMaskRow dense_mask_row_of(uint sequence, uint head, uint token) {
+  return DenseMaskRow(mask_row_address(sequence, head, token), mask_factor(head));
 }
 
 float with_mask(float score, uint mask_bits, float factor) {
@@ -50,7 +50,7 @@ float with_mask(float score, uint mask_bits, float factor) {
 }
 
 // It comes last, and only for the tiles on a boundary.
-float masked(float score, MaskRow row, uint key) {
+float masked(float score, DenseMaskRow row, uint key) {
   return with_mask(score, load_mask(row.elements, key), row.factor);
 }
 

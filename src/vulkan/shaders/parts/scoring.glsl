@@ -1,10 +1,10 @@
 // What both scoring kernels share.
 //
-// Grid: x is a tile of TILE_KEYS blocks, y a run of tokens, z the batch entry.
+// Grid: x is a tile of TILE_KEYS blocks, y a run of tokens, z the sequence.
 #include "indexer.glsl"
 
 struct ScoringWork {
-  uint entry;
+  uint sequence;
   Queries queries;
   uint first_block;
   uint first_token;
@@ -28,11 +28,11 @@ ScoringWork find_scoring_work() {
 
 // Rows past the end stand for the last; their scores are dropped.
 Address index_query(ScoringWork work, uint head, uint token) {
-  return row_address(call.q, work.entry, head, min(token, work.end_token - 1));
+  return row_address(call.q, work.sequence, head, min(token, work.end_token - 1));
 }
 
 Address index_key(ScoringWork work, uint block) {
-  return row_address(call.k, work.entry, 0, min(block, call.sizes.blocks - 1));
+  return row_address(call.k, work.sequence, 0, min(block, call.sizes.blocks - 1));
 }
 
 RowFormat index_query_format() {
@@ -48,14 +48,14 @@ float twice_rectified(float product) { return product + abs(product); }
 
 float half_weight(ScoringWork work, uint head, uint token) {
   if (call.weights.format == FORMAT_NONE) return 0.5;
-  Address weight = row_address(call.weights, work.entry, head, min(token, work.end_token - 1));
+  Address weight = row_address(call.weights, work.sequence, head, min(token, work.end_token - 1));
   return 0.5 * load_float(weight, call.weights.format);
 }
 
 void store_score(ScoringWork work, uint token, uint block, float score) {
   if (token >= work.end_token || block >= call.sizes.blocks) return;
   bool is_seen = block < seen_blocks(work.queries, token);
-  Word(element_address(call.scores, work.entry, token, block)).bits =
+  Word(element_address(call.scores, work.sequence, token, block)).bits =
       floatBitsToUint(is_seen ? score : MINUS_INFINITY);
   // A list of indices could not show it.
   if (all(bvec3(!has(WRITES_UNSEEN), is_seen, !is_finite(score)))) report(FAULT_SCORE);

@@ -10,13 +10,13 @@ struct Slot {
 };
 
 // The raw number, which nothing waits for until it is checked.
-uint look_up_page(uint entry, uint position) {
+uint look_up_page(uint sequence, uint position) {
   if (!IS_PAGED) return 0;
   NumbersView table = call.slots.page_table;
   // In this order, no address has to stay in registers from one tile to the next.
   Address column = advance(address_from(table.address), position >> call.slots.page_bits,
                            call.slots.page_table_stride);
-  return PageNumber(advance(column, entry, table.entry_stride)).bits;
+  return PageNumber(advance(column, sequence, table.sequence_stride)).bits;
 }
 
 bool is_in_pool(uint page) { return !IS_PAGED || page < call.slots.pages; }
@@ -27,12 +27,12 @@ Slot slot_of(uint position, uint page) {
               CACHE_SLOTS == SLOTS_IN_RING ? remainder(position, call.slots.ring_slots) : position);
 }
 
-// A pool has pages where other caches have entries.
-Address cache_head_address(TensorView cached, uint entry, uint head) {
-  return head_address(cached, IS_PAGED ? 0 : entry, head);
+// A pool has pages where other caches have sequences.
+Address cache_head_address(TensorView cached, uint sequence, uint head) {
+  return head_address(cached, IS_PAGED ? 0 : sequence, head);
 }
 
 Address slot_address(TensorView cached, Address head, Slot slot) {
-  Address page = IS_PAGED ? advance(head, slot.page, cached.entry_stride) : head;
+  Address page = IS_PAGED ? advance(head, slot.page, cached.sequence_stride) : head;
   return advance(page, slot.token, cached.token_stride);
 }

@@ -2,7 +2,7 @@
 //
 // Blocks are narrow and start on any even byte. Loaded straight into matrix elements, they would
 // take several loads and registers each. So neighbouring lanes fetch neighbouring words of a row,
-// and each lane then picks its codes from shared memory. Words lie there as [word][key].
+// and each lane then picks its quants from shared memory. Words lie there as [word][key].
 //
 // Chunks are folded: chunk c of a block is channels 4c to 4c + 3 and the four that come 16 later.
 // In the narrow formats those share their bytes.
@@ -102,16 +102,16 @@ uvec2 staged_scale(BlockRows rows, StagedKey key, uint block) {
   return is_padding(rows, block) ? uvec2(0) : header;
 }
 
-// Chunk `first_chunk + step`, where the two have no bit in common. Its codes are a byte each,
+// Chunk `first_chunk + step`, where the two have no bit in common. Its quants are a byte each,
 // and `first.z` has them as nibbles too.
 RawChunk staged_chunk(BlockRows rows, StagedKey key, uint first_chunk, uint step) {
   uint format = rows.form.format, block = first_chunk / 4 + step / 4;
   uint place = first_chunk % 4 + step % 4, start = block * block_bytes(format);
-  uint low = staged_bytes(key, start + codes_at(format), place);
-  uvec2 codes = uvec2(low, staged_bytes(key, start + codes_at(format), place + 4));
+  uint low = staged_bytes(key, start + quants_at(format), place);
+  uvec2 quants = uvec2(low, staged_bytes(key, start + quants_at(format), place + 4));
   if (has_nibbles(format)) {
     uint fifth_bits = staged_bytes(key, start + fifth_bits_at(format), 0) >> 4 * place;
-    codes = codes_of_nibbles(uvec2(low, low >> 4), uvec2(fifth_bits, fifth_bits >> 16), format);
+    quants = quants_of_nibbles(uvec2(low, low >> 4), uvec2(fifth_bits, fifth_bits >> 16), format);
   }
-  return RawChunk(uvec4(codes, low, 0), uvec4(staged_scale(rows, key, block), 0, 0));
+  return RawChunk(uvec4(quants, low, 0), uvec4(staged_scale(rows, key, block), 0, 0));
 }

@@ -22,30 +22,31 @@ bool holds(bool condition, uint fault) {
   return condition;
 }
 
-int load_number(NumbersView numbers, uint entry) {
-  return int(InputWord(advance(address_from(numbers.address), entry, numbers.entry_stride)).bits);
+int load_number(NumbersView numbers, uint sequence) {
+  return int(
+      InputWord(advance(address_from(numbers.address), sequence, numbers.sequence_stride)).bits);
 }
 
 // For a number that all threads of the workgroup have loaded alike.
 uint in_common(uint number) {
 #ifdef HAS_MATRICES
-  // Unless the compiler knows that all lanes walk alike, it guards every shuffle in the loop.
+  // Unless the compiler knows that all lanes loop alike, it guards every shuffle in the loop.
   return subgroupBroadcastFirst(number);
 #else
   return number;
 #endif
 }
 
-int load_common_number(NumbersView numbers, uint entry) {
-  return int(in_common(uint(load_number(numbers, entry))));
+int load_common_number(NumbersView numbers, uint sequence) {
+  return int(in_common(uint(load_number(numbers, sequence))));
 }
 
-int load_clamped(NumbersView numbers, uint entry, int lowest, int highest, uint fault) {
-  int value = load_common_number(numbers, entry), clamped = clamp(value, lowest, highest);
+int load_clamped(NumbersView numbers, uint sequence, int lowest, int highest, uint fault) {
+  int value = load_common_number(numbers, sequence), clamped = clamp(value, lowest, highest);
   if (clamped != value) report(fault);
   return clamped;
 }
 
-uint load_length(NumbersView lengths, uint entry, uint limit, uint fault) {
-  return uint(load_clamped(lengths, entry, 0, int(limit), fault));
+uint load_length(NumbersView lengths, uint sequence, uint limit, uint fault) {
+  return uint(load_clamped(lengths, sequence, 0, int(limit), fault));
 }

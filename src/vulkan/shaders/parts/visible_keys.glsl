@@ -1,5 +1,5 @@
 // The keys that lengths, causality, the window and key_ranges leave to a query: always one range.
-// A token is a place in the tensors, and one of the entry's own.
+// A token is a place in the tensors, and one of the sequence's own.
 
 struct KeyRange {
   uint begin;
@@ -17,16 +17,16 @@ KeyRange within(KeyRange bounds, int begin, int end) {
   return KeyRange(clamp(begin, int(bounds.begin), end), end);
 }
 
-KeyRange window_keys(Entry entry, uint token) {
-  int position = position_of(entry, token);
-  return within(KeyRange(0, entry.kv_length), position - call.options.window_left,
+KeyRange window_keys(Sequence sequence, uint token) {
+  int position = position_of(sequence, token);
+  return within(KeyRange(0, sequence.kv_length), position - call.options.window_left,
                 position + call.options.window_right + 1);
 }
 
-KeyRange visible_keys(Entry entry, uint token) {
-  KeyRange in_window = window_keys(entry, token);
+KeyRange visible_keys(Sequence sequence, uint token) {
+  KeyRange in_window = window_keys(sequence, token);
   if (!has(HAS_KEY_RANGES)) return in_window;
-  Address range = row_address(call.key_ranges, entry.index, 0, token);
+  Address range = row_address(call.key_ranges, sequence.index, 0, token);
   return within(in_window, int(InputWord(range).bits),
                 int(InputWord(advance(range, 1, call.key_ranges.channel_stride)).bits));
 }

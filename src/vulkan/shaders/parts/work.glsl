@@ -3,8 +3,8 @@
 // one head that has a block layout or a mask of its own. With index lists, each token is padded to
 // whole tiles.
 //
-// Grid: x is the group, y the row tile and key split, z the batch entry. A packed grid has the
-// tiles of all entries along y.
+// Grid: x is the group, y the row tile and key split, z the sequence. A packed grid has the
+// tiles of all sequences along y.
 #include "memory.glsl"
 
 layout(set = 0, binding = 0, std140) uniform Parameters { AttendParameters call; };
@@ -13,7 +13,7 @@ layout(set = 0, binding = 0, std140) uniform Parameters { AttendParameters call;
 
 #include "packed.glsl"
 
-struct Entry {
+struct Sequence {
   uint index;
   uint q_length;
   uint kv_length;
@@ -25,71 +25,72 @@ struct Entry {
 
 bool has_packed_grid() { return IS_RAGGED != 0 && has(HAS_PACKED_GRID); }
 
-// To a pass that skips an entry, all its queries are padding. Those that the short pass has no room
-// for are still the long pass's to zero.
-void find_ragged_tokens(inout Entry entry) {
+// To a pass that skips a sequence, all its queries are padding. Those that the short pass has no
+// room for are still the long pass's to zero.
+void find_ragged_tokens(inout Sequence sequence) {
   uint end = call.sizes.q_length;
   if (has(HAS_Q_STARTS)) {
-    TokenSpan span = packed_span(entry.index);
-    entry.first_token = span.first;
-    entry.q_length = span.count;
+    TokenSpan span = packed_span(sequence.index);
+    sequence.first_token = span.first;
+    sequence.q_length = span.count;
     end = min(end, span.count);
   }
-  bool is_short = entry.q_length <= call.batch.short_entry_tokens;
-  bool is_skipped = has(is_short ? SKIPS_SHORT_ENTRIES : SKIPS_LONG_ENTRIES);
-  uint first = is_skipped ? min(call.batch.short_entry_tokens, end) : 0;
-  entry.stored = TokenSpan(first, end - first);
-  if (is_skipped) entry.q_length = 0;
+  bool is_short = sequence.q_length <= call.batch.short_sequence_tokens;
+  bool is_skipped = has(is_short ? SKIPS_SHORT_SEQUENCES : SKIPS_LONG_SEQUENCES);
+  uint first = is_skipped ? min(call.batch.short_sequence_tokens, end) : 0;
+  sequence.stored = TokenSpan(first, end - first);
+  if (is_skipped) sequence.q_length = 0;
 }
 
 // Without its keys, which a short kernel is spared the wait for if it has no use for them.
-Entry find_queries(uint index) {
+Sequence find_queries(uint index) {
   uint tokens = IS_RAGGED != 0 ? call.batch.tokens : call.sizes.q_length;
-  Entry entry = Entry(index, tokens, call.sizes.kv_length, 0, 0, 0, TokenSpan(0, tokens));
+  Sequence sequence = Sequence(index, tokens, call.sizes.kv_length, 0, 0, 0, TokenSpan(0, tokens));
   if (has(HAS_Q_LENGTHS))
-    entry.q_length = load_length(call.q_lengths, index, tokens, FAULT_Q_LENGTH);
-  if (IS_RAGGED != 0) find_ragged_tokens(entry);
-  return entry;
+    sequence.q_length = load_length(call.q_lengths, index, tokens, FAULT_Q_LENGTH);
+  if (IS_RAGGED != 0) find_ragged_tokens(sequence);
+  return sequence;
 }
 
 bool are_sound_keys(uint start, uint end) {
   return start <= end && end <= call.packed_keys && end - start <= call.sizes.kv_length;
 }
 
-// An entry without queries may have no workgroup, so the first one looks at them all.
+// A sequence without queries may have no workgroup, so the first one looks at them all.
 void check_key_starts() {
   if (grid_position() != uvec3(0)) return;
-  for (uint entry = gl_LocalInvocationIndex; entry < call.batch.entries;
-       entry += WORKGROUP_THREADS) {
-    uint start = uint(load_number(call.kv_starts, entry));
-    if (!are_sound_keys(start, uint(load_number(call.kv_starts, entry + 1))))
+  for (uint sequence = gl_LocalInvocationIndex; sequence < call.batch.sequences;
+       sequence += WORKGROUP_THREADS) {
+    uint start = uint(load_number(call.kv_starts, sequence));
+    if (!are_sound_keys(start, uint(load_number(call.kv_starts, sequence + 1))))
       report(FAULT_KV_START);
   }
 }
 
-void find_keys(inout Entry entry) {
+void find_keys(inout Sequence sequence) {
   if (has(HAS_KV_STARTS)) {
-    uint start = uint(load_common_number(call.kv_starts, entry.index));
-    uint end = uint(load_common_number(call.kv_starts, entry.index + 1));
+    uint start = uint(load_common_number(call.kv_starts, sequence.index));
+    uint end = uint(load_common_number(call.kv_starts, sequence.index + 1));
     bool is_sound = are_sound_keys(start, end);
-    entry.first_key = is_sound ? start : 0;
-    entry.kv_length = is_sound ? end - start : 0;
+    sequence.first_key = is_sound ? start : 0;
+    sequence.kv_length = is_sound ? end - start : 0;
   }
   if (has(HAS_KV_LENGTHS)) {
-    entry.kv_length = load_length(call.kv_lengths, entry.index, entry.kv_length, FAULT_KV_LENGTH);
+    sequence.kv_length =
+        load_length(call.kv_lengths, sequence.index, sequence.kv_length, FAULT_KV_LENGTH);
   }
   if (has(HAS_QUERY_OFFSETS)) {
-    entry.query_offset = load_clamped(call.query_offsets, entry.index, -MAX_POSITION, MAX_POSITION,
-                                      FAULT_QUERY_OFFSET);
+    sequence.query_offset = load_clamped(call.query_offsets, sequence.index, -MAX_POSITION,
+                                         MAX_POSITION, FAULT_QUERY_OFFSET);
   } else if (has(HAS_QUERY_OFFSET)) {
-    entry.query_offset = call.options.query_offset;
+    sequence.query_offset = call.options.query_offset;
   } else {
-    entry.query_offset = int(entry.kv_length) - int(entry.q_length);
+    sequence.query_offset = int(sequence.kv_length) - int(sequence.q_length);
   }
 }
 
 struct Work {
-  Entry entry;
+  Sequence sequence;
   uint head_group;
   uint first_row;
   uint split;
@@ -104,43 +105,43 @@ Work find_work() {
   if (has(HAS_KV_STARTS)) check_key_starts();
   if (has_packed_grid()) {
     Places tiles = Places(call.sizes.group_size.value, TILE_ROWS, 1);
-    index = entry_at(tiles, row_tile);
+    index = sequence_at(tiles, row_tile);
     uint past_all_rows = divide_up(call.batch.tokens * tiles.rows_per_token, TILE_ROWS);
     row_tile = min(row_tile - first_place(tiles, index), past_all_rows);
   }
-  Entry entry = find_queries(index);
-  find_keys(entry);
-  return Work(entry, position.x, row_tile * TILE_ROWS,
+  Sequence sequence = find_queries(index);
+  find_keys(sequence);
+  return Work(sequence, position.x, row_tile * TILE_ROWS,
               remainder(position.y, call.sizes.key_splits));
 }
 
-// How many of the tile's rows belong to the entry's first `tokens` tokens.
+// How many of the tile's rows belong to the sequence's first `tokens` tokens.
 uint rows_before(Work work, uint tokens) {
   uint rows = tokens * call.sizes.group_size.value;
   return min(rows - min(work.first_row, rows), TILE_ROWS);
 }
 
 // Those of the tile that are queries, which come first.
-uint real_rows(Work work) { return rows_before(work, work.entry.q_length); }
+uint real_rows(Work work) { return rows_before(work, work.sequence.q_length); }
 
 // Up to the last that this pass stores, which may be padding.
 uint stored_rows(Work work) {
-  TokenSpan stored = work.entry.stored;
+  TokenSpan stored = work.sequence.stored;
   return rows_before(work, stored.count == 0 ? 0 : stored.first + stored.count);
 }
 
 // In the tensors. The last query stands in for the rows past it.
 uint token_of(Work work, uint row_in_tile) {
   uint token = divide(work.first_row + row_in_tile, call.sizes.group_size);
-  return work.entry.first_token + min(token, max(work.entry.q_length, 1) - 1);
+  return work.sequence.first_token + min(token, max(work.sequence.q_length, 1) - 1);
 }
 
-int position_of(Entry entry, uint token) {
-  return entry.query_offset - int(entry.first_token) + int(token);
+int position_of(Sequence sequence, uint token) {
+  return sequence.query_offset - int(sequence.first_token) + int(token);
 }
 
 struct Row {
-  uint entry;
+  uint sequence;
   uint head;
   uint token;          // Always inside the tensors, so that loads need no test.
   uint partial_token;  // Its place among the partial results.
@@ -150,40 +151,40 @@ struct Row {
   bool is_padding;
 };
 
-// `token` is one of the entry's own.
-Row row_of(Entry entry, uint head, uint token) {
-  int position = entry.query_offset + int(token);
-  uint inside = min(token, max(entry.stored.first + entry.stored.count, 1) - 1);
-  return Row(entry.index, head, entry.first_token + inside,
-             has(HAS_PACKED_PARTIALS) ? entry.first_token + inside : inside, position,
-             max(min(position, int(entry.kv_length) - 1), 0),
-             token - entry.stored.first < entry.stored.count, token >= entry.q_length);
+// `token` is one of the sequence's own.
+Row row_of(Sequence sequence, uint head, uint token) {
+  int position = sequence.query_offset + int(token);
+  uint inside = min(token, max(sequence.stored.first + sequence.stored.count, 1) - 1);
+  return Row(sequence.index, head, sequence.first_token + inside,
+             has(HAS_PACKED_PARTIALS) ? sequence.first_token + inside : inside, position,
+             max(min(position, int(sequence.kv_length) - 1), 0),
+             token - sequence.stored.first < sequence.stored.count, token >= sequence.q_length);
 }
 
 Row find_row(Work work, uint row_in_tile) {
   uint row = work.first_row + row_in_tile;
   Divisor group_size = call.sizes.group_size;
   uint heads = group_size.value, in_group = remainder(row, group_size);
-  if (KEY_WALK != WALK_INDICES)
-    return row_of(work.entry, work.head_group * heads + in_group, divide(row, group_size));
+  if (KEY_PATTERN != PATTERN_INDICES)
+    return row_of(work.sequence, work.head_group * heads + in_group, divide(row, group_size));
   heads = call.lists.group_heads;
-  Row found = row_of(work.entry, work.head_group * heads + min(in_group, heads - 1),
+  Row found = row_of(work.sequence, work.head_group * heads + min(in_group, heads - 1),
                      divide(row, group_size));
   found.exists = found.exists && in_group < heads;
   return found;
 }
 
-// These two are for a grid that has tokens along y, and entries along z unless it is packed.
-Entry find_queries_at(uvec3 position) {
-  return find_queries(has_packed_grid() ? entry_at(TOKEN_PLACES, position.y) : position.z);
+// These two are for a grid that has tokens along y, and sequences along z unless it is packed.
+Sequence find_queries_at(uvec3 position) {
+  return find_queries(has_packed_grid() ? sequence_at(TOKEN_PLACES, position.y) : position.z);
 }
 
-Row row_at(uvec3 position, Entry entry, uint head) {
-  return row_of(entry, head, has_packed_grid() ? position.y - entry.first_token : position.y);
+Row row_at(uvec3 position, Sequence sequence, uint head) {
+  return row_of(sequence, head, has_packed_grid() ? position.y - sequence.first_token : position.y);
 }
 
 Address row_address(TensorView tensor, Row row) {
-  return row_address(tensor, row.entry, row.head, row.token);
+  return row_address(tensor, row.sequence, row.head, row.token);
 }
 
 float alibi_slope(Row row) {
@@ -198,8 +199,8 @@ float score_offset(Row row) {
   return call.options.scale * load_float(row_address(call.product_offsets, row), FORMAT_F32);
 }
 
-Address mask_row_address(uint entry, uint head, uint token) {
-  return row_address(call.mask, remainder(entry, call.masks.entries),
+Address mask_row_address(uint sequence, uint head, uint token) {
+  return row_address(call.mask, remainder(sequence, call.masks.sequences),
                      remainder(head, call.masks.heads), token);
 }
 

@@ -2,7 +2,7 @@
 #include "cache.wgsl"
 #include "epilogue.wgsl"
 #include "score.wgsl"
-#include "walk.wgsl"
+#include "key_iterator.wgsl"
 
 var<workgroup> common_work: Work;  // See common.wgsl.
 
@@ -22,12 +22,12 @@ fn key_at(work: Work, tile: KeyTile, key_in_tile: u32) -> CachedKey {
 
 fn store_empty_split(work: Work) {
   for (var row = thread; row < TILE_ROWS; row += WORKGROUP_THREADS) {
-    _ = end_partial_row(find_row(work, row), work.split, NO_KEYS, true);
+    _ = start_partial_epilogue(find_row(work, row), work.split, NO_KEYS, true);
   }
 }
 
 // What stood in for a bad page may be another user's text, so the workgroup's sums are dropped.
-fn finish_if_misled(work: Work) -> bool {
+fn exit_on_bad_page(work: Work) -> bool {
   if !any_thread_met_bad_page() || (call.options.flags & MASKS_MISSING_PAGES) != 0 { return false; }
   report(FAULT_PAGE);
   if is_split() { store_empty_split(work); }
@@ -36,11 +36,11 @@ fn finish_if_misled(work: Work) -> bool {
 
 // Much of a ragged grid has no rows, and much of one made for a longer cache has no keys. This does
 // what little such a workgroup has to.
-fn finish_if_idle(work: Work, walk: KeyWalk) -> bool {
-  let stored = work.entry.stored;
+fn exit_if_no_keys(work: Work, iterator: KeyIterator) -> bool {
+  let stored = work.sequence.stored;
   let stored_rows = (stored.first + stored.count) * token_rows();
   if IS_RAGGED != 0 && (stored.count == 0 || work.first_row >= stored_rows) { return true; }
-  if has_places(walk) || !is_split() { return false; }
+  if has_places(iterator) || !is_split() { return false; }
   store_empty_split(work);
   return true;
 }

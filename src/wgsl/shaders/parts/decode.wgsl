@@ -1,10 +1,22 @@
-// Attention for few rows, with the keys split over workgroups, and without matrices.
+// Flash decoding: attention for few query rows, without matrices.
 //
-// Grid: see work.wgsl. K and V go from memory straight into registers, a tile ahead, and once for
-// all rows. For the scores, CHANNEL_SLICES threads share a key. For the values, a thread has one
-// chunk of every KEY_LANES-th key. Each such lane keeps a softmax of its own, which spares the loop
-// all reductions; the lanes are joined at the end. The kernel that includes this says how scores
-// reach the lanes, in `thread_number`, `lane_key`, `share_scores` and `weigh_keys`.
+// Grid: x is the KV head, y the tile of TILE_ROWS rows and its key split, z the sequence. The rows
+// are tokens times the query heads of the group.
+//
+// K and V go from memory straight into registers, a tile ahead, and once for all rows. For the
+// scores, CHANNEL_SLICES threads share a key. For the values, a thread has one chunk (eight
+// channels) of every KEY_LANES-th key. Each such lane keeps a softmax of its own, which spares the
+// loop all reductions. The kernel that includes this says how scores reach the lanes, in
+// `thread_number`, `lane_key`, `share_scores` and `lane_softmax`.
+//
+// For each tile of TILE_KEYS keys, with what each step reads and writes:
+//
+//   multiply_keys      S = Q K'      row_tile (q), keys -> products
+//   share_scores                     products, the mask -> the lane's scores
+//   lane_softmax       P = exp(S-m)  the lane's scores  -> weights
+//   accumulate_values  O += P V      weights, values    -> rows (O, m, l)
+//
+// At the end, store_rows reduces the lanes and writes O / l, or one split's O, m and l.
 // Precision: f32 throughout.
 #include "attend.wgsl"
 
@@ -15,7 +27,7 @@ const VALUE_FETCHES = (TILE_KEYS + KEY_LANES - 1) / KEY_LANES;
 
 // At the end, a row takes the chunks of all lanes, half by half, and then their statistics.
 const LANE_THREADS = KEY_LANES * LANE_WIDTH;
-const JOINED_ROWS = ROW_TILE_VECTORS / VALUE_PITCH;  // At a time.
+const REDUCED_ROWS = ROW_TILE_VECTORS / VALUE_PITCH;  // At a time.
 
 // The queries, then the lanes' results.
 var<workgroup> row_tile: array<vec4f, ROW_TILE_VECTORS>;
@@ -86,8 +98,8 @@ fn finish_score(product: f32, work: Work, tile: KeyTile, row: u32, key: u32) -> 
     score = modify_score(score, score_terms(find_row(work, row)), readable_key(tile, key));
   }
   if !is_on_boundary(tile) { return score; }
-  score = masked(score, mask_row_of(find_row(work, row)), readable_key(tile, key));
-  return select(HIDDEN_SCORE, score, sees(sight_of(work, row, tile), tile, key));
+  score = masked(score, dense_mask_row_of(find_row(work, row)), readable_key(tile, key));
+  return select(HIDDEN_SCORE, score, sees(row_mask_of(work, row, tile), tile, key));
 }
 
 fn accumulate_values(rows: ptr<function, Rows>, fetched: ptr<function, FetchedValues>) {
@@ -95,8 +107,8 @@ fn accumulate_values(rows: ptr<function, Rows>, fetched: ptr<function, FetchedVa
   UNROLLED(i, VALUE_FETCHES) { values[i] = widen_cached((*fetched)[i], V_FORMAT); }
   UNROLLED(row, TILE_ROWS) {
     let before = (*rows)[row];
-    let weights = weigh_keys(row, before.statistics.maximum);
-    // A tile is summed apart, or a long walk would round once for every key.
+    let weights = lane_softmax(row, before.statistics.maximum);
+    // A tile is summed apart, or a long loop would round once for every key.
     var sum = 0.0;
     var sums = Chunk();
     UNROLLED(i, VALUE_FETCHES) {
@@ -114,8 +126,8 @@ fn publish_rows(rows: ptr<function, Rows>) {
   UNROLLED(row, TILE_ROWS) {
     let own = (*rows)[row];
     let start = row * VALUE_PITCH;
-    if row >= JOINED_ROWS {
-      (*rows)[row - min(row, JOINED_ROWS)] = own;
+    if row >= REDUCED_ROWS {
+      (*rows)[row - min(row, REDUCED_ROWS)] = own;
     } else if thread < LANE_THREADS {
       UNROLLED(half, 2) {
         row_tile[start + half * LANE_THREADS + thread] = own.weighted_values[half];
@@ -128,7 +140,7 @@ fn publish_rows(rows: ptr<function, Rows>) {
   }
 }
 
-fn join_lanes(start: u32, chunk: u32) -> LaneRow {
+fn reduce_lanes(start: u32, chunk: u32) -> LaneRow {
   let statistics_at = start + 2 * LANE_THREADS;
   var whole = LaneRow(NO_KEYS, Chunk());
   UNROLLED(lane, KEY_LANES) {
@@ -147,17 +159,18 @@ fn join_lanes(start: u32, chunk: u32) -> LaneRow {
 }
 
 fn store_rows(rows: ptr<function, Rows>, work: Work) {
-  for (var first = 0u; first < TILE_ROWS; first += JOINED_ROWS) {
+  for (var first = 0u; first < TILE_ROWS; first += REDUCED_ROWS) {
     workgroupBarrier();
     publish_rows(rows);
     workgroupBarrier();
-    for (var i = thread; i < min(JOINED_ROWS, TILE_ROWS - first) * VALUE_CHUNKS;
+    for (var i = thread; i < min(REDUCED_ROWS, TILE_ROWS - first) * VALUE_CHUNKS;
          i += WORKGROUP_THREADS) {
       let chunk = i % VALUE_CHUNKS;
-      let whole = join_lanes(i / VALUE_CHUNKS * VALUE_PITCH, chunk);
-      let ending =
-          end_row(work, find_row(work, first + i / VALUE_CHUNKS), whole.statistics, chunk == 0);
-      store_values(ending, chunk, whole.weighted_values);
+      let whole = reduce_lanes(i / VALUE_CHUNKS * VALUE_PITCH, chunk);
+      let epilogue =
+          start_epilogue(work, find_row(work, first + i / VALUE_CHUNKS), whole.statistics,
+                         chunk == 0);
+      store_values(epilogue, chunk, whole.weighted_values);
     }
   }
 }
@@ -165,18 +178,18 @@ fn store_rows(rows: ptr<function, Rows>, work: Work) {
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) workgroup: vec3u) {
   let work = find_work(start_thread(thread_number(index), workgroup));
-  var walk = plan_walk(work);
-  if finish_if_idle(work, walk) { return; }
+  var iterator = make_key_iterator(work);
+  if exit_if_no_keys(work, iterator) { return; }
   var rows: Rows;
   UNROLLED(row, TILE_ROWS) { rows[row].statistics = NO_KEYS; }
 
-  for (var is_first = true; has_places(walk); walk = continued(work, walk)) {
-    var keys = fetch_keys(work, first_tile(walk));
-    var values = fetch_values(work, first_tile(walk));
+  for (var is_first = true; has_places(iterator); iterator = advance_segment(work, iterator)) {
+    var keys = fetch_keys(work, first_tile(iterator));
+    var values = fetch_values(work, first_tile(iterator));
     if is_first { stage_queries(work); }
     is_first = false;
     // Registers are refilled as soon as they are free, so that loads are always in flight.
-    for (var tile = first_tile(walk);; tile = next_tile(tile)) {
+    for (var tile = first_tile(iterator);; tile = next_tile(tile)) {
       let products = multiply_keys(&keys);
       if is_valid(next_tile(tile)) { keys = fetch_keys(work, next_tile(tile)); }
       share_scores(products, work, tile);
@@ -185,5 +198,5 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
       values = fetch_values(work, next_tile(tile));
     }
   }
-  if !finish_if_misled(work) { store_rows(&rows, work); }
+  if !exit_on_bad_page(work) { store_rows(&rows, work); }
 }

@@ -1,12 +1,12 @@
 // What becomes of a row's sum of weighted values: the result, with its sink, gate and log-sum-exp,
-// or one split's share of it, which join_splits finishes.
+// or one split's share of it, which reduce_splits finishes.
 #include "dequantize.wgsl"
 #include "softmax_state.wgsl"
 #include "work.wgsl"
 
 const VALUE_CHUNKS = (VALUE_DIM + 7) / 8;
 
-struct RowEnding {
+struct RowEpilogue {
   destination: u32,
   gate: u32,
   factor: f32,
@@ -15,7 +15,7 @@ struct RowEnding {
 }
 
 // Of the threads that share a row, exactly one is its leader.
-fn end_whole_row(row: Row, of_keys: Statistics, is_leader: bool) -> RowEnding {
+fn start_whole_epilogue(row: Row, of_keys: Statistics, is_leader: bool) -> RowEpilogue {
   var statistics = of_keys;
   if is_given(ALIBI_SLOPES) && statistics.sum != 0 {
     statistics.maximum -= alibi_slope(row) * f32(abs(row.position - row.nearest_key));
@@ -43,55 +43,56 @@ fn end_whole_row(row: Row, of_keys: Statistics, is_leader: bool) -> RowEnding {
   if is_given(LSE) && is_leader && row.exists {
     store_u32(LSE, address_of(call.lse, row), log_sum_exp_bits(statistics));
   }
-  return RowEnding(address_of(call.destination, row), address_of(call.gate, row),
+  return RowEpilogue(address_of(call.destination, row), address_of(call.gate, row),
                    factor * normalizer(statistics), row.is_padding, row.exists);
 }
 
 fn partial_address(partials: TensorView, row: Row, split: u32) -> u32 {
-  return element_address(partials, row.entry, row.head, row.partial_token, split);
+  return element_address(partials, row.sequence, row.head, row.partial_token, split);
 }
 
 fn partial_values_at(address: u32) -> StoredRow {
-  return StoredRow(Seat(SCRATCH.slot, FORMAT_F32, true), address, VALUE_CHUNKS * 8, 4);
+  return StoredRow(TensorRef(SCRATCH.binding, FORMAT_F32, true), address, VALUE_CHUNKS * 8, 4);
 }
 
 // The maximum and the sum are kept apart: beside a huge maximum, a log-sum-exp would lose the sum.
-fn end_partial_row(row: Row, split: u32, statistics: Statistics, is_leader: bool) -> RowEnding {
+fn start_partial_epilogue(row: Row, split: u32, statistics: Statistics,
+                          is_leader: bool) -> RowEpilogue {
   if is_leader && row.exists {
-    store_vector(SCRATCH.slot, partial_address(call.partial_statistics, row, split) / 16,
+    store_vector(SCRATCH.binding, partial_address(call.partial_statistics, row, split) / 16,
                  bitcast<vec4u>(vec4f(statistics.maximum, statistics.sum, 0, 0)));
   }
-  return RowEnding(partial_address(call.partial_values, row, split), 0, 1, false,
+  return RowEpilogue(partial_address(call.partial_values, row, split), 0, 1, false,
                    row.exists && statistics.sum != 0);
 }
 
 fn is_split() -> bool { return is_given(SCRATCH) && key_splits() > 1; }
 
-fn end_row(work: Work, row: Row, statistics: Statistics, is_leader: bool) -> RowEnding {
-  if is_split() { return end_partial_row(row, work.split, statistics, is_leader); }
-  return end_whole_row(row, statistics, is_leader);
+fn start_epilogue(work: Work, row: Row, statistics: Statistics, is_leader: bool) -> RowEpilogue {
+  if is_split() { return start_partial_epilogue(row, work.split, statistics, is_leader); }
+  return start_whole_epilogue(row, statistics, is_leader);
 }
 
 fn sigmoid(x: vec4f) -> vec4f {
   return nans_unless_finite(x, 1 / (1 + exp2(min(-LOG2_E * x, vec4f(126)))));
 }
 
-fn store_result(ending: RowEnding, chunk: u32, weighted_values: Chunk) {
-  var values = weighted_values * ending.factor;
-  if ending.is_padding {
+fn store_result(epilogue: RowEpilogue, chunk: u32, weighted_values: Chunk) {
+  var values = weighted_values * epilogue.factor;
+  if epilogue.is_padding {
     values = Chunk();  // Its query and gate may hold anything.
   } else if is_given(GATE) {
-    let gate = load_chunk(stored_row(GATE, call.gate, ending.gate, VALUE_DIM), chunk);
+    let gate = load_chunk(stored_row(GATE, call.gate, epilogue.gate, VALUE_DIM), chunk);
     values = Chunk(values[0] * sigmoid(gate[0]), values[1] * sigmoid(gate[1]));
   }
-  store_chunk(stored_row(OUT, call.destination, ending.destination, VALUE_DIM), chunk, values);
+  store_chunk(stored_row(OUT, call.destination, epilogue.destination, VALUE_DIM), chunk, values);
 }
 
-fn store_values(ending: RowEnding, chunk: u32, weighted_values: Chunk) {
-  if !ending.is_stored || chunk >= VALUE_CHUNKS { return; }
+fn store_values(epilogue: RowEpilogue, chunk: u32, weighted_values: Chunk) {
+  if !epilogue.is_stored || chunk >= VALUE_CHUNKS { return; }
   if is_split() {
-    store_chunk(partial_values_at(ending.destination), chunk, weighted_values);
+    store_chunk(partial_values_at(epilogue.destination), chunk, weighted_values);
   } else {
-    store_result(ending, chunk, weighted_values);
+    store_result(epilogue, chunk, weighted_values);
   }
 }

@@ -13,12 +13,12 @@ struct Queries {
 fn block_size() -> u32 { return call.sizes.block_size.value; }
 
 // Every thread has to call it.
-fn find_queries(entry: u32) -> Queries {
+fn find_queries(sequence: u32) -> Queries {
   let most_keys =
       call.sizes.blocks * block_size() + select(0, block_size() - 1, is_given(KV_LENGTHS));
-  let lengths = in_common(vec4u(load_length(KV_LENGTHS, call.kv_lengths, entry, most_keys,
+  let lengths = in_common(vec4u(load_length(KV_LENGTHS, call.kv_lengths, sequence, most_keys,
                                             FAULT_KV_LENGTH),
-                                load_length(Q_LENGTHS, call.q_lengths, entry, call.sizes.tokens,
+                                load_length(Q_LENGTHS, call.q_lengths, sequence, call.sizes.tokens,
                                             FAULT_Q_LENGTH),
                                 0, 0));
   let count = i32(lengths.y) - i32(call.sizes.first_token);
@@ -31,7 +31,7 @@ fn seen_tokens(queries: Queries, token: u32) -> u32 {
 }
 
 // `select` keeps its scores in the scratch.
-fn scores_seat() -> Seat {
+fn scores_ref() -> TensorRef {
   if is_given(SCORES) { return SCORES; }
   return SCRATCH;
 }

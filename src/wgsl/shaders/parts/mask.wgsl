@@ -25,8 +25,8 @@ fn changes_score(mask_bits: u32) -> bool {
 // Eight elements of a row of `keys`. The chunk exists at least in part.
 fn fetch_mask_chunk(mask_row: u32, keys: u32, chunk: u32) -> RawChunk {
   let format = select(MASK_FORMAT, FORMAT_I8, MASK_FORMAT == FORMAT_BOOL);
-  let seat = Seat(MASK.slot, format, call.mask.vectorized != 0);
-  return fetch_chunk(stored_row(seat, call.mask, mask_row, keys), chunk);
+  let bound = TensorRef(MASK.binding, format, call.mask.vectorized != 0);
+  return fetch_chunk(stored_row(bound, call.mask, mask_row, keys), chunk);
 }
 
 // A bit for each key of a chunk.

@@ -1,6 +1,6 @@
 // Stages tiles of K and V as matrix operands.
 //
-// Codes are exact in f16. V's are multiplied by their scale here. K's scales multiply the
+// Quants are exact in f16. V's are multiplied by their scale here. K's scales multiply the
 // products instead, as the exponential would magnify a rounding of K; a slice then has one scale.
 #include "matrix_query.wgsl"
 
@@ -52,7 +52,7 @@ fn cached_operands(raw: RawChunk, format: u32) -> RawChunk {
 }
 
 fn key_operands(raw: RawChunk) -> RawChunk {
-  if SCALES_PRODUCTS != 0 { return as_operands(widen_codes(raw, K_FORMAT)); }
+  if SCALES_PRODUCTS != 0 { return as_operands(widen_quants(raw, K_FORMAT)); }
   return cached_operands(raw, K_FORMAT);
 }
 

@@ -44,12 +44,12 @@ fn collect_scores(work: Work, tile: KeyTile, row: Row, product_unit: f32) -> Sco
     }
   }
   if is_on_boundary(tile) {
-    let sight = sight_of(work, owned_row(), tile);
-    let mask = mask_row_of(row);
+    let row_mask = row_mask_of(work, owned_row(), tile);
+    let mask = dense_mask_row_of(row);
     UNROLLED(i, 8 * OWN_CHUNKS) {
       let key = 8 * owned_chunk(0) + i;
       let score = masked(scores[i / 8][i / 4 % 2][i % 4], mask, readable_key(tile, key));
-      scores[i / 8][i / 4 % 2][i % 4] = select(HIDDEN_SCORE, score, sees(sight, tile, key));
+      scores[i / 8][i / 4 % 2][i % 4] = select(HIDDEN_SCORE, score, sees(row_mask, tile, key));
     }
   }
   return scores;

@@ -23,7 +23,7 @@ fn take_place_in_row(row_channels: u32, run: u32) -> RowInRun {
 }
 
 fn stream_row(stream: RowStream, tensor: TensorView, address: u32) -> StoredRow {
-  return stored_row(seat_of(tensor), tensor, address, stream.channels);
+  return stored_row(tensor_ref_of(tensor), tensor, address, stream.channels);
 }
 
 // Every thread has to call these two.
@@ -57,10 +57,11 @@ fn normalized(values: Chunk, stream: RowStream) -> Chunk {
 }
 
 // A token's rows of the tables, by its time, height and width.
-fn load_table_rows(entry: u32, token: u32) -> vec3u {
+fn load_table_rows(sequence: u32, token: u32) -> vec3u {
   var positions: vec3u;
   UNROLLED(axis, 3) {
-    positions[axis] = load_u32(POSITIONS, element_address(call.positions, entry, 0, token, axis));
+    positions[axis] =
+        load_u32(POSITIONS, element_address(call.positions, sequence, 0, token, axis));
   }
   return positions - call.options.first_table_position;
 }
@@ -75,7 +76,7 @@ fn table_row_of(table_rows: vec3u, pair: u32, pairs: u32) -> u32 {
   return select(select(table_rows.x, table_rows.y, by_height), table_rows.z, by_width);
 }
 
-fn turned(values: Chunk, pairs: u32, is_real: bool, table_rows: vec3u) -> Chunk {
+fn rotated(values: Chunk, pairs: u32, is_real: bool, table_rows: vec3u) -> Chunk {
   share_channels(values);
   var result = values;
   if is_real && 4 * own_chunk < pairs {
@@ -99,8 +100,8 @@ fn turned(values: Chunk, pairs: u32, is_real: bool, table_rows: vec3u) -> Chunk 
 fn transformed(given: Chunk, stream: RowStream, is_real: bool, table_rows: vec3u) -> Chunk {
   var values = given;
   if stream.norm_weight.format != FORMAT_NONE { values = normalized(values, stream); }
-  if is_given(COSINES) && stream.turned_pairs != 0 {
-    values = turned(values, stream.turned_pairs, is_real, table_rows);
+  if is_given(COSINES) && stream.rotated_pairs != 0 {
+    values = rotated(values, stream.rotated_pairs, is_real, table_rows);
   }
   return values;
 }

@@ -1,4 +1,4 @@
-// Finds the entries of a packed batch.
+// Finds the sequences of a packed batch.
 #include "untrusted.wgsl"
 
 struct TokenSpan {
@@ -6,16 +6,16 @@ struct TokenSpan {
   count: u32,
 }
 
-fn start_of(entry: u32) -> u32 { return load_number(Q_STARTS, call.q_starts, entry); }
+fn start_of(sequence: u32) -> u32 { return load_number(Q_STARTS, call.q_starts, sequence); }
 
 fn is_sound(start: u32, end: u32) -> bool {
-  return start <= end && end <= call.batch.tokens && end - start <= call.batch.most_entry_tokens;
+  return start <= end && end <= call.batch.tokens && end - start <= call.batch.most_sequence_tokens;
 }
 
-// An entry whose starts are bad has no tokens.
-fn packed_span(entry: u32) -> TokenSpan {
-  let start = start_of(entry);
-  let end = start_of(entry + 1);
+// A sequence whose starts are bad has no tokens.
+fn packed_span(sequence: u32) -> TokenSpan {
+  let start = start_of(sequence);
+  let end = start_of(sequence + 1);
   if is_sound(start, end) { return TokenSpan(start, end - start); }
   return TokenSpan();
 }
@@ -23,30 +23,31 @@ fn packed_span(entry: u32) -> TokenSpan {
 // A search may never meet a bad start, so the first workgroup looks at them all.
 fn check_starts(position: vec3u) {
   if !is_given(Q_STARTS) || any(position != vec3u()) { return; }
-  for (var entry = thread; entry < call.batch.entries; entry += WORKGROUP_THREADS) {
-    if !is_sound(start_of(entry), start_of(entry + 1)) { report(FAULT_Q_START); }
+  for (var sequence = thread; sequence < call.batch.sequences; sequence += WORKGROUP_THREADS) {
+    if !is_sound(start_of(sequence), start_of(sequence + 1)) { report(FAULT_Q_START); }
   }
 }
 
-// A row of places, such as tiles, laid along the tokens. Each entry may get a spare one, which lets
-// it begin a place of its own.
+// A row of places, such as tiles, laid along the tokens. Each sequence may get a spare one, which
+// lets it begin a place of its own.
 struct Places {
   rows_per_token: u32,
   rows_per_place: u32,
-  spares_per_entry: u32,
+  spares_per_sequence: u32,
 }
 
 const TOKEN_PLACES = Places(1, 1, 0);
 
-fn first_place(places: Places, entry: u32) -> u32 {
-  let start = min(start_of(entry), call.batch.tokens);
-  return start * places.rows_per_token / places.rows_per_place + entry * places.spares_per_entry;
+fn first_place(places: Places, sequence: u32) -> u32 {
+  let start = min(start_of(sequence), call.batch.tokens);
+  return start * places.rows_per_token / places.rows_per_place +
+         sequence * places.spares_per_sequence;
 }
 
-// The last entry that begins at or before a place, or else the first.
-fn entry_at(places: Places, place: u32) -> u32 {
+// The last sequence that begins at or before a place, or else the first.
+fn sequence_at(places: Places, place: u32) -> u32 {
   var low = 0u;
-  var high = call.batch.entries;
+  var high = call.batch.sequences;
   while high - low > 1 {
     let middle = (low + high) / 2;
     if first_place(places, middle) <= place { low = middle; } else { high = middle; }

@@ -1,6 +1,6 @@
 // Writes the quantised formats of a cache, with the bits that ggml and ml_dtypes give. A thread has
 // one chunk of a row, and every thread has to make the call. A group of channels with a value that
-// is not finite gets codes of zero, and NaN as its scale.
+// is not finite gets quants of zero, and NaN as its scale.
 #include "format_traits.wgsl"
 #include "new_row.wgsl"
 #include "norm_rotary.wgsl"
@@ -8,8 +8,8 @@
 const LARGEST_QUANTIZED = 65024f;  // 127 times a scale, and still an f16.
 const F16_NAN = 0x7e00u;
 
-// For each thread: its codes, and its block's scale and minimum.
-var<workgroup> coded_chunks: array<vec4u, SCALE_TILE_VECTORS>;
+// For each thread: its quants, and its block's scale and minimum.
+var<workgroup> quantized_chunks: array<vec4u, SCALE_TILE_VECTORS>;
 
 // Correctly rounded, where WGSL's division may be 2.5 units off. Subnormals count as zero.
 fn divided(dividend: f32, divisor: f32) -> f32 {
@@ -38,19 +38,19 @@ fn nearest(value: f32, ties_to_even: bool) -> i32 {
   return select(magnitude, -magnitude, value < 0);
 }
 
-fn add_code(codes: ptr<function, vec2u>, channel: u32, code: i32) {
-  (*codes)[channel / 4] |= (u32(code) & 0xff) << (channel % 4 * 8);
+fn add_quant(quants: ptr<function, vec2u>, channel: u32, quant: i32) {
+  (*quants)[channel / 4] |= (u32(quant) & 0xff) << (channel % 4 * 8);
 }
 
-fn store_codes(row: StoredRow, all_codes: vec2u) {
-  if row.seat.is_vectorized {
-    store_pair(row.seat.slot, row.address / 8 + own_chunk, all_codes);
+fn store_quants(row: StoredRow, all_quants: vec2u) {
+  if row.bound.is_vectorized {
+    store_pair(row.bound.binding, row.address / 8 + own_chunk, all_quants);
     return;
   }
-  var codes = all_codes;
+  var quants = all_quants;
   for (var channel = 8 * own_chunk; channel < min(8 * own_chunk + 8, row.channels); channel++) {
-    store_bits(row.seat, row.address + channel * row.channel_stride, codes.x, 0xffu);
-    codes = (codes >> vec2u(8)) | (codes.yx << vec2u(24));
+    store_bits(row.bound, row.address + channel * row.channel_stride, quants.x, 0xffu);
+    quants = (quants >> vec2u(8)) | (quants.yx << vec2u(24));
   }
 }
 
@@ -84,15 +84,15 @@ fn store_int8(values: Chunk, stream: RowStream, row: NewRow, destination: Stored
   let scale_bits =
       select(F16_NAN, f16_bits(vec4f(divided(abs(group.widest), 127))).x, group.are_finite);
   let scale = widen_scale(scale_bits);
-  var codes = vec2u();
+  var quants = vec2u();
   UNROLLED(i, 8) {
     let steps = divided(saturated(values[i / 4][i % 4]), scale);
-    add_code(&codes, i, nearest(clamp(steps, -127, 127), true));
+    add_quant(&quants, i, nearest(clamp(steps, -127, 127), true));
   }
-  store_codes(destination, select(vec2u(), codes, group.are_finite));
+  store_quants(destination, select(vec2u(), quants, group.are_finite));
   if 8 * own_chunk % SCALE_GROUP != 0 { return; }
-  let scales = cached_address(stream.scales, row.head, row.location);
-  store_bits(seat_of(stream.scales),
+  let scales = slot_address(stream.scales, row.head, row.slot);
+  store_bits(tensor_ref_of(stream.scales),
              scales + 8 * own_chunk / SCALE_GROUP * stream.scales.channel_stride.x, scale_bits,
              0xffffu);
 }
@@ -109,65 +109,67 @@ fn store_e4m3(values: Chunk, stream: RowStream, row: NewRow, destination: Stored
   if !row.is_real { return; }
   var scale = 1.0;
   if stream.scales.format != FORMAT_NONE {
-    scale = load_float(seat_of(stream.scales), row_address(stream.scales, 0, row.head, 0));
+    scale = load_float(tensor_ref_of(stream.scales), row_address(stream.scales, 0, row.head, 0));
   }
-  var codes = vec2u();
+  var quants = vec2u();
   UNROLLED(i, 8) {
     let value = values[i / 4][i % 4];
-    add_code(&codes, i, select(0x7f, e4m3_bits(divided(value, scale)), is_finite(value)));
+    add_quant(&quants, i, select(0x7f, e4m3_bits(divided(value, scale)), is_finite(value)));
   }
-  store_codes(destination, codes);
+  store_quants(destination, quants);
 }
 
 fn block_scale(format: u32, block: Extremes) -> f32 {
   if has_minimum(format) {
-    return divided(block.most - block.least, f32((1u << code_bits(format)) - 1));
+    return divided(block.most - block.least, f32((1u << quant_bits(format)) - 1));
   }
   if has_nibbles(format) { return divided(block.widest, -f32(zero_point(format))); }
   return divided(abs(block.widest), 127);
 }
 
-fn coded_chunk(values: Chunk, format: u32, block: Extremes) -> vec4u {
+fn quantized_chunk(values: Chunk, format: u32, block: Extremes) -> vec4u {
   if !block.are_finite { return vec4u(0, 0, F16_NAN, 0); }
   let minimum = select(0, block.least, has_minimum(format));
   let scale = block_scale(format, block);
   let inverse = select(divided(1, scale), 0, abs(scale) < 0x1p-100f);
-  var codes = vec2u();
+  var quants = vec2u();
   UNROLLED(i, 8) {
     let steps = rounded(rounded(saturated(values[i / 4][i % 4]) - minimum) * inverse);
-    let narrow_code =
-        min(i32(steps + rounded(f32(zero_point(format)) + 0.5)), (1i << code_bits(format)) - 1);
-    add_code(&codes, i, select(nearest(steps, false), narrow_code, has_nibbles(format)));
+    let narrow_quant =
+        min(i32(steps + rounded(f32(zero_point(format)) + 0.5)), (1i << quant_bits(format)) - 1);
+    add_quant(&quants, i, select(nearest(steps, false), narrow_quant, has_nibbles(format)));
   }
-  return vec4u(codes, f16_bits(vec4f(scale, minimum, 0, 0)).xy);
+  return vec4u(quants, f16_bits(vec4f(scale, minimum, 0, 0)).xy);
 }
 
 fn fifth_bits_of(owner: u32) -> u32 {
-  let nibbles = (((coded_chunks[owner].xy >> vec2u(4)) & vec2u(0x01010101)) * 0x10204080u) >> vec2u(28);
+  let nibbles =
+      (((quantized_chunks[owner].xy >> vec2u(4)) & vec2u(0x01010101)) * 0x10204080u) >> vec2u(28);
   return nibbles.x | (nibbles.y << 4);
 }
 
-fn two_codes(first: u32, channel: u32) -> u32 {
-  return coded_chunks[first + channel / 8][channel / 4 % 2] >> (channel % 4 * 8);
+fn two_quants(first: u32, channel: u32) -> u32 {
+  return quantized_chunks[first + channel / 8][channel / 4 % 2] >> (channel % 4 * 8);
 }
 
 // The two bytes that the row has at an even offset.
 fn stored_half(format: u32, offset: u32) -> u32 {
   let first = first_thread + offset / block_bytes(format) * 4;
   let at = offset % block_bytes(format);
-  if at < fifth_bits_at(format) { return coded_chunks[first][2 + at / 2]; }
-  if at < codes_at(format) {
+  if at < fifth_bits_at(format) { return quantized_chunks[first][2 + at / 2]; }
+  if at < quants_at(format) {
     let owner = first + at - fifth_bits_at(format);
     return fifth_bits_of(owner) | (fifth_bits_of(owner + 1) << 8);
   }
-  let channel = at - codes_at(format);
-  if !has_nibbles(format) { return two_codes(first, channel) & 0xffff; }
-  return (two_codes(first, channel) & 0x0f0f) | ((two_codes(first, channel + 16) & 0x0f0f) << 4);
+  let channel = at - quants_at(format);
+  if !has_nibbles(format) { return two_quants(first, channel) & 0xffff; }
+  return (two_quants(first, channel) & 0x0f0f) | ((two_quants(first, channel + 16) & 0x0f0f) << 4);
 }
 
 // The row's threads take turns at its words, of which the first and the last may be shared.
 fn store_blocks(values: Chunk, format: u32, row: NewRow, destination: StoredRow) {
-  coded_chunks[thread] = coded_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
+  quantized_chunks[thread] =
+      quantized_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
   workgroupBarrier();
   if !row.is_real { return; }
   let lead = destination.address % 4;
@@ -182,9 +184,9 @@ fn store_blocks(values: Chunk, format: u32, row: NewRow, destination: StoredRow)
       }
     }
     if mask == 0xffffffffu {
-      store_u32(destination.seat, destination.address - lead + at, bits);
+      store_u32(destination.bound, destination.address - lead + at, bits);
     } else {
-      store_bits(destination.seat, destination.address - lead + at, bits, mask);
+      store_bits(destination.bound, destination.address - lead + at, bits, mask);
     }
   }
 }

@@ -30,15 +30,17 @@ fn modify_score(scaled_product: f32, terms: ScoreTerms, key: u32) -> f32 {
   return score;
 }
 
-struct MaskRow {
+struct DenseMaskRow {
   elements: u32,
   factor: f32,
 }
 
-fn mask_row_of(row: Row) -> MaskRow { return MaskRow(mask_row_address(row), mask_factor(row)); }
+fn dense_mask_row_of(row: Row) -> DenseMaskRow {
+  return DenseMaskRow(mask_row_address(row), mask_factor(row));
+}
 
 // It comes last, and only for the tiles on a boundary.
-fn masked(score: f32, row: MaskRow, key: u32) -> f32 {
+fn masked(score: f32, row: DenseMaskRow, key: u32) -> f32 {
   if !IS_MASKED { return score; }
   let bits = load_mask(row.elements, key);
   if MASK_FORMAT == FORMAT_BOOL { return select(score, HIDDEN_SCORE, hides(bits)); }

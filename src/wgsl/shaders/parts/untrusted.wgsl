@@ -4,7 +4,7 @@
 fn has(flag: u32) -> bool { return (call.options.flags & flag) != 0; }
 
 fn report(fault: u32) {
-  if is_given(STATUS) { change_word(STATUS.slot, call.status.address.x / 4, 0, fault); }
+  if is_given(STATUS) { change_word(STATUS.binding, call.status.address.x / 4, 0, fault); }
 }
 
 fn holds(condition: bool, fault: u32) -> bool {
@@ -12,12 +12,12 @@ fn holds(condition: bool, fault: u32) -> bool {
   return condition;
 }
 
-fn load_number(seat: Seat, numbers: NumbersView, entry: u32) -> u32 {
-  return load_u32(seat, numbers.address.x + entry * numbers.entry_stride.x);
+fn load_number(bound: TensorRef, numbers: NumbersView, sequence: u32) -> u32 {
+  return load_u32(bound, numbers.address.x + sequence * numbers.sequence_stride.x);
 }
 
-fn load_number_or(seat: Seat, numbers: NumbersView, entry: u32, otherwise: u32) -> u32 {
-  if is_given(seat) { return load_number(seat, numbers, entry); }
+fn load_number_or(bound: TensorRef, numbers: NumbersView, sequence: u32, otherwise: u32) -> u32 {
+  if is_given(bound) { return load_number(bound, numbers, sequence); }
   return otherwise;
 }
 
@@ -27,7 +27,8 @@ fn clamped(number: u32, lowest: i32, highest: i32, fault: u32) -> i32 {
   return kept;
 }
 
-fn load_length(seat: Seat, lengths: NumbersView, entry: u32, limit: u32, fault: u32) -> u32 {
-  if !is_given(seat) { return limit; }
-  return u32(clamped(load_number(seat, lengths, entry), 0, i32(limit), fault));
+fn load_length(bound: TensorRef, lengths: NumbersView, sequence: u32, limit: u32,
+               fault: u32) -> u32 {
+  if !is_given(bound) { return limit; }
+  return u32(clamped(load_number(bound, lengths, sequence), 0, i32(limit), fault));
 }

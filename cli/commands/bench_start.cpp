@@ -1,0 +1,47 @@
+// What a new process waits for before its first result.
+#include <chrono>
+#include <utility>
+
+#include "commands.hpp"
+#include "output.hpp"
+#include "workloads/bench_data.hpp"
+
+namespace foveal::cli {
+
+int time_start(const Common& common, const BenchArguments& arguments) {
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point since = Clock::now();
+  const auto lap = [&since] {
+    const Clock::time_point earlier = std::exchange(since, Clock::now());
+    return std::chrono::duration<double, std::milli>(since - earlier).count();
+  };
+  const Device device(common.device_options());
+  const double open = lap();
+
+  core::require(arguments.workloads.size() <= 1, "a process starts once, so name one workload");
+  const Workload workload = varied(
+      arguments.workloads.empty() ? Workload() : arguments.workloads.front(), arguments.variation);
+  require_runnable(workload, device);
+  BenchData data(device, arguments.small ? shrunk(workload) : workload, 0);
+  data.draw_queries(1);
+  lap();
+  device.run(data.call(0));
+  const double first_call = lap();
+  device.run(data.call(0));
+  const double second_call = lap();
+
+  const bool passed = data.worst_error() <= data.tolerance();
+  if (common.json) {
+    print_json({{"device", to_json(device.info())},
+                {"open_milliseconds", open},
+                {"first_call_milliseconds", first_call},
+                {"second_call_milliseconds", second_call},
+                {"passed", passed}});
+  } else {
+    print("{}\nopen {:.1f} ms, first call {:.1f} ms, second call {:.1f} ms{}\n",
+          to_text(device.info()), open, first_call, second_call, passed ? "" : " WRONG");
+  }
+  return passed ? 0 : 1;
+}
+
+}  // namespace foveal::cli
