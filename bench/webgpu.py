@@ -19,9 +19,9 @@ def uses_features(row: dict[str, Any]) -> bool:
 
 
 def run_portable(program: Sequence[str], arguments: Sequence[str]) -> Report:
-    report = run_foveal(program, [*arguments, "--without", "matrices"])
+    report = run_foveal(program, [*arguments, "--without", "subgroups"])
     if row := next(filter(uses_features, report["workloads"]), None):
-        raise FovealError(f"{row['name']} ran {row['kernels']} despite --without matrices")
+        raise FovealError(f"{row['name']} ran {row['kernels']} despite --without subgroups")
     return report
 
 

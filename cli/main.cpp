@@ -46,6 +46,7 @@ void add_common(CLI::App& command, Common& common) {
   add_choices<foveal_feature>(
       lower, "--without",
       {{"matrices", FOVEAL_FEATURE_MATRICES},
+       {"subgroups", FOVEAL_FEATURE_SUBGROUPS},
        {"lane-layout", FOVEAL_FEATURE_LANE_LAYOUT},
        {"higher-limits", FOVEAL_FEATURE_HIGHER_LIMITS}},
       [&common](const foveal_feature& feature) {
@@ -290,7 +291,8 @@ int parse_and_run(int count, char** words) {
   CLI::Option* layer = bench_command.add_flag("--qwen-layer", bench.qwen_layer,
                                               "Time Qwen's sparse layer instead, step by step");
   for (const char* other : {"--workload", "--tunables", "--kernel", "--key-splits", "--dtype",
-                            "--page-size", "--capacity", "--dense-mask"})
+                            "--value-dtype", "--round-cache-to-f16", "--page-size", "--capacity",
+                            "--dense-mask", "--key-ranges", "--packed", "--ggml", "--ggml-tensors"})
     layer->excludes(other);
   for (CLI::Option* option : shape_options->get_options()) layer->excludes(option);
   bench_command

@@ -10,7 +10,7 @@ function(foveal_reject_unless_it_runs accepted)
 endfunction()
 
 function(foveal_compiles_matrices accepted glslang)
-  foveal_reject_unless_it_runs(${accepted} ${glslang} --target-env vulkan1.2 -o ${matrices_module}
+  foveal_reject_unless_it_runs(${accepted} ${glslang} --spirv-val --target-env vulkan1.2 -o ${matrices_module}
     ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/survey/matrices.comp)
   return(PROPAGATE ${accepted})
 endfunction()
@@ -30,10 +30,10 @@ function(foveal_find_shader_tools)
   find_program(FOVEAL_GLSLANG NAMES glslang glslangValidator ${where} VALIDATOR foveal_compiles_matrices)
   find_program(FOVEAL_SPIRV_OPT spirv-opt ${where} VALIDATOR foveal_optimizes_matrices)
   if(NOT FOVEAL_GLSLANG)
-    list(APPEND missing "glslang with cooperative matrices and bfloat16")
+    list(APPEND missing "glslang with cooperative matrices, bfloat16 and mixed dot products")
   endif()
   if(NOT FOVEAL_SPIRV_OPT)
-    list(APPEND missing "spirv-opt with cooperative matrices and bfloat16")
+    list(APPEND missing "spirv-opt with cooperative matrices, bfloat16 and mixed dot products")
   endif()
   if(missing)  # So that the fetched ones are found instead.
     unset(FOVEAL_GLSLANG CACHE)

@@ -32,12 +32,18 @@ endif()
 
 if(FOVEAL_BUILD_VULKAN)
   foveal_part(foveal_vulkan FOLDERS vulkan USES foveal_uses_vulkan foveal_uses_vma)
+  set(portable prefill_tiled decode_tiled reduce_splits summarize_mask list_mask merge append copy_rows recount
+    find_centers pool score_tiled top_k)
+  set(transposable prefill_matrix probe_lanes)
   foveal_embed_shaders(foveal_vulkan
-    PLAIN prefill_tiled decode_tiled reduce_splits summarize_mask list_mask merge append copy_rows recount
-          find_centers pool score_tiled top_k
-    MATRIX decode_matrix
-    TRANSPOSABLE_MATRIX prefill_matrix probe_lanes
-    F16_MATRIX score_matrix)
+    PLAIN ${portable}
+    INT64 ${portable}
+    SUBGROUPS decode_subgroup
+    DOT2 prefill_tiled
+    F16 ${transposable} decode_matrix score_matrix
+    BF16 ${transposable} decode_matrix
+    F16_TRANSPOSED ${transposable}
+    BF16_TRANSPOSED ${transposable})
   include(${PROJECT_SOURCE_DIR}/cmake/PrivateVma.cmake)
   foveal_rename_vma(foveal_vulkan)
   target_link_libraries(foveal_portable PRIVATE foveal_uses_vulkan)

@@ -67,9 +67,10 @@ typedef struct foveal_device_info {
 } foveal_device_info;
 
 typedef FOVEAL_ENUM(foveal_feature) {
-  FOVEAL_FEATURE_MATRICES = 1,      /* Matrix units, and with them subgroups, f16 and int64. */
+  FOVEAL_FEATURE_MATRICES = 1,      /* Matrix units. */
   FOVEAL_FEATURE_LANE_LAYOUT = 2,   /* The measured assignment of matrix elements to lanes. */
   FOVEAL_FEATURE_HIGHER_LIMITS = 4, /* On WebGPU, any limit above the default. */
+  FOVEAL_FEATURE_SUBGROUPS = 8,     /* Subgroups, and with them matrices, f16 and int64. */
 } foveal_feature;
 
 typedef void (*foveal_warning_function)(void* user_data, const char* message);
@@ -203,10 +204,10 @@ typedef FOVEAL_ENUM(foveal_operation_kind) {
   FOVEAL_OPERATION_MERGE = 2,
   FOVEAL_OPERATION_APPEND = 3,
   FOVEAL_OPERATION_NORM_ROTARY = 4,
-  FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION = 5, /* These three are in onnx.h. */
+  FOVEAL_OPERATION_ONNX_SPARSE_ATTENTION = 5, /* onnx.h has the ONNX operators. */
   FOVEAL_OPERATION_ONNX_GROUP_QUERY_ATTENTION = 6,
   FOVEAL_OPERATION_ONNX_ATTENTION = 7,
-  FOVEAL_OPERATION_POOL = 8, /* These five are in top_k.h. */
+  FOVEAL_OPERATION_POOL = 8, /* top_k.h has this and the next four. */
   FOVEAL_OPERATION_SCORE = 9,
   FOVEAL_OPERATION_TOP_K = 10,
   FOVEAL_OPERATION_SELECT = 11,
@@ -231,6 +232,7 @@ typedef FOVEAL_ENUM(foveal_kernel) {
   FOVEAL_KERNEL_DECODE_TILED = 5,
   FOVEAL_KERNEL_DECODE_SUBGROUP = 6,
   FOVEAL_KERNEL_PREFILL_MATRIX_TALL = 7,
+  FOVEAL_KERNEL_PREFILL_DOT2 = 8,
 } foveal_kernel;
 
 /* Overrides of the planner, for tests and measurements. What cannot run is an error. */
@@ -248,20 +250,20 @@ typedef FOVEAL_ENUM(foveal_alignment) {
 
 /* What a kernel sets in the status word when it meets a bad value that the host could not see. */
 typedef FOVEAL_ENUM(foveal_fault) {
-  FOVEAL_FAULT_KV_LENGTH = 1,
-  FOVEAL_FAULT_Q_LENGTH = 2,
-  FOVEAL_FAULT_QUERY_OFFSET = 4,
-  FOVEAL_FAULT_Q_START = 8,
-  FOVEAL_FAULT_PAGE = 16,
-  FOVEAL_FAULT_ROTARY_POSITION = 32,
-  FOVEAL_FAULT_BLOCK_ROW = 64,
-  FOVEAL_FAULT_BLOCK_COLUMN = 128,
-  FOVEAL_FAULT_INDEX = 256,
-  FOVEAL_FAULT_SCORE = 512, /* An indexer's score, on its way to a selection, is not finite. */
-  FOVEAL_FAULT_KV_START = 1024,
+  FOVEAL_FAULT_KV_LENGTH = 1,        /* kv_lengths is out of range. */
+  FOVEAL_FAULT_Q_LENGTH = 2,         /* q_lengths is out of range. */
+  FOVEAL_FAULT_QUERY_OFFSET = 4,     /* A query offset is out of range. */
+  FOVEAL_FAULT_Q_START = 8,          /* q_starts falls, or is out of range. */
+  FOVEAL_FAULT_PAGE = 16,            /* The page table names no page of the pool. */
+  FOVEAL_FAULT_ROTARY_POSITION = 32, /* A position is outside the rotary tables. */
+  FOVEAL_FAULT_BLOCK_ROW = 64,       /* A block layout's row offsets are bad. */
+  FOVEAL_FAULT_BLOCK_COLUMN = 128,   /* A block layout's column is bad. */
+  FOVEAL_FAULT_INDEX = 256,          /* An index list names no key. */
+  FOVEAL_FAULT_SCORE = 512,     /* An indexer's score, on its way to a selection, is not finite. */
+  FOVEAL_FAULT_KV_START = 1024, /* kv_starts falls, or is out of range. */
   FOVEAL_FAULT_VISIBLE_KEYS = 2048, /* A query sees more than max_visible_keys. */
-  FOVEAL_FAULT_MOVE = 4096,
-  FOVEAL_FAULT_NOT_FINITE = 8192, /* A new key or value, for an ONNX cache of integers. */
+  FOVEAL_FAULT_MOVE = 4096,         /* A move of copy_rows is outside its cache. */
+  FOVEAL_FAULT_NOT_FINITE = 8192,   /* A new key or value, for an ONNX cache of integers. */
 } foveal_fault;
 
 /* Says, for a person, what the bits of a status word mean; for zero the text is empty. It lasts
@@ -287,7 +289,9 @@ typedef struct foveal_two_sided_window {
   int64_t right;
 } foveal_two_sided_window;
 
-/* B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
+/* Attention of q over k and v, into out.
+ *
+ * B batch, H query heads, Hkv KV heads, S queries, L keys, D and Dv head sizes.
  *
  * docs/reference/caches.md describes the kinds of cache, and packed batches. With q_starts, a
  * tensor that is [B, heads, S, ...] below is [tokens, heads, ...] instead. */
@@ -356,8 +360,8 @@ typedef struct foveal_summarize_mask {
 } foveal_summarize_mask;
 #define FOVEAL_SUMMARIZE_MASK {FOVEAL_OPERATION_SUMMARIZE_MASK, sizeof(foveal_summarize_mask)}
 
-/* Joins the results of attention over disjoint sets of keys. Packed ones are [tokens, H, Dv], with
- * log-sum-exps of [tokens, H]. */
+/* Combines the results of attention over disjoint sets of keys. Packed ones are [tokens, H, Dv],
+ * with log-sum-exps of [tokens, H]. */
 typedef struct foveal_merge {
   foveal_operation operation; /* FOVEAL_MERGE */
   uint32_t part_count;
@@ -375,7 +379,7 @@ typedef struct foveal_rms_norm {
   uint32_t reserved[3]; /* Zero. */
 } foveal_rms_norm;
 
-/* Turns the first R channels of each head in pairs. Off without tables. */
+/* Rotates the first R channels of each head in pairs. Off without tables. */
 typedef struct foveal_rotary {
   foveal_tensor cos;       /* [positions, R / 2] */
   foveal_tensor sin;       /* [positions, R / 2] */
@@ -584,7 +588,7 @@ FOVEAL_API foveal_status foveal_kv_cache_attend_from(foveal_kv_cache* cache, int
                                                      const foveal_attend* call,
                                                      const foveal_rms_norm* norm,
                                                      const foveal_rotary* rotary);
-/* In these three, count is the length of the array, and has to be the batch. */
+/* Here and in the next two functions, count is the length of the array, and has to be the batch. */
 FOVEAL_API foveal_status foveal_kv_cache_lengths(const foveal_kv_cache* cache, int32_t* lengths,
                                                  uint64_t count);
 FOVEAL_API foveal_status foveal_kv_cache_truncate(foveal_kv_cache* cache, const int32_t* lengths,

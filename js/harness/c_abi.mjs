@@ -87,7 +87,7 @@ export function cAbi(wasm, openGpu, version) {
       const { maxSharedBytes, maxWorkgroupThreads } = given;
       if (!/^webgpu(:0)?$/.test(name))
         throw new NoDeviceError(`device: there is no '${name}' here, only 'webgpu'`);
-      const without = ["matrices", "higher_limits"]
+      const without = ["matrices", "subgroups", "higher_limits"]
         .filter((word) => featureBits & wasm.abi.number("feature", word))
         .map(camelCase);
       const options = { without, sliceSeconds, maxSharedBytes, maxWorkgroupThreads };

@@ -57,7 +57,9 @@ export class Engine {
   static async open(gpu, options) {
     const adapter = await requestAdapter(gpu);
     const wanted = requirements(adapter);
-    if (options.without.includes("matrices")) wanted.requiredFeatures = [];
+    if (options.without.includes("matrices"))
+      wanted.requiredFeatures = wanted.requiredFeatures.filter((name) => !name.endsWith("matrix"));
+    if (options.without.includes("subgroups")) wanted.requiredFeatures = [];
     if (options.without.includes("higherLimits")) wanted.requiredLimits = {};
     if (adapter.features.has("timestamp-query")) wanted.requiredFeatures.push("timestamp-query");
     const device = await adapter.requestDevice(wanted);

@@ -21,8 +21,8 @@ import type { HostTensor } from "./tensor.js";
 import { asView } from "./view.js";
 import { compile, type WasmSource } from "./wasm.js";
 
-/** Subgroup matrices, and any limit above WebGPU's default. */
-export type Feature = "matrices" | "higherLimits";
+/** Subgroup matrices; subgroups, and those with them; any limit above WebGPU's default. */
+export type Feature = "matrices" | "subgroups" | "higherLimits";
 
 export interface Options {
   /**
@@ -44,7 +44,7 @@ export interface OpenOptions extends Options {
 }
 
 const optionKeys = ["sliceSeconds", "wasm", "without", "maxSharedBytes", "maxWorkgroupThreads"];
-const features: Feature[] = ["matrices", "higherLimits"];
+const features: Feature[] = ["matrices", "subgroups", "higherLimits"];
 
 // Dawn in Node lasts only as long as its GPU object is referred to.
 const origins = new WeakMap<GPUDevice, GPU>();

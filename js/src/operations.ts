@@ -9,6 +9,7 @@ export type Kernel =
   | "prefill_matrix"
   | "prefill_matrix_tall"
   | "prefill_matrix_shared"
+  | "prefill_dot2"
   | "prefill_tiled"
   | "decode_matrix"
   | "decode_tiled"
@@ -52,7 +53,7 @@ export interface RmsNorm {
   eps?: number;
 }
 
-/** Turns the first R channels of each head in pairs. */
+/** Rotates the first R channels of each head in pairs. */
 export interface Rotary {
   /** [positions, R / 2] */
   cos: Tensor;
@@ -168,7 +169,7 @@ export interface SummarizeMask {
   addsLowestMaskValue?: boolean;
 }
 
-/** Joins the results of attention over disjoint sets of keys, padded or packed. */
+/** Combines the results of attention over disjoint sets of keys, padded or packed. */
 export interface Merge {
   kind: "merge";
   /** Each [B, H, S, Dv] */

@@ -79,7 +79,7 @@ test("a full stdout is an error", () => {
 test("what is done without is not requested", async () => {
   const requests = [];
   const note = (device, request) => requests.push(request) && device;
-  const line = "check --filter merge/one-part --without matrices --without higher-limits";
+  const line = "check --filter merge/one-part --without subgroups --without higher-limits";
   assert.equal((await withDevices(note, line)).passed, 1);
   assert.deepEqual(requests, [{ requiredFeatures: ["timestamp-query"], requiredLimits: {} }]);
 });

@@ -24,7 +24,7 @@ class RmsNorm:
 
 @dataclass(frozen=True, eq=False)
 class Rotary:
-    """Turns the first R channels of each head in pairs, by tables [positions, R / 2].
+    """Rotates the first R channels of each head in pairs, by tables [positions, R / 2].
 
     The pairs are (i, i + R / 2), or (2i, 2i + 1) if `interleaved`. `positions` [B, S] picks each
     token's row of the tables; by default that is its place in the cache.

@@ -68,7 +68,7 @@ def summarize_mask(mask: Any, *, packed: bool = False, device: Device | str | No
 def merge(
     outputs: Sequence[Any], lses: Sequence[Any], *, device: Device | str | None = None
 ) -> tuple[Any, Any]:
-    """Joins results over disjoint sets of keys into the result over all of them.
+    """Combines results over disjoint sets of keys into the result over all of them.
 
     Takes a list of outputs [B, H, S, Dv] and a list of their log-sum-exps [B, H, S], and returns
     one of each, of the kind of the first output. Give sinks to one part only, and gate afterwards.

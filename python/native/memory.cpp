@@ -52,11 +52,12 @@ void bind_enums(nb::module_& module) {
     formats.append(*format);
   }
   module.attr("FORMATS") = formats;
-  nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/internals/architecture.md.")
+  nb::enum_<foveal_kernel>(module, "Kernel", "A kernel to force; see docs/internals/kernels.md.")
       .value("AUTO", FOVEAL_KERNEL_AUTO)
       .value("PREFILL_MATRIX", FOVEAL_KERNEL_PREFILL_MATRIX)
       .value("PREFILL_MATRIX_TALL", FOVEAL_KERNEL_PREFILL_MATRIX_TALL)
       .value("PREFILL_MATRIX_SHARED", FOVEAL_KERNEL_PREFILL_MATRIX_SHARED)
+      .value("PREFILL_DOT2", FOVEAL_KERNEL_PREFILL_DOT2)
       .value("PREFILL_TILED", FOVEAL_KERNEL_PREFILL_TILED)
       .value("DECODE_MATRIX", FOVEAL_KERNEL_DECODE_MATRIX)
       .value("DECODE_TILED", FOVEAL_KERNEL_DECODE_TILED)
@@ -64,6 +65,7 @@ void bind_enums(nb::module_& module) {
   nb::enum_<foveal_feature>(module, "Feature",
                             "Something that a device can be told to leave unused.")
       .value("MATRICES", FOVEAL_FEATURE_MATRICES)
+      .value("SUBGROUPS", FOVEAL_FEATURE_SUBGROUPS)
       .value("LANE_LAYOUT", FOVEAL_FEATURE_LANE_LAYOUT)
       .value("HIGHER_LIMITS", FOVEAL_FEATURE_HIGHER_LIMITS);
 }

@@ -18,7 +18,7 @@ struct Tuning {
 };
 
 inline Tuning read_tuning(const foveal_tuning& given) {
-  require(given.kernel >= FOVEAL_KERNEL_AUTO && given.kernel <= FOVEAL_KERNEL_PREFILL_MATRIX_TALL,
+  require(given.kernel >= FOVEAL_KERNEL_AUTO && given.kernel <= FOVEAL_KERNEL_PREFILL_DOT2,
           "tuning.kernel has the unknown value {}", int{given.kernel});
   require(given.key_splits <= max_key_splits, "tuning.key_splits is {}, and the limit is {}",
           given.key_splits, max_key_splits);

@@ -38,12 +38,13 @@ enum class Shader : std::uint8_t {
 
 struct Pipeline {
   Shader shader{};
-  foveal_dtype operands = FOVEAL_DTYPE_NONE;  // Of the matrices, if the shader has any.
+  foveal_dtype operands = FOVEAL_DTYPE_NONE;  // Of the matrices, or of dot2.
   std::uint32_t subgroup_size = 0;            // 0 if any will do.
-  bool is_transposed = false;                 // Of the matrices too.
+  bool is_transposed = false;                 // Of the matrices.
   bool unrolls = true;
   Constants constants;
 
+  [[nodiscard]] bool uses_matrices() const { return constants.matrix_rows != 0; }
   auto operator<=>(const Pipeline&) const = default;
 };
 

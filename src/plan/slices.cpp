@@ -10,12 +10,13 @@ namespace {
 
 // Per second. An H100's cores do twice these; the others are guesses, meant to be low.
 double core_flops(Vendor vendor, const Kernel& kernel) {
-  const bool uses_matrices = kernel.pipeline.operands != FOVEAL_DTYPE_NONE;
+  const bool uses_matrices = kernel.pipeline.uses_matrices();
   switch (vendor) {
     case Vendor::nvidia: return uses_matrices ? 1e12 : 8e10;
     case Vendor::amd:
     case Vendor::intel:
     case Vendor::apple: return uses_matrices ? 1e11 : 3e10;
+    case Vendor::other:  // It may have far fewer cores than it is taken to have.
     case Vendor::software: return 1e9;
     default: return 1e10;
   }

@@ -186,7 +186,7 @@ void KVCache::describe_to(foveal_attend& call, std::int64_t first_key) {
                            &call.kv_lengths, &call.kv_starts},
                           call.ring);
   core::KeyRange slots{first_key, is_ring() ? options_.capacity : std::ranges::max(lengths())};
-  core::check_range("first_key", first_key, 0, is_ring() ? 0 : slots.end);
+  check_first_key(first_key);
   if (const foveal_tensor& mask = call.mask; mask.rank != 0 && mask.rank <= FOVEAL_MAX_RANK)
     slots.end = first_key +
                 std::clamp(mask.shape[mask.rank - 1], slots.size(), options_.capacity - first_key);

@@ -63,6 +63,7 @@ class KVCache {
                   const foveal_rotary& rotary);
   void check_window_is_intact(std::size_t sequence, std::int64_t first_query,
                               core::Window window) const;
+  void check_first_key(std::int64_t first_key) const;
   void check_sequences(std::span<const std::int32_t> entries) const;
 
   // In kv_sampling.cpp.

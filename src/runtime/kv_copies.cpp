@@ -67,6 +67,11 @@ void KVCache::check_sequences(std::span<const std::int32_t> entries) const {
   }
 }
 
+void KVCache::check_first_key(std::int64_t first_key) const {
+  core::require(first_key == 0 || !is_ring(), "first_key is {}, but a ring takes none", first_key);
+  core::check_range("first_key", first_key, 0, std::ranges::max(lengths()));
+}
+
 void KVCache::reorder(std::span<const std::int32_t> entries) {
   check_count(entries.size(), "entries");
   check_sequences(entries);
@@ -93,7 +98,7 @@ KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t firs
   std::iota(all.begin(), all.end(), 0);
   if (entries.empty()) entries = all;
   check_sequences(entries);
-  core::check_range("first_key", first_key, 0, is_ring() ? 0 : std::ranges::max(lengths()));
+  check_first_key(first_key);
   refresh_first_keys();
   foveal_kv_cache_options options = options_;
   options.batch = std::ssize(entries);

@@ -94,7 +94,7 @@ std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
 
 plan::Figures Device::figures_of(const plan::Pipeline& pipeline) const {
   if (!context_->features.pipeline_statistics) return {};
-  core::require(pipeline.operands == FOVEAL_DTYPE_NONE || context_->features.matrices,
+  core::require(!pipeline.uses_matrices() || context_->features.matrices,
                 "the kernel needs matrices, and this driver has none");
   return translating_errors("compile a kernel",
                             [&] { return context_->pipelines.statistics(pipeline); });

@@ -65,7 +65,7 @@ std::shared_ptr<const void> add_wishes(PFN_vkGetInstanceProcAddr get_instance_pr
                                        VkDeviceCreateInfo& create) {
   return translating_errors("ask for the device's features", [&] {
     const HostGpu gpu = borrow_gpu(get_instance_proc_addr, instance, physical_device);
-    Features wanted = supported_features(gpu.device);
+    Features wanted = worth_using(supported_features(gpu.device), {});
     wanted.pipeline_statistics = false;  // Only the command line reads them.
     wanted.pipeline_robustness = false;  // A host that has a use for it asks for it.
     return std::make_shared<FeatureRequest>(gpu.device, wanted, create);
@@ -77,7 +77,7 @@ std::shared_ptr<core::Device> adopt_device(const foveal_vulkan_host& host,
   return translating_errors("adopt the device", [&] {
     HostGpu gpu = borrow_gpu(host.get_instance_proc_addr, host.instance, host.physical_device);
     check_host(host, gpu.device);
-    const Features features = without_disabled(
+    const Features features = worth_using(
         enabled_features(*host.device_create_info, supported_features(gpu.device)), options);
     core::DeviceInfo info = describe(gpu.device, "vulkan:adopted");
     auto context = std::make_shared<Context>(std::move(gpu.instance), std::move(gpu.device),

@@ -35,27 +35,32 @@ struct Switch {
   }
 #define PLACES(Own, Version, member) PLACE(Own, member), PLACE(Version##Features, member)
 
-constexpr bool Features::* matrices = &Features::matrices;
+constexpr bool Features::* subgroups = &Features::subgroups;
+// VkPhysicalDeviceShaderMixedFloatDotProductFeaturesVALVE's first of four, which few headers have.
+constexpr Place mixed_dot{static_cast<VkStructureType>(1000673000),
+                          sizeof(VkBaseInStructure) + 4 * sizeof(VkBool32),
+                          sizeof(VkBaseInStructure)};
 constexpr Switch addresses{nullptr,
                            PLACES(BufferDeviceAddressFeatures, Vulkan12, bufferDeviceAddress)};
-constexpr Switch memory_model{matrices,
+constexpr Switch memory_model{subgroups,
                               PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModel)};
 constexpr Switch device_scope{
-    matrices, PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModelDeviceScope)};
+    subgroups, PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModelDeviceScope)};
 
 constexpr auto switches = std::to_array<Switch>({
     addresses,
     {&Features::int64, PLACE(Features2, features.shaderInt64)},
-    {matrices, PLACE(Features2, features.shaderInt16)},
-    {matrices, PLACES(16BitStorageFeatures, Vulkan11, storageBuffer16BitAccess)},
-    {matrices, PLACES(ShaderFloat16Int8Features, Vulkan12, shaderFloat16)},
+    {subgroups, PLACE(Features2, features.shaderInt16)},
+    {subgroups, PLACES(16BitStorageFeatures, Vulkan11, storageBuffer16BitAccess)},
+    {subgroups, PLACES(ShaderFloat16Int8Features, Vulkan12, shaderFloat16)},
     memory_model,
     device_scope,
-    {matrices, PLACES(SubgroupSizeControlFeatures, Vulkan13, subgroupSizeControl),
+    {subgroups, PLACES(SubgroupSizeControlFeatures, Vulkan13, subgroupSizeControl),
      VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME},
-    {matrices, PLACES(SubgroupSizeControlFeatures, Vulkan13, computeFullSubgroups),
+    {subgroups, PLACES(SubgroupSizeControlFeatures, Vulkan13, computeFullSubgroups),
      VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME},
-    {matrices,
+    {&Features::dot2, mixed_dot, {}, "VK_VALVE_shader_mixed_float_dot_product"},
+    {&Features::matrices,
      PLACE(CooperativeMatrixFeaturesKHR, cooperativeMatrix),
      {},
      VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME},
@@ -136,7 +141,9 @@ Features groups_where(Features features, Test holds) {
   for (const Switch& feature : switches) {
     if (feature.group != nullptr && !holds(feature)) features.*feature.group = false;
   }
-  features.matrices = features.matrices && features.int64;
+  features.subgroups = features.subgroups && features.int64;
+  features.dot2 = features.dot2 && features.subgroups;
+  features.matrices = features.matrices && features.subgroups;
   features.bf16_matrices = features.bf16_matrices && features.matrices;
   return features;
 }
@@ -146,7 +153,8 @@ Features groups_where(Features features, Test holds) {
 Features supported_features(const vk::raii::PhysicalDevice& device) {
   const Extensions extensions = extensions_of(device);
   return groups_where(
-      {true, has_usable_subgroups(device), true, true, true}, [&](const Switch& feature) {
+      {true, has_usable_subgroups(device), true, true, true, true, true},
+      [&](const Switch& feature) {
         return (feature.extension == nullptr || extensions.contains(feature.extension)) &&
                is_offered(device, feature);
       });
@@ -163,10 +171,15 @@ Features enabled_features(const VkDeviceCreateInfo& created, Features supported)
                       [&](const Switch& feature) { return is_enabled(created, feature); });
 }
 
-// All are left off, so that the validation layer proves that the other kernels do without them.
-Features without_disabled(Features features, const foveal_device_options& options) {
-  if ((options.without & FOVEAL_FEATURE_MATRICES) == 0) return features;
-  return {.pipeline_statistics = features.pipeline_statistics};
+// They are left off, so that the validation layer proves that the other kernels do without them.
+Features worth_using(Features features, const foveal_device_options& options) {
+  if ((options.without & FOVEAL_FEATURE_SUBGROUPS) != 0)
+    return {.pipeline_statistics = features.pipeline_statistics};
+  if ((options.without & FOVEAL_FEATURE_MATRICES) != 0)
+    features.matrices = features.bf16_matrices = false;
+  // Matrices are faster, and validation layers from before its extension report it as an error.
+  features.dot2 = features.dot2 && !features.matrices && !options.validate;
+  return features;
 }
 
 FeatureRequest::FeatureRequest(const vk::raii::PhysicalDevice& device, Features features,

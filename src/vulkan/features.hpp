@@ -12,6 +12,8 @@ namespace foveal::vulkan {
 // Groups of Vulkan features and extensions that are of use only together.
 struct Features {
   bool int64 = false;
+  bool subgroups = false;  // With f16, 16-bit loads and the memory model.
+  bool dot2 = false;
   bool matrices = false;
   bool bf16_matrices = false;
   bool pipeline_statistics = false;
@@ -23,7 +25,8 @@ Features supported_features(const vk::raii::PhysicalDevice& device);
 // Those of `supported` that a host made its device with. Refuses a device that no kernel can use.
 Features enabled_features(const VkDeviceCreateInfo& created, Features supported);
 
-Features without_disabled(Features features, const foveal_device_options& options);
+// Less those that the options turn off, or that no kernel would be picked for.
+Features worth_using(Features features, const foveal_device_options& options);
 
 // Adds features and their extensions to a VkDeviceCreateInfo, which then points into this object.
 // A feature is set in place if the chain has a struct for it, as Vulkan allows only one.

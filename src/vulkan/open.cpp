@@ -40,7 +40,7 @@ std::shared_ptr<core::Device> open_among(Drivers drivers, std::size_t index,
                name_at(index), drivers.devices.size());
   }
   vk::raii::PhysicalDevice& device = drivers.devices[index];
-  Features features = without_disabled(supported_features(device), options);
+  Features features = worth_using(supported_features(device), options);
   features.pipeline_robustness = false;  // Robust access is off anyway.
   core::DeviceInfo info = describe(device, name_at(index));
   auto context = std::make_shared<Context>(std::move(drivers.instance), std::move(device), features,

@@ -43,6 +43,8 @@ std::uint32_t count_cores(const vk::raii::PhysicalDevice& device) {
   if (extensions.contains(vk::ARMShaderCoreBuiltinsExtensionName)) {
     return properties_of<vk::PhysicalDeviceShaderCoreBuiltinsPropertiesARM>(device).shaderCoreCount;
   }
+  if (vendor_of(device) == plan::Vendor::apple)
+    return plan::apple_core_count(device.getProperties().deviceName.data());
   return device.getProperties().deviceType == vk::PhysicalDeviceType::eDiscreteGpu ? 32 : 8;
 }
 
@@ -152,7 +154,12 @@ plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Fea
       .max_shared_bytes = limits.maxComputeSharedMemorySize,
       .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount),
       .has_counters = host_can_map_device_memory(device)};
-  if (miscompiles_matrices(device) || float_modes_of(device).flushes_f16) return capabilities;
+  if (features.subgroups)
+    capabilities.min_subgroup_size =
+        properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device).minSubgroupSize;
+  if (float_modes_of(device).flushes_f16) return capabilities;
+  capabilities.has_dot2 = features.dot2;
+  if (miscompiles_matrices(device)) return capabilities;
   if (features.matrices)
     capabilities.f16_matrices = find_matrix_unit(device, vk::ComponentTypeKHR::eFloat16);
   if (features.bf16_matrices)

@@ -20,7 +20,9 @@ vk::raii::DescriptorSetLayout create_set_layout(const vk::raii::Device& device) 
 }
 
 Flavour flavour_of(const plan::Pipeline& pipeline, bool has_int64) {
+  if (pipeline.shader == plan::Shader::decode_subgroup) return Flavour::subgroups;
   if (pipeline.operands == FOVEAL_DTYPE_NONE) return has_int64 ? Flavour::int64 : Flavour::plain;
+  if (!pipeline.uses_matrices()) return Flavour::dot2;
   if (pipeline.operands == FOVEAL_DTYPE_F16)
     return pipeline.is_transposed ? Flavour::f16_transposed : Flavour::f16;
   return pipeline.is_transposed ? Flavour::bf16_transposed : Flavour::bf16;

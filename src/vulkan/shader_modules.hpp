@@ -9,9 +9,17 @@
 
 namespace foveal::vulkan {
 
-// Matrix shaders are built for each type of operand and orientation, the others with and without
-// 64-bit integers.
-enum class Flavour : std::uint8_t { plain, int64, f16, bf16, f16_transposed, bf16_transposed };
+// See shaders/parts/prelude.glsl.
+enum class Flavour : std::uint8_t {
+  plain,
+  int64,
+  subgroups,
+  dot2,
+  f16,
+  bf16,
+  f16_transposed,
+  bf16_transposed
+};
 
 struct Module {
   plan::Shader shader;

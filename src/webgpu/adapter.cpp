@@ -32,8 +32,8 @@ AdapterReport report_of(const Api& api, WGPUAdapter adapter) {
   const std::unique_ptr<const WGPUAdapterInfo, decltype(free_members)> members(&info, free_members);
   const auto [driver, driver_name] = driver_of(info.backendType);
   const bool is_software = info.adapterType == WGPUAdapterType_CPU;
-  // Metal has no vendor's number, and all its current GPUs are Apple's.
-  const plan::Vendor vendor = driver == plan::Driver::metal && info.vendorID == 0
+  // Metal gives no vendor's number, and Mesa's driver for Apple gives its own.
+  const plan::Vendor vendor = text_of(info.device).starts_with("Apple")
                                   ? plan::Vendor::apple
                                   : plan::vendor_with_id(info.vendorID);
   return {.info = {.description = std::string(text_of(info.device)),

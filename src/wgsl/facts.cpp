@@ -25,7 +25,8 @@ constexpr auto makers = std::to_array<Maker>({{"nvidia", Vendor::nvidia, 128},
 Maker maker_of(const DeviceFacts& facts) {
   if (facts.is_software) return {"", Vendor::software, 8};
   const auto found = std::ranges::find(makers, facts.vendor, &Maker::name);
-  return found != makers.end() ? *found : Maker{"", Vendor::other, 8};
+  // Firefox names no vendor, whatever the GPU.
+  return found != makers.end() ? *found : Maker{"", Vendor::other, 64};
 }
 
 std::optional<plan::MatrixUnit> find_unit(const DeviceFacts& facts, foveal_dtype operands) {

@@ -40,7 +40,7 @@ set(usual ON vulkan LANES 8)
 set(planned ${usual} --validate --kernel auto --random 2)
 foveal_check_test(faults ${planned} --filter fault/ --filter merge/)
 set_tests_properties(vulkan.faults PROPERTIES COST 30)  # The longest starts first.
-foveal_check_test(planned ${planned} --skip fault/ --skip merge/ SHARES 7)
+foveal_check_test(planned ${planned} --skip fault/ --skip merge/ SHARES 13)
 
 # Checking a shader's code takes the validation layer as long as lavapipe takes to compile it, so ./dev
 # turns that off. Here it is on, for every shader.
@@ -49,15 +49,16 @@ foveal_check_test(shaders ${usual} --validate --filter option/key-splits --filte
 set_property(TEST vulkan.shaders APPEND PROPERTY ENVIRONMENT VK_LAYER_CHECK_SHADERS=true)
 
 foreach(kernel prefill_matrix prefill_matrix_tall prefill_matrix_shared prefill_tiled decode_matrix decode_tiled)
-  foveal_check_test(${kernel} ${usual} --random 0 --kernel ${kernel} SHARES 29)
+  foveal_check_test(${kernel} ${usual} --random 0 --kernel ${kernel} SHARES 47)
 endforeach()
+foveal_check_test(decode_subgroup ON vulkan LANES 16 --random 0 --kernel decode_subgroup SHARES 47)
 foveal_check_test(random ${usual} --filter random --random 24 --seed 100 SHARES 23)
-# At these widths lavapipe has no matrices, and the other kernels use no subgroups.
-foveal_check_test(subgroups-of-4 ON vulkan LANES 4 --random 6 SHARES 37)
-foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARES 47)
+# At these widths lavapipe has no matrices.
+foveal_check_test(subgroups-of-4 ON vulkan LANES 4 --random 6 SHARES 53)
+foveal_check_test(subgroups-of-16 ON vulkan LANES 16 --random 6 SHARES 67)
 set(tiled --kernel prefill_tiled --kernel decode_tiled)
 foveal_check_test(least-device ${usual} --random 6 --kernel auto ${tiled}
-  --without matrices --max-shared-bytes 16384 --max-workgroup-threads 128 SHARES 59)
+  --without subgroups --max-shared-bytes 16384 --max-workgroup-threads 128 SHARES 59)
 
 set(transposed --random 6 --kernel prefill_matrix --kernel decode_matrix LABEL turn-gpus)
 foveal_check_test(matrices ON narrow-rdna3 LANES 16 ${transposed} SHARES 71)
@@ -66,20 +67,22 @@ foveal_check_test(matrices ON xe2 LANES 16 ${transposed} SHARES 79)
 foveal_check_test(matrices ON arc-a LANES 8 ${transposed} SHARES 83)
 foveal_check_test(unknown-lanes ON arc-a LANES 8 --without lane-layout --random 6 --kernel prefill_matrix_shared
   LABEL turn-gpus SHARES 89)
+foveal_check_test(dot2 ON rdna2 LANES 8 --without matrices --random 6 --kernel prefill_dot2 LABEL turn-gpus SHARES 19)
+foveal_check_test(matrices ON truncating LANES 8 --kernel auto --random 6 LABEL turn-gpus SHARES 61)
 foveal_check_test(ranges ON adreno LANES 4 --kernel auto --filter cache/int8-ranges LABEL turn-gpus)
 foveal_check_test(flushing ON adreno LANES 4 --kernel auto --random 6 LABEL turn-gpus SHARES 67)
 
-set(defaults --without matrices --without higher-limits)
+set(defaults --without subgroups --without higher-limits)
 foveal_check_test(bindings ON wgpu LANES 4 ${defaults} --kernel auto --filter binding-limit --filter small-device
   --filter one-arena --filter unrolled-loops)
-foveal_check_test(default-limits ON wgpu LANES 4 ${defaults} --kernel auto --random 6 SHARES 23)
-foveal_check_test(tiled ON wgpu LANES 4 --kernel auto ${tiled} --random 6 SHARES 47)
+foveal_check_test(default-limits ON wgpu LANES 4 ${defaults} --kernel auto --random 6 SHARES 31)
+foveal_check_test(tiled ON wgpu LANES 4 --kernel auto ${tiled} --random 6 SHARES 61)
 foveal_check_test(least-device ON wgpu LANES 4 ${defaults} --kernel auto ${tiled} --max-workgroup-threads 128
-  --random 6 SHARES 61)
+  --random 6 SHARES 71)
 foveal_check_test(default-limits ON dawn LANES 4 ${defaults} --kernel auto --random 6 SHARES 53)
-foveal_check_test(prefill_matrix ON dawn LANES 8 --kernel prefill_matrix_shared --random 6 SHARES 43)
-foveal_check_test(decode_matrix ON dawn LANES 8 --kernel decode_matrix --random 6 SHARES 43)
-foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARES 37)
+foveal_check_test(prefill_matrix ON dawn LANES 8 --kernel prefill_matrix_shared --random 6 SHARES 59)
+foveal_check_test(decode_matrix ON dawn LANES 8 --kernel decode_matrix --random 6 SHARES 59)
+foveal_check_test(decode_subgroup ON dawn LANES 16 --kernel decode_subgroup --random 6 SHARES 53)
 set(node_arguments --import ${PROJECT_SOURCE_DIR}/js/test/f32_matrices.mjs)
 foveal_check_test(f32-matrices ON dawn LANES 8 --kernel prefill_matrix_shared --kernel decode_matrix
   --filter causal-corner --filter bf16-outside-f16 --filter small-device LABEL wide)

@@ -54,7 +54,36 @@ TEST(Plan, TakesTheFastestKernelThatADeviceCanRun) {
   EXPECT_EQ(kernel_for(prefill, "intel"), "prefill_matrix");
   EXPECT_EQ(kernel_for(prefill, "phone"), "prefill_tiled");
   EXPECT_EQ(kernel_for(decode, "nvidia"), "decode_matrix");
-  EXPECT_EQ(kernel_for(decode, "apple"), "decode_tiled");
+  EXPECT_EQ(kernel_for(prefill, "amd-rdna2"), "prefill_dot2");
+  EXPECT_EQ(kernel_for(decode, "apple"), "decode_subgroup");
+  EXPECT_EQ(kernel_for(decode, "intel-arc-a"), "decode_tiled") << "its subgroups are too narrow";
+  EXPECT_EQ(kernel_for(decode, "phone"), "decode_tiled");
+}
+
+TEST(Plan, KeepsKeysThatF16WouldRoundOffDot2) {
+  for (const foveal_dtype dtype : {FOVEAL_DTYPE_F32, FOVEAL_DTYPE_BF16}) {
+    Attend attend = signature(prefill);
+    attend.k.dtype = attend.v.dtype = dtype;
+    EXPECT_EQ(choose(attend, "amd-rdna2").find(plan::Role::many_rows)->name, "prefill_tiled");
+  }
+}
+
+// A tuning file of release 0.1 may have these, for a GPU with 48 KiB.
+TEST(Plan, FitsTheTilesThatPrefillTiledWasTunedTo) {
+  for (const char* tunables :
+       {"key_blocks=4,thread_rows=1", "key_blocks=2,thread_rows=4", "key_blocks=1,thread_rows=8"}) {
+    const plan::Fit fit = plan::fit_exactly({FOVEAL_KERNEL_PREFILL_TILED, tunables},
+                                            std::get<core::Attend>(validated(signature(prefill))),
+                                            plan::profile_named("nvidia-turing"));
+    EXPECT_EQ(fit.obstacle, "") << tunables;
+  }
+}
+
+TEST(Plan, CountsApplesCoresByTheChipsName) {
+  EXPECT_EQ(plan::apple_core_count("Apple M1 (G13G B1)"), 10U);
+  EXPECT_EQ(plan::apple_core_count("Apple A18 Pro GPU"), 10U);
+  EXPECT_EQ(plan::apple_core_count("Apple M4 Pro"), 20U);
+  EXPECT_EQ(plan::apple_core_count("Apple M3 Ultra"), 80U);
 }
 
 TEST(Plan, KeepsATransposedDecodeToOneTeam) {
@@ -251,7 +280,8 @@ TEST(Plan, ScratchCoversEverySmallerCall) {
     Attend attend = signature(sizes);
     const foveal_tuning tuning{.key_splits = random.pick({0U, 0U, 0U, 3U})};
     attend.tuning = tuning;
-    const plan::Choice choice = choose(attend, random.pick({"nvidia", "amd", "phone"}));
+    plan::Choice choice = choose(attend, random.pick({"nvidia", "amd", "phone"}));
+    choice.capabilities.slice_seconds = INFINITY;  // As in the next test.
     for (std::int64_t* size : {&sizes.batch, &sizes.q_length, &sizes.kv_length})
       *size = random.between(1, random.pick({std::int64_t{1}, *size, *size}));
     attend = signature(sizes);

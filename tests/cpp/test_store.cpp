@@ -102,13 +102,13 @@ TEST_F(Store, IgnoresABadRowAndKeepsTheOthers) {
       {R"("tunables": {"thread_rows": 4294967297})", "from 1 to 8"},
       {R"("tunables": {"thread_rows": -1})", "from 1 to 8"},
       {R"("tunables": {"thread_rows": "2"})", "from 1 to 8"},
-      {R"("tunables": {"key_blocks": 16})", "do not fit"},
+      {R"("tunables": {"workgroup_threads": 1024})", "do not fit"},
       {R"("tunables": [])", "must be an object"},
       {R"("tunables": {}, "group": 3)", "power of two"},
       {R"("tunables": {}, "length": 3)", "unknown member"},
       {R"("tunables": {}, "use": "flash")", "must name a kernel"},
       {R"("tunables": {}, "use": "decode_tiled")", "other family"},
-      {R"("tunables": {}, "use": "decode_subgroup")", "no such kernel"},
+      {R"("tunables": {}, "use": "prefill_dot2")", "no dot product"},
       {R"("tunables": {}, "use": "prefill_matrix")", "no usable f16 matrices"}};
   const std::string good = tiled_row(R"("tunables": {"thread_rows": 1, "key_blocks": 1})");
   for (const auto& [row, cause] : rows) {

@@ -159,15 +159,17 @@ def shim_of(gpu):
     return library
 
 
-def run_on(gpu, *command):
+def run_on(gpu, *command, variables=None):
     # The drivers need their own C library, and their own libdrm before any other.
     path = f"{LIBRARIES}:{Path(os.environ['CONDA_PREFIX'], 'lib')}"
     loader = [LIBRARIES / "ld-linux-x86-64.so.2", "--inhibit-rpath", "", "--library-path", path]
-    variables = {
+    usual = {
         "VK_DRIVER_FILES": SYSTEM / "usr/share/vulkan/icd.d" / f"{gpu.driver}_icd.json",
         "VK_LOADER_LAYERS_DISABLE": "~implicit~",
         "MESA_SHADER_CACHE_DISABLE": "true",
         "FOVEAL_CACHE_DIR": "",
     }
     command = [*loader, "--preload", shim_of(gpu), *command]
-    return subprocess.run(command, env=variables | gpu.choice, text=True, capture_output=True)
+    return subprocess.run(
+        command, env=usual | gpu.choice | (variables or {}), text=True, capture_output=True
+    )

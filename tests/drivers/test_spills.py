@@ -4,21 +4,30 @@ import itertools
 import os
 
 import pytest
-from figures import CALLS, HEAD_DIMS, figures_of
+from figures import CALLS, HEAD_DIMS, WGSL_LOGS, figures_of, wgsl_figures_of
 from mesa import APT_SOURCES, GPUS
 
 ROTATION = os.environ.get("FOVEAL_TEST_ROTATION")
-ROWS = list(itertools.product(GPUS, CALLS, HEAD_DIMS))
 SHARES = 5
 
-
-@pytest.mark.skipif(not APT_SOURCES.exists(), reason="the drivers come from Debian's packages")
-@pytest.mark.parametrize(
-    ("profile", "call", "head_dim"),
-    ROWS if ROTATION is None else ROWS[int(ROTATION) % SHARES :: SHARES],
+pytestmark = pytest.mark.skipif(
+    not APT_SOURCES.exists(), reason="the drivers come from Debian's packages"
 )
-def test_a_kernel_spills_little(profile, call, head_dim):
-    kernel, _, spills = figures_of(profile, call, head_dim)
-    budget = 0 if profile.startswith("amd") else 32
-    # A lane of Xe2's matrices holds a whole row, which its compiler keeps three copies of.
-    assert spills <= (150 if (profile, kernel) == ("intel", "prefill_matrix") else budget)
+
+
+def rows_for(profiles):
+    rows = list(itertools.product(profiles, CALLS, HEAD_DIMS))
+    share = rows if ROTATION is None else rows[int(ROTATION) % SHARES :: SHARES]
+    return pytest.mark.parametrize(("profile", "call", "head_dim"), share)
+
+
+@rows_for(GPUS)
+def test_a_vulkan_kernel_spills_little(profile, call, head_dim):
+    *_, spills = figures_of(profile, call, head_dim)
+    assert spills <= (0 if profile.startswith("amd") else 32)
+
+
+@rows_for(WGSL_LOGS)
+def test_a_wgsl_kernel_spills_little(profile, call, head_dim):
+    *_, spills = wgsl_figures_of(profile, call, head_dim)
+    assert spills <= 32

@@ -1,5 +1,6 @@
 // Linked into a copy of the command line, this makes a Vulkan driver act as the GPU that
-// FOVEAL_EMULATED_GPU names: it reports that GPU's matrices, and gets shaders that emulate them.
+// FOVEAL_EMULATED_GPU names: it reports that GPU's matrices and arithmetic, and gets shaders that
+// emulate them.
 #include <vulkan/vulkan_core.h>
 
 #include <algorithm>
@@ -8,7 +9,9 @@
 #include <map>
 #include <mutex>
 #include <string_view>
+#include <vector>
 
+#include "arithmetic.hpp"
 #include "core/error.hpp"
 #include "vulkan/shader_modules.hpp"
 #include "vulkan/spirv.hpp"
@@ -20,7 +23,8 @@ struct Gpu {
   std::string_view name;
   std::uint32_t m = 0, n = 0;  // Of a product. Its depth is 16, and it takes m * n / 8 lanes.
   bool holds_whole_rows = false;
-  bool flushes_f16 = false;
+  // For a GPU that differs in its arithmetic instead.
+  spirv::Words (*rewrite)(std::span<const std::uint32_t>) = nullptr;
 };
 
 // lavapipe has at most 16 lanes. The narrow ones take the same paths as AMD's 32 do.
@@ -30,7 +34,9 @@ constexpr auto gpus = std::to_array<Gpu>({{"rdna3", 16, 16, true},
                                           {"narrow-rdna4", 16, 8, false},
                                           {"xe2", 8, 16, true},
                                           {"arc-a", 8, 8, true},
-                                          {.name = "adreno", .flushes_f16 = true}});
+                                          {.name = "adreno", .rewrite = with_flushing},
+                                          {.name = "truncating", .rewrite = with_truncation},
+                                          {.name = "rdna2", .rewrite = with_plain_dot2}});
 
 const Gpu& emulated_gpu() {
   const char* name = std::getenv("FOVEAL_EMULATED_GPU");  // NOLINT(concurrency-mt-unsafe)
@@ -42,6 +48,38 @@ const Gpu& emulated_gpu() {
 
 PFN_vkGetInstanceProcAddr real_find;
 PFN_vkGetPhysicalDeviceProperties2 real_properties;
+PFN_vkGetPhysicalDeviceFeatures2 real_features;
+PFN_vkEnumerateDeviceExtensionProperties real_extensions;
+PFN_vkCreateDevice real_create_device;
+
+constexpr VkExtensionProperties dot2_extension{"VK_VALVE_shader_mixed_float_dot_product", 1};
+
+VkResult extensions_with_dot2(VkPhysicalDevice device, const char* layer, std::uint32_t* count,
+                              VkExtensionProperties* extensions) {
+  const VkResult result = real_extensions(device, layer, count, extensions);
+  if (extensions != nullptr) extensions[*count] = dot2_extension;
+  ++*count;
+  return result;
+}
+
+void features_with_dot2(VkPhysicalDevice device, VkPhysicalDeviceFeatures2* features) {
+  constexpr int dot2_features = 1000673000;
+  real_features(device, features);
+  auto* next = static_cast<VkBaseOutStructure*>(features->pNext);
+  if (next != nullptr && next->sType == dot2_features)
+    *reinterpret_cast<VkBool32*>(next + 1) = VK_TRUE;
+}
+
+VkResult create_without_dot2(VkPhysicalDevice device, const VkDeviceCreateInfo* given,
+                             const VkAllocationCallbacks* allocator, VkDevice* result) {
+  std::vector names(given->ppEnabledExtensionNames,
+                    given->ppEnabledExtensionNames + given->enabledExtensionCount);
+  std::erase(names, std::string_view(std::data(dot2_extension.extensionName)));
+  VkDeviceCreateInfo create = *given;
+  create.enabledExtensionCount = static_cast<std::uint32_t>(names.size());
+  create.ppEnabledExtensionNames = names.data();
+  return real_create_device(device, &create, allocator, result);
+}
 
 VkResult emulated_shapes(VkPhysicalDevice /*device*/, std::uint32_t* count,
                          VkCooperativeMatrixPropertiesKHR* shapes) {
@@ -59,40 +97,34 @@ VkResult emulated_shapes(VkPhysicalDevice /*device*/, std::uint32_t* count,
 void emulated_properties(VkPhysicalDevice device, VkPhysicalDeviceProperties2* properties) {
   real_properties(device, properties);
   auto* next = static_cast<VkPhysicalDeviceFloatControlsProperties*>(properties->pNext);
-  if (!emulated_gpu().flushes_f16 || next == nullptr ||
-      next->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
+  if (next == nullptr || next->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES)
     return;
+  if (emulated_gpu().rewrite == with_truncation) next->shaderRoundingModeRTEFloat16 = VK_FALSE;
+  if (emulated_gpu().rewrite != with_flushing) return;
   next->shaderDenormPreserveFloat16 = VK_FALSE;
   next->shaderDenormFlushToZeroFloat16 = VK_TRUE;
 }
 
-PFN_vkVoidFunction emulated_find(VkInstance instance, const char* function) {
-  const std::string_view name = function;
-  if (name == "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
-    return reinterpret_cast<PFN_vkVoidFunction>(emulated_shapes);
-  const PFN_vkVoidFunction real = real_find(instance, function);
-  if (name != "vkGetPhysicalDeviceProperties2" || real == nullptr) return real;
-  real_properties = reinterpret_cast<PFN_vkGetPhysicalDeviceProperties2>(real);
-  return reinterpret_cast<PFN_vkVoidFunction>(emulated_properties);
+template <class Function>
+PFN_vkVoidFunction wrap(PFN_vkVoidFunction found, Function& real, Function wrapper) {
+  real = reinterpret_cast<Function>(found);
+  return reinterpret_cast<PFN_vkVoidFunction>(wrapper);
 }
 
-// OpQuantizeToF16 flushes subnormals, so one follows each UnpackHalf2x16.
-spirv::Words with_flushing(std::span<const std::uint32_t> code) {
-  constexpr auto extended = static_cast<spirv::Op>(12);
-  constexpr auto quantize = static_cast<spirv::Op>(116);
-  constexpr std::uint32_t unpack_half = 62;
-  spirv::Words result(code.begin(), code.begin() + spirv::header_words);
-  for (const auto& [op, operands] : spirv::instructions_of(code)) {
-    if (op != extended || operands[3] != unpack_half) {
-      spirv::append(result, op, operands);
-      continue;
-    }
-    const spirv::Id unpacked = result[spirv::id_bound_word]++;
-    spirv::append(result, op,
-                  std::array{operands[0], unpacked, operands[2], unpack_half, operands[4]});
-    spirv::append(result, quantize, std::array{operands[0], operands[1], unpacked});
-  }
-  return result;
+PFN_vkVoidFunction emulated_find(VkInstance instance, const char* function) {
+  const std::string_view name = function;
+  if (name == "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR" &&
+      emulated_gpu().rewrite != with_truncation)
+    return reinterpret_cast<PFN_vkVoidFunction>(emulated_shapes);
+  const PFN_vkVoidFunction found = real_find(instance, function);
+  if (found == nullptr) return found;
+  if (name == "vkGetPhysicalDeviceProperties2")
+    return wrap(found, real_properties, emulated_properties);
+  if (emulated_gpu().rewrite != with_plain_dot2) return found;
+  if (name == "vkGetPhysicalDeviceFeatures2") return wrap(found, real_features, features_with_dot2);
+  if (name == "vkEnumerateDeviceExtensionProperties")
+    return wrap(found, real_extensions, extensions_with_dot2);
+  return name == "vkCreateDevice" ? wrap(found, real_create_device, create_without_dot2) : found;
 }
 
 using Modules = std::initializer_list<Module>;
@@ -112,7 +144,8 @@ const Modules with_whole_rows{
 std::span<const std::uint32_t> module_code(plan::Shader shader, Flavour flavour) {
   const Gpu& gpu = emulated_gpu();
   // Untransposed, the probe would find the real driver's layout and stop there.
-  if (shader == plan::Shader::probe_lanes) flavour = Flavour::f16_transposed;
+  if (shader == plan::Shader::probe_lanes && gpu.rewrite == nullptr)
+    flavour = Flavour::f16_transposed;
   const Modules& emulated = gpu.holds_whole_rows ? with_whole_rows : with_shared_rows;
   const std::span<const std::uint32_t> code =
       std::ranges::find_if(flavour == Flavour::f16_transposed ? emulated : built,
@@ -120,11 +153,11 @@ std::span<const std::uint32_t> module_code(plan::Shader shader, Flavour flavour)
                              return module.shader == shader && module.flavour == flavour;
                            })
           ->code;
-  if (!gpu.flushes_f16) return code;
+  if (gpu.rewrite == nullptr) return code;
   static std::mutex mutex;
-  static std::map<const std::uint32_t*, spirv::Words> flushing;
+  static std::map<const std::uint32_t*, spirv::Words> changed;
   const std::scoped_lock lock(mutex);
-  return flushing.try_emplace(code.data(), with_flushing(code)).first->second;
+  return changed.try_emplace(code.data(), gpu.rewrite(code)).first->second;
 }
 
 }  // namespace foveal::vulkan

@@ -323,7 +323,7 @@ def webgpu_stand_in(path, matrix_passes=True, portable_kernel="prefill_tiled"):
 
     portable = printing(kernels=portable_kernel)
     matrix = printing(kernels="prefill_matrix", microseconds=2.0, passed=matrix_passes)
-    choice = f'case "$*" in *"--without matrices"*) {portable};; *) {matrix};; esac'
+    choice = f'case "$*" in *"--without subgroups"*) {portable};; *) {matrix};; esac'
     return shell_script(path, f'echo "$@" >&2\n{choice}')
 
 
@@ -351,7 +351,7 @@ def test_webgpu_reports_each_kind_of_kernel(tmp_path, matrix_passes, matrix_cell
 
 def test_a_matrix_kernel_is_never_reported_as_portable(tmp_path):
     program = webgpu_stand_in(tmp_path / "foveal", portable_kernel="prefill_matrix")
-    with pytest.raises(report.FovealError, match="despite --without matrices"):
+    with pytest.raises(report.FovealError, match="despite --without subgroups"):
         webgpu.run_portable([str(program)], [])
 
 
@@ -366,7 +366,7 @@ def test_webgpu_reports_a_missing_package_or_node(tmp_path, has_package, reason)
     process = run_bench("--device", "webgpu", "--foveal", program, "--output", output, *absent)
 
     assert process.returncode == 0
-    assert "--workload topk-decode --without matrices" in process.stderr
+    assert "--workload topk-decode --without subgroups" in process.stderr
     assert f"onnxruntime-webgpu skipped prefill-1k, decode-1k: {reason}" in process.stdout
     prefill = json.loads(output.read_text())["workloads"][0]
     assert (prefill["microseconds"], prefill["speedup"]) == (10, None)

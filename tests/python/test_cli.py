@@ -51,7 +51,7 @@ def test_plan_says_which_kernel_and_why():
     )
     assert [step["kernel"] for step in plan["steps"]] == ["prefill_matrix_shared"]
     assert any(reason.startswith("prefill_matrix: ") for reason in plan["passed_over"])
-    text = foveal_command("plan", *VULKAN, "--kv-length", 9000, "--without", "matrices").stdout
+    text = foveal_command("plan", *VULKAN, "--kv-length", 9000, "--without", "subgroups").stdout
     assert "decode_tiled + reduce_splits" in text
     assert "no usable f16 matrices" in text
 
@@ -75,10 +75,11 @@ def test_report_is_one_markdown_text():
 
 
 def test_check_counts_its_skips_and_says_why():
-    report = json_of("check", *VULKAN, "--filter", "causal-corner", "--without", "matrices")
-    assert (report["passed"], report["failed"], report["skipped"]) == (3, 0, 4)
+    report = json_of("check", *VULKAN, "--filter", "causal-corner", "--without", "subgroups")
+    assert (report["passed"], report["failed"], report["skipped"]) == (3, 0, 6)
+    reasons = [row["reason"] for row in report["results"] if row["verdict"] == "skipped"]
     assert all(
-        "matrices" in row["reason"] for row in report["results"] if row["verdict"] == "skipped"
+        any(word in why for word in ("matrices", "subgroups", "dot product")) for why in reasons
     )
 
 
@@ -151,6 +152,7 @@ def test_the_cpu_benchmark_checks_its_peers_and_varies_the_threads(tmp_path):
         (("plan", "--head-dim", 1100), "head size of 1100"),
         (("bench", "--workload", "decode-1k", "--batch", 2), "excludes"),
         (("bench", "--dense-mask", "--page-size", 16), "excludes"),
+        (("bench", "--qwen-layer", "--ggml"), "excludes"),
         (("plan", "--dense-mask", "--window", 8), "needs causal"),
         (("plan", "--kernel", "fastest"), "fastest not in"),
         (("bench", "--kv-heads", 5), "does not divide"),

@@ -86,6 +86,7 @@ def test_a_copy_picks_sequences_and_leaves_out_the_first_keys():
         (lambda: cache.copy([2]), r"entries\[0\] is 2"),
         (lambda: cache.copy(capacity=44), "45 keys, more than the capacity of 44"),
         (lambda: cache.copy(first_key=46), "first_key is 46"),
+        (lambda: filled(window=20).copy(first_key=1), "a ring takes none"),
         (lambda: cache.grow(79), "capacity is 79"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -23,7 +23,9 @@ bool can_count_splits(const Capabilities& capabilities, const Stage& stage) {
   // Counters belong to one dispatch, and a grid that the device holds at once is never cut.
   const std::uint32_t most_workgroups =
       std::min({stage.kernel->resident_workgroups, capabilities.max_grid_size, most_counters});
-  return capabilities.has_counters && stage.kernel->pipeline.shader == Shader::decode_matrix &&
+  const Shader shader = stage.kernel->pipeline.shader;
+  return capabilities.has_counters &&
+         (shader == Shader::decode_matrix || shader == Shader::decode_subgroup) &&
          stage.tiles() * stage.splits <= most_workgroups;
 }
 

@@ -43,23 +43,36 @@ constexpr Capabilities with_counters(Capabilities capabilities) {
   return capabilities;
 }
 
+constexpr Capabilities with_subgroups(std::uint32_t min_size, Capabilities capabilities) {
+  capabilities.min_subgroup_size = min_size;
+  return capabilities;
+}
+
+constexpr Capabilities with_dot2(Capabilities capabilities) {
+  capabilities.has_dot2 = true;
+  return capabilities;
+}
+
 constexpr BindingLimits desktop_bindings{.count = 10, .most_bytes = (std::int64_t{1} << 31U) - 4};
 constexpr MatrixUnit apple_matrices{.rows = 8, .columns = 8, .most_lanes = 32};
 constexpr MatrixUnit nvidia_wgsl_matrices{.rows = 16, .columns = 16, .most_lanes = 32};
 
 constexpr auto profiles = std::to_array<Profile>({
-    {"nvidia",
-     with_counters({Vendor::nvidia, 132, 1024, 49152, 65535, nvidia_matrices, nvidia_matrices})},
-    {"nvidia-turing", {Vendor::nvidia, 68, 1024, 49152}},
-    {"amd", {Vendor::amd, 96, 1024, 65536, 65535, rdna3_matrices}},
-    {"amd-rdna2", {Vendor::amd, 80, 1024, 65536}},
-    {"amd-strix", {Vendor::amd, 16, 1024, 65536, 65535, rdna3_matrices}},
-    {"amd-rdna4", {Vendor::amd, 64, 1024, 65536, 65535, rdna4_matrices, rdna4_matrices}},
-    {"intel", {Vendor::intel, 20, 1024, 49152, 65535, xe2_matrices, xe2_matrices}},
-    {"intel-arc-a", {Vendor::intel, 32, 1024, 49152, 65535, arc_a_matrices, arc_a_matrices}},
-    {"intel-tiger-lake", {Vendor::intel, 6, 1024, 49152}},
-    {"apple", {Vendor::apple, 8, 1024, 32768}},
-    {"adreno", {Vendor::qualcomm, 6, 1024, 32768}},
+    {"nvidia", with_subgroups(32, with_counters({Vendor::nvidia, 132, 1024, 49152, 65535,
+                                                 nvidia_matrices, nvidia_matrices}))},
+    {"nvidia-turing", with_subgroups(32, {Vendor::nvidia, 68, 1024, 49152})},
+    {"amd", with_subgroups(32, {Vendor::amd, 96, 1024, 65536, 65535, rdna3_matrices})},
+    {"amd-rdna2", with_subgroups(32, with_dot2({Vendor::amd, 80, 1024, 65536}))},
+    {"amd-strix", with_subgroups(32, {Vendor::amd, 16, 1024, 65536, 65535, rdna3_matrices})},
+    {"amd-rdna4",
+     with_subgroups(32, {Vendor::amd, 64, 1024, 65536, 65535, rdna4_matrices, rdna4_matrices})},
+    {"intel",
+     with_subgroups(16, {Vendor::intel, 20, 1024, 49152, 65535, xe2_matrices, xe2_matrices})},
+    {"intel-arc-a",
+     with_subgroups(8, {Vendor::intel, 32, 1024, 49152, 65535, arc_a_matrices, arc_a_matrices})},
+    {"intel-tiger-lake", with_subgroups(8, {Vendor::intel, 6, 1024, 49152})},
+    {"apple", with_subgroups(32, {Vendor::apple, 10, 1024, 32768})},
+    {"adreno", with_subgroups(64, {Vendor::qualcomm, 6, 1024, 32768})},
     {"phone", {Vendor::arm, 4, 128, 16384, 65535}},
     {"webgpu-nvidia", on_webgpu({Vendor::nvidia, 128, 1024, 49152, 65535, nvidia_wgsl_matrices},
                                 Driver::vulkan, desktop_bindings)},
@@ -91,9 +104,16 @@ Vendor vendor_with_id(std::uint32_t pci_id) {
   }
 }
 
+std::uint32_t apple_core_count(std::string_view name) {
+  const auto is = [&](std::string_view tier) { return name.find(tier) != std::string_view::npos; };
+  if (is(" Ultra")) return 80;
+  if (is(" Max")) return 40;
+  return is(" Pro") && is(" M") ? 20 : 10;
+}
+
 Capabilities lowered(Capabilities capabilities, const foveal_device_options& options) {
-  constexpr std::uint32_t known_features =
-      FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT | FOVEAL_FEATURE_HIGHER_LIMITS;
+  constexpr std::uint32_t known_features = FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_LANE_LAYOUT |
+                                           FOVEAL_FEATURE_HIGHER_LIMITS | FOVEAL_FEATURE_SUBGROUPS;
   core::require((options.without & ~known_features) == 0,
                 "without is {:#x}, which has unknown bits", options.without);
   constexpr Capabilities least;
@@ -110,9 +130,14 @@ Capabilities lowered(Capabilities capabilities, const foveal_device_options& opt
   core::require(options.slice_seconds >= 0, "slice_seconds is {}, but must be positive",
                 options.slice_seconds);
   if (options.slice_seconds != 0) capabilities.slice_seconds = options.slice_seconds;
+  if ((options.without & FOVEAL_FEATURE_SUBGROUPS) != 0) {
+    capabilities.min_subgroup_size = 0;
+    capabilities.has_dot2 = false;
+  }
   for (auto* unit :
        {&capabilities.f16_matrices, &capabilities.bf16_matrices, &capabilities.f32_matrices}) {
-    if ((options.without & FOVEAL_FEATURE_MATRICES) != 0) unit->reset();
+    if ((options.without & (FOVEAL_FEATURE_MATRICES | FOVEAL_FEATURE_SUBGROUPS)) != 0)
+      unit->reset();
     if ((options.without & FOVEAL_FEATURE_LANE_LAYOUT) != 0 && *unit) (*unit)->lanes.reset();
   }
   return capabilities;

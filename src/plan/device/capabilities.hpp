@@ -18,6 +18,9 @@ enum class Vendor : std::uint8_t { other, nvidia, amd, intel, apple, arm, qualco
 
 Vendor vendor_with_id(std::uint32_t pci_id);
 
+// The most that a chip of this name, such as "Apple M2 Max", is sold with.
+std::uint32_t apple_core_count(std::string_view name);
+
 // Whose kernels are planned for.
 enum class Api : std::uint8_t { vulkan, webgpu };
 
@@ -44,7 +47,8 @@ struct Capabilities {
   Api api = Api::vulkan;
   Driver driver = Driver::vulkan;
   std::optional<BindingLimits> bindings;
-  std::uint32_t min_subgroup_size = 0;  // WebGPU only. 0 without the feature, or if it is unknown.
+  std::uint32_t min_subgroup_size = 0;  // 0 without subgroups, or if it is unknown.
+  bool has_dot2 = false;                // An instruction adds two products of f16 to an f32.
   bool has_counters = false;  // The back end can give a pass some, in the device's own memory.
   double slice_seconds = core::default_slice_seconds;
 };

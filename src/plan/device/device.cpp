@@ -22,8 +22,10 @@ std::unique_ptr<core::Prepared> Device::prepare(const core::Operation& signature
 
 core::Explanation Device::explain(const core::Operation& call, core::Detail detail) {
   const Choice choice = choose(call);
-  if (detail == core::Detail::compiled) return explain_compiled(choice, call);
-  return plan::explain(choice, schedule(choice, call, {}));
+  if (detail != core::Detail::compiled) return plan::explain(choice, schedule(choice, call, {}));
+  // WebGPU gives no figures, but the driver under it can be told to log its own.
+  if (capabilities().api == Api::webgpu) compile(choice, call, core::Coverage::this_shape);
+  return explain_compiled(choice, call);
 }
 
 core::Explanation Device::explain_compiled(const Choice& choice,

@@ -92,3 +92,8 @@ CONSTANT(61, TERM_USE, term_use)
 CONSTANT(62, SOURCE_QUANTS, source_quants)  // The format of k and v, if they are plain integers.
 
 CONSTANT(63, FLUSHES_F16, flushes_f16)  // The device may take subnormals for zero. The back end sets it.
+
+// The kernels without matrices.
+CONSTANT(64, UNROLLED_VECTORS, unrolled_vectors)  // prefill_tiled: of its inner loops.
+CONSTANT(65, KEY_LANES, key_lanes)    // Decode: groups of threads that each have their own keys,
+CONSTANT(66, LANE_WIDTH, lane_width)  // and the threads of one.

@@ -11,7 +11,6 @@ namespace {
 using core::divide_up;
 using core::round_up;
 
-constexpr std::uint32_t tiled_threads = 128;
 // The matrices of rows that a subgroup of prefill_matrix_tall has.
 constexpr std::uint32_t tall_row_blocks = 2;
 
@@ -110,11 +109,7 @@ std::uint32_t staged_block_vectors(const Constants& constants) {
 
 // Two row blocks' outputs leave few of 255 registers to their queries. A channel of the outputs, in
 // f32, takes the room of two of theirs.
-std::uint32_t held_query_blocks(const Constants& constants, const MatrixUnit& unit) {
-  // So does a lane that has a row to itself.
-  constexpr std::uint32_t most_whole_row_blocks = 4;
-  if (depth_blocks(unit) > 1 && unit.lanes && constants.head_blocks > most_whole_row_blocks)
-    return depth_blocks(unit);
+std::uint32_t held_query_blocks(const Constants& constants) {
   if (constants.row_blocks == 1) return constants.head_blocks;
   constexpr std::uint32_t room_channels = 336;
   const std::uint32_t room_blocks = room_channels / constants.matrix_columns;
@@ -136,6 +131,7 @@ Constants prefill_geometry_with(Constants constants, const MatrixUnit& unit,
   constants.key_tile_vectors = constants.tile_keys * constants.key_pitch;
   constants.value_tile_vectors = constants.tile_keys * constants.value_pitch;
   if (unit.is_transposed()) {
+    constants.common_vectors = parked_work_vectors;
     constants.value_pitch = odd_pitch(constants.tile_keys / chunk_channels);
     constants.value_tile_vectors = constants.value_blocks * tunables.channel_slices *
                                    (unit.columns * constants.value_pitch + 2);
@@ -150,7 +146,7 @@ Constants prefill_geometry_with(Constants constants, const MatrixUnit& unit,
   const std::uint32_t slot_words = 4 * constants.tile_keys;  // Two for each key of two tiles.
   constants.page_tile_vectors =
       word_vectors(constants.cache_slots == SLOTS_IN_PAGES ? slot_words : 0);
-  constants.held_query_blocks = held_query_blocks(constants, unit);
+  constants.held_query_blocks = held_query_blocks(constants);
   const std::uint32_t staged_blocks =
       row_blocks * (constants.head_blocks - constants.held_query_blocks);
   constants.row_pitch = odd_pitch(chunks_in(staged_blocks, constants));
@@ -214,36 +210,6 @@ Constants decode_matrix_geometry(Constants constants, const MatrixUnit& unit,
   constants.exchange_vectors =
       subgroups_in(tunables) * std::max({unit.rows * constants.row_pitch, loop_vectors,
                                          unit.rows / 2 * constants.value_pitch});
-  return constants;
-}
-
-Constants prefill_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/,
-                                 const Tunables& tunables) {
-  constexpr std::uint32_t thread_columns = tiled_threads / tiled_threads_down;
-  constexpr std::uint32_t step_vectors = 8;
-  constants.workgroup_threads = tiled_threads;
-  constants.tile_rows = tunables.thread_rows * tiled_threads_down;
-  constants.tile_keys = tunables.key_blocks * 4 * thread_columns;
-  constants.row_pitch = odd_pitch(std::max(step_vectors, constants.tile_keys / 4));
-  constants.key_pitch = odd_pitch(step_vectors);
-  constants.value_pitch = 2 * thread_columns;
-  constants.row_tile_vectors = constants.tile_rows * constants.row_pitch;
-  constants.key_tile_vectors = constants.tile_keys * constants.value_pitch;
-  constants.exchange_vectors = constants.tile_rows * thread_columns / 4;
-  return constants;
-}
-
-Constants decode_tiled_geometry(Constants constants, const MatrixUnit& /*unit*/,
-                                const Tunables& tunables) {
-  constexpr std::uint32_t reducers = 8;
-  constants.workgroup_threads = tiled_threads;
-  constants.tile_rows = tunables.thread_rows;
-  constants.tile_keys = tiled_threads;
-  constants.row_tile_vectors =
-      constants.tile_rows * 2 * divide_up(constants.head_dim, chunk_channels);
-  constants.exchange_vectors = constants.tile_rows * tiled_threads / 4;
-  constants.statistics_vectors = constants.tile_rows * reducers / 4;
-  constants.value_tile_vectors = 2 * tiled_threads;
   return constants;
 }
 

@@ -49,14 +49,6 @@ constexpr auto tuning_table = std::to_array<Row>({
   {Shader::decode_matrix,   any,    any,  512, {1,    4,     1,         0,          2,       32}},
   {Shader::decode_matrix,   any,    any,  576, {1,    5,     1,         0,          2,       32}},
   {Shader::decode_matrix,   any,    any, 1024, {1,    8,     1,         0,          1,       32}},
-  {Shader::prefill_tiled,   intel,  any,  64,  {0,    0,     1,         2,          4,       128}},
-  {Shader::prefill_tiled,   intel,  any,  128, {0,    0,     2,         1,          4,       128}},
-  {Shader::prefill_tiled,   intel,  any, 1024, {0,    0,     1,         1,          4,       128}},
-  {Shader::prefill_tiled,   apple,  any,  128, {0,    0,     1,         2,          2,       128}},
-  {Shader::prefill_tiled,   apple,  any, 1024, {0,    0,     1,         1,          4,       128}},
-  {Shader::prefill_tiled,   any,    any,  128, {0,    0,     2,         4,          2,       128}},
-  {Shader::prefill_tiled,   any,    any,  256, {0,    0,     2,         2,          2,       128}},
-  {Shader::prefill_tiled,   any,    any, 1024, {0,    0,     2,         1,          2,       128}},
   {Shader::decode_tiled,    intel,  any, 1024, {0,    0,     0,         2,          4,       128}},
   {Shader::decode_tiled,    apple,  any, 1024, {0,    0,     0,         4,          4,       128}},
   {Shader::decode_tiled,    adreno, any, 1024, {0,    0,     0,         4,          4,       128}},
@@ -76,8 +68,8 @@ constexpr auto values_in_keys_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any, 1024, {2,    4,     1,         0,          1,       128}},
 });
 
-// The transposed kernels have prefill_matrix with one team for decode. Their tiles, like those for
-// Intel and Apple above, go by the spills that `./dev drivers` reports.
+// The transposed kernels have prefill_matrix with one team for decode. Their tiles, like all those for
+// Intel, Apple and Adreno, go by the spills that `./dev drivers` reports.
 constexpr auto rdna_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,   quants, 128, {8,    1,     2,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any,  128, {8,    1,     4,         0,          1,       256}},
@@ -99,8 +91,39 @@ constexpr auto xe_table = std::to_array<Row>({
   {Shader::decode_matrix,   any,    any, 1024, {1,   16,     1,         0,          2,       32}},
 });
 
-// Here decode_matrix is prefill_matrix with one team. A tiled kernel's slices are the threads across
-// its table, and key_blocks the keys of a thread in one round, or else its fetches in flight.
+// A range of keys leaves room for slices of 32 channels, which repeat the softmax half as often.
+constexpr auto xe_range_table = std::to_array<Row>({
+  {Shader::prefill_matrix,  any,    any,  64,  {8,    2,     1,         0,          2,       256}},
+  {Shader::prefill_matrix,  any,    any,  128, {8,    4,     1,         0,          2,       256}},
+  {Shader::prefill_matrix,  any,    any,  256, {4,    8,     1,         0,          2,       256}},
+  {Shader::prefill_matrix,  any,    any, 1024, {2,   16,     1,         0,          1,       128}},
+});
+
+// Both APIs have these two kernels. prefill_tiled's slices are the threads across its table, and its
+// key_blocks a thread's words of weights in one round. In decode they are the fetches in flight.
+constexpr auto shared_table = std::to_array<Row>({
+  // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split segment threads staged unrolled group
+  {Shader::prefill_tiled,   intel,  any,  64,  {0,    8,     1,         1,          4,       128,      0,      256,    2,     1}},
+  {Shader::prefill_tiled,   intel,  any,  128, {0,    16,    1,         2,          4,       128,      0,      256,    2,     1}},
+  {Shader::prefill_tiled,   intel,  any, 1024, {0,    16,    1,         1,          4,       128,      0,      256,    2,     1}},
+  {Shader::prefill_tiled,   apple,  any,  64,  {0,    8,     1,         2,          2,       128,      0,      256,    2,     2}},
+  {Shader::prefill_tiled,   apple,  any,  128, {0,    16,    1,         2,          2,       128,      0,      256,    4,     2}},
+  {Shader::prefill_tiled,   apple,  any, 1024, {0,    16,    1,         1,          2,       128,      0,      256,    4,     2}},
+  {Shader::prefill_tiled,   adreno, any,  128, {0,    16,    1,         4,          1,       128,      0,      256,    4,     2}},
+  {Shader::prefill_tiled,   any,    any,  64,  {0,    8,     2,         4,          1,       128,      0,      256,    4,     8}},
+  {Shader::prefill_tiled,   any,    any,  128, {0,    16,    1,         8,          1,       128,      0,      256,    4,     8}},
+  {Shader::prefill_tiled,   any,    any,  256, {0,    16,    2,         4,          1,       128,      0,      256,    4,     4}},
+  {Shader::prefill_tiled,   any,    any,  576, {0,    16,    2,         2,          1,       128,      0,      256,    4,     2}},
+  {Shader::prefill_tiled,   any,    any, 1024, {0,    16,    2,         1,          1,       128,      0,      256,    4,     1}},
+  {Shader::decode_subgroup, nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}, 5},
+  {Shader::decode_subgroup, intel,  f16, 1024, {0,    0,     1,         4,          4,       64,       0,      256,    2,     0}},
+  {Shader::decode_subgroup, intel,  any, 1024, {0,    0,     1,         2,          4,       64,       0,      256,    2,     0}},
+  {Shader::decode_subgroup, apple,  any, 1024, {0,    0,     2,         4,          2,       64,       0,      256,    2,     0}},
+  {Shader::decode_subgroup, adreno, any, 1024, {0,    0,     4,         4,          2,       64,       0,      256,    2,     0}},
+  {Shader::decode_subgroup, any,    any, 1024, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
+});
+
+// Here decode_matrix is prefill_matrix with one team.
 constexpr auto wgsl_tuning_table = std::to_array<Row>({
   // shader                 vendor  cache head  teams slices key_blocks thread_rows per_core min_split segment threads staged unrolled group
   {Shader::prefill_matrix,  any,   quants, 64,  {8,    1,     2,         0,          1,       256}},
@@ -111,14 +134,10 @@ constexpr auto wgsl_tuning_table = std::to_array<Row>({
   {Shader::prefill_matrix,  any,    any,  256, {4,    2,     1,         0,          1,       256}},
   {Shader::prefill_matrix,  any,    any, 1024, {2,    4,     1,         0,          1,       128}},
   {Shader::decode_matrix,   any,    any, 1024, {1,    4,     2,         0,          2,       64}},
-  {Shader::prefill_tiled,   any,    any,  64,  {0,    8,     2,         4,          1,       128,      0,      256,    4,     8}},
-  {Shader::prefill_tiled,   any,    any,  128, {0,    16,    1,         8,          1,       128,      0,      256,    4,     8}},
-  {Shader::prefill_tiled,   any,    any,  256, {0,    16,    2,         4,          1,       128,      0,      256,    4,     4}},
-  {Shader::prefill_tiled,   any,    any,  576, {0,    16,    2,         2,          1,       128,      0,      256,    4,     2}},
-  {Shader::prefill_tiled,   any,    any, 1024, {0,    16,    2,         1,          1,       128,      0,      256,    4,     1}},
-  {Shader::decode_subgroup, nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}, 5},
-  {Shader::decode_subgroup, any,    any, 1024, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
   {Shader::decode_tiled,    nvidia, f16,  128, {0,    0,     8,         8,          2,       64,       0,      128,    2,     0}},
+  {Shader::decode_tiled,    intel,  f16, 1024, {0,    0,     1,         4,          8,       64,       0,      128,    2,     0}},
+  {Shader::decode_tiled,    intel,  any, 1024, {0,    0,     1,         2,          8,       64,       0,      128,    2,     0}},
+  {Shader::decode_tiled,    apple,  any, 1024, {0,    0,     2,         4,          2,       64,       0,      256,    2,     0}},
   {Shader::decode_tiled,    any,    any, 1024, {0,    0,     4,         8,          2,       64,       0,      256,    2,     0}},
 });
 // clang-format on
@@ -132,8 +151,23 @@ foveal_dtype kind_of_cache(const core::Cache& cache, Api api, const MatrixUnit& 
     return format.block_bytes == 1 ||
            (format.coding.quant_bits == 4 && format.coding.levels == nullptr);
   };
-  return is_plain(cache.key_format()) && is_plain(cache.value_format()) ? quants
-                                                                        : FOVEAL_DTYPE_NONE;
+  if (is_plain(cache.key_format()) && is_plain(cache.value_format())) return quants;
+  return cache.k.dtype == f16 ? f16 : FOVEAL_DTYPE_NONE;
+}
+
+std::span<const Row> table_for(Shader shader, Role role, Api api, const MatrixUnit& unit,
+                               const core::Attend& attend) {
+  if (shader == Shader::prefill_tiled || shader == Shader::decode_subgroup) return shared_table;
+  if (api == Api::webgpu) return wgsl_tuning_table;
+  if (unit.depth() > unit.columns) {
+    const bool is_range = !attend.mask && !attend.blocks && !attend.indices;
+    if (is_range && shader == Shader::prefill_matrix) return xe_range_table;
+    return xe_table;
+  }
+  if (unit.is_transposed()) return rdna_table;
+  if (role == Role::most_rows) return tall_table;
+  if (role == Role::values_in_keys) return values_in_keys_table;
+  return tuning_table;
 }
 
 // Long straight code was measured only on NVIDIA under Vulkan, and Direct3D's compilers choke on
@@ -183,21 +217,23 @@ Tunables tunables_for(Shader shader, Role role, const Capabilities& capabilities
                       const MatrixUnit& unit, const core::Attend& attend) {
   const foveal_dtype cache = kind_of_cache(attend.cache, capabilities.api, unit);
   const std::int64_t widest_head = std::max(attend.head_dim(), attend.value_dim());
-  const Vendor vendor = capabilities.vendor;
-  std::span<const Row> table = tuning_table;
-  if (capabilities.api == Api::webgpu) table = wgsl_tuning_table;
-  if (role == Role::most_rows) table = tall_table;
-  if (role == Role::values_in_keys) table = values_in_keys_table;
-  if (unit.is_transposed()) table = rdna_table;
-  if (unit.depth() > unit.columns) table = xe_table;
+  // Tiles that are too large cost far more than small ones, so unknown GPUs get Apple's.
+  const bool is_unknown =
+      capabilities.vendor == Vendor::other || capabilities.vendor == Vendor::arm;
+  const Vendor vendor = is_unknown ? apple : capabilities.vendor;
+  const std::span<const Row> table = table_for(shader, role, capabilities.api, unit, attend);
   Tunables tunables = std::ranges::find_if(table, [&](const Row& row) {
                         return row.shader == shader && row.vendor.value_or(vendor) == vendor &&
                                row.cache.value_or(cache) == cache &&
                                row.widest_head >= widest_head &&
                                row.least_group <= attend.group_size();
                       })->tunables;
+  // WGSL's checks of bounds and loops take the registers that a mask's longer steps would need.
+  if (capabilities.api == Api::webgpu && vendor == intel && attend.mask) tunables.staged_steps = 1;
   tunables.unrolled_vectors =
       std::min(tunables.unrolled_vectors, most_unrolled_vectors(capabilities));
+  tunables.workgroup_threads =
+      std::min(tunables.workgroup_threads, capabilities.max_workgroup_threads);
   return overridden(tunables, attend.tuning.tunables);
 }
 

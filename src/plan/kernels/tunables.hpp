@@ -19,7 +19,7 @@ struct Tunables {
   std::uint32_t workgroups_per_core = 0;
   std::uint32_t min_split_keys = 0;
   std::uint32_t stretch_length = 0;  // Sparse patterns: what shared memory lists at a time.
-  // For WebGPU's tiled kernels.
+  // For the kernels without matrices, except Vulkan's decode_tiled.
   std::uint32_t workgroup_threads = 0;
   std::uint32_t staged_steps = 0;  // Chunks of q and K, or rows of results, staged at a time.
   std::uint32_t unrolled_vectors = 0;

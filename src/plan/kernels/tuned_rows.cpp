@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 
 namespace foveal::plan {
 
@@ -55,16 +54,7 @@ Fit fit_exactly(const Setting& setting, core::Attend call, const Capabilities& c
   if (variant == nullptr) return {.obstacle = "this API has no such kernel"};
   call.tuning.kernel = setting.kernel;
   call.tuning.tunables = setting.tunables;
-  Capabilities roomy = capabilities;
-  roomy.max_workgroup_threads = roomy.max_shared_bytes = std::numeric_limits<std::uint32_t>::max();
-  Fit result = fit(*variant, call, roomy);
-  if (!result.kernel) return result;
-  const Constants& constants = result.kernel->pipeline.constants;
-  if (constants.workgroup_threads <= capabilities.max_workgroup_threads &&
-      constants.shared_bytes() <= capabilities.max_shared_bytes)
-    return result;
-  return {.obstacle = core::format("its {} threads and {} bytes of shared memory do not fit",
-                                   constants.workgroup_threads, constants.shared_bytes())};
+  return fit(*variant, call, capabilities, Shrinking::forbidden);
 }
 
 std::string obstacle_to(const TunedRow& row, const Capabilities& capabilities) {

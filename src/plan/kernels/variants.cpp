@@ -9,10 +9,27 @@
 #include "plan/attention/stages.hpp"
 #include "plan/cache/parameters.hpp"
 #include "plan/kernels/geometry.hpp"
+#include "plan/kernels/obstacles.hpp"
+#include "plan/kernels/tiled_geometry.hpp"
 #include "plan/kernels/wgsl_geometry.hpp"
 
 namespace foveal::plan {
 namespace {
+
+constexpr Variant prefill_tiled{FOVEAL_KERNEL_PREFILL_TILED,
+                                "prefill_tiled",
+                                Role::many_rows,
+                                Shader::prefill_tiled,
+                                Needs::nothing,
+                                prefill_tiled_geometry,
+                                "many rows, in f32 register tiles"};
+constexpr Variant decode_subgroup{FOVEAL_KERNEL_DECODE_SUBGROUP,
+                                  "decode_subgroup",
+                                  Role::few_rows,
+                                  Shader::decode_subgroup,
+                                  Needs::subgroups,
+                                  decode_subgroup_geometry,
+                                  "few rows, in f32, with the scores passed by shuffles"};
 
 constexpr auto variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_PREFILL_MATRIX, "prefill_matrix", Role::many_rows, Shader::prefill_matrix,
@@ -25,10 +42,13 @@ constexpr auto variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_PREFILL_MATRIX_SHARED, "prefill_matrix_shared", Role::many_rows,
      Shader::prefill_matrix, Needs::matrices, prefill_matrix_geometry,
      "many rows, on matrix units, with the scores passing through shared memory"},
-    {FOVEAL_KERNEL_PREFILL_TILED, "prefill_tiled", Role::many_rows, Shader::prefill_tiled,
-     Needs::nothing, prefill_tiled_geometry, "many rows, in f32 register tiles"},
+    {FOVEAL_KERNEL_PREFILL_DOT2, "prefill_dot2", Role::many_rows, Shader::prefill_tiled,
+     Needs::dot2, prefill_tiled_geometry,
+     "many rows, in register tiles of packed f16 with f32 sums"},
+    prefill_tiled,
     {FOVEAL_KERNEL_DECODE_MATRIX, "decode_matrix", Role::few_rows, Shader::decode_matrix,
      Needs::matrices_and_lanes, decode_matrix_geometry, "few rows, on matrix units"},
+    decode_subgroup,
     {FOVEAL_KERNEL_DECODE_TILED, "decode_tiled", Role::few_rows, Shader::decode_tiled,
      Needs::nothing, decode_tiled_geometry, "few rows, in f32, with a thread for each key"},
 });
@@ -38,95 +58,17 @@ constexpr auto wgsl_variant_table = std::to_array<Variant>({
     {FOVEAL_KERNEL_PREFILL_MATRIX_SHARED, "prefill_matrix_shared", Role::many_rows,
      Shader::prefill_matrix, Needs::matrices, wgsl_prefill_matrix_geometry,
      "many rows, on matrix units, with the scores passing through shared memory"},
-    {FOVEAL_KERNEL_PREFILL_TILED, "prefill_tiled", Role::many_rows, Shader::prefill_tiled,
-     Needs::nothing, wgsl_prefill_tiled_geometry, "many rows, in f32 register tiles"},
+    prefill_tiled,
     {FOVEAL_KERNEL_DECODE_MATRIX, "decode_matrix", Role::few_rows, Shader::decode_matrix,
      Needs::matrices, wgsl_decode_matrix_geometry, "one block of rows, on matrix units"},
-    {FOVEAL_KERNEL_DECODE_SUBGROUP, "decode_subgroup", Role::few_rows, Shader::decode_subgroup,
-     Needs::subgroups, wgsl_decode_subgroup_geometry,
-     "few rows, in f32, with the scores passed by shuffles"},
+    decode_subgroup,
     {FOVEAL_KERNEL_DECODE_TILED, "decode_tiled", Role::few_rows, Shader::decode_tiled,
      Needs::nothing, wgsl_decode_tiled_geometry,
      "few rows, in f32, with the cache loaded straight into registers"},
 });
 
-// They have to hold K exactly, unless the caller allows otherwise, and the range of V.
-foveal_dtype narrowest_operands(const core::Attend& attend) {
-  const core::Cache& cache = attend.cache;
-  if (cache.has_dtype(FOVEAL_DTYPE_F32) && !attend.round_cache_to_f16) return FOVEAL_DTYPE_F32;
-  if (cache.key_format().is_quantized() && attend.q.dtype == FOVEAL_DTYPE_BF16)
-    return FOVEAL_DTYPE_BF16;
-  if (!cache.has_dtype(FOVEAL_DTYPE_BF16)) return FOVEAL_DTYPE_F16;
-  const bool keys_fit = cache.k.dtype == FOVEAL_DTYPE_BF16 || cache.key_format().is_quantized();
-  return keys_fit ? FOVEAL_DTYPE_BF16 : FOVEAL_DTYPE_F32;
-}
-
-const std::optional<MatrixUnit>& unit_for(foveal_dtype operands, const Capabilities& capabilities) {
-  if (operands == FOVEAL_DTYPE_F32) return capabilities.f32_matrices;
-  return operands == FOVEAL_DTYPE_BF16 ? capabilities.bf16_matrices : capabilities.f16_matrices;
-}
-
-// f32 operands hold every format exactly, so they stand in where the narrow ones are missing.
-foveal_dtype operands_for(const core::Attend& attend, const Capabilities& capabilities) {
-  const foveal_dtype narrowest = narrowest_operands(attend);
-  return !unit_for(narrowest, capabilities) && capabilities.f32_matrices ? FOVEAL_DTYPE_F32
-                                                                         : narrowest;
-}
-
-// Quants times their scales have more digits than 16-bit operands hold.
-bool scales_products(const core::Attend& attend, foveal_dtype operands) {
-  const core::CacheFormat& keys = attend.cache.key_format();
-  return keys.scale_channels != 0 && operands != FOVEAL_DTYPE_F32 &&
-         !(keys.has_blocks() && attend.round_cache_to_f16);
-}
-
-// Empty if the matrices can be used.
-std::string matrix_obstacle(const Variant& variant, const core::Attend& attend,
-                            const Capabilities& capabilities) {
-  const foveal_dtype operands = operands_for(attend, capabilities);
-  const std::optional<MatrixUnit>& unit = unit_for(operands, capabilities);
-  // Even f32 matrices would round a long sum once for every few keys.
-  if (narrowest_operands(attend) == FOVEAL_DTYPE_F32) {
-    return attend.cache.v.dtype == FOVEAL_DTYPE_BF16
-               ? "no 16-bit operands hold both K and V"
-               : "the cache is f32, and round_cache_to_f16 is off";
-  }
-  if (operands == FOVEAL_DTYPE_F16 && attend.q.dtype == FOVEAL_DTYPE_BF16) {
-    return "a bf16 query would have to be narrowed to f16";
-  }
-  if (!unit) return core::format("the device has no usable {} matrices", core::name_of(operands));
-  if (variant.needs == Needs::matrices_and_lanes && !unit->lanes) {
-    return "the device's matrices have no lane layout that keeps scores in registers";
-  }
-  const core::CacheFormat& keys = attend.cache.key_format();
-  if (capabilities.api == Api::webgpu && keys.coding.has_minimum &&
-      scales_products(attend, operands))
-    return core::format("it would have to round keys of {}", keys.name);
-  const bool stages_decode = capabilities.api == Api::webgpu || unit->is_transposed();
-  if (variant.shader == Shader::decode_matrix && !stages_decode &&
-      scales_products(attend, operands) && unit->lanes &&
-      8 * unit->columns / unit->lanes->right.lane_rows > keys.scale_channels) {
-    return "the device's lane layout would mix channels of K that have different scales";
-  }
-  if (variant.role == Role::most_rows && unit->is_transposed())
-    return "the device has too few registers for two matrices of rows";
-  constexpr std::int64_t widest_tall_head = 128;
-  if (variant.role == Role::most_rows &&
-      std::max(attend.head_dim(), attend.value_dim()) > widest_tall_head) {
-    return core::format("its registers hold heads of up to {} channels", widest_tall_head);
-  }
-  constexpr std::int64_t most_tiled_heads = 4;
-  if (attend.tuning.kernel != FOVEAL_KERNEL_AUTO) return {};
-  const bool is_decode = variant.shader == Shader::decode_matrix;
-  if (is_decode && stages_decode && attend.group_size() <= most_tiled_heads)
-    return "with so few heads in a group, staging the cache would cost more than matrices save";
-  // Intel's compiler spills 100 to 300 registers with 8 lanes, and decode gains little with 16.
-  if (unit->depth() > unit->columns && (is_decode || unit->subgroup_size() == 8))
-    return "its spills would cost more than matrices save";
-  return {};
-}
-
 Constants operation_constants(const core::Attend& attend, Api api) {
+  constexpr std::uint32_t wgsl_common_vectors = 6;  // For numbers that pass one at a time.
   const Constants constants{.head_dim = to_u32(attend.head_dim()),
                             .value_dim = to_u32(attend.value_dim()),
                             .q_format = to_u32(attend.q.dtype),
@@ -137,9 +79,10 @@ Constants operation_constants(const core::Attend& attend, Api api) {
                             .modifies_scores = to_flag(attend.modifies_scores()),
                             .cache_slots = slots_of(attend.cache),
                             .is_ragged = to_flag(is_ragged(attend)),
-                            .page_tile_vectors = 1,
+                            .page_tile_vectors = to_flag(api == Api::vulkan),
                             .mask_format = to_u32(attend.mask.values.dtype),
-                            .v_format = number_of(attend.cache.value_format())};
+                            .v_format = number_of(attend.cache.value_format()),
+                            .common_vectors = api == Api::webgpu ? wgsl_common_vectors : 0};
   Constants ended = with_epilogue(constants, attend, api);
   ended.absent_flags |=
       flag_if(!attend.key_ranges, HAS_KEY_RANGES) | flag_if(!attend.batch.kv_starts, HAS_KV_STARTS);
@@ -150,14 +93,6 @@ bool is_decode_without_matrices(Shader shader) {
   return shader == Shader::decode_tiled || shader == Shader::decode_subgroup;
 }
 
-// Empty if the threads that shuffle among themselves are sure to be in one subgroup.
-std::string subgroup_obstacle(const Constants& constants, const Capabilities& capabilities) {
-  if (capabilities.min_subgroup_size == 0) return "the device has no subgroups of a known size";
-  if (constants.lane_width <= capabilities.min_subgroup_size) return {};
-  return core::format("it needs subgroups of {} threads, and the device's may have {}",
-                      constants.lane_width, capabilities.min_subgroup_size);
-}
-
 Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
                            const Capabilities& capabilities, const MatrixUnit& unit) {
   Tunables tunables = tunables_for(variant.shader, variant.role, capabilities, unit, attend);
@@ -166,10 +101,10 @@ Tunables starting_tunables(const Variant& variant, const core::Attend& attend,
     tunables.thread_rows =
         std::min(tunables.thread_rows, std::bit_ceil(to_u32(attend.group_size())));
   }
-  const bool is_wgsl = capabilities.api == Api::webgpu;
-  if (is_wgsl && unit.columns == 8) tunables.key_blocks *= 2;  // The table counts blocks of 16.
-  const std::uint32_t threads_down = is_wgsl ? wgsl_threads_down(tunables) : tiled_threads_down;
-  suit_to_key_pattern(tunables, variant.role, attend, unit.rows != 0 ? unit.rows : threads_down);
+  // The table counts blocks of 16.
+  if (capabilities.api == Api::webgpu && unit.columns == 8) tunables.key_blocks *= 2;
+  suit_to_key_pattern(tunables, variant.role, attend,
+                      unit.rows != 0 ? unit.rows : tiled_threads_down(tunables));
   return tunables;
 }
 
@@ -245,10 +180,11 @@ Constants with_epilogue(Constants constants, const core::Attend& signature, Api 
   return constants;
 }
 
-Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities) {
+Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities,
+        Shrinking shrinking) {
   Pipeline pipeline{.shader = variant.shader};
   MatrixUnit unit;
-  if (variant.needs == Needs::matrices || variant.needs == Needs::matrices_and_lanes) {
+  if (variant.needs_matrices()) {
     pipeline.operands = operands_for(signature, capabilities);
     std::string obstacle = matrix_obstacle(variant, signature, capabilities);
     if (!obstacle.empty()) return {.obstacle = std::move(obstacle)};
@@ -257,13 +193,22 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
     pipeline.subgroup_size = unit.subgroup_size();
     pipeline.is_transposed = unit.is_transposed();
   }
+  if (variant.needs == Needs::dot2) {
+    std::string obstacle = dot2_obstacle(signature, capabilities);
+    if (!obstacle.empty()) return {.obstacle = std::move(obstacle)};
+    pipeline.operands = FOVEAL_DTYPE_F16;
+  }
+  if (variant.needs == Needs::subgroups && capabilities.api == Api::vulkan)
+    pipeline.subgroup_size = capabilities.min_subgroup_size;
+  Tunables tunables = starting_tunables(variant, signature, capabilities, unit);
+  auto geometry = variant.geometry;
   // The lanes of a transposed right matrix would each fetch many keys, or the same ones. So there
   // few rows are one team of the prefill shader.
-  const auto geometry = unit.is_transposed() ? prefill_matrix_geometry : variant.geometry;
-  if (unit.is_transposed()) pipeline.shader = Shader::prefill_matrix;
-
-  Tunables tunables = starting_tunables(variant, signature, capabilities, unit);
-  if (unit.is_transposed() && variant.role == Role::few_rows) tunables.teams = 1;
+  if (unit.is_transposed() && variant.role == Role::few_rows) {
+    pipeline.shader = Shader::prefill_matrix;
+    geometry = prefill_matrix_geometry;
+    tunables.teams = 1;
+  }
   // A software driver's compiler takes up to ten times as long over the loops unrolled.
   pipeline.unrolls = capabilities.vendor != Vendor::software ||
                      (capabilities.api == Api::webgpu && tunables.unrolled_vectors > 1);
@@ -278,11 +223,13 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
     const bool needs_fewer_threads =
         constants.workgroup_threads > capabilities.max_workgroup_threads;
     if (!needs_fewer_threads && constants.shared_bytes() <= capabilities.max_shared_bytes) break;
-    if (!shrink(tunables, variant.shader, needs_fewer_threads)) {
-      return {.obstacle = core::format(
-                  "it needs {} threads and {} bytes of shared memory, and the device has {} and {}",
-                  constants.workgroup_threads, constants.shared_bytes(),
-                  capabilities.max_workgroup_threads, capabilities.max_shared_bytes)};
+    if (shrinking == Shrinking::forbidden ||
+        !shrink(tunables, variant.shader, needs_fewer_threads)) {
+      return {
+          .obstacle = core::format(
+              "its {} threads and {} bytes of shared memory do not fit in the device's {} and {}",
+              constants.workgroup_threads, constants.shared_bytes(),
+              capabilities.max_workgroup_threads, capabilities.max_shared_bytes)};
     }
   }
   if (variant.needs == Needs::subgroups) {

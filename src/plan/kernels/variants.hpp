@@ -10,7 +10,7 @@
 
 namespace foveal::plan {
 
-enum class Needs : std::uint8_t { nothing, subgroups, matrices, matrices_and_lanes };
+enum class Needs : std::uint8_t { nothing, subgroups, dot2, matrices, matrices_and_lanes };
 
 struct Variant {
   foveal_kernel kernel;
@@ -20,6 +20,8 @@ struct Variant {
   Needs needs;
   Constants (*geometry)(Constants, const MatrixUnit&, const Tunables&);
   const char* summary;
+
+  [[nodiscard]] bool needs_matrices() const { return needs >= Needs::matrices; }
 };
 
 // Fastest first.
@@ -44,6 +46,10 @@ struct Fit {
   Tunables tunables;  // The kernel's, after any shrinking.
 };
 
-Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities);
+// Of tiles that the device has no room for.
+enum class Shrinking : std::uint8_t { allowed, forbidden };
+
+Fit fit(const Variant& variant, const core::Attend& signature, const Capabilities& capabilities,
+        Shrinking shrinking = Shrinking::allowed);
 
 }  // namespace foveal::plan

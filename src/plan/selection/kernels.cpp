@@ -94,7 +94,7 @@ Fit matrix_kernel(const core::Select& select, const Capabilities& capabilities) 
 
 void add_forced(const core::Select& signature, Choice& choice) {
   const Variant& variant = variant_of(signature.tuning.kernel, choice.capabilities.api);
-  if (variant.needs == Needs::nothing) {
+  if (!variant.needs_matrices()) {
     choice.kernels.push_back(tiled_kernel(variant.role, signature, choice.capabilities));
     return;
   }

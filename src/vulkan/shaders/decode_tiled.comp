@@ -23,7 +23,6 @@
 #include "parts/attend.glsl"
 
 const uint HEAD_CHUNKS = (HEAD_DIM + 7) / 8;
-const uint KEY_LANES = WORKGROUP_THREADS / VALUE_CHUNKS;
 const uint REDUCERS = 8;  // Threads that share a row in the first step of a reduction.
 const uint FETCHES_IN_FLIGHT = 4;
 
@@ -53,7 +52,7 @@ void stage_queries(Work work) {
 void score_tile(CacheHead head, KeyTile tile) {
   const uint PADDED_CHUNKS =
       (HEAD_CHUNKS + FETCHES_IN_FLIGHT - 1) / FETCHES_IN_FLIGHT * FETCHES_IN_FLIGHT;
-  Slot slot = locate(head, readable_key(tile, gl_LocalInvocationIndex));
+  Slot slot = slot_at(head, tile, gl_LocalInvocationIndex);
   vec4 products[TILE_ROWS];
   UNROLLED(row, TILE_ROWS) products[row] = vec4(0);
   [[dont_unroll]] for (uint first = 0; first < HEAD_CHUNKS; first += FETCHES_IN_FLIGHT) {
@@ -77,15 +76,8 @@ void score_tile(CacheHead head, KeyTile tile) {
 }
 
 void hide_invisible_keys(Work work, KeyTile tile) {
-  UNROLLED(row, TILE_ROWS) {
-    Row own = find_row(work, row);
-    if (IS_MASKED) {
-      scores[row] = masked(scores[row], dense_mask_row_of(own.sequence, own.head, own.token),
-                           readable_key(tile, gl_LocalInvocationIndex));
-    }
-    if (!sees(row_mask_of(work, row, own.token, tile), tile, gl_LocalInvocationIndex))
-      scores[row] = MINUS_INFINITY;
-  }
+  UNROLLED(row, TILE_ROWS)
+    scores[row] = visible_score(scores[row], work, row, tile, gl_LocalInvocationIndex);
 }
 
 float combine(float a, float b, bool takes_maximum) { return takes_maximum ? max(a, b) : a + b; }
@@ -135,8 +127,8 @@ void accumulate_values(CacheHead head, KeyTile tile) {
                        first += FETCHES_IN_FLIGHT * KEY_LANES) {
     RawChunk fetched[FETCHES_IN_FLIGHT];
     UNROLLED(i, FETCHES_IN_FLIGHT) {
-      uint key = readable_key(tile, min(first + i * KEY_LANES, TILE_KEYS - 1));
-      fetched[i] = fetch_value_chunk(head, locate(head, key), VALUE_DIM, own_chunk(), 0);
+      Slot slot = slot_at(head, tile, first + i * KEY_LANES);
+      fetched[i] = fetch_value_chunk(head, slot, VALUE_DIM, own_chunk(), 0);
     }
     UNROLLED(i, FETCHES_IN_FLIGHT) {
       uint key = first + i * KEY_LANES;

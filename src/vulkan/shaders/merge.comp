@@ -7,9 +7,10 @@
 #include "parts/prelude.glsl"
 
 #include "parts/memory.glsl"
-#include "parts/softmax_state.glsl"
 
 layout(set = 0, binding = 0, std140) uniform Parameters { MergeParameters call; };
+
+#include "parts/softmax_state.glsl"
 
 void main() {
   uvec3 position = gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);

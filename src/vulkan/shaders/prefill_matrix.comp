@@ -54,23 +54,8 @@ uvec3 fetched_key_scales[SCALE_FETCHES];  // A step's scale and minimum, and the
 uint looked_up_pages[PAGE_FETCHES];
 uint key_buffer = 0;  // Where the staged tile starts.
 
-// The chunk of a tile that this thread moves in one of its fetches.
-struct TileChunk {
-  uint key;
-  uint chunk;
-  bool exists;
-};
-
 TileChunk tile_chunk(uint fetch, uint row_chunks) {
-  uint thread = gl_LocalInvocationIndex, index = fetch * WORKGROUP_THREADS + thread;
-  bool all_exist = (fetch + 1) * WORKGROUP_THREADS <= TILE_KEYS * row_chunks;
-  bool exists = all_exist || index < TILE_KEYS * row_chunks;
-  // Spelled out so that the compiler sees that such fetches differ by constants.
-  if (WORKGROUP_THREADS % row_chunks == 0) {
-    return TileChunk(fetch * (WORKGROUP_THREADS / row_chunks) + thread / row_chunks,
-                     thread % row_chunks, exists);
-  }
-  return TileChunk(index / row_chunks, index % row_chunks, exists);
+  return tile_chunk(fetch, TILE_KEYS, row_chunks);
 }
 
 // Two fetches in a row take chunks of one block, which share its address and scale, and the bytes
@@ -80,7 +65,7 @@ TileChunk cached_chunk(uint format, uint fetch, uint row_chunks) {
       TILE_KEYS * row_chunks % (2 * WORKGROUP_THREADS) != 0)
     return tile_chunk(fetch, row_chunks);
   TileChunk pair = tile_chunk(fetch / 2, row_chunks / 2);
-  return TileChunk(pair.key, pair.chunk / 2 * 4 | (pair.chunk / 4 ^ fetch) % 2 * 2 | pair.chunk % 2,
+  return TileChunk(pair.row, pair.chunk / 2 * 4 | (pair.chunk / 4 ^ fetch) % 2 * 2 | pair.chunk % 2,
                    true);
 }
 
@@ -102,7 +87,7 @@ uint slot_place(KeyTile tile, uint key_in_tile) {
 void look_up_pages(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, PAGE_FETCHES) {
     looked_up_pages[fetch] =
-        look_up_page(head.sequence, readable_key(tile, tile_chunk(fetch, 1).key));
+        look_up_page(head.sequence, readable_key(tile, tile_chunk(fetch, 1).row));
   }
 }
 
@@ -111,15 +96,15 @@ void stage_slots(CacheHead head, KeyTile tile) {
   if (!IS_PAGED) return;
   UNROLLED(fetch, PAGE_FETCHES) {
     TileChunk place = tile_chunk(fetch, 1);
-    Slot slot = slot_of(readable_key(tile, place.key), checked_page(looked_up_pages[fetch]));
-    if (place.exists) page_tile[slot_place(tile, place.key)] = uvec2(slot.page, slot.token);
+    Slot slot = slot_of(readable_key(tile, place.row), checked_page(looked_up_pages[fetch]));
+    if (place.exists) page_tile[slot_place(tile, place.row)] = uvec2(slot.page, slot.token);
   }
   look_up_pages(head, next_tile(tile));
 }
 
 Slot slot_for(KeyTile tile, TileChunk place) {
-  if (!IS_PAGED) return slot_of(readable_key(tile, place.key), 0);
-  uvec2 staged = page_tile[slot_place(tile, place.exists ? place.key : 0)];
+  if (!IS_PAGED) return slot_of(readable_key(tile, place.row), 0);
+  uvec2 staged = page_tile[slot_place(tile, place.exists ? place.row : 0)];
   return Slot(staged.x, staged.y);
 }
 
@@ -153,14 +138,14 @@ void stage_keys() {
   UNROLLED(fetch, KEY_FETCHES) {
     TileChunk place = cached_chunk(K_FORMAT, fetch, KEY_ROW_CHUNKS);
     uvec4 operands = key_operands(fetched_keys[fetch]);
-    if (place.exists) key_tile[key_buffer + place.key * KEY_PITCH + place.chunk] = operands;
+    if (place.exists) key_tile[key_buffer + place.row * KEY_PITCH + place.chunk] = operands;
   }
   if (SCALES_PRODUCTS == 0) return;
   UNROLLED(fetch, SCALE_FETCHES) {
     TileChunk place = tile_chunk(fetch, ROW_STEPS);
     uvec3 scales = fetched_key_scales[fetch];
     vec2 factors = step_factors(place.chunk % SCALE_STEPS, scales.xy, scales.z);
-    uint index = place.chunk * TILE_KEYS + place.key;
+    uint index = place.chunk * TILE_KEYS + place.row;
     if (place.exists) factor_tile[index] = factors.x;
     if (place.exists && ADDS_MINIMA) factor_tile[MINIMA_AT + index] = factors.y;
   }
@@ -177,7 +162,7 @@ void stage_transposed_values() {
     uvec4 even = value_operands(fetched_values[2 * pair]);
     uvec4 odd = value_operands(fetched_values[2 * pair + 1]);
     if (!place.exists) continue;
-    uint start = transposed_channel(8 * place.chunk) + place.key / 8, word = place.key / 2 % 4;
+    uint start = transposed_channel(8 * place.chunk) + place.row / 8, word = place.row / 2 % 4;
     UNROLLED(i, 4) {
       value_tile[start + 2 * i * VALUE_PITCH][word] = even[i] & 0xffffu | odd[i] << 16;
       value_tile[start + (2 * i + 1) * VALUE_PITCH][word] = even[i] >> 16 | odd[i] & 0xffff0000u;
@@ -193,7 +178,7 @@ void stage_values() {
   UNROLLED(fetch, VALUE_FETCHES) {
     TileChunk place = value_chunk(fetch);
     uvec4 operands = value_operands(fetched_values[fetch]);
-    if (place.exists) value_tile[place.key * VALUE_PITCH + place.chunk] = operands;
+    if (place.exists) value_tile[place.row * VALUE_PITCH + place.chunk] = operands;
   }
 }
 
@@ -203,6 +188,10 @@ uint staged_query_block(uint row_block, uint channel_block) {
   uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BLOCKS + row_block;
   uint published = CHANNEL_SLICES > 1 ? ROW_BLOCKS * KEY_BLOCKS * SUM_BLOCK_VECTORS : 0;
   return region_of(gl_SubgroupID) + published + block * BLOCK_CHUNKS;
+}
+
+void fetch_own_queries(Work work) {
+  UNROLLED(row_block, ROW_BLOCKS) fetch_queries(row_block, find_row(work, row_in_tile(row_block)));
 }
 
 void place_queries(Work work) {
@@ -319,6 +308,18 @@ void add_tile(CacheHead head, KeyTile tile) {
   softmax_and_multiply_values();
 }
 
+#ifdef TRANSPOSED
+// The main loop. It is one for all segments, as Intel's compiler copies the outputs for each loop.
+void attend_to_keys(inout Work work, CacheHead head, KeyIterator iterator) {
+  park(work);
+  [[dont_unroll]] for (KeyTile tile = first_tile(iterator); is_valid(tile);) {
+    score_tile(parked_work, head, tile);
+    add_tile(head, tile);
+    if (advance_tile(parked_work, tile)) start_fetching(head, tile);
+  }
+  work = parked_work;
+}
+#else
 // The main loop. Its back edge comes right after the outputs are rescaled. Anywhere else, NVIDIA's
 // compiler keeps copies of them, which take time and registers.
 void attend_to_segment(Work work, CacheHead head, KeyIterator iterator) {
@@ -333,25 +334,31 @@ void attend_to_segment(Work work, CacheHead head, KeyIterator iterator) {
   }
 }
 
-void main() {
-  Work work = find_work();
-  if (has_no_rows(work)) return;
-  // They arrive while a sparse pattern's keys are listed.
-  UNROLLED(row_block, ROW_BLOCKS) fetch_queries(row_block, find_row(work, row_in_tile(row_block)));
-  CacheHead head = find_cache_head(work);
-  KeyIterator iterator = make_key_iterator(work);
-  if (exit_if_no_keys(work, iterator)) return;
-
-  start_fetching(head, first_tile(iterator));
-  place_queries(work);
-  if (ADDS_MINIMA) subgroupBarrier();
-  sum_queries();    // Only for a format of K that has minima.
-  start_softmax();  // m = lowest, l = 0, O = 0.
-  // A range of keys is one segment. A sparse pattern has as many as it takes to list its keys.
+// A range of keys is one segment. A sparse pattern has as many as it takes to list its keys.
+void attend_to_keys(Work work, CacheHead head, KeyIterator iterator) {
   [[dont_unroll]] for (;;) {
     attend_to_segment(work, head, iterator);
     if (!advance_segment(work, iterator)) break;
     start_fetching(head, first_tile(iterator));
   }
+}
+#endif
+
+void main() {
+  Work work = find_work();
+  if (has_no_rows(work)) return;
+  // They arrive while a sparse pattern's keys are listed, if there are registers to wait in.
+  if (!IS_TRANSPOSED) fetch_own_queries(work);
+  CacheHead head = find_cache_head(work);
+  KeyIterator iterator = make_key_iterator(work);
+  if (exit_if_no_keys(work, iterator)) return;
+
+  start_fetching(head, first_tile(iterator));
+  if (IS_TRANSPOSED) fetch_own_queries(work);
+  place_queries(work);
+  if (ADDS_MINIMA) subgroupBarrier();
+  sum_queries();    // Only for a format of K that has minima.
+  start_softmax();  // m = lowest, l = 0, O = 0.
+  attend_to_keys(work, head, iterator);
   if (!exit_on_bad_page(work)) store_rows(work);
 }

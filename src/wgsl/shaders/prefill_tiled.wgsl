@@ -65,6 +65,15 @@ fn tile_row(row: u32) -> u32 { return row * THREADS_DOWN + thread / THREAD_COLUM
 fn tile_key(key: u32) -> u32 { return key * THREAD_COLUMNS + own_column(); }
 fn numbers_at(key: u32) -> u32 { return key * ROW_PITCH + thread / THREAD_COLUMNS * ROW_QUADS; }
 
+// Mesa would unroll a loop with a constant end whole, and spill the loads that it then starts early.
+fn loop_end(count: u32) -> u32 { return count + select(0, call.origin.zero, UNROLLED_VECTORS <= 2); }
+
+// With zeros past the thread's last row, so that the compiler drops all work on those.
+fn stage_numbers(key: u32, quad: u32, numbers: vec4f) {
+  let exists = vec4u(0, 1, 2, 3) + 4 * quad < vec4u(THREAD_ROWS);
+  staged[numbers_at(key) + quad] = select(vec4f(), numbers, exists);
+}
+
 fn stage_chunk(start: u32, half_step: u32, place: TileChunk, values: Chunk) {
   if !place.exists { return; }
   staged[start + place.chunk] = values[0];
@@ -122,7 +131,7 @@ fn score_tile(fetched: ptr<function, FetchedStep>, work: Work, tile: KeyTile) ->
     fetch_step(fetched, work,
                KeyTile(tile.iterator, tile.first_place + select(0, TILE_KEYS, is_last)),
                select(step, 0, is_last));
-    for (var first = 0u; first < 2 * STEP_CHUNKS; first += UNROLLED_VECTORS) {
+    for (var first = 0u; first < loop_end(2 * STEP_CHUNKS); first += UNROLLED_VECTORS) {
       UNROLLED(i, UNROLLED_VECTORS) { add_products(&scores, first + i); }
     }
   }
@@ -160,7 +169,7 @@ fn hide_invisible_keys(scores: ptr<function, Scores>, work: Work, tile: KeyTile)
 fn across_columns(own: RowNumbers, takes_maximum: bool) -> RowNumbers {
   var numbers = own;
   workgroupBarrier();
-  UNROLLED(quad, ROW_QUADS) { staged[numbers_at(own_column()) + quad] = numbers[quad]; }
+  UNROLLED(quad, ROW_QUADS) { stage_numbers(own_column(), quad, numbers[quad]); }
   workgroupBarrier();
   UNROLLED(quad, ROW_QUADS) {
     var whole = staged[numbers_at(0) + quad];
@@ -209,7 +218,7 @@ fn fetch_values(work: Work, tile: KeyTile, turn: u32) -> FetchedValues {
 fn stage_round(weights: ptr<function, Scores>, values: ptr<function, FetchedValues>, round: u32) {
   UNROLLED(key, KEY_BLOCKS) {
     UNROLLED(quad, ROW_QUADS) {
-      staged[numbers_at(tile_key(key)) + quad] = (*weights)[round * KEY_BLOCKS + key][quad];
+      stage_numbers(tile_key(key), quad, (*weights)[round * KEY_BLOCKS + key][quad]);
     }
   }
   UNROLLED(i, VALUE_FETCHES) {
@@ -242,7 +251,7 @@ fn accumulate_values(rows: ptr<function, Rows>, scores: ptr<function, Scores>, w
       workgroupBarrier();
       let next_turn = step * ROUNDS + round + 1;
       if next_turn < VALUE_STEPS * ROUNDS { values = fetch_values(work, tile, next_turn); }
-      for (var first = 0u; first < ROUND_KEYS; first += UNROLLED_VECTORS) {
+      for (var first = 0u; first < loop_end(ROUND_KEYS); first += UNROLLED_VECTORS) {
         UNROLLED(i, UNROLLED_VECTORS) { add_values(&sums, first + i); }
       }
     }
@@ -283,7 +292,7 @@ fn store_rows(rows: ptr<function, Rows>, work: Work) {
 @compute @workgroup_size(WORKGROUP_THREADS)
 fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) workgroup: vec3u) {
   let work = find_work(start_thread(index, workgroup));
-  var iterator = make_key_iterator(work);
+  let iterator = make_key_iterator(work);
   if exit_if_no_keys(work, iterator) { return; }
   var fetched: FetchedStep;
   UNROLLED(i, QUERY_FETCHES) {
@@ -293,14 +302,21 @@ fn main(@builtin(local_invocation_index) index: u32, @builtin(workgroup_id) work
   var rows: Rows;
   UNROLLED(quad, ROW_QUADS) { rows.maxima[quad] = vec4f(LEAST_MAXIMUM); }
 
-  for (; has_places(iterator); iterator = advance_segment(work, iterator)) {
-    fetch_step(&fetched, work, first_tile(iterator), 0);
-    for (var tile = first_tile(iterator); is_valid(tile); tile = next_tile(tile)) {
-      var scores = score_tile(&fetched, work, tile);
-      if MODIFIES_SCORES != 0 { modify_scores(&scores, work, tile); }
-      if is_on_boundary(tile) { hide_invisible_keys(&scores, work, tile); }
-      accumulate_values(&rows, &scores, work, tile);
+  var tile = first_tile(iterator);
+  if is_valid(tile) { fetch_step(&fetched, work, tile, 0); }
+  // One loop over all segments, as Intel's compiler keeps a copy of the outputs for each loop.
+  // Rare branches read the Work from memory, since there even a uniform number takes a register.
+  while is_valid(tile) {
+    var scores = score_tile(&fetched, work, tile);
+    if MODIFIES_SCORES != 0 { modify_scores(&scores, work, tile); }
+    if is_on_boundary(tile) { hide_invisible_keys(&scores, common_work, tile); }
+    accumulate_values(&rows, &scores, work, tile);
+    tile = next_tile(tile);
+    if KEY_PATTERN != PATTERN_RANGE && !is_valid(tile) {
+      tile = first_tile(advance_segment(workgroupUniformLoad(&common_work), tile.iterator));
+      if is_valid(tile) { fetch_step(&fetched, work, tile, 0); }
     }
   }
-  if !exit_on_bad_page(work) { store_rows(&rows, work); }
+  let whole_work = workgroupUniformLoad(&common_work);
+  if !exit_on_bad_page(whole_work) { store_rows(&rows, whole_work); }
 }

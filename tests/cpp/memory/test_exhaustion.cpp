@@ -139,10 +139,10 @@ class Exhaustion : public testing::Test {
   Tensor out_view_ = tensor(out_.data(), {2, 1, 1, row});
 };
 
-// Without matrices, a device compiles nothing when it is opened.
+// Without subgroups, and so without matrices, a device compiles nothing when it is opened.
 TEST_F(Exhaustion, OfTheHostIsAnErrorThatPasses) {
   exhaust(allocations_before_failure(), [] {
-    return Device({.name = device_name(), .without = FOVEAL_FEATURE_MATRICES, .cpu_threads = 3});
+    return Device({.name = device_name(), .without = FOVEAL_FEATURE_SUBGROUPS, .cpu_threads = 3});
   });
 }
 
@@ -150,7 +150,7 @@ TEST_F(Exhaustion, OfTheHostIsAnErrorThatPasses) {
 TEST_F(Exhaustion, OfVulkanIsAnErrorThatPasses) {
   const Host host;
   exhaust(spy().creations_before_failure,
-          [&] { return host.adopt({.without = FOVEAL_FEATURE_MATRICES}); });
+          [&] { return host.adopt({.without = FOVEAL_FEATURE_SUBGROUPS}); });
 }
 
 }  // namespace

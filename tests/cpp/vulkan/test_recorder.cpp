@@ -136,8 +136,8 @@ TEST_F(Recorder, IsToldWhatCanRunWithoutAWordToTheDriver) {
   spy().calls.clear();
   Attend call = signature({.q_heads = 32, .kv_heads = 8, .q_length = 512, .kv_length = 1 << 17});
   EXPECT_EQ(device_.why_not(call), "");
-  call.tuning.kernel = FOVEAL_KERNEL_DECODE_SUBGROUP;
-  EXPECT_NE(device_.why_not(call).find("decode_subgroup"), std::string::npos);
+  call.tuning.kernel = FOVEAL_KERNEL_PREFILL_DOT2;
+  EXPECT_NE(device_.why_not(call).find("prefill_dot2"), std::string::npos);
   EXPECT_NE(device_.why_not(signature({.head_dim = 1088})).find("head size of 1088"),
             std::string::npos);
   EXPECT_TRUE(spy().calls.empty());

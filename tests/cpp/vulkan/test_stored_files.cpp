@@ -11,6 +11,7 @@ TEST(Embedding, AnAdoptedDeviceReadsItsTuningAndWritesNothing) {
   const std::string name = folder.string();
   std::string warning;
   const DeviceOptions options{
+      .without = FOVEAL_FEATURE_SUBGROUPS,
       .cache_folder = name.c_str(),
       .warn = [](void* text, const char* message) { *static_cast<std::string*>(text) = message; },
       .warn_user_data = &warning};

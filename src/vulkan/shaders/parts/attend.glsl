@@ -32,3 +32,27 @@ bool exit_if_no_keys(Work work, KeyIterator iterator) {
   store_empty_split(work);
   return true;
 }
+
+// The chunk of a tile that this thread moves in one of its fetches.
+struct TileChunk {
+  uint row;
+  uint chunk;
+  bool exists;
+};
+
+TileChunk tile_chunk(uint fetch, uint rows, uint row_chunks) {
+  uint thread = gl_LocalInvocationIndex, index = fetch * WORKGROUP_THREADS + thread;
+  bool all_exist = (fetch + 1) * WORKGROUP_THREADS <= rows * row_chunks;
+  bool exists = all_exist || index < rows * row_chunks;
+  // Spelled out so that the compiler sees that such fetches differ by constants.
+  if (WORKGROUP_THREADS % row_chunks == 0) {
+    return TileChunk(fetch * (WORKGROUP_THREADS / row_chunks) + thread / row_chunks,
+                     thread % row_chunks, exists);
+  }
+  return TileChunk(index / row_chunks, index % row_chunks, exists);
+}
+
+// This waits for the page table.
+Slot slot_at(CacheHead head, KeyTile tile, uint key_in_tile) {
+  return locate(head, readable_key(tile, min(key_in_tile, TILE_KEYS - 1)));
+}

@@ -69,3 +69,15 @@ RawChunk narrow(Chunk chunk, uint format) {
   if (format == FORMAT_F32) return RawChunk(floatBitsToUint(chunk[0]), floatBitsToUint(chunk[1]));
   return RawChunk(uvec4(narrow_four(chunk[0], format), narrow_four(chunk[1], format)), uvec4(0));
 }
+
+float largest_magnitude(Chunk values, float so_far) {
+  vec4 largest = max(abs(values[0]), abs(values[1]));
+  return max(so_far, max(max(largest.x, largest.y), max(largest.z, largest.w)));
+}
+
+// The power of two that, divided out, leaves a magnitude just under 2^15.
+float unit_for(float magnitude) {
+  return uintBitsToFloat((clamp(floatBitsToUint(magnitude) >> 23, 15u, 254u) - 14) << 23);
+}
+
+float inverse_of_unit(float unit) { return uintBitsToFloat((254u << 23) - floatBitsToUint(unit)); }

@@ -134,6 +134,16 @@ KeyTile next_tile(KeyTile tile) {
 
 bool is_valid(KeyTile tile) { return tile.first_place < tile.iterator.places.end; }
 
+// Moves on to the next tile, if need be in another segment. Returns whether it starts one, in which
+// case what was fetched ahead is of no use.
+bool advance_tile(Work work, inout KeyTile tile) {
+  tile = next_tile(tile);
+  KeyIterator iterator = tile.iterator;
+  if (is_valid(tile) || !advance_segment(work, iterator)) return false;
+  tile = first_tile(iterator);
+  return true;
+}
+
 // A tile may reach into the next split's share, or past the last place.
 uint own_places(KeyTile tile) {
   return min(tile.iterator.places.end - tile.first_place, TILE_KEYS);

@@ -70,18 +70,6 @@ uint column_of_element(uint layout_bits, uint element) {
          element_cell(layout_bits, element) % MATRIX_COLUMNS;
 }
 
-float largest_magnitude(Chunk values, float so_far) {
-  vec4 largest = max(abs(values[0]), abs(values[1]));
-  return max(so_far, max(max(largest.x, largest.y), max(largest.z, largest.w)));
-}
-
-// The power of two that, divided out, leaves a magnitude just under 2^15.
-float unit_for(float magnitude) {
-  return uintBitsToFloat((clamp(floatBitsToUint(magnitude) >> 23, 15u, 254u) - 14) << 23);
-}
-
-float inverse_of_unit(float unit) { return uintBitsToFloat((254u << 23) - floatBitsToUint(unit)); }
-
 uvec4 to_operands(RawChunk raw, uint format) {
   return format == OPERAND_FORMAT ? raw.first : narrow(widen(raw, format), OPERAND_FORMAT).first;
 }

@@ -36,11 +36,17 @@ void fetch_queries(uint row_block, Row row) {
 
 float largest_channel(uint row_block, Row row) {
   float magnitude = 0;
+#ifdef TRANSPOSED  // A lane may have the whole row, and all its loads at once would spill.
+  [[dont_unroll]] for (uint block = 0; block < CHANNEL_SLICES * HEAD_BLOCKS; ++block)
+    magnitude = largest_magnitude(
+        widen(fetch_query_chunk(row_address(call.q, row), block, 0), Q_FORMAT), magnitude);
+#else
   UNROLLED(block, CHANNEL_SLICES * HEAD_BLOCKS) {
     RawChunk raw = CHANNEL_SLICES == 1 ? fetched_queries[row_block][block % HEAD_BLOCKS]
                                        : fetch_query_chunk(row_address(call.q, row), 0, block);
     magnitude = largest_magnitude(widen(raw, Q_FORMAT), magnitude);
   }
+#endif
   if (BLOCK_CHUNKS == 2) magnitude = max(magnitude, subgroupShuffleXor(magnitude, 1));
   return magnitude;
 }

@@ -36,7 +36,7 @@ uint load_bits(Address address) {
 
 float load_float(Address address, uint format) { return widen_element(load_bits(address), format); }
 
-#ifdef HAS_MATRICES
+#ifdef HAS_SUBGROUPS
 // Any work on the bits would wait for the load, so nothing could be fetched ahead. On NVIDIA even
 // filling the high half with zeros is such work, and filling it with the sign is not.
 layout(buffer_reference, buffer_reference_align = 2) FETCHED buffer InputHalf { int16_t bits; };

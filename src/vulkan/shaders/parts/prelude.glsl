@@ -1,6 +1,6 @@
 // What every kernel starts with. The build defines one flavour: F16 or BF16 for a matrix kernel,
-// and for the others INT64, or PLAIN, which needs nothing from a device but buffer addresses. For
-// TRANSPOSED, see matrix_types.glsl.
+// SUBGROUPS or DOT2 for a kernel that needs those, and for the others INT64, or PLAIN, which needs
+// nothing from a device but buffer addresses. For TRANSPOSED, see matrix_types.glsl.
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
 #extension GL_EXT_control_flow_attributes : require
@@ -11,10 +11,19 @@
 #if defined(FLAVOUR_F16) || defined(FLAVOUR_BF16)
 #define HAS_MATRICES
 #extension GL_KHR_cooperative_matrix : require
+#endif
+#if defined(HAS_MATRICES) || defined(FLAVOUR_SUBGROUPS)
+#define HAS_SUBGROUPS
 #extension GL_KHR_memory_scope_semantics : require
 #extension GL_KHR_shader_subgroup_ballot : require
 #extension GL_KHR_shader_subgroup_basic : require
 #extension GL_KHR_shader_subgroup_shuffle : require
+#endif
+#ifdef FLAVOUR_SUBGROUPS
+#pragma use_vulkan_memory_model
+#endif
+#ifdef FLAVOUR_DOT2
+#extension GL_EXT_spirv_intrinsics : require
 #endif
 #ifdef FLAVOUR_BF16
 #extension GL_EXT_bfloat16 : require
@@ -32,7 +41,13 @@ layout(local_size_x_id = 100) in;  // The same as WORKGROUP_THREADS.
 const float LOG2_E = 1.44269504;
 const float LOWEST_FLOAT = -3.40282347e38;
 const float SMALLEST_NORMAL = 1.17549435e-38;
+#ifdef HAS_MATRICES
 #define MINUS_INFINITY uintBitsToFloat(0xff800000u)
+#else
+// Metal's compiler assumes finite floats, so it would drop a branch that gives a constant -inf.
+// The hardware takes it through exp2 and max.
+#define MINUS_INFINITY uintBitsToFloat(0xff800000u | call.origin.zero)
+#endif
 
 // On the bits, as a driver may assume that floats are finite.
 bool is_finite(float value) { return (floatBitsToUint(value) & 0x7f800000u) != 0x7f800000u; }

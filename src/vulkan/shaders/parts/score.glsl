@@ -60,3 +60,14 @@ float scaled_score(float product, ScoreTerms terms, KeyTile tile, uint key_in_ti
   precise float score = nan_unless_finite(product) * score_scale();
   return MODIFIES_SCORES != 0 ? modify_score(score, terms, readable_key(tile, key_in_tile)) : score;
 }
+
+// For the same kernels, on a boundary: the score with the mask applied, or -inf for a hidden key.
+float visible_score(float score, Work work, uint row_in_tile, KeyTile tile, uint key_in_tile) {
+  Row row = find_row(work, row_in_tile);
+  if (IS_MASKED) {
+    score = masked(score, dense_mask_row_of(row.sequence, row.head, row.token),
+                   readable_key(tile, key_in_tile));
+  }
+  return sees(row_mask_of(work, row_in_tile, row.token, tile), tile, key_in_tile) ? score
+                                                                                  : MINUS_INFINITY;
+}

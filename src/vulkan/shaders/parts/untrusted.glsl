@@ -29,7 +29,7 @@ int load_number(NumbersView numbers, uint sequence) {
 
 // For a number that all threads of the workgroup have loaded alike.
 uint in_common(uint number) {
-#ifdef HAS_MATRICES
+#ifdef HAS_SUBGROUPS
   // Unless the compiler knows that all lanes loop alike, it guards every shuffle in the loop.
   return subgroupBroadcastFirst(number);
 #else

@@ -212,3 +212,12 @@ float mask_factor(uint head) {
 RowFormat query_format() {
   return RowFormat(Q_FORMAT, Q_VECTORIZED != 0, HEAD_DIM, call.q.channel_stride);
 }
+
+// On Intel even a uniform number takes one of 128 registers. A main loop that needs its Work only
+// in rare branches can read it from here instead.
+shared Work parked_work;
+
+void park(Work work) {
+  if (gl_LocalInvocationIndex == 0) parked_work = work;
+  barrier();
+}
