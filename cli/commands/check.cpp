@@ -187,6 +187,7 @@ int check_device(const Common& common, const CheckArguments& arguments) {
   const std::vector<foveal_kernel> kernels =
       arguments.kernels.empty() ? every_kernel(device.info()) : arguments.kernels;
   progress("{}\n", to_text(device.info()));
+  if (!sweeps) progress("A mark for each kernel: . passed, F failed, - skipped\n");
   Tally tally = sweeps ? run_sweep(arguments, kernels, device) : run_list(cases, kernels, device);
 
   for (const foveal_kernel kernel : arguments.kernels) {

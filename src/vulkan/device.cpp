@@ -93,9 +93,16 @@ std::unique_ptr<core::Prepared> Device::compile(plan::Choice choice,
 }
 
 plan::Figures Device::figures_of(const plan::Pipeline& pipeline) const {
-  if (!context_->features.pipeline_statistics) return {};
-  core::require(!pipeline.uses_matrices() || context_->features.matrices,
+  const Features& features = context_->features;
+  if (!features.pipeline_statistics) return {};
+  // The pipeline may have been planned for a profile.
+  const bool uses_dot2 = pipeline.operands != FOVEAL_DTYPE_NONE && !pipeline.uses_matrices();
+  core::require(!pipeline.uses_matrices() || features.matrices,
                 "the kernel needs matrices, and this driver has none");
+  core::require(!uses_dot2 || features.dot2,
+                "the kernel needs dot2, which this device does not use");
+  core::require(pipeline.subgroup_size == 0 || features.subgroups,
+                "the kernel needs subgroups, and this driver has none that it can use");
   return translating_errors("compile a kernel",
                             [&] { return context_->pipelines.statistics(pipeline); });
 }

@@ -153,7 +153,8 @@ Features groups_where(Features features, Test holds) {
 Features supported_features(const vk::raii::PhysicalDevice& device) {
   const Extensions extensions = extensions_of(device);
   return groups_where(
-      {true, has_usable_subgroups(device), true, true, true, true, true},
+      {true, has_usable_subgroups(device), can_require_subgroup_size(device), true, true, true,
+       true, true},
       [&](const Switch& feature) {
         return (feature.extension == nullptr || extensions.contains(feature.extension)) &&
                is_offered(device, feature);

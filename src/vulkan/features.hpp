@@ -12,7 +12,8 @@ namespace foveal::vulkan {
 // Groups of Vulkan features and extensions that are of use only together.
 struct Features {
   bool int64 = false;
-  bool subgroups = false;  // With f16, 16-bit loads and the memory model.
+  bool subgroups = false;               // With f16, 16-bit loads and the memory model.
+  bool requires_subgroup_size = false;  // Or else the device has only one.
   bool dot2 = false;
   bool matrices = false;
   bool bf16_matrices = false;

@@ -94,14 +94,20 @@ Extensions extensions_of(const vk::raii::PhysicalDevice& device) {
   return names;
 }
 
+bool can_require_subgroup_size(const vk::raii::PhysicalDevice& device) {
+  return extensions_of(device).contains(vk::EXTSubgroupSizeControlExtensionName) &&
+         (properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device)
+              .requiredSubgroupSizeStages &
+          vk::ShaderStageFlagBits::eCompute);
+}
+
 bool has_usable_subgroups(const vk::raii::PhysicalDevice& device) {
   if (!extensions_of(device).contains(vk::EXTSubgroupSizeControlExtensionName)) return false;
   const auto subgroups = properties_of<vk::PhysicalDeviceSubgroupProperties>(device);
-  const auto stages = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device)
-                          .requiredSubgroupSizeStages;
+  const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
   return (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eShuffle) &&
          (subgroups.supportedOperations & vk::SubgroupFeatureFlagBits::eBallot) &&
-         (stages & vk::ShaderStageFlagBits::eCompute);
+         (sizes.minSubgroupSize == sizes.maxSubgroupSize || can_require_subgroup_size(device));
 }
 
 std::uint64_t largest_buffer(const vk::raii::PhysicalDevice& device, bool is_validated) {
@@ -154,9 +160,13 @@ plan::Capabilities read_capabilities(const vk::raii::PhysicalDevice& device, Fea
       .max_shared_bytes = limits.maxComputeSharedMemorySize,
       .max_grid_size = std::ranges::min(limits.maxComputeWorkGroupCount),
       .has_counters = host_can_map_device_memory(device)};
-  if (features.subgroups)
-    capabilities.min_subgroup_size =
-        properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device).minSubgroupSize;
+  if (features.subgroups) {
+    const auto sizes = properties_of<vk::PhysicalDeviceSubgroupSizeControlProperties>(device);
+    capabilities.min_subgroup_size = sizes.minSubgroupSize;
+    // The limit holds only where a size is required.
+    if (features.requires_subgroup_size)
+      capabilities.max_workgroup_subgroups = sizes.maxComputeWorkgroupSubgroups;
+  }
   if (float_modes_of(device).flushes_f16) return capabilities;
   capabilities.has_dot2 = features.dot2;
   if (miscompiles_matrices(device)) return capabilities;

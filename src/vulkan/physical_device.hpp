@@ -16,8 +16,9 @@ using Extensions = std::set<std::string, std::less<>>;
 
 Extensions extensions_of(const vk::raii::PhysicalDevice& device);
 
-// Whether compute shaders get subgroups of a size that they ask for, with shuffles and ballots.
+// Whether compute shaders get subgroups of a known size, with shuffles and ballots.
 bool has_usable_subgroups(const vk::raii::PhysicalDevice& device);
+bool can_require_subgroup_size(const vk::raii::PhysicalDevice& device);
 
 // A driver may give more than the largest allocation that it promises.
 // The validation layer objects to asking.

@@ -71,7 +71,7 @@ vk::raii::Pipeline Pipelines::compile(plan::Pipeline pipeline,
   const vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo subgroups{.requiredSubgroupSize =
                                                                             pipeline.subgroup_size};
   if (pipeline.subgroup_size != 0) {
-    stage.pNext = &subgroups;
+    if (features_.requires_subgroup_size) stage.pNext = &subgroups;
     stage.flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups;
   }
   // A host may have robust access on. Kernels check their own bounds.

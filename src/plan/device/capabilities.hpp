@@ -48,7 +48,8 @@ struct Capabilities {
   Driver driver = Driver::vulkan;
   std::optional<BindingLimits> bindings;
   std::uint32_t min_subgroup_size = 0;  // 0 without subgroups, or if it is unknown.
-  bool has_dot2 = false;                // An instruction adds two products of f16 to an f32.
+  std::uint32_t max_workgroup_subgroups = 1024;
+  bool has_dot2 = false;      // An instruction adds two products of f16 to an f32.
   bool has_counters = false;  // The back end can give a pass some, in the device's own memory.
   double slice_seconds = core::default_slice_seconds;
 };

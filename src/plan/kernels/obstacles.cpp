@@ -88,6 +88,7 @@ std::string dot2_obstacle(const core::Attend& attend, const Capabilities& capabi
   if (!capabilities.has_dot2) return "the device has no dot product of packed f16 in use";
   if (narrowest_operands(attend) != FOVEAL_DTYPE_F16 || scales_products(attend, FOVEAL_DTYPE_F16))
     return "it would have to round the cache to f16";
+  if (attend.q.dtype == FOVEAL_DTYPE_BF16) return "a bf16 query would have to be narrowed to f16";
   return {};
 }
 

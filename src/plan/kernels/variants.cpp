@@ -216,20 +216,23 @@ Fit fit(const Variant& variant, const core::Attend& signature, const Capabilitie
   of_operation.operand_format = to_u32(pipeline.operands);
   of_operation.scales_products = to_flag(scales_products(signature, pipeline.operands));
   of_operation.values_in_keys = to_flag(variant.role == Role::values_in_keys);
+  std::uint32_t most_threads = capabilities.max_workgroup_threads;
+  if (pipeline.subgroup_size != 0)
+    most_threads =
+        std::min(most_threads, capabilities.max_workgroup_subgroups * pipeline.subgroup_size);
   for (;;) {
     pipeline.constants =
         with_key_pattern(geometry(of_operation, unit, tunables), variant.role, signature, tunables);
     const Constants& constants = pipeline.constants;
-    const bool needs_fewer_threads =
-        constants.workgroup_threads > capabilities.max_workgroup_threads;
+    const bool needs_fewer_threads = constants.workgroup_threads > most_threads;
     if (!needs_fewer_threads && constants.shared_bytes() <= capabilities.max_shared_bytes) break;
     if (shrinking == Shrinking::forbidden ||
         !shrink(tunables, variant.shader, needs_fewer_threads)) {
       return {
           .obstacle = core::format(
               "its {} threads and {} bytes of shared memory do not fit in the device's {} and {}",
-              constants.workgroup_threads, constants.shared_bytes(),
-              capabilities.max_workgroup_threads, capabilities.max_shared_bytes)};
+              constants.workgroup_threads, constants.shared_bytes(), most_threads,
+              capabilities.max_shared_bytes)};
     }
   }
   if (variant.needs == Needs::subgroups) {

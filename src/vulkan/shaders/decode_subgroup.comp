@@ -115,7 +115,7 @@ void accumulate_values() {
     EACH_DISTANCE(distance, CHANNEL_SLICES, LANE_WIDTH)
     maximum = max(maximum, subgroupShuffleXor(maximum, distance));
     float own_weight = relative_weight(scores[row], maximum);
-    // A tile is summed apart, or a long loop would round once for every key.
+    // A tile is summed apart, which limits the rounding error of a long loop.
     float sum = 0;
     Chunk sums = ZERO_CHUNK;
     UNROLLED(i, LANE_KEYS) {

@@ -118,7 +118,7 @@ void update_softmax() {
 }
 
 void accumulate_values(CacheHead head, KeyTile tile) {
-  // A tile is summed apart, or a long loop would round once for every key.
+  // A tile is summed apart, which limits the rounding error of a long loop.
   Chunk sums[TILE_ROWS];
   UNROLLED(row, TILE_ROWS) sums[row] = ZERO_CHUNK;
   // The threads left over after the last whole key lane have nothing to do.

@@ -17,13 +17,24 @@
 //   softmax_block     P = exp(S-m)  scores, maxima         -> weights, lane_sums (l)
 //   add_values        O += P V      weights, value_tile    -> weighted_values (O)
 //
-// V is fetched while K is multiplied, and the next K while V is. Where V is a part of K, tiles of K
-// alone alternate between two buffers. At the end, store_rows writes O / l, or one split's O, m, l.
+// V is fetched while K is multiplied, and the next K while V is. At the end, store_rows writes O /
+// l, or one split's O, m and l. All that is not marked as shared is in registers. The middle steps
+// are in parts/matrix_{products,scores,softmax}.glsl, and plan/interface/constants.inc has the
+// constants.
+//
+// These can be skipped on a first reading:
+//
+//   TRANSPOSED       AMD's and Intel's build, which computes S' = K Q' and O' = V' P'.
+//   VALUES_IN_KEYS   V is a part of K, as in MLA. Tiles of K alone alternate between two buffers.
+//   IS_PAGED         A key's slot, its page and token, is looked up a tile ahead into page_tile.
+//   SCALES_PRODUCTS  A quantised K is multiplied unscaled. After each step of channels that share a
+//                    scale, factor_tile takes the sums to the next scale. With ADDS_MINIMA it also
+//                    adds the block's minimum times the sum of q.
 //
 // Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#define PINS_FETCHES
+#define PINS_FETCHES  // Keeps a compiler from moving a fetch down to its first use.
 #include "parts/prelude.glsl"
 
 #include "parts/matrix_attend.glsl"
@@ -43,6 +54,7 @@ const uint MINIMA_AT = ROW_STEPS * TILE_KEYS;
 const uint SCALE_FETCHES = (TILE_KEYS * ROW_STEPS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint PAGE_FETCHES = (TILE_KEYS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 
+// A pitch is the stride of a row, in these vectors.
 shared uvec4 key_tile[KEY_TILE_VECTORS];
 shared uvec4 value_tile[VALUE_TILE_VECTORS];
 shared float factor_tile[4 * SCALE_TILE_VECTORS];  // [step][key], then the minima alike.
@@ -58,8 +70,9 @@ TileChunk tile_chunk(uint fetch, uint row_chunks) {
   return tile_chunk(fetch, TILE_KEYS, row_chunks);
 }
 
-// Two fetches in a row take chunks of one block, which share its address and scale, and the bytes
-// of their nibbles. Every other run of four threads swaps them, to keep clear of the same banks.
+// Two fetches in a row take chunks 0 and 2, or 1 and 3, of one quantised block. They share its
+// address and scale, and the bytes of their nibbles. Every other run of four threads swaps them, to
+// keep clear of the same banks.
 TileChunk cached_chunk(uint format, uint fetch, uint row_chunks) {
   if (!has_blocks(format) || row_chunks % 4 != 0 ||
       TILE_KEYS * row_chunks % (2 * WORKGROUP_THREADS) != 0)
@@ -108,6 +121,7 @@ Slot slot_for(KeyTile tile, TileChunk place) {
   return Slot(staged.x, staged.y);
 }
 
+// readable_key clamps a key past the end to one that exists, so no fetch needs a branch.
 void fetch_keys(CacheHead head, KeyTile tile) {
   UNROLLED(fetch, KEY_FETCHES) {
     TileChunk place = cached_chunk(K_FORMAT, fetch, KEY_ROW_CHUNKS);
@@ -182,7 +196,8 @@ void stage_values() {
   }
 }
 
-// Queries that find no room in registers stay in the subgroup's region, after any products that it
+// `exchange` is shared scratch, with a region for each subgroup. Queries that find no room in
+// registers stay there, after any products that it
 // publishes, with row blocks side by side.
 uint staged_query_block(uint row_block, uint channel_block) {
   uint block = (channel_block - HELD_QUERY_BLOCKS) * ROW_BLOCKS + row_block;
@@ -261,7 +276,8 @@ void add_values(uint key_block, uint block) {
         multiply_add(weights[row_block][key_block], values, weighted_values[row_block][block]);
 }
 
-// The exponentials of one block of keys run beside the products of the block before.
+// The exponentials of one block of keys run beside the products of the block before. An operand
+// spans DEPTH_BLOCKS blocks, which is one except on Intel.
 void softmax_and_multiply_values() {
   softmax_block(0);
   EACH_LEFT_MATRIX(key_block, KEY_BLOCKS) {
@@ -298,8 +314,8 @@ void score_tile(Work work, CacheHead head, KeyTile tile) {
   // A team adds its slices' products through shared memory, and needs the next barrier for that.
   publish_products();
   if (CHANNEL_SLICES > 1) stage_values_and_fetch_keys(head, tile);
-  collect_scores(tile, 0);
-  mask_and_rescale(work, tile, 0);
+  collect_scores(tile, /*first_in_tile=*/0);
+  mask_and_rescale(work, tile, /*first_in_tile=*/0);
 }
 
 // P = exp(S - m), l += sum(P), O += P V.
@@ -311,7 +327,7 @@ void add_tile(CacheHead head, KeyTile tile) {
 #ifdef TRANSPOSED
 // The main loop. It is one for all segments, as Intel's compiler copies the outputs for each loop.
 void attend_to_keys(inout Work work, CacheHead head, KeyIterator iterator) {
-  park(work);
+  park(work);  // In shared memory, which frees its registers.
   [[dont_unroll]] for (KeyTile tile = first_tile(iterator); is_valid(tile);) {
     score_tile(parked_work, head, tile);
     add_tile(head, tile);
@@ -347,7 +363,7 @@ void attend_to_keys(Work work, CacheHead head, KeyIterator iterator) {
 void main() {
   Work work = find_work();
   if (has_no_rows(work)) return;
-  // They arrive while a sparse pattern's keys are listed, if there are registers to wait in.
+  // The queries arrive while a sparse pattern's keys are listed, if there are registers to wait in.
   if (!IS_TRANSPOSED) fetch_own_queries(work);
   CacheHead head = find_cache_head(work);
   KeyIterator iterator = make_key_iterator(work);

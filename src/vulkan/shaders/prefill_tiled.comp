@@ -6,7 +6,8 @@
 // Threads form a table. Each holds a register tile of the scores (THREAD_ROWS by THREAD_KEYS) and
 // every THREAD_COLUMNS-th chunk (eight channels) of its rows' outputs. Both products stream their
 // operands through shared memory in small steps, so any head size fits, and fetch one step into
-// registers while they multiply the one before. An operand is a word of WORD_TERMS numbers.
+// registers while they multiply the one before. An operand is a 32-bit word of
+// WORD_TERMS numbers: one f32, or in the DOT2 flavour two f16 for a packed dot product.
 //
 // For each tile of TILE_KEYS keys, with what each step reads and writes:
 //
@@ -19,7 +20,7 @@
 // Precision: f32 throughout, except that the DOT2 flavour has f16 operands.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#define PINS_FETCHES
+#define PINS_FETCHES  // Keeps a compiler from moving a fetch down to its first use.
 #include "parts/prelude.glsl"
 
 #include "parts/attend.glsl"
@@ -40,8 +41,8 @@ const uint QUERY_FETCHES = (TILE_ROWS * STEP_CHUNKS + WORKGROUP_THREADS - 1) / W
 const uint KEY_FETCHES = (TILE_KEYS * STEP_CHUNKS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint KEYS_AT = TILE_ROWS * KEY_PITCH;
 
-// A step of the outputs has a chunk for each column, and takes the keys in rounds. A round has
-// KEY_BLOCKS words of each thread's weights.
+// P V takes a chunk for each column in a step, and ROUND_WORDS words of keys in a round. Each
+// thread has KEY_BLOCKS of those words.
 const uint VALUE_STEPS = (VALUE_CHUNKS + THREAD_COLUMNS - 1) / THREAD_COLUMNS;
 const uint ROUNDS = THREAD_KEYS / (KEY_BLOCKS * WORD_TERMS);
 const uint ROUND_WORDS = KEY_BLOCKS * THREAD_COLUMNS;
@@ -49,9 +50,11 @@ const uint VALUE_FETCHES =
     (ROUND_WORDS * THREAD_COLUMNS + WORKGROUP_THREADS - 1) / WORKGROUP_THREADS;
 const uint VALUES_AT = ROUND_WORDS * ROW_PITCH;
 
-// Queries and keys; then numbers for [word][thread down][quad], and values.
+// Q and K during Q K'; then the threads' maxima; then P and V. Maxima and P lie as
+// [word][line of threads][quad of four rows].
 shared uvec4 staged[EXCHANGE_VECTORS];
-shared float query_units[4 * STATISTICS_VECTORS];  // See RESCALES_QUERIES.
+// With DOT2, the power of two that brings each row of a wider q into f16's range.
+shared float query_units[4 * STATISTICS_VECTORS];
 
 Address query_addresses[QUERY_FETCHES];
 RawChunk fetched_queries[QUERY_FETCHES];
@@ -59,7 +62,7 @@ RawChunk fetched_keys[KEY_FETCHES];
 RawChunk fetched_values[VALUE_FETCHES][WORD_TERMS];
 
 float scores[THREAD_ROWS][THREAD_KEYS];
-float factors[THREAD_ROWS];
+float factors[THREAD_ROWS];          // exp(old m - new m)
 Statistics statistics[THREAD_ROWS];  // The sums are this thread's share.
 Chunk weighted_values[THREAD_ROWS][VALUE_STEPS];
 
@@ -213,6 +216,7 @@ void fetch_values(CacheHead head, KeyTile tile, uint pass) {
   }
 }
 
+// WEIGHT_SCALE lets small weights survive f16. The store undoes it.
 void stage_round(uint round) {
   UNROLLED(block, KEY_BLOCKS) {
     uint first = (round * KEY_BLOCKS + block) * WORD_TERMS, words[THREAD_ROWS];
@@ -245,7 +249,7 @@ void add_values(uint word) {
 
 void accumulate_values(CacheHead head, KeyTile tile) {
   UNROLLED(step, VALUE_STEPS) {
-    // A tile is summed apart, or a long loop would round once for every key.
+    // A tile is summed apart, which limits the rounding error of a long loop.
     UNROLLED(row, THREAD_ROWS) tile_sums[row] = elements_of(ZERO_CHUNK);
     UNROLLED(round, ROUNDS) {
       barrier();
@@ -292,7 +296,7 @@ void main() {
   CacheHead head = find_cache_head(work);
   KeyIterator iterator = make_key_iterator(work);
   if (exit_if_no_keys(work, iterator)) return;
-  park(work);
+  park(work);  // In shared memory, which frees its registers.
   find_query_units(work);
   UNROLLED(i, QUERY_FETCHES)
     query_addresses[i] =

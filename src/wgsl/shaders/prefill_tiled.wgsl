@@ -65,8 +65,11 @@ fn tile_row(row: u32) -> u32 { return row * THREADS_DOWN + thread / THREAD_COLUM
 fn tile_key(key: u32) -> u32 { return key * THREAD_COLUMNS + own_column(); }
 fn numbers_at(key: u32) -> u32 { return key * ROW_PITCH + thread / THREAD_COLUMNS * ROW_QUADS; }
 
-// Mesa would unroll a loop with a constant end whole, and spill the loads that it then starts early.
-fn loop_end(count: u32) -> u32 { return count + select(0, call.origin.zero, UNROLLED_VECTORS <= 2); }
+// Mesa would unroll a loop with a constant end whole, and spill the loads that it then starts
+// early.
+fn loop_end(count: u32) -> u32 {
+  return count + select(0, call.origin.zero, UNROLLED_VECTORS <= 2);
+}
 
 // With zeros past the thread's last row, so that the compiler drops all work on those.
 fn stage_numbers(key: u32, quad: u32, numbers: vec4f) {
@@ -243,7 +246,7 @@ fn accumulate_values(rows: ptr<function, Rows>, scores: ptr<function, Scores>, w
   var values = fetch_values(work, tile, 0);
   var factors = update_softmax(rows, scores);
   UNROLLED(step, VALUE_STEPS) {
-    // A tile is summed apart, or a long loop would round once for every key.
+    // A tile is summed apart, which limits the rounding error of a long loop.
     var sums = RowChunks();
     UNROLLED(round, ROUNDS) {
       workgroupBarrier();

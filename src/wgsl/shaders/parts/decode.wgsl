@@ -108,7 +108,7 @@ fn accumulate_values(rows: ptr<function, Rows>, fetched: ptr<function, FetchedVa
   UNROLLED(row, TILE_ROWS) {
     let before = (*rows)[row];
     let weights = lane_softmax(row, before.statistics.maximum);
-    // A tile is summed apart, or a long loop would round once for every key.
+    // A tile is summed apart, which limits the rounding error of a long loop.
     var sum = 0.0;
     var sums = Chunk();
     UNROLLED(i, VALUE_FETCHES) {
