@@ -19,7 +19,7 @@ Call = Callable[[], object]
 Pair = tuple[str, Call, str, Call]
 
 ROUNDS = 7
-sdpa = partial(torch.nn.functional.scaled_dot_product_attention, enable_gqa=True)
+sdpa = torch.nn.functional.scaled_dot_product_attention
 
 
 def qkv(heads: int, kv_heads: int, queries: int, keys: int, head_dim: int, dtype: Any) -> list[Any]:
@@ -53,7 +53,7 @@ def gpu_pairs(device: foveal.Device) -> Iterator[Pair]:
                 foveal.attention, *(rows.numpy() for rows in prompt), causal=True, device=device
             ),
             "PyTorch for CUDA",
-            lambda: sdpa(*(rows.cuda() for rows in prompt), is_causal=True).cpu(),
+            lambda: sdpa(*(rows.cuda() for rows in prompt), is_causal=True, enable_gqa=True).cpu(),
         )
 
 
