@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import foveal
-import numpy as np
 import torch
 
 from bench.table import align, title

@@ -35,29 +35,29 @@ struct Switch {
   }
 #define PLACES(Own, Version, member) PLACE(Own, member), PLACE(Version##Features, member)
 
-constexpr bool Features::* subgroups = &Features::subgroups;
+constexpr bool Features::* for_subgroups = &Features::subgroups;
 // VkPhysicalDeviceShaderMixedFloatDotProductFeaturesVALVE's first of four, which few headers have.
 constexpr Place mixed_dot{static_cast<VkStructureType>(1000673000),
                           sizeof(VkBaseInStructure) + 4 * sizeof(VkBool32),
                           sizeof(VkBaseInStructure)};
 constexpr Switch addresses{nullptr,
                            PLACES(BufferDeviceAddressFeatures, Vulkan12, bufferDeviceAddress)};
-constexpr Switch memory_model{subgroups,
+constexpr Switch memory_model{for_subgroups,
                               PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModel)};
 constexpr Switch device_scope{
-    subgroups, PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModelDeviceScope)};
+    for_subgroups, PLACES(VulkanMemoryModelFeatures, Vulkan12, vulkanMemoryModelDeviceScope)};
 
 constexpr auto switches = std::to_array<Switch>({
     addresses,
     {&Features::int64, PLACE(Features2, features.shaderInt64)},
-    {subgroups, PLACE(Features2, features.shaderInt16)},
-    {subgroups, PLACES(16BitStorageFeatures, Vulkan11, storageBuffer16BitAccess)},
-    {subgroups, PLACES(ShaderFloat16Int8Features, Vulkan12, shaderFloat16)},
+    {for_subgroups, PLACE(Features2, features.shaderInt16)},
+    {for_subgroups, PLACES(16BitStorageFeatures, Vulkan11, storageBuffer16BitAccess)},
+    {for_subgroups, PLACES(ShaderFloat16Int8Features, Vulkan12, shaderFloat16)},
     memory_model,
     device_scope,
-    {subgroups, PLACES(SubgroupSizeControlFeatures, Vulkan13, subgroupSizeControl),
+    {for_subgroups, PLACES(SubgroupSizeControlFeatures, Vulkan13, subgroupSizeControl),
      VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME},
-    {subgroups, PLACES(SubgroupSizeControlFeatures, Vulkan13, computeFullSubgroups),
+    {for_subgroups, PLACES(SubgroupSizeControlFeatures, Vulkan13, computeFullSubgroups),
      VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME},
     {&Features::dot2, mixed_dot, {}, "VK_VALVE_shader_mixed_float_dot_product"},
     {&Features::matrices,

@@ -1,4 +1,5 @@
-// The table of docs/reference/limits.md. A call past a limit has no memory, so no work precedes its refusal.
+// The table of docs/reference/limits.md. A call past a limit has no memory, so no work precedes its
+// refusal.
 #include "plan/plan.hpp"
 #include "support.hpp"
 
