@@ -56,9 +56,3 @@ class BoundRun:
 def random_steps(decoder: Decoder, batch: int, token_counts: list[int]) -> list[Array]:
     random = np.random.default_rng(0)
     return [random.standard_normal((batch, n, decoder.width), np.float32) for n in token_counts]
-
-
-def worst_error(found: list[Array], expected: list[Array]) -> float:
-    """The largest error of a token's hidden state, relative to its norm. NaN stays NaN."""
-    ours, theirs = (np.concatenate(steps, axis=1) for steps in (found, expected))
-    return float(np.max(np.linalg.norm(ours - theirs, axis=2) / np.linalg.norm(theirs, axis=2)))

@@ -15,10 +15,11 @@ import onnxruntime
 from foveal.onnxruntime import register
 
 from bench.decoder_model import OPERATORS, Decoder
-from bench.generation import BoundRun, PlainRun, random_steps, worst_error
+from bench.generation import BoundRun, PlainRun, random_steps
 from bench.peers.host import Array
 from bench.report import write_atomically
 from bench.table import align, error_cell, title
+from bench.whole_models import parse_with_sizes, worst_error
 from bench.workload import LocalStrided
 
 TOLERANCES = {"float32": 1e-4, "float16": 5e-3}
@@ -28,17 +29,10 @@ SECONDS_PER_WAY = 4  # After this, no round beyond the second begins.
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m bench.onnxruntime_plugin", description=__doc__)
-    parser.add_argument("--device", help="such as vulkan; by default a GPU, or else the CPU")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the report there too")
     parser.add_argument("--operator", choices=OPERATORS, default=OPERATORS[0])
     parser.add_argument("--dtype", choices=TOLERANCES, default="float32", help="of the attention")
-    parser.add_argument("--layers", type=int, default=4)
-    parser.add_argument("--prompt", type=int, default=2048, help="tokens of the prefill")
-    parser.add_argument("--steps", type=int, default=16, help="tokens to decode after it")
-    options = parser.parse_args(arguments)
-    if min(options.layers, options.prompt, options.steps) < 1:
-        parser.error("--layers, --prompt and --steps must be positive")
-    return options
+    return parse_with_sizes(parser, arguments)
 
 
 def decoder_for(options: argparse.Namespace) -> Decoder:

@@ -13,9 +13,9 @@ import foveal.transformers
 import torch
 import transformers
 
-from bench.generation import worst_error
 from bench.peers.host import Array
 from bench.table import align, error_cell, title
+from bench.whole_models import parse_with_sizes, worst_error
 
 TOLERANCE = 5e-3
 # The attention, and the dtype of Foveal's cache if that is used.
@@ -25,18 +25,6 @@ WAYS = {
     "Foveal, its own f32 cache": ("foveal", "float32"),
     "Foveal, its own f16 cache": ("foveal", "float16"),
 }
-
-
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("python -m bench.transformers_model", description=__doc__)
-    parser.add_argument("--device", help="such as vulkan; by default a GPU, or else the CPU")
-    parser.add_argument("--layers", type=int, default=4)
-    parser.add_argument("--prompt", type=int, default=2048, help="tokens of the prefill")
-    parser.add_argument("--steps", type=int, default=16, help="tokens to decode after it")
-    options = parser.parse_args(arguments)
-    if min(options.layers, options.prompt, options.steps) < 1:
-        parser.error("--layers, --prompt and --steps must be positive")
-    return options
 
 
 def decoder_of(layers: int, positions: int) -> Any:
@@ -88,7 +76,8 @@ def compare(model: Any, steps: list[Any]) -> list[dict[str, Any]]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parse(arguments)
+    parser = argparse.ArgumentParser("python -m bench.transformers_model", description=__doc__)
+    options = parse_with_sizes(parser, arguments)
     device = foveal.Device(options.device)
     foveal.transformers.register(device)
     model = decoder_of(options.layers, options.prompt + options.steps)

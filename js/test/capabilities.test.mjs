@@ -74,6 +74,7 @@ test("decode shuffles only within the smallest subgroup that the device may use"
 
 test("options make a device act as a smaller one", async () => {
   const device = deviceWith([...matrices, "shader-f16"], "f16", 16);
+  device.adapterInfo.vendor = "nvidia"; // An unknown one gets small tiles anyway.
   const figure = async (name, options) => {
     const text = await planOn(device, { without: ["matrices"], ...options });
     assert.match(text, /^prefill_tiled/);

@@ -22,8 +22,9 @@ pytestmark = pytest.mark.wide
 
 sys.path.insert(0, str(ROOT))
 from bench.decoder_model import OPERATORS, Decoder  # noqa: E402
-from bench.generation import BoundRun, PlainRun, random_steps, worst_error  # noqa: E402
+from bench.generation import BoundRun, PlainRun, random_steps  # noqa: E402
 from bench.peers import onnx_model  # noqa: E402
+from bench.whole_models import worst_error  # noqa: E402
 from bench.workload import LocalStrided  # noqa: E402
 
 FOVEAL, CPU = "FovealExecutionProvider", "CPUExecutionProvider"

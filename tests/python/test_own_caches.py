@@ -161,7 +161,7 @@ def test_bad_numbers_on_the_device_are_errors_too():
                 "kv_lengths": foveal.Tensor(np.array([4, 4], np.int32)),
             },
         ),
-        ("turns 66 channels", {"rotary": foveal.Rotary(*rotary_tables(9, 33))}),
+        ("rotates 66 channels", {"rotary": foveal.Rotary(*rotary_tables(9, 33))}),
         ("the rotary tables have 3 rows", {"rotary": foveal.Rotary(*rotary_tables(3, 8))}),
         (
             "is -1 for token 2",
