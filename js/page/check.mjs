@@ -1,7 +1,7 @@
 import { element } from "./dom.mjs";
 import { Task } from "./task.mjs";
 
-// Each operation, walk and kind of cache, and some of the mistakes that are easiest to make.
+// Each operation, key pattern and kind of cache, and some of the easiest mistakes to make.
 const quickCases = [
   "fault/query-with-no-key",
   "fault/window-off-by-one",

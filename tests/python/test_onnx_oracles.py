@@ -158,9 +158,21 @@ def assert_as_onnx_requires(found, expected, name):
     np.testing.assert_allclose(found, expected, relative, 1e-7, err_msg=name, strict=True)
 
 
+def evaluated_in_f32(name, node, arrays):
+    """ONNX's reference, without the f16 arithmetic that takes up nearly all of its tolerance."""
+    from onnx.backend.test.case.node import _NodeTestCases
+    from onnx.reference import ReferenceEvaluator
+
+    (model,) = (case.model for case in _NodeTestCases if case.name == name)
+    widened = [array.astype(np.float32) if array.dtype == np.float16 else array for array in arrays]
+    feeds = dict(zip(filter(None, node.input), widened, strict=True))
+    return ReferenceEvaluator(model).run(None, feeds)[0]
+
+
 def test_every_attention_node_test_passes_or_is_listed(device):
     from onnx.helper import get_attribute_value
 
+    with_f32_weights = foveal.Device(device.info.name, without=[foveal.Feature.SUBGROUPS])
     assert len(node_tests()) == 93
     for name, node, arrays, outputs in node_tests():
         inputs = list(arrays)
@@ -176,6 +188,11 @@ def test_every_attention_node_test_passes_or_is_listed(device):
                 foveal.onnx.attention(*arguments, **attributes)
             del attributes["softmax_precision"]
         results = foveal.onnx.attention(*arguments, **attributes, device=device)
+        if results[0].dtype == np.float16:
+            exact = evaluated_in_f32(name, node, arrays)
+            np.testing.assert_allclose(results[0], exact, 1e-3, 1e-7, err_msg=name)
+            # Matrix units round the weights, which can take a result away from the stored f16 one.
+            results = foveal.onnx.attention(*arguments, **attributes, device=with_f32_weights)
         wanted = [found for found, given in zip(results, node.output, strict=False) if given]
         for found, expected in zip(wanted, outputs, strict=False):
             assert_as_onnx_requires(found, expected, name)
