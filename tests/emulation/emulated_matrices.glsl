@@ -45,7 +45,8 @@ SumMatrix elementwise_sum(SumMatrix first, SumMatrix second) {
 }
 
 SumMatrix multiply_add(LeftMatrix left, RightMatrix right, SumMatrix sums) {
-  UNROLLED(term, 16) {
+  // A loop, or a kernel's many products would take a driver a minute to compile.
+  [[dont_unroll]] for (uint term = 0; term < 16; ++term) {
     float factor = float(left[term % LEFT_ELEMENTS]);
     if (LEFT_ELEMENTS == 8) factor = subgroupShuffle(factor, term / 8 * MATRIX_ROWS + lane_row());
     UNROLLED(i, 8)

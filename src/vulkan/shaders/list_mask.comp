@@ -14,6 +14,24 @@
 
 const uint ROUND_CHUNKS = 4;  // Of a thread, whose keys then fill a word.
 
+// A bit for each key of a chunk.
+struct ChunkBits {
+  uint shown;
+  uint changed;
+};
+
+ChunkBits classify(RawChunk raw) {
+  ChunkBits found = ChunkBits(0, 0);
+  UNROLLED(i, 8) {
+    uint bits = raw.first[i / 2] >> (i % 2 * 16);
+    if (MASK_FORMAT == FORMAT_BOOL) bits = raw.first[i / 4] >> (i % 4 * 8);
+    if (MASK_FORMAT == FORMAT_F32) bits = i < 4 ? raw.first[i % 4] : raw.second[i % 4];
+    found.shown |= hides(bits) ? 0 : 1u << i;
+    found.changed |= changes_score(bits) ? 1u << i : 0;
+  }
+  return found;
+}
+
 uint own_chunk(uint first_chunk, uint fetch) {
   return first_chunk + fetch * WORKGROUP_THREADS + gl_LocalInvocationIndex;
 }

@@ -14,17 +14,51 @@ layout(set = 0, binding = 0, std140) uniform Parameters { SummaryParameters call
 
 shared uint word;
 
-ChunkBits classify_queries(uvec3 position, uint first_query, uint chunk, bool is_vectorized) {
-  RawChunk chunks[SUMMARY_QUERIES];
-  UNROLLED(i, SUMMARY_QUERIES) {
-    uint query = min(first_query + i, call.options.queries - 1);
-    chunks[i] = fetch_mask_chunk(row_address(call.mask, position.z, position.x, query),
-                                 call.options.keys, chunk, is_vectorized);
+// Nonzero if some element shows its key, and if some hides it or adds to its score.
+struct Findings {
+  uint shows;
+  uint changes;
+};
+
+// All the elements of a word at once. A borrow may spoil an element's neighbour, but only where
+// that element already gives the answer.
+void note_word(uint elements, inout Findings found) {
+  if (MASK_FORMAT == FORMAT_BOOL) {
+    found.shows |= elements;
+    found.changes |= (elements - 0x01010101u) & ~elements & 0x80808080u;
+    return;
   }
-  ChunkBits found = ChunkBits(0, 0);
-  UNROLLED(i, SUMMARY_QUERIES) {
-    ChunkBits of_query = classify(chunks[i]);
-    found = ChunkBits(found.shown | of_query.shown, found.changed | of_query.changed);
+  const uint EACH = MASK_FORMAT == FORMAT_F32 ? 1 : 0x10001u;
+  const uint MAGNITUDES = MASK_FORMAT == FORMAT_F32 ? 0x7fffffffu : 0x7fff7fffu;
+  found.shows |= (elements - first_hiding_bits() * EACH) & ~((hiding_values() - 1) * EACH);
+  found.changes |= elements & MAGNITUDES;
+}
+
+Address query_row(uvec3 position, uint query) {
+  return row_address(call.mask, position.z, position.x, min(query, call.options.queries - 1));
+}
+
+Findings read_aligned(uvec3 position, uint first_query, uint chunk) {
+  const uint WORDS = MASK_FORMAT == FORMAT_BOOL ? 2 : MASK_FORMAT == FORMAT_F32 ? 8 : 4;
+  RawChunk chunks[SUMMARY_QUERIES];
+  UNROLLED(i, SUMMARY_QUERIES)
+    chunks[i] =
+        fetch_mask_chunk(query_row(position, first_query + i), call.options.keys, chunk, true);
+  Findings found = Findings(0, 0);
+  UNROLLED(i, SUMMARY_QUERIES)
+    UNROLLED(at, WORDS)
+      note_word(at < 4 ? chunks[i].first[at % 4] : chunks[i].second[at % 4], found);
+  return found;
+}
+
+Findings read_singly(uvec3 position, uint first_query, uint chunk) {
+  Findings found = Findings(0, 0);
+  [[dont_unroll]] for (uint key = 8 * chunk; key < min(8 * chunk + 8, call.options.keys); ++key) {
+    UNROLLED(i, SUMMARY_QUERIES) {
+      uint bits = load_mask(query_row(position, first_query + i), key);
+      found.shows |= uint(!hides(bits));
+      found.changes |= uint(changes_score(bits));
+    }
   }
   return found;
 }
@@ -33,16 +67,10 @@ void main() {
   uvec3 position = gl_WorkGroupID + uvec3(call.origin.x, call.origin.y, call.origin.z);
   uint row = divide(position.y, call.row_words), column = remainder(position.y, call.row_words);
   uint thread = gl_LocalInvocationIndex, chunk = column * WORKGROUP_THREADS + thread;
-  uint real_keys = bits_between(0, call.options.keys, chunk * 8, 8);
-  ChunkBits found = ChunkBits(0, 0);
-  // With the branch out here, all of a thread's loads wait at once.
-  if (real_keys != 0) {
-    found = call.mask.vectorized != 0
-                ? classify_queries(position, row * SUMMARY_QUERIES, chunk, true)
-                : classify_queries(position, row * SUMMARY_QUERIES, chunk, false);
-  }
-  uint bits = uint((found.shown & real_keys) != 0) | uint((found.changed & real_keys) != 0)
-                                                         << SUMMARY_BLOCKS;
+  Findings found = call.mask.vectorized != 0 && 8 * chunk < call.options.keys
+                       ? read_aligned(position, row * SUMMARY_QUERIES, chunk)
+                       : read_singly(position, row * SUMMARY_QUERIES, chunk);
+  uint bits = uint(found.shows != 0) | uint(found.changes != 0) << SUMMARY_BLOCKS;
 
   if (thread == 0) word = 0;
   barrier();

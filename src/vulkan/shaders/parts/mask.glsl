@@ -9,13 +9,21 @@ uint load_mask(Address mask_row, uint key) {
   return is_half ? load_half(element) : load_bits(element);
 }
 
-// The lowest finite value hides a key, and so does -inf, whose bits are the next.
+// The lowest finite value hides a key unless the call adds it, and so does -inf, whose bits are the
+// next.
+uint hiding_values() { return (call.options.flags & ADDS_LOWEST_MASK_VALUE) != 0 ? 1 : 2; }
+
+uint first_hiding_bits() {
+  const uint INFINITY_BITS = MASK_FORMAT == FORMAT_F32   ? 0xff800000u
+                             : MASK_FORMAT == FORMAT_F16 ? 0xfc00u
+                                                         : 0xff80u;
+  return INFINITY_BITS + 1 - hiding_values();
+}
+
 bool hides(uint mask_bits) {
   if (MASK_FORMAT == FORMAT_BOOL) return (mask_bits & 0xffu) == 0;
-  uint spared = uint((call.options.flags & ADDS_LOWEST_MASK_VALUE) != 0);
-  if (MASK_FORMAT == FORMAT_F32) return mask_bits - (0xff7fffffu + spared) < 2 - spared;
-  uint lowest = MASK_FORMAT == FORMAT_F16 ? 0xfbffu : 0xff7fu;
-  return (mask_bits & 0xffffu) - (lowest + spared) < 2 - spared;
+  uint element = MASK_FORMAT == FORMAT_F32 ? mask_bits : mask_bits & 0xffffu;
+  return element - first_hiding_bits() < hiding_values();
 }
 
 bool changes_score(uint mask_bits) {
@@ -28,24 +36,6 @@ RawChunk fetch_mask_chunk(Address mask_row, uint keys, uint chunk, bool is_vecto
   uint format = MASK_FORMAT == FORMAT_BOOL ? FORMAT_I8 : MASK_FORMAT;
   return fetch_chunk(mask_row, RowFormat(format, is_vectorized, keys, call.mask.channel_stride),
                      chunk, 0);
-}
-
-// A bit for each key of a chunk.
-struct ChunkBits {
-  uint shown;
-  uint changed;
-};
-
-ChunkBits classify(RawChunk raw) {
-  ChunkBits found = ChunkBits(0, 0);
-  UNROLLED(i, 8) {
-    uint bits = raw.first[i / 2] >> (i % 2 * 16);
-    if (MASK_FORMAT == FORMAT_BOOL) bits = raw.first[i / 4] >> (i % 4 * 8);
-    if (MASK_FORMAT == FORMAT_F32) bits = i < 4 ? raw.first[i % 4] : raw.second[i % 4];
-    found.shown |= hides(bits) ? 0 : 1u << i;
-    found.changed |= changes_score(bits) ? 1u << i : 0;
-  }
-  return found;
 }
 
 // A bit for each of the `count` numbers from `first` on that is from `begin` up to `end`.
