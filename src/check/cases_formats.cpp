@@ -74,6 +74,22 @@ void rounded_blocks(Trial& trial) {
   }
 }
 
+// A decode step as llama.cpp makes it.
+void formats_under_masks(Trial& trial) {
+  for (const foveal_dtype format : {q8_0, q4_0}) {
+    Sizes sizes = format_sizes(format, format, 128);
+    sizes.q_length = 1;
+    sizes.kv_length = 256;
+    Attend attend = cached_attend(trial, sizes, {.layout = token_major});
+    attend.q = trial.tensor(f32, {2, 4, 1, 128}, trial.normal());
+    attend.out = trial.arena().place(f32, {2, 4, 1, 128});
+    attend.mask = trial.tensor(f16, {1, 1, 1, 256}, [](const Index& index) {
+      return index[core::channel_axis] < 170 ? 0 : minus_infinity;
+    });
+    trial.run(attend);
+  }
+}
+
 void formats_under_blocks(Trial& trial) {
   Attend attend = cached_attend(trial, format_sizes(fp8, q4_0, 64), {.page_size = 16});
   attend.causal = true;
@@ -164,6 +180,7 @@ void write_format(foveal_dtype dtype, Trial& trial) {
 
 std::vector<Case> format_cases() {
   std::vector<Case> cases{
+      {"format/under-masks", formats_under_masks},
       {"format/under-blocks", formats_under_blocks},
       {"format/uneven-key-scales", uneven_key_scales},
       {"format/rounded", rounded_blocks},

@@ -34,7 +34,8 @@
 // Precision: 16-bit operands; scores, softmax and sums in f32.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#define PINS_FETCHES  // Keeps a compiler from moving a fetch down to its first use.
+#define PINS_FETCHES    // Keeps a compiler from moving a fetch down to its first use.
+#define SHARES_LISTING  // See listing_from.
 #include "parts/prelude.glsl"
 
 #include "parts/matrix_attend.glsl"

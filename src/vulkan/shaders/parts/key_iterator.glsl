@@ -113,11 +113,15 @@ struct KeyTile {
   uint next_listing;
 };
 
-// As a common number it takes no register of each lane. Tall tiles spill more for that, though.
+// As a common number it takes no register of each lane. Tall tiles spill more for that, though, and
+// in the decode kernels NVIDIA's compiler crashes on it.
 uint listing_from(KeyIterator iterator, uint place) {
-  if (KEY_PATTERN != PATTERN_MASK) return 0;
+  if (KEY_PATTERN != PATTERN_MASK || SPAN_KEYS != TILE_KEYS) return 0;
   uint listing = listing_at(min(place, max(iterator.places.end, 1) - 1));
-  return ROW_BLOCKS > 1 ? listing : in_common(listing);
+#ifdef SHARES_LISTING
+  if (ROW_BLOCKS == 1) return in_common(listing);
+#endif
+  return listing;
 }
 
 KeyTile first_tile(KeyIterator iterator) {

@@ -175,21 +175,43 @@ DenseMaskRow held_dense_mask_row(Work work, uint row_block, uint row) {
   return DenseMaskRow(mask.elements, mask.factor / score_unit());
 }
 
+#define EACH_HELD_PAIR(block, pair) \
+  UNROLLED(block, KEY_BLOCKS)       \
+    UNROLLED(pair, LANE_COLUMNS / 2)
+
+const uint MASK_PAIR_BITS = MASK_FORMAT == FORMAT_BOOL ? 16 : 32;
+
 // One load brings two elements. Those past the keys are hidden afterwards.
-void apply_mask_in_pairs(Work work, KeyTile tile, uint first_in_tile) {
-  const uint BYTES = MASK_FORMAT == FORMAT_BOOL ? 1 : 2;
+uint load_mask_pair(Address mask_row, KeyTile tile, uint key_in_tile) {
   uint last_pair = (tile.iterator.ranges.seen_by_any_row.end - 1) & ~1u;
+  uint key = min(block_key(tile, key_in_tile), last_pair);
+  Address elements = advance(mask_row, key, uvec2(MASK_PAIR_BITS / 16, 0));
+  return MASK_PAIR_BITS == 16 ? load_half(elements) : InputWords(elements).at[0];
+}
+
+// All loads come first, or a lane's rows would wait for memory one after another. Transposed, a
+// lane has one row, and on Intel no registers for that.
+void apply_mask_in_pairs(Work work, KeyTile tile, uint first_in_tile) {
+  uint pairs[ROW_BLOCKS][LANE_ROWS][KEY_BLOCKS][(LANE_COLUMNS + 1) / 2];
+  if (!IS_TRANSPOSED) {
+    EACH_HELD_ROW(row_block, row) {
+      Address mask_row = held_dense_mask_row(work, row_block, row).elements;
+      EACH_HELD_PAIR(block, pair)
+        pairs[row_block][row][block][pair] =
+            load_mask_pair(mask_row, tile, first_in_tile + key_of(block, 2 * pair));
+    }
+  }
   EACH_HELD_ROW(row_block, row) {
     DenseMaskRow mask = held_dense_mask_row(work, row_block, row);
-    UNROLLED(block, KEY_BLOCKS)
-      UNROLLED(pair, LANE_COLUMNS / 2) {
-        uint key = min(block_key(tile, first_in_tile + key_of(block, 2 * pair)), last_pair);
-        Address elements = advance(mask.elements, key, uvec2(BYTES, 0));
-        uint bits = BYTES == 1 ? load_half(elements) : InputWord(elements).bits;
-        UNROLLED(i, 2)
-          SCORE(row_block, block, row, 2 * pair + i) = with_mask(
-              SCORE(row_block, block, row, 2 * pair + i), bits >> 8 * BYTES * i, mask.factor);
-      }
+    EACH_HELD_PAIR(block, pair) {
+      uint bits = IS_TRANSPOSED
+                      ? load_mask_pair(mask.elements, tile, first_in_tile + key_of(block, 2 * pair))
+                      : pairs[row_block][row][block][pair];
+      UNROLLED(i, 2)
+        SCORE(row_block, block, row, 2 * pair + i) =
+            with_mask(SCORE(row_block, block, row, 2 * pair + i), bits >> MASK_PAIR_BITS / 2 * i,
+                      mask.factor);
+    }
   }
 }
 
