@@ -32,9 +32,6 @@ class Decoder:
         names = [f"{side}_{layer}" for layer in range(self.layers) for side in ("key", "value")]
         return {f"past_{name}": f"present_{name}" for name in names}
 
-    def empty_cache(self, batch: int, slots: int) -> Array:
-        return np.zeros((batch, self.kv_heads, slots, self.head_dim), self.dtype)
-
     def lengths(self, batch: int, total: int) -> dict[str, Array]:
         """The inputs that say that there are `total` tokens after a step."""
         if self.operator == "Attention":

@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 
+def _with_room(decoder: Decoder, past: Array) -> Array:
+    return np.pad(past, [(0, 0), (0, 0), (0, decoder.capacity - past.shape[2]), (0, 0)])
+
+
 class PlainRun:
     """`session.run`: each step's presents come back as arrays, and are the next one's pasts."""
 
-    def __init__(self, decoder: Decoder, session: "InferenceSession", batch: int) -> None:
-        self._decoder, self._session, self._total = decoder, session, 0
+    def __init__(self, decoder: Decoder, session: "InferenceSession", past: Array) -> None:
+        self._decoder, self._session, self._total = decoder, session, past.shape[2]
         # Only SparseAttention cannot grow its cache.
-        slots = decoder.capacity if decoder.operator == "SparseAttention" else 0
-        self.caches = dict.fromkeys(decoder.caches, decoder.empty_cache(batch, slots))
+        cache = _with_room(decoder, past) if decoder.operator == "SparseAttention" else past
+        self.caches = dict.fromkeys(decoder.caches, cache)
 
     def step(self, embeddings: Array) -> Array:
         self._total += embeddings.shape[1]
@@ -33,15 +37,15 @@ class PlainRun:
 class BoundRun:
     """IOBinding: each cache is bound once, as both past and present. Attention has no such form."""
 
-    def __init__(self, decoder: Decoder, session: "InferenceSession", batch: int) -> None:
-        self._decoder, self._session, self._total = decoder, session, 0
+    def __init__(self, decoder: Decoder, session: "InferenceSession", past: Array) -> None:
+        self._decoder, self._session, self._total = decoder, session, past.shape[2]
         self._binding = session.io_binding()
         self._binding.bind_output("hidden")
-        empty = decoder.empty_cache(batch, decoder.capacity)
-        self.caches = {past: ortvalue_for(session, past, empty) for past in decoder.caches}
-        for past, present in decoder.caches.items():
-            self._binding.bind_ortvalue_input(past, self.caches[past])
-            self._binding.bind_ortvalue_output(present, self.caches[past])
+        cache = _with_room(decoder, past)
+        self.caches = {name: ortvalue_for(session, name, cache) for name in decoder.caches}
+        for name, present in decoder.caches.items():
+            self._binding.bind_ortvalue_input(name, self.caches[name])
+            self._binding.bind_ortvalue_output(present, self.caches[name])
 
     def step(self, embeddings: Array) -> Array:
         self._total += embeddings.shape[1]
@@ -51,6 +55,12 @@ class BoundRun:
         self._binding.bind_output("hidden")  # Afresh, as its shape changes.
         self._session.run_with_iobinding(self._binding)
         return np.array(self._binding.get_outputs()[0].numpy())
+
+
+def random_past(decoder: Decoder, batch: int, depth: int = 0) -> Array:
+    """What every cache holds before the first step."""
+    shape = (batch, decoder.kv_heads, depth, decoder.head_dim)
+    return np.random.default_rng(1).standard_normal(shape, np.float32).astype(decoder.dtype)
 
 
 def random_steps(decoder: Decoder, batch: int, token_counts: list[int]) -> list[Array]:

@@ -15,7 +15,7 @@ import onnxruntime
 from foveal.onnxruntime import register
 
 from bench.decoder_model import OPERATORS, Decoder
-from bench.generation import BoundRun, PlainRun, random_steps
+from bench.generation import BoundRun, PlainRun, random_past, random_steps
 from bench.peers.host import Array
 from bench.report import write_atomically
 from bench.table import align, error_cell, title
@@ -32,7 +32,11 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the report there too")
     parser.add_argument("--operator", choices=OPERATORS, default=OPERATORS[0])
     parser.add_argument("--dtype", choices=TOLERANCES, default="float32", help="of the attention")
-    return parse_with_sizes(parser, arguments)
+    parser.add_argument("--depth", type=int, default=0, help="random keys before the prompt")
+    options = parse_with_sizes(parser, arguments)
+    if options.depth < 0:
+        parser.error("--depth must not be negative")
+    return options
 
 
 def decoder_for(options: argparse.Namespace) -> Decoder:
@@ -46,7 +50,7 @@ def decoder_for(options: argparse.Namespace) -> Decoder:
         q_heads=16,
         kv_heads=8,
         head_dim=128,
-        capacity=options.prompt + options.steps,
+        capacity=options.depth + options.prompt + options.steps,
         blocks=LocalStrided(block_size=64, local_blocks=16, stride=8, layouts=8),
     )
 
@@ -71,7 +75,7 @@ def measure(
     }, results
 
 
-def compare(decoder: Decoder, device: str, steps: list[Array]) -> list[dict[str, Any]]:
+def compare(decoder: Decoder, device: str, past: Array, steps: list[Array]) -> list[dict[str, Any]]:
     """Errors are against the first row."""
     model = decoder.model()
     rows, expected = [], None
@@ -84,7 +88,7 @@ def compare(decoder: Decoder, device: str, steps: list[Array]) -> list[dict[str,
         if decoder.operator == "SparseAttention" and options is None:  # It refuses to.
             del ways["run"]
         for way, kind in ways.items():
-            times, results = measure(partial(kind, decoder, session, 1), steps)
+            times, results = measure(partial(kind, decoder, session, past), steps)
             expected = expected or results
             error = worst_error(results, expected)
             verdict = {"error": error, "passed": error <= TOLERANCES[decoder.dtype]}
@@ -96,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
     decoder, device = decoder_for(options), asdict(foveal.Device(options.device).info)
     steps = random_steps(decoder, 1, [options.prompt] + [1] * options.steps)
-    rows = compare(decoder, device["name"], steps)
+    rows = compare(decoder, device["name"], random_past(decoder, 1, options.depth), steps)
 
     times = ["first_prefill_ms", "prefill_ms", "decode_ms"]
     table = [["", "first prefill", "prefill", "decode, a token", "error"]]
@@ -106,12 +110,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     print(title(device))
     print(
         f"Milliseconds in ONNX Runtime {onnxruntime.__version__}, for {decoder.layers} layers with "
-        f"{decoder.operator} in {decoder.dtype} and a prompt of {options.prompt:,} tokens.\n"
+        f"{decoder.operator} in {decoder.dtype} and a prompt of {options.prompt:,} tokens, "
+        f"at a depth of {options.depth:,}.\n"
     )
     print("\n".join(align(table)))
     if options.json:
         report = {"device": device, "onnxruntime": onnxruntime.__version__, "runs": rows}
-        report |= {"decoder": asdict(decoder), "prompt": options.prompt}
+        report |= {"decoder": asdict(decoder), "depth": options.depth, "prompt": options.prompt}
         write_atomically(report, options.json)
     return 0 if all(row["passed"] for row in rows) else 1
 

@@ -1,6 +1,7 @@
 """Times calls that wait for their result, by the wall clock, beside what bounds each."""
 
 import argparse
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,7 @@ Call = Callable[[], object]
 Pair = tuple[str, Call, str, Call]
 
 ROUNDS = 7
+ROOM = 64  # The steps that a cache grows by, around 1,024 keys.
 sdpa = torch.nn.functional.scaled_dot_product_attention
 
 
@@ -33,12 +35,15 @@ def gpu_pairs(device: foveal.Device) -> Iterator[Pair]:
         foveal.attention(*tensors)
     yield "decode-1k on Tensors", partial(foveal.attention, *tensors), "a replay", graph.replay
 
-    cache = foveal.KVCache(1, 8, 1024, 128, dtype="float16", device=device)
+    cache = foveal.KVCache(1, 8, 1024 + ROOM, 128, dtype="float16", device=device)
     cache.append(k, v)
     new_k, new_v = k[:, :, -1:].copy(), v[:, :, -1:].copy()
 
+    steps = itertools.count()
+
     def step() -> None:
-        cache.truncate(1023)
+        if next(steps) % ROOM == 0:
+            cache.truncate(1024 - ROOM // 2)
         cache.append(new_k, new_v)
         cache.attend(q)
 

@@ -26,6 +26,7 @@ CACHE_TYPES = {"float16": ggml.TYPE_F16, "int8": ggml.TYPE_Q8_0}
 class LlamaPeer:
     def __init__(self, folder: Path, foveal_device: dict[str, Any], allow_coopmat2: bool) -> None:
         # ggml reads its switches once, when it first lists the devices.
+        os.environ["GGML_VK_DISABLE_FOVEAL"] = "1"  # The folder may be that of `./dev llama`.
         if allow_coopmat2:
             os.environ.pop("GGML_VK_DISABLE_COOPMAT2", None)
         else:

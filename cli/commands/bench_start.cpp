@@ -1,12 +1,22 @@
-// What a new process waits for before its first result.
+// What a new process waits for before its first result, and for each later one.
+#include <algorithm>
 #include <chrono>
 #include <utility>
+#include <vector>
 
 #include "commands.hpp"
 #include "output.hpp"
 #include "workloads/bench_data.hpp"
 
 namespace foveal::cli {
+namespace {
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
+}  // namespace
 
 int time_start(const Common& common, const BenchArguments& arguments) {
   using Clock = std::chrono::steady_clock;
@@ -30,16 +40,37 @@ int time_start(const Common& common, const BenchArguments& arguments) {
   device.run(data.call(0));
   const double second_call = lap();
 
+  // Replaying a finished recording bounds a call that waits. The two alternate, to see one machine.
+  const Prepared prepared = device.prepare(data.call(0));
+  const Buffer scratch = device.create_buffer(prepared.scratch_bytes());
+  Recording recording = device.create_recording();
+  recording.record(prepared.bind(data.call(0), scratch));
+  constexpr double most_milliseconds = 500;
+  std::vector<double> calls, replays;
+  for (double spent = 0; spent < most_milliseconds; spent += calls.back() + replays.back()) {
+    lap();
+    recording.run();
+    replays.push_back(lap());
+    device.run(data.call(0));
+    calls.push_back(lap());
+  }
+  const double later_call = median(calls), replay = median(replays);
+
   const bool passed = data.worst_error() <= data.tolerance();
   if (common.json) {
     print_json({{"device", to_json(device.info())},
                 {"open_milliseconds", open},
                 {"first_call_milliseconds", first_call},
                 {"second_call_milliseconds", second_call},
+                {"later_call_milliseconds", later_call},
+                {"replay_milliseconds", replay},
                 {"passed", passed}});
   } else {
-    print("{}\nopen {:.1f} ms, first call {:.1f} ms, second call {:.1f} ms{}\n",
-          to_text(device.info()), open, first_call, second_call, passed ? "" : " WRONG");
+    print(
+        "{}\nopen {:.1f} ms, first call {:.1f} ms, second call {:.1f} ms, later calls {:.3f} ms, "
+        "replays {:.3f} ms{}\n",
+        to_text(device.info()), open, first_call, second_call, later_call, replay,
+        passed ? "" : " WRONG");
   }
   return passed ? 0 : 1;
 }

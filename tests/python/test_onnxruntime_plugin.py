@@ -22,7 +22,7 @@ pytestmark = pytest.mark.wide
 
 sys.path.insert(0, str(ROOT))
 from bench.decoder_model import OPERATORS, Decoder  # noqa: E402
-from bench.generation import BoundRun, PlainRun, random_steps  # noqa: E402
+from bench.generation import BoundRun, PlainRun, random_past, random_steps  # noqa: E402
 from bench.peers import onnx_model  # noqa: E402
 from bench.whole_models import worst_error  # noqa: E402
 from bench.workload import LocalStrided  # noqa: E402
@@ -97,7 +97,7 @@ def generate(run):
 def reference_run(decoder):
     # ONNX Runtime's own SparseAttention works only under IOBinding.
     kind = PlainRun if decoder.operator == "Attention" else BoundRun
-    return kind(decoder, open_session(decoder.model()), BATCH)
+    return kind(decoder, open_session(decoder.model()), random_past(decoder, BATCH))
 
 
 def node_model(operator, inputs, attributes, outputs=OUTPUTS, has_shapes=False, opset=24):
@@ -147,7 +147,7 @@ def as_array(cache):
 def test_a_decoder_runs_on_foveal_and_agrees(device_name, operator, kind, tmp_path):
     decoder = replace(GROUPED, operator=operator)
     session = open_session(decoder.model(), device_name, tmp_path)
-    run, reference = kind(decoder, session, BATCH), reference_run(decoder)
+    run, reference = kind(decoder, session, random_past(decoder, BATCH)), reference_run(decoder)
     assert worst_error(generate(run), generate(reference)) < TOLERANCE
     assert runs_by_provider(session, operator) == {FOVEAL: decoder.layers * len(STEPS)}
     for past, cache in run.caches.items():
@@ -172,15 +172,17 @@ def test_only_plain_run_copies_the_cache(ort, device_name, operator, capfd):
 
     transfers = 0 if device_name == "cpu" else len(decoder.caches)
     expected = {"to the device": transfers, "from the device": transfers, "to the present": 3}
-    assert logged_copies(PlainRun(decoder, session, BATCH)) == Counter(expected)
-    assert logged_copies(BoundRun(decoder, session, BATCH)) == Counter()
+    assert logged_copies(PlainRun(decoder, session, random_past(decoder, BATCH))) == Counter(
+        expected
+    )
+    assert logged_copies(BoundRun(decoder, session, random_past(decoder, BATCH))) == Counter()
 
 
 def test_a_binding_alone_keeps_its_caches_alive(device_name):
-    run = BoundRun(GROUPED, open_session(GROUPED.model(), device_name), BATCH)
+    run = BoundRun(GROUPED, open_session(GROUPED.model(), device_name), random_past(GROUPED, BATCH))
     run.caches.clear()
     # They would take the place of freed caches.
-    bystanders = [GROUPED.empty_cache(BATCH, GROUPED.capacity) for _ in range(20)]
+    bystanders = [np.zeros_like(random_past(GROUPED, BATCH, GROUPED.capacity)) for _ in range(20)]
     assert worst_error(generate(run), generate(reference_run(GROUPED))) < TOLERANCE
     assert not np.any(bystanders)
 
@@ -192,7 +194,7 @@ def test_sessions_share_a_cache_under_any_name_of_their_device(ort, device_name)
     options.add_provider_for_devices(listed, {"device": device_name.partition(":")[0]})
     second = ort.InferenceSession(GROUPED.model(), options)
 
-    run = BoundRun(GROUPED, first, BATCH)
+    run = BoundRun(GROUPED, first, random_past(GROUPED, BATCH))
     found = [run.step(STEPS[0])]
     feeds = {"embeddings": STEPS[1], **GROUPED.lengths(BATCH, STEPS[0].shape[1] + 1)}
     found += second.run(["hidden"], {**feeds, **run.caches})
@@ -205,7 +207,9 @@ def test_threads_share_a_session_and_open_their_own(device_name):
 
     def work(number):
         session = shared if number < 4 else open_session(model, device_name)
-        return generate((BoundRun if number % 2 else PlainRun)(GROUPED, session, BATCH))
+        return generate(
+            (BoundRun if number % 2 else PlainRun)(GROUPED, session, random_past(GROUPED, BATCH))
+        )
 
     expected = generate(reference_run(GROUPED))
     with ThreadPoolExecutor(6) as pool:
