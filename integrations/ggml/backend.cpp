@@ -1,7 +1,9 @@
 // Records attention into the command buffers of one of ggml's back ends.
 #include <cstring>
 #include <exception>
+#include <iterator>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "attend.hpp"
@@ -110,7 +112,9 @@ class Backend {
   void finish() {
     check(foveal_vulkan_reset_recorder(recorder_.get()));
     summaries_.reset();
-    buffers_.clear();
+    buffers_in_use_.clear();
+    for (auto entry = buffers_.begin(); entry != buffers_.end();)
+      entry = entry->first.expired() ? buffers_.erase(entry) : std::next(entry);
     if (!status_) return;
     const std::uint32_t faults = *static_cast<const std::uint32_t*>(status_->ptr);
     if (faults == 0) return;
@@ -120,8 +124,9 @@ class Backend {
   }
 
  private:
-  // Once for each, as Foveal finds V inside K by their buffer.
+  // Once for each, as Foveal finds V inside K, and a repeated call, by their buffers.
   foveal_buffer* adopted(const vk_buffer& own) {
+    buffers_in_use_.insert(own);
     Buffer& buffer = buffers_[own];
     if (!buffer) {
       foveal_buffer* made = nullptr;
@@ -163,7 +168,8 @@ class Backend {
   std::shared_ptr<Device> device_;
   MaskSummaries summaries_;
   std::shared_ptr<foveal_vulkan_recorder> recorder_;
-  std::map<vk_buffer, Buffer> buffers_;  // Those of the unfinished work.
+  std::map<vk_buffer::weak_type, Buffer, std::owner_less<>> buffers_;
+  std::set<vk_buffer> buffers_in_use_;  // By the unfinished work.
   std::map<std::pair<std::int64_t, float>, Buffer> slopes_;
   vk_buffer status_;
   std::size_t nodes_ = 0, own_nodes_ = 0, slices_ = 0, summarized_masks_ = 0;

@@ -98,4 +98,7 @@ foveal_status foveal_read_buffer(const foveal_buffer* buffer, uint64_t offset_by
   });
 }
 
-void foveal_release_buffer(foveal_buffer* buffer) { api::release(buffer); }
+void foveal_release_buffer(foveal_buffer* buffer) {
+  if (buffer != nullptr) buffer->object->has_lost_its_handle = true;
+  api::release(buffer);
+}

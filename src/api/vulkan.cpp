@@ -1,7 +1,7 @@
 #include "api/boundary.hpp"
 #include "layers/kinds.hpp"
 #include "runtime/devices.hpp"
-#include "runtime/recorder.hpp"
+#include "runtime/repeating_recorder.hpp"
 #include "vulkan/embedding.hpp"
 
 using namespace foveal;  // NOLINT(*-using-namespace): the entry points are outside it.
@@ -14,7 +14,7 @@ struct foveal_vulkan_wishes {
 };
 
 struct foveal_vulkan_recorder {
-  runtime::Recorder object;
+  runtime::RepeatingRecorder object;
   core::Process process;
 };
 
@@ -64,7 +64,7 @@ foveal_status foveal_vulkan_create_recorder(foveal_device* device,
                                             foveal_vulkan_recorder** recorder) {
   return api::create("recorder", recorder, [&] {
     vulkan::require_vulkan(*given(device, "device").object);
-    return runtime::Recorder(device->object);
+    return runtime::RepeatingRecorder(device->object);
   });
 }
 
@@ -74,7 +74,7 @@ foveal_status foveal_vulkan_record_call(foveal_vulkan_recorder* recorder, VkComm
   return api::guarded(layers::name_of(call), [&] {
     core::require(commands != VK_NULL_HANDLE, "the command buffer is null");
     const auto [binding, reuses_scratch] =
-        given(recorder, "recorder").object.bind(*layers::validate(call));
+        given(recorder, "recorder").object.bind(call, layers::validate);
     if (reuses_scratch) vulkan::record_barrier(commands, *binding);
     for (std::uint32_t slice = 0; slice < binding->slice_count(); ++slice) {
       if (slice > 0 && next != nullptr) commands = next(user_data, commands);

@@ -45,8 +45,9 @@ std::string shape_text(const Axes& shape, const Form& form) {
 
 }  // namespace
 
-Argument::Argument(std::string name, const foveal_tensor& given, const Form& form, Access access)
-    : form_(form), tensor_{.name = std::move(name), .access = access} {
+Argument::Argument(const TensorName& name, const foveal_tensor& given, const Form& form,
+                   Access access)
+    : form_(form), tensor_{.name = name, .access = access} {
   require(is_known(given.dtype), "{} has the unknown dtype {}", tensor_.name, int{given.dtype});
   if (given.dtype == FOVEAL_DTYPE_NONE) {
     require(given.buffer == nullptr && given.host == nullptr, "{} has memory but no dtype",

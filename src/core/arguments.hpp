@@ -37,7 +37,7 @@ inline constexpr Form single{1, {channel_axis}, "[1]"};
 
 class Argument {
  public:
-  Argument(std::string name, const foveal_tensor& given, const Form& form,
+  Argument(const TensorName& name, const foveal_tensor& given, const Form& form,
            Access access = Access::read);
 
   // The checks below pass for a tensor that is not given, except this one.

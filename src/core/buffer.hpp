@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -20,6 +21,8 @@ class Buffer {
   // The caller has checked the range.
   virtual void write(std::uint64_t offset_bytes, std::span<const std::byte> source) = 0;
   virtual void read(std::uint64_t offset_bytes, std::span<std::byte> destination) const = 0;
+
+  std::atomic<bool> has_lost_its_handle = false;  // By foveal_release_buffer.
 };
 
 }  // namespace foveal::core

@@ -40,9 +40,11 @@ void check_head_size(const Tensor& rows) {
 }
 
 void check_values_match(const Tensor& v, const Tensor& k) {
-  require(std::equal(k.shape.begin(), k.shape.end() - 1, v.shape.begin()),
-          "{} has the shape [{}], which must match {}'s [{}] in all but the head size", v.name,
-          join(v.shape, ", "), k.name, join(k.shape, ", "));
+  if (!std::equal(k.shape.begin(), k.shape.end() - 1, v.shape.begin())) {
+    fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+         "{} has the shape [{}], which must match {}'s [{}] in all but the head size", v.name,
+         join(v.shape, ", "), k.name, join(k.shape, ", "));
+  }
   check_head_size(v);
 }
 

@@ -55,8 +55,9 @@ Traits traits_of(const Operation& operation) {
 
 void check_outputs_stand_alone(const std::vector<const Tensor*>& tensors) {
   for (const Tensor* output : tensors) {
-    if (output->access == Access::read) continue;
+    if (output->access == Access::read || output->is_empty()) continue;
     for (const Tensor* other : tensors) {
+      if (other->is_empty()) continue;
       // An input in host memory has been copied before any output is written.
       if (other->host != nullptr && other->access == Access::read) continue;
       require(other == output || !spoils(*output, *other), "{} overlaps {} in {}", output->name,

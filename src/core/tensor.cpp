@@ -7,8 +7,6 @@
 
 namespace foveal::core {
 
-bool Tensor::is_empty() const { return std::ranges::find(shape, 0) != shape.end(); }
-
 std::int64_t Tensor::channels() const {
   return has_blocks(dtype) ? cache_format(dtype).channels(shape[channel_axis])
                            : shape[channel_axis];

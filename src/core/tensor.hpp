@@ -6,10 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 
 #include "core/buffer.hpp"
 #include "core/dtype.hpp"
+#include "core/tensor_name.hpp"
 
 namespace foveal::core {
 
@@ -26,7 +26,7 @@ struct ByteRange {
 // A validated view. Whatever its rank was, it has all four axes here, and a stride of 0 on those
 // that it lacks or has once.
 struct Tensor {
-  std::string name;  // The caller's word for it, for errors.
+  TensorName name;
   Access access = Access::read;
   std::shared_ptr<Buffer> buffer;
   std::byte* host = nullptr;
@@ -37,7 +37,9 @@ struct Tensor {
   bool works_in_place = false;  // An input and an output that both say so may be the same view.
 
   explicit operator bool() const { return dtype != FOVEAL_DTYPE_NONE; }
-  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] bool is_empty() const {
+    return shape[0] == 0 || shape[1] == 0 || shape[2] == 0 || shape[3] == 0;
+  }
   [[nodiscard]] std::int64_t stride_bytes(Axis axis) const {
     return strides[axis] * size_of(dtype);
   }

@@ -10,7 +10,7 @@
 namespace foveal::cpu {
 namespace {
 
-std::byte* start_of(const Executor& executor, const core::Buffer& buffer, const std::string& name) {
+std::byte* start_of(const Executor& executor, const core::Buffer& buffer, std::string_view name) {
   const auto* own = dynamic_cast<const Buffer*>(&buffer);
   core::require(own != nullptr && &own->executor() == &executor,
                 "the buffer of {} belongs to another device", name);

@@ -43,9 +43,10 @@ Tensor read_heads(const char* name, const foveal_tensor& given, bool is_hidden, 
 }
 
 void check_shape(const Tensor& tensor, const core::Axes& expected) {
-  require(tensor.shape == expected,
-          "{} has [batch, heads, length, head_dim] = [{}], but needs [{}]", tensor.name,
-          core::join(tensor.shape, ", "), core::join(expected, ", "));
+  if (tensor.shape == expected) return;
+  core::fail(FOVEAL_ERROR_INVALID_ARGUMENT,
+             "{} has [batch, heads, length, head_dim] = [{}], but needs [{}]", tensor.name,
+             core::join(tensor.shape, ", "), core::join(expected, ", "));
 }
 
 core::Axes with_length(core::Axes shape, std::int64_t length) {

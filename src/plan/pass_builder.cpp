@@ -30,7 +30,7 @@ TensorView view_of(const core::Tensor& tensor) {
           .vectorized = static_cast<uint>(tensor.is_vectorized())};
 }
 
-void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes) {
+void add_dispatches(Pass whole, const Grid& most, std::vector<Pass>& passes) {
   const auto [width, height, depth] = whole.grid;
   GridOrigin start{};
   std::memcpy(&start, whole.parameters.data(), sizeof start);
@@ -41,7 +41,9 @@ void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& pass
             passes.size() < core::max_dispatches,
             "the call needs more than the limit of {} dispatches; cut it into smaller ones",
             core::max_dispatches);
-        Pass& pass = passes.emplace_back(whole);
+        const bool is_last = width - x <= most[0] && height - y <= most[1] && depth - z <= most[2];
+        // NOLINTNEXTLINE(*-use-after-move): the loops end with it.
+        Pass& pass = is_last ? passes.emplace_back(std::move(whole)) : passes.emplace_back(whole);
         pass.grid = {std::min(most[0], width - x), std::min(most[1], height - y),
                      std::min(most[2], depth - z)};
         const GridOrigin origin{start.x + x, start.y + y, start.z + z, 0};

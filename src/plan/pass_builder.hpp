@@ -13,7 +13,7 @@ TensorView view_of(const core::Tensor& tensor);
 
 // Adds copies of `whole` that cover its grid with dispatches of at most `most` workgroups an axis.
 // Its parameters start with the GridOrigin of that grid.
-void add_dispatches(const Pass& whole, const Grid& most, std::vector<Pass>& passes);
+void add_dispatches(Pass whole, const Grid& most, std::vector<Pass>& passes);
 
 // Takes a dense tensor of rows from the front of `scratch`. An element is `row_words` words long.
 core::Tensor take_from_scratch(core::Scratch& scratch, const char* name, foveal_dtype dtype,
@@ -29,6 +29,8 @@ std::vector<Pass> dispatches_of(const Pass& whole, const Capabilities& capabilit
 template <class Parameters>
 class PassBuilder {
  public:
+  PassBuilder() { tensors_.reserve(usual_tensors); }
+
   Parameters* operator->() { return &parameters_; }
 
   void use(TensorView& member, const core::Tensor& tensor) {
@@ -54,6 +56,8 @@ class PassBuilder {
   }
 
  private:
+  static constexpr std::size_t usual_tensors = 8;
+
   void note(const uvec2& address, const core::Tensor& tensor) {
     if (tensor && !tensor.is_empty()) tensors_.push_back({offset_of(&address), tensor});
   }

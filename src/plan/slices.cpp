@@ -24,7 +24,7 @@ double core_flops(Vendor vendor, const Kernel& kernel) {
 
 }  // namespace
 
-void add_sliced_dispatches(const Pass& whole, const Kernel& kernel, double workgroup_flops,
+void add_sliced_dispatches(Pass whole, const Kernel& kernel, double workgroup_flops,
                            const Capabilities& capabilities, std::vector<Pass>& passes) {
   const double workgroup_seconds =
       workgroup_flops / (core_flops(capabilities.vendor, kernel) * capabilities.core_count);
@@ -38,7 +38,7 @@ void add_sliced_dispatches(const Pass& whole, const Kernel& kernel, double workg
     room /= std::min(most[axis], whole.grid[axis]);
   }
   const auto first = std::ssize(passes);
-  add_dispatches(whole, most, passes);
+  add_dispatches(std::move(whole), most, passes);
   std::for_each(passes.begin() + first, passes.end(), [&](Pass& pass) {
     pass.seconds = workgroup_seconds * pass.grid[0] * pass.grid[1] * pass.grid[2];
   });

@@ -10,7 +10,7 @@ namespace foveal::plan {
 
 // Like add_dispatches, with each dispatch short enough for a slice, or else one that just fills
 // the device, since fewer workgroups would take as long.
-void add_sliced_dispatches(const Pass& whole, const Kernel& kernel, double workgroup_flops,
+void add_sliced_dispatches(Pass whole, const Kernel& kernel, double workgroup_flops,
                            const Capabilities& capabilities, std::vector<Pass>& passes);
 
 // Groups a run of pieces, greedily.

@@ -21,15 +21,19 @@ Recorder::Bound Recorder::bind(Call& call) {
   // The earlier bindings keep the smaller buffer alive.
   if (needed > size) scratch = {device_->create_buffer(core::round_up(needed, growth_bytes))};
 
-  bindings_.push_back(compiled.bind(call, std::move(steps), scratch));
+  std::shared_ptr<const core::Binding> binding = compiled.bind(call, std::move(steps), scratch);
   scratch.offset_bytes += static_cast<std::int64_t>(needed);
+  free_after_.resize(bindings_.size() + 1);
+  free_after_.back() = scratch;
+  bindings_.push_back(std::move(binding));
   free_scratch_ = std::move(scratch);
   return {bindings_.back().get(), wraps};
 }
 
-void Recorder::reset() {
-  bindings_.clear();
-  free_scratch_.offset_bytes = 0;
+void Recorder::keep_first(std::size_t calls) {
+  bindings_.resize(calls);
+  free_after_.resize(calls);
+  free_scratch_ = calls != 0 ? free_after_.back() : core::Scratch{free_scratch_.buffer};
 }
 
 }  // namespace foveal::runtime

@@ -11,7 +11,7 @@ namespace foveal::runtime {
 class Recorder {
  public:
   struct Bound {
-    const core::Binding* binding;  // It lasts until the next reset.
+    const core::Binding* binding;  // It lasts as long as its call is kept.
     bool reuses_scratch;           // The earlier calls have to end before this one starts.
   };
 
@@ -19,14 +19,15 @@ class Recorder {
 
   Bound bind(Call& call);
   [[nodiscard]] core::Bindings bindings() const { return bindings_; }
-  // Once the device has run all the calls, or never will.
-  void reset();
+  // The device has run the later calls, or never will.
+  void keep_first(std::size_t calls);
 
  private:
   std::shared_ptr<core::Device> device_;
   std::vector<std::shared_ptr<const core::Binding>> bindings_;
   // Calls take their scratch from it in turn, so only the one that wraps round needs a barrier.
   core::Scratch free_scratch_;
+  std::vector<core::Scratch> free_after_;  // For each binding.
 };
 
 }  // namespace foveal::runtime

@@ -24,11 +24,10 @@ bool TableRows::can_trim(const core::Tensor& cos, const core::Tensor& sin,
   return numbers_are_on_host || (is_f64 && cos.shape[core::token_axis] > few_rows);
 }
 
-core::Tensor TableRows::allocate(std::string name, foveal_dtype dtype, const core::Axes& shape) {
-  core::Tensor tensor{.name = std::move(name),
-                      .dtype = dtype,
-                      .shape = shape,
-                      .strides = core::dense_strides(shape)};
+core::Tensor TableRows::allocate(const core::TensorName& name, foveal_dtype dtype,
+                                 const core::Axes& shape) {
+  core::Tensor tensor{
+      .name = name, .dtype = dtype, .shape = shape, .strides = core::dense_strides(shape)};
   const auto size_bytes = static_cast<std::size_t>(tensor.span().end);
   // NOLINTNEXTLINE(*-c-arrays)
   tensor.host = memory_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(size_bytes)).get();

@@ -41,7 +41,7 @@ class TableRows {
   };
 
   // A dense tensor, not yet filled.
-  core::Tensor allocate(std::string name, foveal_dtype dtype, const core::Axes& shape);
+  core::Tensor allocate(const core::TensorName& name, foveal_dtype dtype, const core::Axes& shape);
   // Makes the table f32 with so many rows, of which only the moved ones are filled.
   void move_rows(core::Tensor& table, std::int64_t rows, std::span<const Move> moves);
   core::Batch on_host(core::Batch batch);

@@ -51,7 +51,7 @@ std::uint32_t Transfers::run(core::Bindings calls) {
   auto result = results.begin();
   for (const auto& [original, twin, memory] : staged_) {
     if (faults == 0 && original.access != core::Access::read)
-      core::copy_elements(*result++, original);
+      core::copy_staged(*result++, original);
   }
   return faults;
 }

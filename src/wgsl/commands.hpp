@@ -30,7 +30,7 @@ struct BufferRange {
   std::shared_ptr<core::Buffer> buffer;  // The given one.
   std::uint64_t offset_bytes = 0;
   std::uint64_t size_bytes = 0;
-  std::string name;  // Of a tensor in it, for errors.
+  core::TensorName name;  // Of a tensor in it, for errors.
 };
 
 struct Dispatch {

@@ -128,8 +128,8 @@ void expect_within(const plan::BindingLimits& limits, const wgsl::Commands& comm
     EXPECT_LE(dispatch.ranges.size(), limits.count + 1) << dispatch.program->label;
     for (const wgsl::BufferRange& range : dispatch.ranges) {
       EXPECT_TRUE(range.size_bytes > 0 && std::cmp_less_equal(range.size_bytes, limits.most_bytes))
-          << range.name;
-      EXPECT_EQ(range.offset_bytes % 256, 0U) << range.name;
+          << std::string_view(range.name);
+      EXPECT_EQ(range.offset_bytes % 256, 0U) << std::string_view(range.name);
     }
   }
 }

@@ -170,7 +170,7 @@ StagePasses passes_of(const Choice& choice, const core::Attend& call, const Stag
           fused_reduction_lane_bits(choice, call, stage)) {
     builder->options.flags |= REDUCES_OWN_SPLITS;
     builder->options.reduction_lane_bits = *lane_bits;
-    Pass pass = pass_with_partials(builder, partials, stage.kernel->role, grid);
+    Pass pass = pass_with_partials(std::move(builder), partials, stage.kernel->role, grid);
     pass.counters = to_u32(stage.tiles());
     return {std::move(pass)};
   }
@@ -253,14 +253,16 @@ std::vector<Pass> schedule_for(const Choice& choice, const core::Attend& given,
     main.key_splits = to_u32(stage.splits);
     main.whole_grid[0] = to_u32(call.q_heads() / stage.kernel->group_heads);
     if (!call.batch.is_packed()) main.whole_grid[2] = to_u32(call.batch.size);
-    add_sliced_dispatches(main, *stage.kernel, workgroup_flops(call, stage), choice.capabilities,
-                          passes);
-    if (!reduction) continue;
-    reduction->whole_grid[2] = main.whole_grid[2];
-    reductions.push_back(std::move(*reduction));
+    if (reduction) {
+      reduction->whole_grid[2] = main.whole_grid[2];
+      reductions.push_back(std::move(*reduction));
+    }
+    add_sliced_dispatches(std::move(main), *stage.kernel, workgroup_flops(call, stage),
+                          choice.capabilities, passes);
   }
   const std::uint32_t most = choice.capabilities.max_grid_size;
-  for (const Pass& reduction : reductions) add_dispatches(reduction, {most, most, most}, passes);
+  for (Pass& reduction : reductions)
+    add_dispatches(std::move(reduction), {most, most, most}, passes);
   return passes;
 }
 

@@ -57,6 +57,7 @@ VKAPI_ATTR PFN_vkVoidFunction VKAPI_CALL spying_get_device_proc_addr(VkDevice de
                                                                  WATCH(vkCreateComputePipelines),
                                                                  WATCH(vkAllocateMemory),
                                                                  WATCH(vkCreateBuffer),
+                                                                 WATCH(vkDestroyBuffer),
                                                                  WATCH(vkMapMemory),
                                                                  WATCH(vkCreateDescriptorPool),
                                                                  WATCH(vkAllocateDescriptorSets),

@@ -1,5 +1,7 @@
 // An engine that records each graph anew.
 #include <foveal/vulkan.hpp>
+#include <optional>
+#include <set>
 
 #include "host.hpp"
 #include "memory/heap.hpp"
@@ -89,6 +91,69 @@ TEST_F(Recorder, HoldsItsMemoryFlatWhileACacheGrows) {
   static_cast<void>(live_bytes_after(337, 64));  // Whatever the longest calls compile.
   const std::int64_t settled = live_bytes_after(81, 64);
   EXPECT_LT(live_bytes_after(145, 256), settled + 20'000);
+}
+
+TEST_F(Recorder, RepeatsAGraphWithoutAllocatingUntilItChanges) {
+  std::vector<Attend> calls{attend(1, 30), attend(2, 30), attend(1, 20)};
+  for (Attend& call : calls) call.tuning.key_splits = 2;
+  const auto record_all = [&] {
+    for (const Attend& call : calls) arena_.fill(call.q, trial_.normal());
+    std::vector<bool> allocates;
+    allocates.reserve(calls.size());
+    run([&](VkCommandBuffer commands) {
+      for (const Attend& call : calls) {
+        const HeapUse use = heap_use_of([&] { recorder_.record(commands, call); });
+        allocates.push_back(use.allocations != 0);
+      }
+    });
+    for (const Attend& call : calls) EXPECT_NO_THROW(trial_.compare(call));
+    return allocates;
+  };
+  EXPECT_EQ(record_all(), (std::vector{true, true, true}));
+  EXPECT_EQ(record_all(), (std::vector{false, false, false}));
+  calls[1].scale = 0.9F;
+  EXPECT_EQ(record_all(), (std::vector{false, true, true}));
+  EXPECT_EQ(record_all(), (std::vector{false, false, false}));
+}
+
+TEST_F(Recorder, TellsANewBufferFromTheReleasedOneWhoseHandleItHas) {
+  Attend call = attend(1, 30);
+  const Tensor in_arena = call.out;
+  const Prepared prepared = device_.prepare(call);
+  const Buffer scratch = device_.create_buffer(prepared.scratch_bytes());
+  std::vector<Binding> keeping_alive;
+  std::set<const foveal_buffer*> handles;
+  constexpr std::size_t rounds = 8;
+  for (std::size_t round = 0; round < rounds; ++round) {
+    const Buffer out = device_.create_buffer(64);
+    const std::array<std::byte, 64> zeros{};
+    out.write(zeros.data(), zeros.size());
+    call.out = out.tensor(in_arena.dtype, {1, 2, 1, 16});
+    handles.insert(call.out.buffer);
+    if (round % 2 == 0) keeping_alive.push_back(prepared.bind(call, scratch));
+    run([&](VkCommandBuffer commands) { recorder_.record(commands, call); });
+    std::array<std::byte, 64> written{};
+    out.read(written.data(), written.size());
+    EXPECT_NE(written, zeros) << round;
+  }
+  if (handles.size() == rounds) GTEST_SKIP() << "the allocator gave each handle a new address";
+}
+
+TEST_F(Recorder, KeepsABufferUntilItIsResetAndNoLonger) {
+  Attend call = attend(1, 30);
+  for (const int repeats : {1, 2}) {
+    std::optional<Buffer> out = device_.create_buffer(64);
+    call.out = out->tensor(call.out.dtype, {1, 2, 1, 16});
+    for (int round = 0; round < repeats; ++round) {
+      recorder_.reset();
+      host_.record([&](VkCommandBuffer commands) { recorder_.record(commands, call); });
+    }
+    spy().calls.clear();
+    out.reset();
+    EXPECT_EQ(spy().calls["vkDestroyBuffer"], 0);
+    recorder_.reset();
+    EXPECT_EQ(spy().calls["vkDestroyBuffer"], 1);
+  }
 }
 
 TEST_F(Recorder, RecordsNothingOfABadCall) {
