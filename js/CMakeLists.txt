@@ -62,7 +62,7 @@ set(exports
   foveal_release_prepared foveal_bind foveal_release_binding foveal_release_buffer
   foveal_block_layout_from_mask foveal_block_layout_local_strided foveal_block_layout_blocks
   foveal_release_block_layout
-  planner_open planner_buffer planner_name_of planner_outputs planner_prepare_once
+  planner_rate_probe planner_open planner_buffer planner_name_of planner_outputs planner_prepare_once
   planner_take_programs planner_program planner_commands planner_describe_faults)
 list(JOIN exports ",_" exports)
 target_link_options(planner PRIVATE --no-entry -sEXPORTED_FUNCTIONS=_${exports} -sINITIAL_HEAP=1MB)

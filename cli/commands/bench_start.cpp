@@ -45,16 +45,18 @@ int time_start(const Common& common, const BenchArguments& arguments) {
   const Buffer scratch = device.create_buffer(prepared.scratch_bytes());
   Recording recording = device.create_recording();
   recording.record(prepared.bind(data.call(0), scratch));
-  constexpr double most_milliseconds = 500;
-  std::vector<double> calls, replays;
-  for (double spent = 0; spent < most_milliseconds; spent += calls.back() + replays.back()) {
+  std::vector<double> calls;
+  std::vector<double> replays;
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(500);
+  while (calls.empty() || Clock::now() < end) {
     lap();
     recording.run();
     replays.push_back(lap());
     device.run(data.call(0));
     calls.push_back(lap());
   }
-  const double later_call = median(calls), replay = median(replays);
+  const double later_call = median(calls);
+  const double replay = median(replays);
 
   const bool passed = data.worst_error() <= data.tolerance();
   if (common.json) {

@@ -10,6 +10,7 @@
 #include "planner/device.hpp"
 #include "planner/foreign_buffer.hpp"
 #include "wgsl/facts.hpp"
+#include "wgsl/source.hpp"
 
 namespace foveal::web {
 namespace {
@@ -28,7 +29,8 @@ wgsl::DeviceFacts facts_from(const foveal_device_facts& given) {
                                        .most_bytes = given.max_binding_bytes,
                                        .alignment_bytes = given.binding_alignment_bytes},
                           .min_subgroup_size = given.min_subgroup_size,
-                          .max_subgroup_size = given.max_subgroup_size};
+                          .max_subgroup_size = given.max_subgroup_size,
+                          .probe_rate = given.probe_rate};
   for (const foveal_matrix_shape& shape : std::span(given.matrices, given.matrix_count))
     facts.matrices.push_back({shape.operands, shape.sums, shape.rows, shape.columns, shape.inner});
   return facts;
@@ -78,6 +80,10 @@ std::string output_json(const core::Tensor* tensor) {
 }  // namespace
 
 extern "C" {
+
+foveal_status planner_rate_probe(const char** text) {
+  return answer("device", text, wgsl::rate_probe_source);
+}
 
 foveal_status planner_open(const foveal_device_facts* facts, const foveal_device_options* options,
                            foveal_device** device) {

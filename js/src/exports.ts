@@ -24,6 +24,7 @@ export interface PlannerExports {
   foveal_block_layout_local_strided(recipe: Pointer, layout: Pointer): Status;
   foveal_block_layout_blocks(layout: Pointer): Pointer;
   foveal_release_block_layout(layout: Pointer): void;
+  planner_rate_probe(text: Pointer): Status;
   planner_open(facts: Pointer, options: Pointer, device: Pointer): Status;
   planner_buffer(number: number, sizeBytes: bigint, buffer: Pointer): Status;
   planner_name_of(kind: number): Pointer;

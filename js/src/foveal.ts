@@ -16,6 +16,7 @@ import type { Blocks, LocalStrided, Operation } from "./operations.js";
 import { Pipelines } from "./pipelines.js";
 import { Planner } from "./planner.js";
 import { Prepared } from "./prepared.js";
+import { probeWorkgroupsPerSecond } from "./probe.js";
 import { run } from "./run.js";
 import type { HostTensor } from "./tensor.js";
 import { asView } from "./view.js";
@@ -72,7 +73,12 @@ export class Foveal {
     const { wasm, without = [], ...limits } = options;
     const unused = asList("device: without", without, (at, word) => asChoice(at, word, features));
     const gpu = new Gpu(device);
-    const planner = await Planner.open(await plannerModule(wasm), factsOf(device), limits, unused);
+    const facts = factsOf(device);
+    const measure = async (probe: string) => ({
+      ...facts,
+      probeRate: facts.isSoftware ? 0 : await probeWorkgroupsPerSecond(gpu, probe),
+    });
+    const planner = await Planner.open(await plannerModule(wasm), measure, limits, unused);
     return new Foveal({ gpu, planner, pipelines: new Pipelines(gpu, planner) });
   }
 

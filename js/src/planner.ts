@@ -83,12 +83,23 @@ export class Planner {
     );
   }
 
-  /** Each has an instance of its own, whose memory is collected with it. */
-  static async open(module: WebAssembly.Module, facts: object, limits: object, without: string[]) {
+  /**
+   * Each has an instance of its own, whose memory is collected with it. `measure` gives the device's
+   * facts, and gets the shader that times it.
+   */
+  static async open(
+    module: WebAssembly.Module,
+    measure: (rateProbe: string) => Promise<object>,
+    limits: object,
+    without: string[],
+  ) {
     const wasm = new Wasm<PlannerExports>();
     await wasm.instantiate(module);
     wasm.exports._initialize();
-    return new Planner(wasm, facts, limits, without);
+    const probe = Exchange.within(wasm, (exchange) =>
+      wasm.text(exchange.call(wasm.exports.planner_rate_probe)),
+    );
+    return new Planner(wasm, await measure(probe), limits, without);
   }
 
   read(operation: unknown): Call {

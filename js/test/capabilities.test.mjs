@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Foveal, requirements } from "../dist/index.js";
 import { openDawn } from "../tools/dawn.mjs";
+import { requestDevice } from "./support.mjs";
 
 test("requirements asks for the highest limits, and only for features that are there", async () => {
   const adapter = await openDawn(["matrices"]).requestAdapter();
@@ -29,6 +30,7 @@ function deviceWith(features, componentType, size) {
     features: new Set(features),
     adapterInfo: {
       vendor: "",
+      isFallbackAdapter: true,
       subgroupMinSize: 16,
       subgroupMaxSize: 32,
       subgroupMatrixConfigs: shapes,
@@ -84,4 +86,21 @@ test("options make a device act as a smaller one", async () => {
   assert.ok((await figure("shared_bytes", { maxSharedBytes: 16384 })) <= 16384);
   assert.ok((await figure("shared_bytes", { without: ["matrices", "higherLimits"] })) <= 16384);
   assert.ok((await figure("workgroup_threads", { maxWorkgroupThreads: 128 })) <= 128);
+});
+
+test("a device that claims to be hardware is timed, and its rate sets the slices", async () => {
+  const device = await requestDevice();
+  const adapterInfo = { vendor: "nvidia", isFallbackAdapter: false };
+  Object.defineProperty(device, "adapterInfo", { value: adapterInfo });
+  const { onSubmittedWorkDone } = device.queue;
+  // With these pauses it is far slower than the guess for its vendor, which needs one slice.
+  let waits = 0;
+  device.queue.onSubmittedWorkDone = async function () {
+    await onSubmittedWorkDone.call(this);
+    if (++waits > 2) await new Promise((resolve) => setTimeout(resolve, 500));
+  };
+  const q = { dtype: "f16", shape: [1, 8, 1024, 64] };
+  const text = (await Foveal.fromDevice(device)).explain({ kind: "attend", q, k: q, v: q, out: q });
+  device.destroy();
+  assert.ok(Number(/dispatches +(\d+)/.exec(text)[1]) > 1, text);
 });

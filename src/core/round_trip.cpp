@@ -91,9 +91,8 @@ void copy_staged(const Tensor& source, const Tensor& destination) {
     return;
   }
   // The outermost axis that can be shared, so that the parts of a dense tensor are dense.
-  const Axis axis = shape[sequence_axis] > 1 ? sequence_axis
-                    : shape[head_axis] > 1   ? head_axis
-                                             : token_axis;
+  const auto axis = static_cast<Axis>(
+      std::ranges::find_if(shape, [](std::int64_t size) { return size > 1; }) - shape.begin());
   const std::int64_t parts = std::min({bytes / least_part_bytes, most_parts, shape[axis]});
   const auto copy_part = [&](std::int64_t part) {
     const std::int64_t begin = shape[axis] * part / parts;

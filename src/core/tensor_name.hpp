@@ -38,6 +38,6 @@ template <>
 struct fmt::formatter<foveal::core::TensorName> {
   static constexpr auto parse(format_parse_context& context) { return context.begin(); }
   static auto format(std::string_view name, format_context& context) {
-    return std::copy(name.begin(), name.end(), context.out());
+    return std::copy_n(name.begin(), name.size(), context.out());
   }
 };

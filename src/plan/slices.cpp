@@ -22,13 +22,28 @@ double core_flops(Vendor vendor, const Kernel& kernel) {
   }
 }
 
+double device_flops(const Capabilities& capabilities, const Kernel& kernel) {
+  if (capabilities.measured_flops == 0)
+    return core_flops(capabilities.vendor, kernel) * capabilities.core_count;
+  // An H100 does twice and three times these shares of its peak.
+  return capabilities.measured_flops * (kernel.pipeline.uses_matrices() ? 1 : 0.25);
+}
+
+// The fewest workgroups that keep the device busy.
+double least_workgroups(const Capabilities& capabilities, const Kernel& kernel) {
+  const double wave = kernel.resident_workgroups;
+  if (capabilities.measured_flops == 0) return wave;
+  constexpr double core_peak_flops = 2e11;
+  const double cores = std::ceil(capabilities.measured_flops / core_peak_flops);
+  return wave * std::min(1.0, cores / capabilities.core_count);
+}
+
 }  // namespace
 
 void add_sliced_dispatches(Pass whole, const Kernel& kernel, double workgroup_flops,
                            const Capabilities& capabilities, std::vector<Pass>& passes) {
-  const double workgroup_seconds =
-      workgroup_flops / (core_flops(capabilities.vendor, kernel) * capabilities.core_count);
-  const double wave = kernel.resident_workgroups;
+  const double workgroup_seconds = workgroup_flops / device_flops(capabilities, kernel);
+  const double wave = least_workgroups(capabilities, kernel);
   double room =
       wave * std::max(1.0, std::floor(capabilities.slice_seconds / (wave * workgroup_seconds)));
   Grid most{};

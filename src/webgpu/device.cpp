@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "webgpu/buffer.hpp"
+#include "webgpu/probe.hpp"
 #include "webgpu/recording.hpp"
 #include "webgpu/round_trip.hpp"
 
@@ -24,6 +25,12 @@ class Prepared final : public plan::Prepared {
   std::shared_ptr<Pipelines> pipelines_;
 };
 
+plan::Capabilities capabilities_of(const std::shared_ptr<Context>& context,
+                                   wgsl::DeviceFacts facts) {
+  if (!facts.is_software) facts.probe_rate = probe_workgroups_per_second(context);
+  return wgsl::capabilities_of(with_limits(std::move(facts), context->limits()));
+}
+
 }  // namespace
 
 Device::Device(const std::shared_ptr<Context>& context, std::string name, AdapterReport adapter,
@@ -31,9 +38,7 @@ Device::Device(const std::shared_ptr<Context>& context, std::string name, Adapte
     : plan::Device(options),
       info_(std::move(adapter.info)),
       pipelines_(std::make_shared<Pipelines>(
-          context,
-          plan::lowered(wgsl::capabilities_of(with_limits(adapter.facts, context->limits())),
-                        options))) {
+          context, plan::lowered(capabilities_of(context, adapter.facts), options))) {
   info_.name = std::move(name);
 }
 

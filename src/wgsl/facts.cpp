@@ -15,6 +15,7 @@ struct Maker {
 };
 
 // WebGPU does not count cores. These are of large parts, as too many splits cost less than too few.
+// A measured count would vary from run to run, and the bits of a result with it.
 constexpr auto makers = std::to_array<Maker>({{"nvidia", Vendor::nvidia, 128},
                                               {"amd", Vendor::amd, 64},
                                               {"intel", Vendor::intel, 16},
@@ -54,6 +55,7 @@ const char* name_of(Vendor vendor) {
 plan::Capabilities capabilities_of(const DeviceFacts& facts) {
   constexpr std::int64_t addressable_bytes = (std::int64_t{1} << 32U) - 256;
   constexpr std::uint32_t useful_bindings = 24;
+  constexpr double probe_flops = 128.0 * 1024 * 8 * 16 * 2;  // Of a workgroup.
   const Maker maker = maker_of(facts);
   const plan::BindingLimits& limits = facts.bindings;
   return {.vendor = maker.vendor,
@@ -68,7 +70,8 @@ plan::Capabilities capabilities_of(const DeviceFacts& facts) {
           .bindings = plan::BindingLimits{std::min(limits.count, useful_bindings),
                                           std::min(limits.most_bytes, addressable_bytes),
                                           std::max<std::int64_t>(limits.alignment_bytes, 16)},
-          .min_subgroup_size = facts.min_subgroup_size};
+          .min_subgroup_size = facts.min_subgroup_size,
+          .measured_flops = facts.probe_rate * probe_flops};
 }
 
 }  // namespace foveal::wgsl

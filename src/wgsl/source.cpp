@@ -75,4 +75,6 @@ std::string source_of(const plan::Pipeline& pipeline, const BindingLayout& layou
          with_loops_expanded(text, numbers_of(pipeline.constants), pipeline.unrolls);
 }
 
+std::string rate_probe_source() { return with_included_files({"probe_rate.wgsl"}); }
+
 }  // namespace foveal::wgsl

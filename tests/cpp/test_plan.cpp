@@ -374,6 +374,29 @@ TEST(Plan, SlicesALongPrefillByDefault) {
   EXPECT_GT(slices(sizes, "nvidia"), 10);
 }
 
+// WebGPU calls a Radeon with two cores the same as one with 96.
+TEST(Plan, SlicesByAMeasuredRateAndKeepsTheSplits) {
+  Sizes sizes = prefill;
+  sizes.q_length = 512;
+  sizes.kv_length = 32768;
+  const core::Operation call = validated(signature(sizes));
+  const auto passes_at = [&](double measured_flops) {
+    plan::Capabilities capabilities = plan::profile_named("webgpu-windows");
+    capabilities.measured_flops = measured_flops;
+    return plan::schedule(plan::choose(call, capabilities), call, {});
+  };
+  const std::vector<plan::Pass> small = passes_at(4e11);
+  const std::vector<plan::Pass> large = passes_at(6e13);
+  const auto slices = [](const std::vector<plan::Pass>& passes) {
+    return std::ranges::count(passes, true, &plan::Pass::starts_slice);
+  };
+  // The call has 275 GFLOP, and a slice has room for a fortieth of the peak.
+  EXPECT_GE(slices(small), 27);
+  EXPECT_EQ(slices(large), 1);
+  for (const plan::Pass& pass : small) EXPECT_LE(pass.seconds, 0.1);
+  EXPECT_EQ(small.front().key_splits, large.front().key_splits);
+}
+
 TEST(Plan, AppendsToASequencePast32Bits) {
   Append append{.k = tensor(check::f16, {5, 1, 1, 64}),
                 .k_cache = tensor(check::f16, {5, 1, 16, 64})};

@@ -34,6 +34,7 @@ typedef struct foveal_device_facts {
   uint32_t max_subgroup_size;
   uint32_t matrix_count;
   const foveal_matrix_shape* matrices;
+  double probe_rate;
 } foveal_device_facts;
 /* NOLINTEND(modernize-*,performance-enum-size,readability-identifier-naming) */
 

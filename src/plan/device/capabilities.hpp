@@ -51,6 +51,7 @@ struct Capabilities {
   std::uint32_t max_workgroup_subgroups = 1024;
   bool has_dot2 = false;      // An instruction adds two products of f16 to an f32.
   bool has_counters = false;  // The back end can give a pass some, in the device's own memory.
+  double measured_flops = 0;  // Its peak in f32, where core_count is a guess that may be far off.
   double slice_seconds = core::default_slice_seconds;
 };
 

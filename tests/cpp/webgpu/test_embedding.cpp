@@ -12,6 +12,8 @@
 
 #include "support.hpp"
 #include "webgpu/api.hpp"
+#include "webgpu/probe.hpp"
+#include "wgsl/facts.hpp"
 
 namespace foveal::tests {
 namespace {
@@ -131,6 +133,17 @@ struct MeanLayer {
   Buffer zeros, values, out;
   Attend call;
 };
+
+// Opening a software device skips it.
+TEST(WebGpuEmbedding, TheProbeFindsARateThatADeviceCanHave) {
+  wgpuDeviceAddRef(webgpu_host().device);
+  const auto context = std::make_shared<webgpu::Context>(
+      webgpu::load_api(), own(webgpu_host().device, wgpuDeviceRelease));
+  const double rate = webgpu::probe_workgroups_per_second(context);
+  const double flops = wgsl::capabilities_of({.probe_rate = rate}).measured_flops;
+  EXPECT_GT(flops, 1e7);
+  EXPECT_LT(flops, on_webgpu().info().is_software ? 1e13 : 1e15);
+}
 
 TEST(WebGpuEmbedding, LayersInOnePassReplayAndRecordingOnlyDispatches) {
   const Buffer lengths = adopted_buffer(
