@@ -94,6 +94,7 @@ struct Work {
   uint head_group;
   uint first_row;
   uint split;
+  uint padding;  // To whole vectors. RADV would lay the tiles after parked_work out of alignment.
 };
 
 Work find_work() {
@@ -112,7 +113,7 @@ Work find_work() {
   Sequence sequence = find_queries(index);
   find_keys(sequence);
   return Work(sequence, position.x, row_tile * TILE_ROWS,
-              remainder(position.y, call.sizes.key_splits));
+              remainder(position.y, call.sizes.key_splits), 0);
 }
 
 // How many of the tile's rows belong to the sequence's first `tokens` tokens.
