@@ -1,5 +1,6 @@
 // The command line's grammar. The exit status is 0, 1 for a failed check, or 2 for an error.
 #include <clocale>
+#include <cmath>
 #include <cstdio>
 #include <sstream>
 
@@ -42,6 +43,9 @@ void add_common(CLI::App& command, Common& common) {
   add_whole(command, "--cpu-threads", common.options.cpu_threads,
             "One for each processor by default", 0, core::max_cpu_threads);
   command.add_flag("--validate", common.options.validate, "Run under the validation layer");
+  command.add_flag_callback(
+      "--no-slices", [&common] { common.options.slice_seconds = INFINITY; },
+      "Submit a call whole, however long it takes");
   CLI::App& lower = *command.add_option_group("Act as a smaller GPU");
   add_choices<foveal_feature>(
       lower, "--without",

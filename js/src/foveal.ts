@@ -74,9 +74,10 @@ export class Foveal {
     const unused = asList("device: without", without, (at, word) => asChoice(at, word, features));
     const gpu = new Gpu(device);
     const facts = factsOf(device);
+    const isTimed = !facts.isSoftware && limits.sliceSeconds !== Infinity;
     const measure = async (probe: string) => ({
       ...facts,
-      probeRate: facts.isSoftware ? 0 : await probeWorkgroupsPerSecond(gpu, probe),
+      probeRate: isTimed ? await probeWorkgroupsPerSecond(gpu, probe) : 0,
     });
     const planner = await Planner.open(await plannerModule(wasm), measure, limits, unused);
     return new Foveal({ gpu, planner, pipelines: new Pipelines(gpu, planner) });

@@ -1,5 +1,6 @@
 #include "webgpu/device.hpp"
 
+#include <cmath>
 #include <utility>
 
 #include "webgpu/buffer.hpp"
@@ -25,10 +26,12 @@ class Prepared final : public plan::Prepared {
   std::shared_ptr<Pipelines> pipelines_;
 };
 
-plan::Capabilities capabilities_of(const std::shared_ptr<Context>& context,
-                                   wgsl::DeviceFacts facts) {
-  if (!facts.is_software) facts.probe_rate = probe_workgroups_per_second(context);
-  return wgsl::capabilities_of(with_limits(std::move(facts), context->limits()));
+plan::Capabilities capabilities_of(const std::shared_ptr<Context>& context, wgsl::DeviceFacts facts,
+                                   const foveal_device_options& options) {
+  if (!facts.is_software && !std::isinf(options.slice_seconds))
+    facts.probe_rate = probe_workgroups_per_second(context);
+  return plan::lowered(wgsl::capabilities_of(with_limits(std::move(facts), context->limits())),
+                       options);
 }
 
 }  // namespace
@@ -37,8 +40,8 @@ Device::Device(const std::shared_ptr<Context>& context, std::string name, Adapte
                const foveal_device_options& options)
     : plan::Device(options),
       info_(std::move(adapter.info)),
-      pipelines_(std::make_shared<Pipelines>(
-          context, plan::lowered(capabilities_of(context, adapter.facts), options))) {
+      pipelines_(
+          std::make_shared<Pipelines>(context, capabilities_of(context, adapter.facts, options))) {
   info_.name = std::move(name);
 }
 

@@ -31,7 +31,7 @@ struct DeviceFacts {
   std::uint32_t min_subgroup_size = 0;
   std::uint32_t max_subgroup_size = 0;
   std::vector<MatrixShape> matrices;  // Only those whose features are enabled.
-  double probe_rate = 0;  // Workgroups of probe_rate.wgsl a second. A software device is not timed.
+  double probe_rate = 0;  // Workgroups of probe_rate.wgsl a second. 0 if it was not timed.
 };
 
 // As DeviceFacts has it.

@@ -55,9 +55,9 @@ def figures_of(profile, call, head_dim, *flags):
 
 def wgsl_figures_of(profile, call, head_dim, *flags):
     """The same through wgpu-native. The spills are the most of any kernel of the call."""
-    step, log = attention_step(
-        profile, call, head_dim, ["--device", "webgpu", *flags], WGSL_LOGS[profile]
-    )
+    # Slices would have the device timed, and these drivers cannot run a shader.
+    on_webgpu = ["--device", "webgpu", "--no-slices", *flags]
+    step, log = attention_step(profile, call, head_dim, on_webgpu, WGSL_LOGS[profile])
     return step["kernel"], None, max(map(int, re.findall(r"(\d+):\d+ spills:fills", log)))
 
 
