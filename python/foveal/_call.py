@@ -86,6 +86,9 @@ class Call:
     def rows(
         self, name: str, value: object, is_packed: bool = False, also: np.dtype[Any] | None = None
     ) -> Tensor | _host.Array:
+        tensor = self.read(name, value, None, also)
+        if len(tensor.shape) == (3 if is_packed else 4):
+            return tensor
         axes = "tokens, heads, head_dim" if is_packed else "batch, heads, length, head_dim"
         return self.with_axes(name, value, axes, also)
 
@@ -143,7 +146,7 @@ class Call:
         """A tensor of the same kind as `like`, and its view. `fill` is for one written in part."""
         if isinstance(like, Tensor):
             tensor = (
-                Tensor.empty(shape, dtype, self.device)
+                Tensor._new(shape, np.dtype(dtype), self.device)
                 if fill is None
                 else Tensor(np.full(shape, fill, dtype), self.device)
             )

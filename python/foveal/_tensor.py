@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
+from operator import mul
 from typing import Any, NoReturn
 
 import numpy as np
@@ -47,18 +49,25 @@ class Tensor:
         cls, shape: Sequence[int], dtype: npt.DTypeLike, device: _device.Device | str | None = None
     ) -> "Tensor":
         """A tensor with undefined contents, to be given as `out`."""
-        tensor = cls.__new__(cls)
         sizes = tuple(_scalars.integer("a size in shape", size, 0) for size in shape)
-        tensor._allocate(sizes, np.dtype(dtype), device)
+        return cls._new(sizes, np.dtype(dtype), device)
+
+    @classmethod
+    def _new(
+        cls, shape: tuple[int, ...], dtype: np.dtype[Any], device: _device.Device | str | None
+    ) -> "Tensor":
+        """For a call's result, whose shape needs no check and which PyTorch is already shown."""
+        tensor = cls.__new__(cls)
+        tensor._allocate(shape, dtype, device)
         return tensor
 
     def _allocate(
         self, shape: tuple[int, ...], dtype: np.dtype[Any], device: _device.Device | str | None
     ) -> None:
         _host.check_form("the tensor", dtype, len(shape), _host.BYTES)
-        self._memory = Memory(_device.resolve(device), dtype, math.prod(shape))
-        self._shape = shape
-        self._strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        elements, *strides = reversed([*accumulate(reversed(shape), mul, initial=1)])
+        self._memory = Memory(_device.resolve(device), dtype, elements)
+        self._shape, self._strides = shape, tuple(strides)
         self._first_element = 0
 
     @staticmethod
@@ -176,7 +185,8 @@ class Tensor:
         return np.asarray(self.numpy(), dtype)
 
     def _view(self, dtype: _native.DType | None = None) -> _native.View:
-        start = self._first_element * self.dtype.itemsize
+        memory = self._memory
+        start = self._first_element * memory.dtype.itemsize
         return _native.View(
-            self._memory.buffer, start, dtype or _host.DTYPES[self.dtype], self.shape, self._strides
+            memory.buffer, start, dtype or _host.DTYPES[memory.dtype], self._shape, self._strides
         )
