@@ -1,5 +1,4 @@
 // What a new process waits for before its first result, and for each later one.
-#include <algorithm>
 #include <chrono>
 #include <utility>
 #include <vector>
@@ -7,16 +6,9 @@
 #include "commands.hpp"
 #include "output.hpp"
 #include "workloads/bench_data.hpp"
+#include "workloads/timer.hpp"
 
 namespace foveal::cli {
-namespace {
-
-double median(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
-}
-
-}  // namespace
 
 int time_start(const Common& common, const BenchArguments& arguments) {
   using Clock = std::chrono::steady_clock;

@@ -30,6 +30,11 @@ inline const Method& method_for(const Device& device, bool is_small) {
   return is_cpu(device.info()) ? cpu_method : full_method;
 }
 
+inline double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
 // A recording of many calls, one after another. They take `copies` sets of tensors in turn.
 class Timer {
  public:
@@ -60,8 +65,7 @@ class Timer {
     for (double busy = 0; busy < method_.warm_up_seconds;) busy += std::max(recording_.run(), 1e-4);
     std::vector<double> samples(static_cast<std::size_t>(method_.samples));
     std::ranges::generate(samples, [&] { return recording_.run(); });
-    std::ranges::sort(samples);
-    return 1e6 * samples[samples.size() / 2] / calls_;
+    return 1e6 * median(samples) / calls_;
   }
 
  private:

@@ -51,7 +51,6 @@ class Cached(NamedTuple):
 
 
 _NO_SCALES = _native.View()
-_WRAPPERS = (Int8, Quantized)
 
 
 def _as_scale(name: str, array: _host.Array) -> _host.Array:
@@ -61,9 +60,9 @@ def _as_scale(name: str, array: _host.Array) -> _host.Array:
 def read_cached(
     call: Call, name: str, cached: object, *, is_packed: bool = False, is_written: bool = False
 ) -> Cached:
-    data = cached
-    if isinstance(cached, _WRAPPERS):
-        data = cached.codes if isinstance(cached, Int8) else cached.data
+    data = cached.codes if isinstance(cached, Int8) else cached
+    if isinstance(cached, Quantized):
+        data = cached.data
     if is_written:
         call.check_writable(name, data)
     if data is cached:

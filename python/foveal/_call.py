@@ -86,9 +86,6 @@ class Call:
     def rows(
         self, name: str, value: object, is_packed: bool = False, also: np.dtype[Any] | None = None
     ) -> Tensor | _host.Array:
-        tensor = self.read(name, value, None, also)
-        if len(tensor.shape) == (3 if is_packed else 4):
-            return tensor
         axes = "tokens, heads, head_dim" if is_packed else "batch, heads, length, head_dim"
         return self.with_axes(name, value, axes, also)
 

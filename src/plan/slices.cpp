@@ -25,7 +25,7 @@ double core_flops(Vendor vendor, const Kernel& kernel) {
 double device_flops(const Capabilities& capabilities, const Kernel& kernel) {
   if (capabilities.measured_flops == 0)
     return core_flops(capabilities.vendor, kernel) * capabilities.core_count;
-  // An H100 does twice and three times these shares of its peak.
+  // Its share of that peak is a guess, meant to be low.
   return capabilities.measured_flops * (kernel.pipeline.uses_matrices() ? 1 : 0.25);
 }
 
