@@ -249,4 +249,18 @@ runtime::Steps OnnxDecoder::steps() const {
   return list.finish();
 }
 
+// Only new rows and their positions can fault, so those are appended to an empty cache. Outside a
+// prompt, a sliding cache's positions are explicit.
+std::optional<runtime::Steps> OnnxDecoder::dry_run() const {
+  if (!window_cache_ || past_.keys || !window_cache_->evicts()) return std::nullopt;
+  StepList list;
+  Numbers numbers = add_recount(list);
+  numbers.kv_lengths = numbers.q_lengths;
+  core::Axes shape = cache_.keys.shape;
+  shape[core::token_axis] = tokens();
+  add_append(list, numbers,
+             {list.temporary(cache_.keys.dtype, shape), list.temporary(cache_.keys.dtype, shape)});
+  return list.finish();
+}
+
 }  // namespace foveal::layers

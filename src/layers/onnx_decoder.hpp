@@ -20,6 +20,7 @@ class OnnxDecoder final : public runtime::Call {
   [[nodiscard]] bool faults_on_values() const override { return has_integer_cache(); }
   [[nodiscard]] bool moves_old_rows() const override { return slides_; }
   [[nodiscard]] runtime::Steps steps() const override;
+  [[nodiscard]] std::optional<runtime::Steps> dry_run() const override;
   [[nodiscard]] std::string describe(std::uint32_t faults) const override;
   void trim(runtime::TableRows& rows) override;
   void widen() override;

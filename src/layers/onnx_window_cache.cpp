@@ -44,6 +44,10 @@ WindowCache::WindowCache(std::int64_t capacity, std::int64_t window,
   moves_.strides = core::dense_strides(moves_.shape);
 }
 
+bool WindowCache::evicts() const {
+  return std::ranges::any_of(runs_, [](const Run& run) { return run.first != 0; });
+}
+
 core::Tensor WindowCache::view(std::vector<std::int32_t>& numbers, std::int64_t tokens) {
   const core::Axes shape{std::ssize(numbers) / std::max<std::int64_t>(tokens, 1), 1, tokens, 1};
   return {.name = "seqlens_k",

@@ -36,6 +36,8 @@ class WindowCache {
   [[nodiscard]] core::Tensor positions() { return view(positions_, tokens_); }
   [[nodiscard]] core::Tensor& moves() { return moves_; }
 
+  [[nodiscard]] bool evicts() const;
+
   // Returns the cache to work on. An absent past is the present.
   KeysAndValues add_moves_before(StepList& list, const KeysAndValues& past,
                                  const KeysAndValues& present) const;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,9 @@ class Call {
   // Whether it evicts keys by lengths that the host has read. Running it twice would evict twice.
   [[nodiscard]] virtual bool moves_old_rows() const { return false; }
   [[nodiscard]] virtual Steps steps() const = 0;
+  // For a call that would lose keys before it faults: steps that fault alike, but write only
+  // scratch.
+  [[nodiscard]] virtual std::optional<Steps> dry_run() const { return std::nullopt; }
   // A status word in words, with the names of the caller's tensors.
   [[nodiscard]] virtual std::string describe(std::uint32_t faults) const;
   // Cuts tensors in host memory down to what is read, before they are copied.

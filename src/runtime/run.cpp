@@ -35,10 +35,9 @@ bool lend(core::Device& device, Tensor& tensor) {
 
 // If a fault may still show while the call runs, the outputs have to wait for the verdict. A cache
 // does not wait for its scores alone: with sound lengths, only its new rows can change.
-void move_to_device(core::Device& device, const Call& call, const std::vector<Tensor*>& tensors,
-                    bool may_fault, Transfers& transfers) {
-  const bool protects_caches =
-      may_fault && (call.moves_old_rows() || has_unchecked_numbers(tensors));
+void move_to_device(core::Device& device, const std::vector<Tensor*>& tensors, bool may_fault,
+                    Transfers& transfers) {
+  const bool protects_caches = may_fault && has_unchecked_numbers(tensors);
   std::vector<std::pair<Tensor*, bool>> needs_copy;
   needs_copy.reserve(tensors.size());
   for (Tensor* tensor : tensors) {
@@ -52,6 +51,16 @@ void move_to_device(core::Device& device, const Call& call, const std::vector<Te
   }
 }
 
+void run_steps(core::Device& device, Call& call, Steps steps, Transfers& transfers,
+               Transfers::Outputs outputs) {
+  const Compiled compiled(device, steps);
+  std::optional<core::LeasedBuffer> scratch;
+  if (compiled.scratch_bytes() != 0) scratch.emplace(device.lease_buffer(compiled.scratch_bytes()));
+  const auto binding = compiled.bind(call, std::move(steps), {scratch ? **scratch : nullptr});
+  if (const std::uint32_t faults = transfers.run({&binding, 1}, outputs))
+    core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}", call.describe(faults));
+}
+
 }  // namespace
 
 void run(core::Device& device, Call& call) {
@@ -62,16 +71,13 @@ void run(core::Device& device, Call& call) {
   table_rows.round_to_f32(tensors);
   Transfers transfers(device);
   const bool needs_status = call.lacks_status();
-  move_to_device(device, call, tensors, needs_status, transfers);
-  if (needs_status) *call.status() = transfers.status();
-
-  Steps steps = call.steps();
-  const Compiled compiled(device, steps);
-  std::optional<core::LeasedBuffer> scratch;
-  if (compiled.scratch_bytes() != 0) scratch.emplace(device.lease_buffer(compiled.scratch_bytes()));
-  const auto binding = compiled.bind(call, std::move(steps), {scratch ? **scratch : nullptr});
-  if (const std::uint32_t faults = transfers.run({&binding, 1}))
-    core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}", call.describe(faults));
+  move_to_device(device, tensors, needs_status, transfers);
+  if (needs_status) {
+    *call.status() = transfers.status();
+    if (std::optional<Steps> dry_run = call.dry_run())
+      run_steps(device, call, std::move(*dry_run), transfers, Transfers::Outputs::untouched);
+  }
+  run_steps(device, call, call.steps(), transfers, Transfers::Outputs::written);
 }
 
 core::Explanation explain(core::Device& device, Call& call, core::Detail detail) {

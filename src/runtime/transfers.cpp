@@ -26,13 +26,16 @@ core::Tensor Transfers::status() {
   return status_ = word;
 }
 
-std::uint32_t Transfers::run(core::Bindings calls) {
+std::uint32_t Transfers::run(core::Bindings calls, Outputs outputs) {
+  const auto is_downloaded = [&](const core::Tensor& original) {
+    return outputs == Outputs::written && original.access != core::Access::read;
+  };
   std::vector<core::Tensor> results;
   std::uint64_t uploaded_bytes = 0;
   std::uint64_t downloaded_bytes = 0;
   for (const auto& [original, twin, memory] : staged_) {
     if (original.access != core::Access::write) uploaded_bytes += core::staged_bytes(twin);
-    if (original.access != core::Access::read) results.push_back(twin);
+    if (is_downloaded(original)) results.push_back(twin);
   }
   if (status_) results.push_back(status_);
   for (const core::Tensor& result : results) downloaded_bytes += core::staged_bytes(result);
@@ -50,8 +53,7 @@ std::uint32_t Transfers::run(core::Bindings calls) {
   const auto faults = status_ ? core::read_at<std::uint32_t>(results.back().host) : 0;
   auto result = results.begin();
   for (const auto& [original, twin, memory] : staged_) {
-    if (faults == 0 && original.access != core::Access::read)
-      core::copy_staged(*result++, original);
+    if (faults == 0 && is_downloaded(original)) core::copy_staged(*result++, original);
   }
   return faults;
 }

@@ -10,6 +10,8 @@ namespace foveal::runtime {
 
 class Transfers {
  public:
+  enum class Outputs : std::uint8_t { written, untouched };
+
   explicit Transfers(core::Device& device) : device_(&device) {}
 
   // The tensor becomes its twin, whose buffer lasts as long as this object.
@@ -17,7 +19,7 @@ class Transfers {
   // A word that is zero at the start of each run.
   core::Tensor status();
   // Returns the faults. The outputs are written all together, and only if there are none.
-  [[nodiscard]] std::uint32_t run(core::Bindings calls);
+  [[nodiscard]] std::uint32_t run(core::Bindings calls, Outputs outputs = Outputs::written);
 
  private:
   struct Staged {

@@ -159,15 +159,28 @@ def test_an_fp8_cache_is_a_float_one_of_its_values(device, kind):
     np.testing.assert_allclose(output, expected, atol=4e-3)
 
 
-def test_a_refused_step_evicts_nothing(device):
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize("tokens", [1, 7])  # The longer step needs more keys than the cache holds.
+@pytest.mark.parametrize("spoiled", ["key", "position_ids"])
+def test_a_refused_step_evicts_nothing(device, spoiled, tokens, on_device):
     random = np.random.default_rng(0)
     past = random.integers(-99, 99, (2, 1, KV_HEADS, 8, HEAD_DIM), np.int8)
-    inputs, attributes = quantized_step(8, "PER_TENSOR", past.copy(), 1, 9, random)
-    inputs["key"][0, 0, 3] = np.nan
+    inputs, attributes = quantized_step(8, "PER_TENSOR", past.copy(), tokens, 8 + tokens, random)
     attributes.update(local_window_size=4, sliding_window_cache=1)
-    with pytest.raises(ValueError, match="NaN or infinite"):
-        foveal.onnx.group_query_attention(**inputs, **attributes, device=device)
-    np.testing.assert_array_equal([inputs["past_key"], inputs["past_value"]], past)
+    expected = run_onnx_runtime(GROUPED, inputs, attributes, False)
+    caches = ("past_key", "past_value")
+    if on_device:
+        inputs |= {name: foveal.Tensor(inputs[name], device) for name in caches}
+    bad, cause = {
+        "key": (inputs["key"] * np.nan, "NaN or infinite"),
+        "position_ids": (foveal.Tensor(np.full((1, tokens), 500, np.int32), device), "position"),
+    }[spoiled]
+    with pytest.raises(ValueError, match=cause):
+        foveal.onnx.group_query_attention(**{**inputs, spoiled: bad}, **attributes, device=device)
+    np.testing.assert_array_equal([np.asarray(inputs[name]) for name in caches], past)
+
+    output, *_ = foveal.onnx.group_query_attention(**inputs, **attributes, device=device)
+    np.testing.assert_allclose(output, expected[0], atol=4e-3)
 
 
 @pytest.mark.parametrize("name", ["key", "value"])
