@@ -97,3 +97,13 @@ CONSTANT(63, FLUSHES_F16, flushes_f16)  // The device may take subnormals for ze
 CONSTANT(64, UNROLLED_VECTORS, unrolled_vectors)  // prefill_tiled: of its inner loops.
 CONSTANT(65, KEY_LANES, key_lanes)    // Decode: groups of threads that each have their own keys,
 CONSTANT(66, LANE_WIDTH, lane_width)  // and the threads of one.
+
+// Of a format that has levels: all 16, as signed bytes.
+CONSTANT(67, K_LEVELS_0, k_levels_0)
+CONSTANT(68, K_LEVELS_1, k_levels_1)
+CONSTANT(69, K_LEVELS_2, k_levels_2)
+CONSTANT(70, K_LEVELS_3, k_levels_3)
+CONSTANT(71, V_LEVELS_0, v_levels_0)
+CONSTANT(72, V_LEVELS_1, v_levels_1)
+CONSTANT(73, V_LEVELS_2, v_levels_2)
+CONSTANT(74, V_LEVELS_3, v_levels_3)

@@ -67,8 +67,15 @@ constexpr auto wgsl_variant_table = std::to_array<Variant>({
      "few rows, in f32, with the cache loaded straight into registers"},
 });
 
+std::array<std::uint32_t, 4> level_words(const core::CacheFormat& format) {
+  using Words = std::array<std::uint32_t, 4>;
+  return format.coding.levels != nullptr ? std::bit_cast<Words>(*format.coding.levels) : Words{};
+}
+
 Constants operation_constants(const core::Attend& attend, Api api) {
   constexpr std::uint32_t wgsl_common_vectors = 6;  // For numbers that pass one at a time.
+  const auto k_levels = level_words(attend.cache.key_format());
+  const auto v_levels = level_words(attend.cache.value_format());
   const Constants constants{.head_dim = to_u32(attend.head_dim()),
                             .value_dim = to_u32(attend.value_dim()),
                             .q_format = to_u32(attend.q.dtype),
@@ -82,6 +89,14 @@ Constants operation_constants(const core::Attend& attend, Api api) {
                             .page_tile_vectors = to_flag(api == Api::vulkan),
                             .mask_format = to_u32(attend.mask.values.dtype),
                             .v_format = number_of(attend.cache.value_format()),
+                            .k_levels_0 = k_levels[0],
+                            .k_levels_1 = k_levels[1],
+                            .k_levels_2 = k_levels[2],
+                            .k_levels_3 = k_levels[3],
+                            .v_levels_0 = v_levels[0],
+                            .v_levels_1 = v_levels[1],
+                            .v_levels_2 = v_levels[2],
+                            .v_levels_3 = v_levels[3],
                             .common_vectors = api == Api::webgpu ? wgsl_common_vectors : 0};
   Constants ended = with_epilogue(constants, attend, api);
   ended.absent_flags |=

@@ -58,32 +58,40 @@ ChunkPair fetch_cached_pair(Address row, RowFormat form, uint padded_channels, u
                               RawChunk(uvec4(quants.zw, 0, 0), uvec4(0))));
 }
 
-// iq4_nl's level for quant n is 16 n - 12 (n / 8) - 127, and a rest that fits in a nibble. So the
-// rests of eight quants are looked up at once, by halving their table on each bit of the quants.
-uvec2 levels_of(uvec2 quants) {
+// What a quant stands for. `format` is K's or V's.
+int level_of(uint quant, uint format) {
+  uvec4 levels = format == K_FORMAT ? uvec4(K_LEVELS_0, K_LEVELS_1, K_LEVELS_2, K_LEVELS_3)
+                                    : uvec4(V_LEVELS_0, V_LEVELS_1, V_LEVELS_2, V_LEVELS_3);
+  return int(levels[quant / 4] << 24 - quant % 4 * 8) >> 24;
+}
+
+// The same for eight quants at once, by halving the table on each of their bits. `left` has the low
+// nibbles of the levels that are still possible, and their high ones.
+uvec2 levels_of(uvec2 quants, uint format) {
   const uint LOW_BITS = 0x11111111u;
-  const uint RESTS[16] = uint[](0, 7, 12, 14, 14, 12, 9, 5, 12, 8, 4, 1, 0, 0, 4, 12);
-  uint nibbles = quants.x | quants.y << 4, left[8];
-  UNROLLED(i, 8)
-    left[i] = RESTS[2 * i] * LOW_BITS + (nibbles & LOW_BITS) * (RESTS[2 * i + 1] - RESTS[2 * i]);
+  uint nibbles = quants.x | quants.y << 4;
+  uvec2 left[8];
+  UNROLLED(i, 8) {
+    uvec2 even = uvec2(level_of(2 * i, format)) >> uvec2(0, 4) & 15u;
+    uvec2 odd = uvec2(level_of(2 * i + 1, format)) >> uvec2(0, 4) & 15u;
+    left[i] = even * LOW_BITS + (nibbles & LOW_BITS) * (odd - even);
+  }
   UNROLLED(round, 3) {
     uint is_set = (nibbles >> round + 1 & LOW_BITS) * 15u;
     UNROLLED(i, 4) left[i] = left[2 * i] & ~is_set | left[2 * i + 1] & is_set;
   }
-  uvec2 rests = uvec2(left[0], left[0] >> 4) & 0x0f0f0f0fu;
-  return 16 * quants - 12 * (quants >> 3 & 0x01010101u) + rests + 0x01010101u ^ 0x80808080u;
+  return left[0].xx >> uvec2(0, 4) & 0x0f0f0f0fu | left[0].yy << uvec2(4, 0) & 0xf0f0f0f0u;
 }
 
 // Each word has four quants in the low halves of its bytes, and their fifth bits in its lowest
 // four.
 uvec2 quants_of_nibbles(uvec2 nibbles, uvec2 fifth_bits, uint format) {
   uvec2 quants = nibbles & 0x0f0f0f0fu;
-  if ((format & FORMAT_HAS_LEVELS) != 0) return levels_of(quants);
   if (quant_bits(format) == 4) return quants;
   return quants | (fifth_bits & 15u) * 0x02040810u & 0x10101010u;  // The product deals them out.
 }
 
-// A byte for each channel. Those of a format with no zero point and no minimum are signed.
+// A byte for each channel. Those of eight bits are signed.
 uvec2 quants_of(RawChunk raw, uint format) {
 #ifdef STAGES_BLOCKS  // staged_blocks.glsl has done the rest.
   return raw.first.xy;
@@ -97,8 +105,6 @@ uvec2 quants_of(RawChunk raw, uint format) {
                            format);
 #endif
 }
-
-bool has_signed_quants(uint format) { return zero_point(format) == 0 && !has_minimum(format); }
 
 // The fp8 numbers in bytes 1 and 3, as f16s that are 256 times too small. Only NaN has all seven
 // bits set, and then the sum carries into f16's fifth bit of exponent.
@@ -125,6 +131,7 @@ vec4 widen_four_quants(uint quants, uint format) {
 // Without their scale and minimum.
 Chunk widen_quants(RawChunk raw, uint format) {
   uvec2 quants = quants_of(raw, format);
+  if (has_levels(format)) quants = levels_of(quants, format);
   return Chunk(widen_four_quants(quants.x, format), widen_four_quants(quants.y, format));
 }
 

@@ -4,6 +4,7 @@ bool has_blocks(uint format) { return format >= FORMAT_QUANT_BITS_UNIT; }
 bool has_group_scales(uint format) { return format == FORMAT_I8 || has_blocks(format); }
 bool is_quantized(uint format) { return format == FORMAT_F8_E4M3 || has_group_scales(format); }
 bool has_minimum(uint format) { return (format & FORMAT_HAS_MINIMUM) != 0; }
+bool has_levels(uint format) { return (format & FORMAT_HAS_LEVELS) != 0; }
 uint quant_bits(uint format) { return format / FORMAT_QUANT_BITS_UNIT % 16; }
 uint zero_point(uint format) { return format / FORMAT_ZERO_POINT_UNIT % 32; }
 bool has_nibbles(uint format) { return has_blocks(format) && quant_bits(format) < 8; }

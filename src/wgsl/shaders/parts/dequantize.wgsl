@@ -38,13 +38,14 @@ fn fetch_cached_chunk(given: StoredRow, format: u32, padded_chunks: u32, chunk: 
   return fetch_block_chunk(row, format, chunk);
 }
 
-// Looks up iq4_nl's levels for four quants.
-fn four_levels(quants: u32) -> u32 {
-  const LEVELS = vec4u(0xbfad9881, 0xf6eaddcf, 0x26190d01, 0x71594535);  // A byte each.
+// What four quants stand for. `format` is K's or V's.
+fn four_levels(quants: u32, format: u32) -> u32 {
+  let levels = select(vec4u(V_LEVELS_0, V_LEVELS_1, V_LEVELS_2, V_LEVELS_3),
+                      vec4u(K_LEVELS_0, K_LEVELS_1, K_LEVELS_2, K_LEVELS_3), format == K_FORMAT);
   let each = vec4u(quants) >> vec4u(0, 8, 16, 24);
   let is_odd = (each & vec4u(4)) != vec4u(0);
-  let words = select(select(LEVELS.xxxx, LEVELS.yyyy, is_odd),
-                     select(LEVELS.zzzz, LEVELS.wwww, is_odd), (each & vec4u(8)) != vec4u(0));
+  let words = select(select(levels.xxxx, levels.yyyy, is_odd),
+                     select(levels.zzzz, levels.wwww, is_odd), (each & vec4u(8)) != vec4u(0));
   let bytes = ((words >> (each % 4 * 8)) & vec4u(0xff)) << vec4u(0, 8, 16, 24);
   return bytes.x | bytes.y | bytes.z | bytes.w;
 }
@@ -56,8 +57,8 @@ fn quants_of(raw: RawChunk, format: u32) -> vec2u {
                      raw.first.w >= BLOCK_IS_SKEWED);
   if !has_nibbles(format) { return bytes; }
   let quants = (bytes >> vec2u(raw.first.w / 2 % 2 * 4)) & vec2u(0x0f0f0f0f);
-  if (format & FORMAT_HAS_LEVELS) != 0 {
-    return vec2u(four_levels(quants.x), four_levels(quants.y));
+  if has_levels(format) {
+    return vec2u(four_levels(quants.x, format), four_levels(quants.y, format));
   }
   let fifth_bits = vec2u(raw.second.z, raw.second.z >> 4) & vec2u(15);
   // The product deals them to the bytes.

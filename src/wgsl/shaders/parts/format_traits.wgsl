@@ -6,6 +6,7 @@ fn is_quantized(format: u32) -> bool {
   return format == FORMAT_F8_E4M3 || has_group_scales(format);
 }
 fn has_minimum(format: u32) -> bool { return (format & FORMAT_HAS_MINIMUM) != 0; }
+fn has_levels(format: u32) -> bool { return (format & FORMAT_HAS_LEVELS) != 0; }
 fn quant_bits(format: u32) -> u32 { return format / FORMAT_QUANT_BITS_UNIT % 16; }
 fn zero_point(format: u32) -> u32 { return format / FORMAT_ZERO_POINT_UNIT % 32; }
 fn has_nibbles(format: u32) -> bool { return has_blocks(format) && quant_bits(format) < 8; }
