@@ -214,6 +214,28 @@ test("qwenSparse attends to the tokens that it selects", async () => {
   assertClose(out.data, expected(inputs, (query, key) => listOf(query).includes(key)).out);
 });
 
+test("with keyCenters, qwenSparse keeps a biased channel from ruining an int8 cache", async () => {
+  const inputs = randomInputs(16, 16);
+  for (let key = 0; key < 16; key++) inputs.k.data[16 * key] += 400;
+  const [out, keyCenters] = [zeros([1, 2, 16, 16]), zeros([1, 1, 16])];
+  await foveal.run({
+    kind: "qwenSparse",
+    ...inputs,
+    indexQ: random([1, 2, 16, 16]),
+    indexK: random([1, 16, 16]),
+    out,
+    kCache: zeros([1, 1, 16, 16], Int8Array),
+    kScales: { ...zeros([1, 1, 16, 1], Uint16Array), dtype: "f16" },
+    vCache: zeros([1, 1, 16, 16]),
+    rawIndexCache: zeros([1, 16, 16]),
+    pooledIndexCache: zeros([1, 4, 16]),
+    kvLengths: integers([16]),
+    keyCenters,
+  });
+  assert.ok(Math.abs(keyCenters.data[0] - 400) < 2);
+  assertClose(out.data, expected(inputs, causally).out, 0.03);
+});
+
 function onnxPrompt({ q, k, v }) {
   const [query, key, value] = [q, k, v].map(({ data }) => ({ data, shape: [1, 32, 16] }));
   const [pastKey, pastValue] = [zeros([1, 1, 32, 16]), zeros([1, 1, 32, 16])];

@@ -52,19 +52,24 @@ void SingleCall::trim(TableRows& rows) {
   if (auto* pool = std::get_if<core::Pool>(&operation_)) rows.trim(*pool);
 }
 
-std::vector<core::Tensor*> AttendAfter::tensors() {
-  std::vector<core::Tensor*> all = attend_.tensors();
-  const std::vector<core::Tensor*> of_queries = core::Append::tensors(queries_);
-  all.insert(all.end(), of_queries.begin(), of_queries.end());
+std::vector<core::Tensor*> AfterAppend::tensors() {
+  std::vector<core::Tensor*> all = rest_.tensors();
+  const std::vector<core::Tensor*> of_first = core::Append::tensors(first_);
+  all.insert(all.end(), of_first.begin(), of_first.end());
   return all;
 }
 
-Steps AttendAfter::steps() const {
-  Steps steps = attend_.steps();
-  core::Append first = queries_;
+Steps AfterAppend::steps() const {
+  Steps steps = rest_.steps();
+  core::Append first = first_;
   first.status = *core::status_of(steps.operations.front());
   steps.operations.emplace(steps.operations.begin(), std::move(first));
   return steps;
+}
+
+void AfterAppend::trim(TableRows& rows) {
+  rows.trim(first_);
+  rest_.trim(rows);
 }
 
 }  // namespace foveal::runtime

@@ -65,21 +65,20 @@ class SingleCall final : public Call {
   core::Operation operation_;
 };
 
-// Attention, after the pass that writes its queries.
-class AttendAfter final : public Call {
+// A call, after an append that writes its keys or its queries.
+class AfterAppend final : public Call {
  public:
-  AttendAfter(core::Append queries, core::Attend attend)
-      : queries_(std::move(queries)), attend_(std::move(attend)) {}
+  AfterAppend(core::Append first, Call& rest) : first_(std::move(first)), rest_(rest) {}
 
   [[nodiscard]] std::vector<core::Tensor*> tensors() override;
-  [[nodiscard]] core::Tensor* status() override { return attend_.status(); }
-  [[nodiscard]] bool faults_on_values() const override { return attend_.faults_on_values(); }
+  [[nodiscard]] core::Tensor* status() override { return rest_.status(); }
+  [[nodiscard]] bool faults_on_values() const override { return rest_.faults_on_values(); }
   [[nodiscard]] Steps steps() const override;
-  void trim(TableRows& rows) override { rows.trim(queries_); }
+  void trim(TableRows& rows) override;
 
  private:
-  core::Append queries_;
-  SingleCall attend_;
+  core::Append first_;
+  Call& rest_;
 };
 
 }  // namespace foveal::runtime

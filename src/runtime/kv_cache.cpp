@@ -161,8 +161,10 @@ void KVCache::append(foveal_append step) {
                    totals[sequence] - static_cast<std::int32_t>(options_.capacity));
     }
   };
+  run_deferred();
+  deferred_ = DeferredAppend::of(call);
   try {
-    run(*device_, std::move(call));
+    if (!deferred_) run(*device_, std::move(call));
   } catch (const core::Error& error) {
     if (error.status() == FOVEAL_ERROR_INTERRUPTED) drop_overwritten_keys();
     throw;
@@ -177,6 +179,26 @@ void KVCache::append(foveal_append step) {
   if (!batch.is_packed() && std::ranges::min(counts) == batch.tokens) counts.clear();
   sequences_.last_counts = std::move(counts);
   sequences_.last_tokens = batch.tokens;
+}
+
+void KVCache::run_deferred() {
+  if (deferred_) run(*device_, deferred_->call());
+  deferred_.reset();
+}
+
+void KVCache::run_after_deferred(Call& attention) {
+  if (!deferred_) {
+    run(*device_, attention);
+    return;
+  }
+  AfterAppend both(deferred_->call(), attention);
+  run(*device_, both);
+  deferred_.reset();
+}
+
+void KVCache::bring_up_to_date() {
+  run_deferred();
+  refresh_first_keys();
 }
 
 // It views no more slots than are filled, which plans the splits best, unless a mask was made for
@@ -224,7 +246,8 @@ void KVCache::run_attend(const foveal_attend& given, core::Attend attend,
   const bool needs_offsets = basis.centers && (attend.lse || attend.sinks || attend.softcap != 0);
   if (!is_given(norm.weight) && !is_given(rotary.cos) && !is_given(rotary.sin) && !needs_offsets &&
       basis.rotated_channels == 0) {
-    run(*device_, std::move(attend));
+    SingleCall alone(std::move(attend));
+    run_after_deferred(alone);
     return;
   }
 
@@ -257,8 +280,9 @@ void KVCache::run_attend(const foveal_attend& given, core::Attend attend,
   attend.q = first.q_out;
   attend.product_offsets = basis.product_offsets;
   attend.q.access = attend.product_offsets.access = core::Access::read;
-  AttendAfter both(std::move(first), std::move(attend));
-  run(*device_, both);
+  SingleCall second(std::move(attend));
+  AfterAppend both(std::move(first), second);
+  run_after_deferred(both);
 }
 
 void KVCache::attend(foveal_attend call, const foveal_rms_norm& norm, const foveal_rotary& rotary,
@@ -323,7 +347,7 @@ void KVCache::read(const foveal_tensor& k, const foveal_tensor& v) {
   };
   const std::array destinations{destination("k", k, options_.head_dim),
                                 destination("v", v, options_.value_dim)};
-  refresh_first_keys();
+  bring_up_to_date();
   std::array<std::vector<std::byte>, 4> bytes;
   const std::array rows{stores_[0].download(bytes[0]), stores_[1].download(bytes[1])};
   const std::array scales{stores_[2].download(bytes[2]), stores_[3].download(bytes[3])};

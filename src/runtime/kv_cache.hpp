@@ -5,9 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "runtime/call.hpp"
+#include "runtime/deferred_append.hpp"
 #include "runtime/key_basis.hpp"
 #include "runtime/kv_store.hpp"
 
@@ -61,6 +64,10 @@ class KVCache {
   void describe_to(foveal_attend& call, std::int64_t first_key);
   void run_attend(const foveal_attend& given, core::Attend attend, const foveal_rms_norm& norm,
                   const foveal_rotary& rotary);
+  void run_after_deferred(Call& attention);
+  void run_deferred();
+  // Before anything but attention reads the stores.
+  void bring_up_to_date();
   void check_window_is_intact(std::size_t sequence, std::int64_t first_query,
                               core::Window window) const;
   void check_first_key(std::int64_t first_key) const;
@@ -77,6 +84,7 @@ class KVCache {
   // So many of a sequence's first keys were stored before its centre last moved. They are written
   // again before anything reads them.
   std::vector<std::int32_t> stale_keys_;
+  std::optional<DeferredAppend> deferred_;
 };
 
 }  // namespace foveal::runtime

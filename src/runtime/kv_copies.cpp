@@ -75,7 +75,7 @@ void KVCache::check_first_key(std::int64_t first_key) const {
 void KVCache::reorder(std::span<const std::int32_t> entries) {
   check_count(entries.size(), "entries");
   check_sequences(entries);
-  refresh_first_keys();
+  bring_up_to_date();
   std::vector<std::int64_t> filled(entries.size());
   for (std::size_t sequence = 0; sequence < entries.size(); ++sequence)
     filled[sequence] = std::min<std::int64_t>(lengths()[sequence], options_.capacity);
@@ -99,7 +99,7 @@ KVCache KVCache::copied(std::span<const std::int32_t> entries, std::int64_t firs
   if (entries.empty()) entries = all;
   check_sequences(entries);
   check_first_key(first_key);
-  refresh_first_keys();
+  bring_up_to_date();
   foveal_kv_cache_options options = options_;
   options.batch = std::ssize(entries);
   if (capacity != 0) options.capacity = capacity;

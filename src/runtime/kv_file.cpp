@@ -167,7 +167,7 @@ void KVFile::for_each_run(const core::Tensor& part, const VisitRun& visit) const
 }
 
 void KVFile::write(const Sink& sink) {
-  cache_.refresh_first_keys();
+  cache_.bring_up_to_date();
   const std::string start = header();
   sink(std::as_bytes(std::span(start)));
   sink(numbers_);

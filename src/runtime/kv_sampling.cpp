@@ -82,6 +82,7 @@ void KVCache::refresh_first_keys() {
     counts[sequence] = std::max(stale_keys_[sequence] - sequences_.oldest[sequence], 0);
   const std::int64_t tokens = std::ranges::max(counts);
   if (tokens == 0) return;
+  run_deferred();  // After a roll-back, its keys are among the stale ones.
 
   KeyBasis& basis = sequences_.basis;
   const std::int64_t sequence_floats = tokens * basis.key_floats();

@@ -96,6 +96,7 @@ core::Tensor TableRows::gather(core::Tensor& cos, core::Tensor& sin, const core:
 
 void TableRows::trim(core::Append& call) {
   core::Rotary& rotary = call.rotary;
+  if (rotary.first_position != 0) return;  // It has been trimmed before.
   if (!can_trim(rotary.cos, rotary.sin, call.batch.is_on_host() && !rotary.positions.buffer))
     return;
   const core::Batch batch = on_host(call.batch);

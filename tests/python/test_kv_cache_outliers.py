@@ -82,6 +82,15 @@ def test_a_rejected_draft_leaves_no_trace(junk):
         np.testing.assert_equal(drafted.read(), plain.read())
 
 
+def test_a_step_that_is_partly_rolled_back_before_it_is_read():
+    q, k, v = with_outliers("bias", lengths=(1, 10))
+    plain, drafted = (foveal.KVCache(1, 2, 64, 128, dtype="q4_0", device="cpu") for _ in "ab")
+    plain.append(k[:, :, :4], v[:, :, :4])
+    drafted.append(k, v)
+    drafted.truncate(4)
+    np.testing.assert_array_equal(drafted.attend(q), plain.attend(q))
+
+
 def test_a_ring_shorter_than_the_samples():
     q, k, v = with_outliers("bias", lengths=(1, 60))
     cache = foveal.KVCache(1, 2, 9, 128, dtype="int8", window=7, device="cpu")

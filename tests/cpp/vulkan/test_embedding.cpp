@@ -291,23 +291,55 @@ TEST(WaitingCall, IsOneSubmissionAndMakesNoObjectTheSecondTime) {
     EXPECT_EQ(spy().calls[function], 0) << function;
 }
 
+TEST(Embedding, ADecodeStepOfACacheIsOneSubmission) {
+  Host host;
+  KVCache cache(host.adopt(), {.batch = 1, .kv_heads = 1, .capacity = 4, .head_dim = 1});
+  float row = 0;
+  float out = 0;
+  const Tensor rows = tensor(&row, {1, 1, 1, 1});
+  const auto step = [&](float value) {
+    row = value;
+    cache.append({.k = rows, .v = rows});
+    row = 0;  // The cache has its own copy. As a query, this weighs all keys alike.
+    return status_of([&] { cache.attend({.q = rows, .out = tensor(&out, {1, 1, 1, 1})}); });
+  };
+  step(2);
+  host.submissions = 0;
+  step(4);
+  EXPECT_EQ(host.submissions, 1);
+  EXPECT_NEAR(out, 3, 0.01);
+
+  host.submit_failure = VK_ERROR_OUT_OF_HOST_MEMORY;
+  EXPECT_EQ(step(6), FOVEAL_ERROR_OUT_OF_MEMORY);
+  host.submit_failure = VK_SUCCESS;
+  step(8);
+  EXPECT_NEAR(out, 5, 0.01);
+}
+
 TEST(Embedding, ACacheSurvivesAFailedSubmission) {
   Host host;
   KVCache cache(host.adopt(),
                 {.batch = 2, .kv_heads = 1, .capacity = 2, .head_dim = 1, .window = 1});
   const std::vector<float> rows{1, 2, 3, 4};
   const Append step{.k = tensor(rows.data(), {2, 1, 2, 1}), .v = tensor(rows.data(), {2, 1, 2, 1})};
+  std::vector<float> k(4);
+  std::vector<float> v(4);
+  const auto read = [&] {
+    cache.read(tensor(k.data(), {2, 1, 2, 1}), tensor(v.data(), {2, 1, 2, 1}));
+  };
   cache.append(step);
   host.submit_failure = VK_ERROR_OUT_OF_HOST_MEMORY;
   EXPECT_EQ(status_of([&] { cache.append(step); }), FOVEAL_ERROR_OUT_OF_MEMORY);
+  host.submit_failure = VK_SUCCESS;
+  read();
+  EXPECT_EQ(k, rows);
+  host.submit_failure = VK_ERROR_OUT_OF_HOST_MEMORY;
   EXPECT_EQ(status_of([&] { cache.reorder({1, 0}); }), FOVEAL_ERROR_OUT_OF_MEMORY);
   host.submit_failure = VK_SUCCESS;
   host.submissions = 0;
   cache.reorder({1, 0});
   EXPECT_EQ(host.submissions, 1);  // So it cannot stop halfway.
-  std::vector<float> k(4);
-  std::vector<float> v(4);
-  cache.read(tensor(k.data(), {2, 1, 2, 1}), tensor(v.data(), {2, 1, 2, 1}));
+  read();
   EXPECT_EQ(k, (std::vector<float>{3, 4, 1, 2}));
   EXPECT_EQ(v, k);
 }
