@@ -455,6 +455,7 @@ void main() {
   start_fetching(head, first_tile(iterator));
   start_scores(0, row, load_queries(row));
   sum_queries();
+  keep_levels();
   start_softmax();
   [[dont_unroll]] for (;;) {
     attend_to_segment(work, head, iterator);

@@ -58,11 +58,11 @@ ChunkPair fetch_cached_pair(Address row, RowFormat form, uint padded_channels, u
                               RawChunk(uvec4(quants.zw, 0, 0), uvec4(0))));
 }
 
-// What a quant stands for. `format` is K's or V's.
-int level_of(uint quant, uint format) {
+// What a quant stands for, as a byte. `format` is K's or V's.
+uint level_of(uint quant, uint format) {
   uvec4 levels = format == K_FORMAT ? uvec4(K_LEVELS_0, K_LEVELS_1, K_LEVELS_2, K_LEVELS_3)
                                     : uvec4(V_LEVELS_0, V_LEVELS_1, V_LEVELS_2, V_LEVELS_3);
-  return int(levels[quant / 4] << 24 - quant % 4 * 8) >> 24;
+  return levels[quant / 4] >> quant % 4 * 8 & 0xffu;
 }
 
 // The same for eight quants at once, by halving the table on each of their bits. `left` has the low
@@ -91,7 +91,7 @@ uvec2 quants_of_nibbles(uvec2 nibbles, uvec2 fifth_bits, uint format) {
   return quants | (fifth_bits & 15u) * 0x02040810u & 0x10101010u;  // The product deals them out.
 }
 
-// A byte for each channel. Those of eight bits are signed.
+// A byte for each channel. Those of a format with no zero point and no minimum are signed.
 uvec2 quants_of(RawChunk raw, uint format) {
 #ifdef STAGES_BLOCKS  // staged_blocks.glsl has done the rest.
   return raw.first.xy;
@@ -101,10 +101,13 @@ uvec2 quants_of(RawChunk raw, uint format) {
       (raw.first.w & BLOCK_IS_SKEWED) != 0 ? raw.first.xy >> 16 | raw.first.yz << 16 : raw.first.xy;
   if (!has_nibbles(format)) return bytes;
   uint place = raw.first.w % 4, fifth_bits = place < 2 ? raw.second.z : raw.second.w;
-  return quants_of_nibbles(bytes >> place / 2 * 4, uvec2(fifth_bits) >> place % 2 * 8 + uvec2(0, 4),
-                           format);
+  uvec2 quants = quants_of_nibbles(bytes >> place / 2 * 4,
+                                   uvec2(fifth_bits) >> place % 2 * 8 + uvec2(0, 4), format);
+  return has_levels(format) ? levels_of(quants, format) : quants;
 #endif
 }
+
+bool has_signed_quants(uint format) { return zero_point(format) == 0 && !has_minimum(format); }
 
 // The fp8 numbers in bytes 1 and 3, as f16s that are 256 times too small. Only NaN has all seven
 // bits set, and then the sum carries into f16's fifth bit of exponent.
@@ -131,7 +134,6 @@ vec4 widen_four_quants(uint quants, uint format) {
 // Without their scale and minimum.
 Chunk widen_quants(RawChunk raw, uint format) {
   uvec2 quants = quants_of(raw, format);
-  if (has_levels(format)) quants = levels_of(quants, format);
   return Chunk(widen_four_quants(quants.x, format), widen_four_quants(quants.y, format));
 }
 

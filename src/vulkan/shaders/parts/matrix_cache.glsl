@@ -33,28 +33,15 @@ uint in_register(uint bits) {
 
 // Under the exponent of a power of two, a quant reads as that much more than itself.
 f16vec2 pair_under(uint exponent_bits, uint power, uint quants, uint format) {
-  uint sign_bit = has_nibbles(format) ? 0 : 0x80;
+  uint sign_bit = has_signed_quants(format) ? 0x80 : 0;
   precise f16vec2 pair =
       unpackFloat2x16(quants ^ in_register((exponent_bits | sign_bit) * 0x10001u)) -
       f16vec2(float(power + sign_bit + zero_point(format)));
   return pair;
 }
 
-// Each lane keeps one level, or two if there are only eight lanes. A shuffle takes far fewer
-// instructions than levels_of, but needs the whole subgroup.
-uint shuffled_level(uint quant, uint format) {
-  const uint KEEPERS = LANES < 16 ? LANES : 16;
-  uint bits = 0;
-  UNROLLED(round, 16 / KEEPERS) {
-    int own = level_of(round * KEEPERS + gl_SubgroupInvocationID % KEEPERS, format);
-    uint found = subgroupShuffle(packFloat2x16(f16vec2(own, 0)), quant % KEEPERS);
-    if (round == 0 || quant >= KEEPERS) bits = found;
-  }
-  return bits;
-}
-
 // Channels `first` and `first + 2` of one half of a chunk.
-f16vec2 quant_pair(RawChunk raw, uint half_index, uint first, uint format) {
+f16vec2 quant_pair(RawChunk raw, uvec2 bytes, uint half_index, uint first, uint format) {
 #ifdef STAGES_BLOCKS
   if (quant_bits(format) == 4 && !has_levels(format)) {
     uint nibbles = raw.first.z >> 8 * first;
@@ -62,19 +49,17 @@ f16vec2 quant_pair(RawChunk raw, uint half_index, uint first, uint format) {
                            : pair_under(0x5400, 64, nibbles & 0x00f000f0u, format);
   }
 #endif
-  uint quants = quants_of(raw, format)[half_index];
+  uint quants = bytes[half_index];
   if (format == FORMAT_F8_E4M3) return unpackFloat2x16(e4m3_as_halves(quants << 8 - 8 * first));
-  if (has_levels(format))
-    return unpackFloat2x16(shuffled_level(quants >> 8 * first & 0xffu, format) +
-                           shuffled_level(quants >> 8 * first + 16 & 0xffu, format) * 0x10000u);
   return pair_under(0x6400, 1024, quants >> 8 * first & 0x00ff00ffu, format);
 }
 
 uvec4 quant_operands(RawChunk raw, uint format, bool is_scaled) {
   f16vec2 scale = unpackFloat2x16(raw.second.x).xx, minimum = unpackFloat2x16(raw.second.y).xx;
+  uvec2 bytes = quants_of(raw, format);
   uvec4 operands;
   UNROLLED(i, 4) {
-    f16vec2 pair = quant_pair(raw, i / 2, i % 2, format);
+    f16vec2 pair = quant_pair(raw, bytes, i / 2, i % 2, format);
     if (is_scaled && has_group_scales(format))
       pair = has_minimum(format) ? fma(pair, scale, minimum) : pair * scale;
     operands[i] = packFloat2x16(pair);

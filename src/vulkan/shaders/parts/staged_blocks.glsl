@@ -102,6 +102,31 @@ uvec2 staged_scale(BlockRows rows, StagedKey key, uint block) {
   return is_padding(rows, block) ? uvec2(0) : header;
 }
 
+// Each lane keeps one level of K's and one of V's, or two if there are only eight lanes. Shuffling
+// them takes half the instructions of levels_of.
+const uint LEVEL_LANES = LANES < 16 ? LANES : 16;
+uvec2 kept_levels[16 / LEVEL_LANES];
+
+void keep_levels() {
+  if (!has_levels(K_FORMAT | V_FORMAT)) return;
+  UNROLLED(round, 16 / LEVEL_LANES) {
+    uint quant = round * LEVEL_LANES + gl_SubgroupInvocationID % LEVEL_LANES;
+    kept_levels[round] = uvec2(level_of(quant, K_FORMAT), level_of(quant, V_FORMAT));
+  }
+}
+
+uint shuffled_levels(uint quants, uint format) {
+  uvec4 each = uvec4(quants) >> uvec4(0, 8, 16, 24) & 0xffu, levels;
+  UNROLLED(round, 16 / LEVEL_LANES) {
+    uint kept = format == K_FORMAT ? kept_levels[round].x : kept_levels[round].y;
+    UNROLLED(i, 4) {
+      uint found = subgroupShuffle(kept, LEVEL_LANES < 16 ? each[i] % LEVEL_LANES : each[i]);
+      if (round == 0 || each[i] >= LEVEL_LANES) levels[i] = found;
+    }
+  }
+  return levels.x + levels.y * 0x100u + levels.z * 0x10000u + levels.w * 0x1000000u;
+}
+
 // Chunk `first_chunk + step`, where the two have no bit in common. Its quants are a byte each,
 // and `first.z` has them as nibbles too.
 RawChunk staged_chunk(BlockRows rows, StagedKey key, uint first_chunk, uint step) {
@@ -113,5 +138,7 @@ RawChunk staged_chunk(BlockRows rows, StagedKey key, uint first_chunk, uint step
     uint fifth_bits = staged_bytes(key, start + fifth_bits_at(format), 0) >> 4 * place;
     quants = quants_of_nibbles(uvec2(low, low >> 4), uvec2(fifth_bits, fifth_bits >> 16), format);
   }
+  if (has_levels(format))
+    quants = uvec2(shuffled_levels(quants.x, format), shuffled_levels(quants.y, format));
   return RawChunk(uvec4(quants, low, 0), uvec4(staged_scale(rows, key, block), 0, 0));
 }
