@@ -1,7 +1,9 @@
 # Writes OUTPUT: a C++ list of {name, text} for the files in SHADERS, and for PARAMETERS as WGSL.
 
+# Comments and indentation would add to every web page's download. The lines keep their numbers.
 function(add_file name text)
   string(REGEX REPLACE " *//[^\n]*" "" text "${text}")
+  string(REGEX REPLACE "\n +" "\n" text "${text}")
   set(table "${table}{\"${name}\", R\"wgsl(${text})wgsl\"},\n" PARENT_SCOPE)
 endfunction()
 

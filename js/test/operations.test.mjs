@@ -192,23 +192,24 @@ test("pool, score, topK and select pick the best blocks", async () => {
   assert.deepEqual([...tokens.data], [2, 3, 6, 7, -1]);
 });
 
-test("qwenSparse attends to the tokens that it selects", async () => {
-  const inputs = randomInputs(16, 16);
-  const [out, indices] = [zeros([1, 2, 16, 16]), zeros([1, 1, 16, 11], Int32Array)];
-  await foveal.run({
+function qwenPrompt(inputs) {
+  return {
     kind: "qwenSparse",
     ...inputs,
     indexQ: random([1, 2, 16, 16]),
     indexK: random([1, 16, 16]),
-    out,
     kCache: zeros([1, 1, 16, 16]),
     vCache: zeros([1, 1, 16, 16]),
     rawIndexCache: zeros([1, 16, 16]),
     pooledIndexCache: zeros([1, 4, 16]),
     kvLengths: integers([16]),
-    budget: 8,
-    indices,
-  });
+  };
+}
+
+test("qwenSparse attends to the tokens that it selects", async () => {
+  const inputs = randomInputs(16, 16);
+  const [out, indices] = [zeros([1, 2, 16, 16]), zeros([1, 1, 16, 11], Int32Array)];
+  await foveal.run({ ...qwenPrompt(inputs), out, budget: 8, indices });
   const listOf = (query) => indices.data.subarray(11 * query, 11 * query + 11);
   assert.equal(listOf(15).filter((key) => key >= 0).length, 8);
   assertClose(out.data, expected(inputs, (query, key) => listOf(query).includes(key)).out);
@@ -219,17 +220,10 @@ test("with keyCenters, qwenSparse keeps a biased channel from ruining an int8 ca
   for (let key = 0; key < 16; key++) inputs.k.data[16 * key] += 400;
   const [out, keyCenters] = [zeros([1, 2, 16, 16]), zeros([1, 1, 16])];
   await foveal.run({
-    kind: "qwenSparse",
-    ...inputs,
-    indexQ: random([1, 2, 16, 16]),
-    indexK: random([1, 16, 16]),
+    ...qwenPrompt(inputs),
     out,
     kCache: zeros([1, 1, 16, 16], Int8Array),
     kScales: { ...zeros([1, 1, 16, 1], Uint16Array), dtype: "f16" },
-    vCache: zeros([1, 1, 16, 16]),
-    rawIndexCache: zeros([1, 16, 16]),
-    pooledIndexCache: zeros([1, 4, 16]),
-    kvLengths: integers([16]),
     keyCenters,
   });
   assert.ok(Math.abs(keyCenters.data[0] - 400) < 2);
