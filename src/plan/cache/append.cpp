@@ -46,12 +46,12 @@ void use_basis(PassBuilder<AppendParameters>& builder, const core::Append& call)
 }  // namespace
 
 Choice choose_for(const core::Append& signature, const Capabilities& capabilities) {
-  Constants constants = stream_constants;
+  Constants constants = stream_constants(signature.rotary);
   constants.cache_slots = slots_of(signature.cache);
   set_formats(constants, signature);
   constants.term_use = signature.terms.use;
   constants.scale_tile_vectors = stream_threads;
-  constants.absent_flags = flag_if(!signature.basis.centers, CHANGES_BASIS);
+  constants.absent_flags |= flag_if(!signature.basis.centers, CHANGES_BASIS);
   return sole_kernel("append", {.shader = Shader::append, .constants = constants}, capabilities);
 }
 

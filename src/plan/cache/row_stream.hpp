@@ -9,9 +9,12 @@ namespace foveal::plan {
 
 inline constexpr std::uint32_t stream_threads = 128;
 
-inline constexpr Constants stream_constants{.workgroup_threads = stream_threads,
-                                            .exchange_vectors = 2 * stream_threads,
-                                            .statistics_vectors = stream_threads / 4};
+inline Constants stream_constants(const core::Rotary& rotary) {
+  return {.workgroup_threads = stream_threads,
+          .exchange_vectors = 2 * stream_threads,
+          .statistics_vectors = stream_threads / 4,
+          .absent_flags = flag_if(!rotary.positions, HAS_ROTARY_POSITIONS)};
+}
 
 struct Stream {
   const core::Tensor &source, &destination, &scales;

@@ -6,8 +6,9 @@
 
 namespace foveal::plan {
 
-Choice choose_for(const core::Pool& /*signature*/, const Capabilities& capabilities) {
-  return sole_kernel("pool", {.shader = Shader::pool, .constants = stream_constants}, capabilities);
+Choice choose_for(const core::Pool& signature, const Capabilities& capabilities) {
+  const Constants constants = stream_constants(signature.rotary);
+  return sole_kernel("pool", {.shader = Shader::pool, .constants = constants}, capabilities);
 }
 
 std::vector<Pass> schedule_for(const Choice& choice, const core::Pool& call,

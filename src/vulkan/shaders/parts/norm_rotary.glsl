@@ -62,6 +62,7 @@ uvec3 load_table_rows(uint sequence, uint token) {
 }
 
 uint table_row_of(uvec3 table_rows, uint pair, uint pairs) {
+  if (!has(HAS_ROTARY_POSITIONS)) return table_rows.x;
   uint height = call.axes.height_pairs, width = call.axes.width_pairs;
   bool by_height =
       has(INTERLEAVES_AXES) ? pair % 3 == 1 && pair / 3 < height : pair + height + width >= pairs;

@@ -6,7 +6,7 @@
 const float LARGEST_QUANTIZED = 65024;  // 127 times a scale, and still an f16.
 const uint F16_NAN = 0x7e00u;
 
-// For each thread: its quants, and its block's scale and minimum.
+// For each thread: first its extremes, then its quants with its block's scale and minimum.
 shared uvec4 quantized_chunks[SCALE_TILE_VECTORS];
 
 // Correctly rounded, where Vulkan's division may be 2.5 units off. Subnormals count as zero.
@@ -65,16 +65,34 @@ struct Extremes {
 
 float saturated(float value) { return clamp(value, -LARGEST_QUANTIZED, LARGEST_QUANTIZED); }
 
+Extremes extremes_of(float given) {
+  float value = saturated(given);
+  return Extremes(value, value, value, is_finite(given));
+}
+
+Extremes joined(Extremes first, Extremes next) {
+  return Extremes(min(first.least, next.least), max(first.most, next.most),
+                  abs(next.widest) > abs(first.widest) ? next.widest : first.widest,
+                  all(bvec2(first.are_finite, next.are_finite)));
+}
+
+Extremes shared_extremes(uint chunk) {
+  uvec4 words = quantized_chunks[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
+  vec3 values = uintBitsToFloat(words.xyz);
+  return Extremes(values.x, values.y, values.z, words.w != 0);
+}
+
 Extremes extremes_around(Chunk values, uint group_channels) {
-  share_channels(values);
-  uint first = 8 * own_chunk / group_channels * group_channels;
-  Extremes found = Extremes(LARGEST_QUANTIZED, -LARGEST_QUANTIZED, 0.0, true);
-  for (uint channel = first; channel < min(first + group_channels, 8 * row_chunks); ++channel) {
-    float given = shared_channel(channel), value = saturated(given);
-    found = Extremes(min(found.least, value), max(found.most, value),
-                     channel == first || abs(value) > abs(found.widest) ? value : found.widest,
-                     found.are_finite && is_finite(given));
-  }
+  float own[8] = elements_of(values);
+  Extremes found = extremes_of(own[0]);
+  UNROLLED(i, 7) found = joined(found, extremes_of(own[i + 1]));
+  quantized_chunks[gl_LocalInvocationIndex] =
+      uvec4(floatBitsToUint(vec3(found.least, found.most, found.widest)), found.are_finite);
+  barrier();
+  uint chunks = group_channels / 8, first = own_chunk / chunks * chunks;
+  found = shared_extremes(first);
+  UNROLLED(i, chunks - 1)
+    found = joined(found, shared_extremes(min(first + i + 1, row_chunks - 1)));
   return found;
 }
 
@@ -156,8 +174,9 @@ uint stored_half(uint format, uint offset) {
 
 // The row's threads take turns at its words, of which the first and the last may be shared.
 void store_blocks(Chunk values, uint format, RowStream stream, NewRow row) {
-  quantized_chunks[gl_LocalInvocationIndex] =
-      quantized_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
+  Extremes block = extremes_around(values, BLOCK_CHANNELS);
+  barrier();
+  quantized_chunks[gl_LocalInvocationIndex] = quantized_chunk(values, format, block);
   barrier();
   if (!row.is_real) return;
   Address start = cached_row(stream.destination, row);

@@ -67,6 +67,7 @@ fn load_table_rows(sequence: u32, token: u32) -> vec3u {
 }
 
 fn table_row_of(table_rows: vec3u, pair: u32, pairs: u32) -> u32 {
+  if !is_given(POSITIONS) { return table_rows.x; }
   let height = call.axes.height_pairs;
   let width = call.axes.width_pairs;
   let take_turns = has(INTERLEAVES_AXES);

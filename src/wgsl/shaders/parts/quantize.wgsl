@@ -8,7 +8,7 @@
 const LARGEST_QUANTIZED = 65024f;  // 127 times a scale, and still an f16.
 const F16_NAN = 0x7e00u;
 
-// For each thread: its quants, and its block's scale and minimum.
+// For each thread: first its extremes, then its quants with its block's scale and minimum.
 var<workgroup> quantized_chunks: array<vec4u, SCALE_TILE_VECTORS>;
 
 // Correctly rounded, where WGSL's division may be 2.5 units off. Subnormals count as zero.
@@ -64,16 +64,34 @@ struct Extremes {
 
 fn saturated(value: f32) -> f32 { return clamp(value, -LARGEST_QUANTIZED, LARGEST_QUANTIZED); }
 
+fn extremes_of(given: f32) -> Extremes {
+  let value = saturated(given);
+  return Extremes(value, value, value, is_finite(given));
+}
+
+fn joined(first: Extremes, next: Extremes) -> Extremes {
+  return Extremes(min(first.least, next.least), max(first.most, next.most),
+                  select(first.widest, next.widest, abs(next.widest) > abs(first.widest)),
+                  first.are_finite & next.are_finite);
+}
+
+fn shared_extremes(chunk: u32) -> Extremes {
+  let words = quantized_chunks[min(first_thread + chunk, WORKGROUP_THREADS - 1)];
+  let values = bitcast<vec3f>(words.xyz);
+  return Extremes(values.x, values.y, values.z, words.w != 0);
+}
+
 fn extremes_around(values: Chunk, group_channels: u32) -> Extremes {
-  share_channels(values);
-  let first = 8 * own_chunk / group_channels * group_channels;
-  var found = Extremes(LARGEST_QUANTIZED, -LARGEST_QUANTIZED, 0, true);
-  for (var channel = first; channel < min(first + group_channels, 8 * row_chunks); channel++) {
-    let given = shared_channel(channel);
-    let value = saturated(given);
-    let is_widest = channel == first || abs(value) > abs(found.widest);
-    found = Extremes(min(found.least, value), max(found.most, value),
-                     select(found.widest, value, is_widest), found.are_finite & is_finite(given));
+  var found = extremes_of(values[0][0]);
+  UNROLLED(i, 7) { found = joined(found, extremes_of(values[(i + 1) / 4][(i + 1) % 4])); }
+  quantized_chunks[thread] =
+      vec4u(bitcast<vec3u>(vec3f(found.least, found.most, found.widest)), u32(found.are_finite));
+  workgroupBarrier();
+  let chunks = group_channels / 8;
+  let first = own_chunk / chunks * chunks;
+  found = shared_extremes(first);
+  for (var i = 1u; i < chunks; i++) {
+    found = joined(found, shared_extremes(min(first + i, row_chunks - 1)));
   }
   return found;
 }
@@ -168,8 +186,9 @@ fn stored_half(format: u32, offset: u32) -> u32 {
 
 // The row's threads take turns at its words, of which the first and the last may be shared.
 fn store_blocks(values: Chunk, format: u32, row: NewRow, destination: StoredRow) {
-  quantized_chunks[thread] =
-      quantized_chunk(values, format, extremes_around(values, BLOCK_CHANNELS));
+  let block = extremes_around(values, BLOCK_CHANNELS);
+  workgroupBarrier();
+  quantized_chunks[thread] = quantized_chunk(values, format, block);
   workgroupBarrier();
   if !row.is_real { return; }
   let lead = destination.address % 4;
