@@ -77,6 +77,7 @@ struct BenchArguments {
   bool small = false;
   bool qwen_layer = false;
   bool start = false;
+  bool prepares_first = false;
 };
 int run_benchmark(const Common& common, const BenchArguments& arguments);
 // A row for each workload and tuning.

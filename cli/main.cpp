@@ -302,6 +302,9 @@ int parse_and_run(int count, char** words) {
   bench_command
       .add_flag("--start", bench.start, "Time opening the device and the first call instead")
       ->excludes("--qwen-layer", "--tunables", "--kernel", "--key-splits");
+  bench_command
+      .add_flag("--prepare", bench.prepares_first, "Prepare the first call, and time that")
+      ->needs("--start");
   add_report(add_command("report", "Check and time a device, and print a text to post"), report);
   add_tune(add_command("tune", "Find the fastest kernels for this GPU, and keep them"), tune);
   try {

@@ -1,5 +1,6 @@
 // What a new process waits for before its first result, and for each later one.
 #include <chrono>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -27,16 +28,20 @@ int time_start(const Common& common, const BenchArguments& arguments) {
   BenchData data(device, arguments.small ? shrunk(workload) : workload, 0);
   data.draw_queries(1);
   lap();
+  // It also compiles the kernels of all smaller shapes, which a first call by itself does not.
+  std::optional<Prepared> prepared;
+  if (arguments.prepares_first) prepared = device.prepare(data.call(0));
+  const double prepare = lap();
   device.run(data.call(0));
   const double first_call = lap();
   device.run(data.call(0));
   const double second_call = lap();
 
   // Replaying a finished recording bounds a call that waits. The two alternate, to see one machine.
-  const Prepared prepared = device.prepare(data.call(0));
-  const Buffer scratch = device.create_buffer(prepared.scratch_bytes());
+  if (!prepared) prepared = device.prepare(data.call(0));
+  const Buffer scratch = device.create_buffer(prepared->scratch_bytes());
   Recording recording = device.create_recording();
-  recording.record(prepared.bind(data.call(0), scratch));
+  recording.record(prepared->bind(data.call(0), scratch));
   std::vector<double> calls;
   std::vector<double> replays;
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(500);
@@ -54,6 +59,7 @@ int time_start(const Common& common, const BenchArguments& arguments) {
   if (common.json) {
     print_json({{"device", to_json(device.info())},
                 {"open_milliseconds", open},
+                {"prepare_milliseconds", arguments.prepares_first ? Json(prepare) : Json()},
                 {"first_call_milliseconds", first_call},
                 {"second_call_milliseconds", second_call},
                 {"later_call_milliseconds", later_call},
@@ -61,10 +67,11 @@ int time_start(const Common& common, const BenchArguments& arguments) {
                 {"passed", passed}});
   } else {
     print(
-        "{}\nopen {:.1f} ms, first call {:.1f} ms, second call {:.1f} ms, later calls {:.3f} ms, "
+        "{}\nopen {:.1f} ms, {}first call {:.1f} ms, second call {:.1f} ms, later calls {:.3f} ms, "
         "replays {:.3f} ms{}\n",
-        to_text(device.info()), open, first_call, second_call, later_call, replay,
-        passed ? "" : " WRONG");
+        to_text(device.info()), open,
+        arguments.prepares_first ? core::format("prepare {:.1f} ms, ", prepare) : "", first_call,
+        second_call, later_call, replay, passed ? "" : " WRONG");
   }
   return passed ? 0 : 1;
 }

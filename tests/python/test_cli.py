@@ -123,6 +123,17 @@ def test_another_form_of_a_workload_is_right_too(form, workloads):
     assert all(row["ggml_tensors"] == form.startswith("--ggml") for row in rows)
 
 
+@pytest.mark.parametrize("flags", [[], ["--prepare"]])
+def test_bench_times_the_start_of_a_process(flags):
+    command = ["bench", "--start", *flags, "--small", "--workload", "decode-1k", *VULKAN]
+    times = json_of(*command)
+    assert times["passed"]
+    # Whichever comes first has to compile.
+    first = times["prepare_milliseconds" if flags else "first_call_milliseconds"]
+    assert first > times["later_call_milliseconds"] > 0
+    assert (times["prepare_milliseconds"] is None) == (not flags)
+
+
 def rows_of_the_script(folder, *arguments):
     command = [sys.executable, "-m", "bench", "--small", "--output", folder / "bench.json"]
     subprocess.run([*command, *arguments], cwd=ROOT, check=True)
