@@ -51,7 +51,7 @@ foveal_list_members(abi_members.inc
 
 foveal_web_library(planning -Oz
   FOLDERS src/wgsl src/layers js/planner
-  FILES src/runtime/call.cpp src/runtime/prepared.cpp src/runtime/run.cpp
+  FILES src/runtime/call.cpp src/runtime/parts.cpp src/runtime/prepared.cpp src/runtime/run.cpp
         src/runtime/table_rows.cpp src/runtime/transfers.cpp
         src/api/block_layout.cpp src/api/errors.cpp src/api/operations.cpp)
 foveal_embed_wgsl(planning)

@@ -1,6 +1,7 @@
 #include "core/round_trip.hpp"
 
 #include <algorithm>
+#include <array>
 #include <future>
 #include <vector>
 
@@ -26,7 +27,7 @@ class SteppedRoundTrip final : public RoundTrip {
     write(gathered, *twin.buffer);
   }
 
-  void run(Bindings calls, std::span<Tensor> results) override {
+  void start(Bindings calls, std::span<Tensor> results) override {
     const std::unique_ptr<Recording> recording = device_.create_recording();
     for (const auto& call : calls) recording->record(call);
     recording->run_untimed();
@@ -36,6 +37,8 @@ class SteppedRoundTrip final : public RoundTrip {
       result = stored_at(bytes.data(), result);
     }
   }
+
+  void wait() override {}
 
  private:
   void write(std::span<const std::byte> bytes, Buffer& destination) const {
@@ -99,11 +102,15 @@ void copy_staged(const Tensor& source, const Tensor& destination) {
     const std::int64_t end = shape[axis] * (part + 1) / parts;
     copy_elements(source.narrowed(axis, begin, end), destination.narrowed(axis, begin, end));
   };
-  std::vector<std::future<void>> others;
-  for (std::int64_t part = 1; part < parts; ++part)
-    others.push_back(std::async(std::launch::async | std::launch::deferred, copy_part, part));
+  std::array<std::future<void>, most_parts> others;  // Each waits for its thread when it ends.
+  for (std::int64_t part = 1; part < parts; ++part) {
+    try {
+      others.at(static_cast<std::size_t>(part)) = std::async(std::launch::async, copy_part, part);
+    } catch (const std::exception&) {  // No thread, or no memory for one.
+      copy_part(part);
+    }
+  }
   copy_part(0);
-  for (std::future<void>& other : others) other.get();
 }
 
 }  // namespace foveal::core

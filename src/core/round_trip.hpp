@@ -20,10 +20,16 @@ class RoundTrip {
  public:
   virtual ~RoundTrip() = default;
   virtual void upload(const Tensor& source, const Tensor& twin) = 0;
-  // Runs the calls after the uploads, and waits. Each of the twins in `results` then becomes a copy
-  // in host memory, which lasts as long as this object.
-  virtual void run(Bindings calls, std::span<Tensor> results) = 0;
+  // Runs the calls after the uploads, and may return while the device is still at work. The calls
+  // and `results` have to last until `wait` returns, or this object is gone.
+  virtual void start(Bindings calls, std::span<Tensor> results) = 0;
+  // Each of the twins in `results` is then a copy in host memory, which lasts as long as this
+  // object.
+  virtual void wait() = 0;
 };
+
+// Staging memory is locked in place, so calls with more do without.
+inline constexpr std::uint64_t most_staged_bytes = std::uint64_t{256} << 20U;
 
 // Waits for each transfer by itself, and so needs no staging memory.
 std::unique_ptr<RoundTrip> round_trip_in_steps(Device& device);
@@ -35,7 +41,7 @@ std::uint64_t staged_bytes(const Tensor& twin);
 // The elements that a twin stores, if they lay at `memory`.
 Tensor stored_at(std::byte* memory, const Tensor& twin);
 // copy_elements, to or from staging memory. One thread is far slower than the bus, so a few share a
-// large tensor.
+// large tensor. It cannot fail, which would leave outputs half written.
 void copy_staged(const Tensor& source, const Tensor& destination);
 
 }  // namespace foveal::core

@@ -42,6 +42,8 @@ class Call {
   virtual void trim(TableRows& /*rows*/) {}
   // Makes a signature cover the later calls that its tensors have room for.
   virtual void widen() {}
+  // Null unless the call is one attention and nothing else.
+  [[nodiscard]] virtual const core::Attend* lone_attend() const { return nullptr; }
 
   // Whether it can fault, and the caller has given it no word to say so in.
   [[nodiscard]] bool lacks_status();
@@ -60,6 +62,9 @@ class SingleCall final : public Call {
   [[nodiscard]] bool faults_on_values() const override;
   [[nodiscard]] Steps steps() const override;
   void trim(TableRows& rows) override;
+  [[nodiscard]] const core::Attend* lone_attend() const override {
+    return std::get_if<core::Attend>(&operation_);
+  }
 
  private:
   core::Operation operation_;

@@ -88,6 +88,13 @@ std::shared_ptr<const core::Binding> Compiled::bind(Call& call, Steps steps,
   return whole;
 }
 
+BoundOnce::BoundOnce(core::Device& device, Call& call, Steps steps) {
+  const Compiled compiled(device, steps);
+  if (compiled.scratch_bytes() != 0)
+    scratch_.emplace(device.lease_buffer(compiled.scratch_bytes()));
+  binding_ = compiled.bind(call, std::move(steps), {scratch_ ? **scratch_ : nullptr});
+}
+
 Prepared::Prepared(core::Device& device, const Call& signature, core::Coverage coverage)
     : signature_(signature.steps()), compiled_(device, signature_, coverage) {
   // A signature must not keep its example's memory alive.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/backend.hpp"
@@ -28,7 +29,19 @@ class Compiled {
   std::int64_t temporary_bytes_;
 };
 
-// The same, for any later call that a signature covers.
+// Steps that are bound for one run, with scratch from the device's pool.
+class BoundOnce {
+ public:
+  BoundOnce(core::Device& device, Call& call, Steps steps);
+
+  [[nodiscard]] core::Bindings bindings() const { return {&binding_, 1}; }
+
+ private:
+  std::optional<core::LeasedBuffer> scratch_;
+  std::shared_ptr<const core::Binding> binding_;
+};
+
+// The operations for any later call that a signature covers.
 class Prepared {
  public:
   Prepared(core::Device& device, const Call& signature, core::Coverage coverage);

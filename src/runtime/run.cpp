@@ -8,6 +8,7 @@
 
 #include "core/error.hpp"
 #include "core/overlap.hpp"
+#include "runtime/parts.hpp"
 #include "runtime/prepared.hpp"
 #include "runtime/transfers.hpp"
 
@@ -53,11 +54,8 @@ void move_to_device(core::Device& device, const std::vector<Tensor*>& tensors, b
 
 void run_steps(core::Device& device, Call& call, Steps steps, Transfers& transfers,
                Transfers::Outputs outputs) {
-  const Compiled compiled(device, steps);
-  std::optional<core::LeasedBuffer> scratch;
-  if (compiled.scratch_bytes() != 0) scratch.emplace(device.lease_buffer(compiled.scratch_bytes()));
-  const auto binding = compiled.bind(call, std::move(steps), {scratch ? **scratch : nullptr});
-  if (const std::uint32_t faults = transfers.run({&binding, 1}, outputs))
+  const BoundOnce bound(device, call, std::move(steps));
+  if (const std::uint32_t faults = transfers.run(bound.bindings(), outputs))
     core::fail(FOVEAL_ERROR_INVALID_ARGUMENT, "{}", call.describe(faults));
 }
 
@@ -69,8 +67,15 @@ void run(core::Device& device, Call& call) {
   TableRows table_rows;
   call.trim(table_rows);
   table_rows.round_to_f32(tensors);
-  Transfers transfers(device);
   const bool needs_status = call.lacks_status();
+  if (const core::Attend* attend = call.lone_attend(); attend != nullptr && !needs_status) {
+    // A device that borrows the host's memory has no transfers to overlap.
+    if (const std::int64_t parts = parts_for(*attend); parts > 1 && !device.borrow({})) {
+      run_in_parts(device, *attend, parts);
+      return;
+    }
+  }
+  Transfers transfers(device);
   move_to_device(device, tensors, needs_status, transfers);
   if (needs_status) {
     *call.status() = transfers.status();

@@ -27,35 +27,41 @@ core::Tensor Transfers::status() {
 }
 
 std::uint32_t Transfers::run(core::Bindings calls, Outputs outputs) {
-  const auto is_downloaded = [&](const core::Tensor& original) {
-    return outputs == Outputs::written && original.access != core::Access::read;
-  };
-  std::vector<core::Tensor> results;
+  const std::unique_ptr<core::RoundTrip> trip = start(calls, outputs);
+  trip->wait();
+  const auto faults = status_ ? core::read_at<std::uint32_t>(results_.back().host) : 0;
+  if (faults == 0 && outputs == Outputs::written) write_outputs();
+  return faults;
+}
+
+std::unique_ptr<core::RoundTrip> Transfers::start(core::Bindings calls, Outputs outputs) {
+  results_.clear();
   std::uint64_t uploaded_bytes = 0;
   std::uint64_t downloaded_bytes = 0;
   for (const auto& [original, twin, memory] : staged_) {
     if (original.access != core::Access::write) uploaded_bytes += core::staged_bytes(twin);
-    if (is_downloaded(original)) results.push_back(twin);
+    if (original.access != core::Access::read && outputs == Outputs::written)
+      results_.push_back(twin);
   }
-  if (status_) results.push_back(status_);
-  for (const core::Tensor& result : results) downloaded_bytes += core::staged_bytes(result);
+  if (status_) results_.push_back(status_);
+  for (const core::Tensor& result : results_) downloaded_bytes += core::staged_bytes(result);
 
-  // Staging memory is locked in place, so the largest calls do without.
   const std::uint64_t bytes = std::max(uploaded_bytes, downloaded_bytes);
-  const std::unique_ptr<core::RoundTrip> trip = bytes <= 2 * core::most_recycled_bytes
-                                                    ? device_->start_round_trip(bytes)
-                                                    : core::round_trip_in_steps(*device_);
+  std::unique_ptr<core::RoundTrip> trip = bytes <= core::most_staged_bytes
+                                              ? device_->start_round_trip(bytes)
+                                              : core::round_trip_in_steps(*device_);
   for (const auto& [original, twin, memory] : staged_) {
     if (original.access != core::Access::write) trip->upload(original, twin);
   }
-  trip->run(calls, results);
+  trip->start(calls, results_);
+  return trip;
+}
 
-  const auto faults = status_ ? core::read_at<std::uint32_t>(results.back().host) : 0;
-  auto result = results.begin();
+void Transfers::write_outputs() const {
+  auto result = results_.begin();
   for (const auto& [original, twin, memory] : staged_) {
-    if (faults == 0 && is_downloaded(original)) core::copy_staged(*result++, original);
+    if (original.access != core::Access::read) core::copy_staged(*result++, original);
   }
-  return faults;
 }
 
 }  // namespace foveal::runtime

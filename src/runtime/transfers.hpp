@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/backend.hpp"
@@ -21,6 +22,12 @@ class Transfers {
   // Returns the faults. The outputs are written all together, and only if there are none.
   [[nodiscard]] std::uint32_t run(core::Bindings calls, Outputs outputs = Outputs::written);
 
+  // The halves of `run`, between which the host can do other work, and then waits for the trip.
+  // The calls and this object have to outlast it.
+  [[nodiscard]] std::unique_ptr<core::RoundTrip> start(core::Bindings calls,
+                                                       Outputs outputs = Outputs::written);
+  void write_outputs() const;
+
  private:
   struct Staged {
     core::Tensor original, twin;
@@ -30,6 +37,7 @@ class Transfers {
   core::Device* device_;
   std::vector<Staged> staged_;
   core::Tensor status_;
+  std::vector<core::Tensor> results_;
 };
 
 }  // namespace foveal::runtime

@@ -16,7 +16,7 @@ vk::Buffer handle_of(const core::Tensor& twin) {
 RoundTrip::RoundTrip(const Device& device, std::uint64_t staged_bytes)
     : device_(device), area_(device.context()->staging.lease(staged_bytes)) {}
 
-// After a failure, an upload may still be reading the memory that is about to be given back.
+// After a failure, the device may still be using the memory that is about to be given back.
 RoundTrip::~RoundTrip() {
   for (Submission& submission : area_->submissions) {
     try {
@@ -64,7 +64,7 @@ void RoundTrip::upload(const core::Tensor& source, const core::Tensor& twin) {
   device_.interrupt().throw_if_requested();
 }
 
-void RoundTrip::run(core::Bindings calls, std::span<core::Tensor> results) {
+void RoundTrip::start(core::Bindings calls, std::span<core::Tensor> results) {
   translating_errors("run a call", [&] {
     auto groups = plan::submissions_of<Binding>(calls, device_.capabilities().slice_seconds);
     if (groups.empty()) groups.emplace_back();
@@ -77,8 +77,15 @@ void RoundTrip::run(core::Bindings calls, std::span<core::Tensor> results) {
         record_slices(commands, slices);
         if (&slices == &groups.back()) record_downloads(commands, results);
       });
-      submission.run();
+      submission.start();
+      if (&slices != &groups.back()) submission.wait();
     }
+  });
+}
+
+void RoundTrip::wait() {
+  translating_errors("run a call", [&] {
+    for (Submission& submission : area_->submissions) submission.wait();
     device_.context()->instance->check_validation();
   });
 }

@@ -17,7 +17,8 @@ class RoundTrip final : public core::RoundTrip {
   ~RoundTrip() override;
 
   void upload(const core::Tensor& source, const core::Tensor& twin) override;
-  void run(core::Bindings calls, std::span<core::Tensor> results) override;
+  void start(core::Bindings calls, std::span<core::Tensor> results) override;
+  void wait() override;
 
  private:
   struct Upload {

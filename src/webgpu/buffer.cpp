@@ -76,11 +76,11 @@ void Buffer::read(std::uint64_t offset_bytes, std::span<std::byte> destination) 
     const std::size_t size = std::min<std::uint64_t>(piece_bytes, destination.size() - done);
     const std::uint64_t copied_bytes = core::round_up(in_word + size, word_bytes);
     Readback staging(*context_, copied_bytes);
-    context_->run("read a buffer", [&](WGPUCommandEncoder encoder) {
+    const auto submission = context_->submit("read a buffer", [&](WGPUCommandEncoder encoder) {
       context_->api.CommandEncoderCopyBufferToBuffer(
           encoder, handle(), offset_bytes - in_word + done, staging.handle(), 0, copied_bytes);
     });
-    std::memcpy(&destination[done], staging.map() + in_word, size);
+    std::memcpy(&destination[done], staging.map(submission) + in_word, size);
   }
 }
 

@@ -85,7 +85,7 @@ Owned<WGPUBufferImpl> Context::create_buffer(std::uint64_t size_bytes, WGPUBuffe
   return buffer;
 }
 
-void Context::run(const char* what, const std::function<void(WGPUCommandEncoder)>& encode) {
+WGPUSubmissionIndex Context::submit(const char* what, const Encode& encode) {
   // wgpu-native aborts if it is given broken commands, so they are checked first.
   Owned<WGPUCommandBufferImpl> commands(nullptr, api.CommandBufferRelease);
   checked(what, [&] {
@@ -95,8 +95,7 @@ void Context::run(const char* what, const std::function<void(WGPUCommandEncoder)
     commands.reset(api.CommandEncoderFinish(encoder.get(), nullptr));
   });
   const std::array all{commands.get()};
-  const WGPUSubmissionIndex submission = api.QueueSubmitForIndex(queue(), all.size(), all.data());
-  api.DevicePoll(device(), 1, &submission);
+  return api.QueueSubmitForIndex(queue(), all.size(), all.data());
 }
 
 }  // namespace foveal::webgpu

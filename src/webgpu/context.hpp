@@ -12,6 +12,8 @@ namespace foveal::webgpu {
 
 class Context {
  public:
+  using Encode = std::function<void(WGPUCommandEncoder)>;
+
   Context(const Api& functions, Owned<WGPUDeviceImpl> device);
 
   [[nodiscard]] WGPUDevice device() const { return device_.get(); }
@@ -23,8 +25,10 @@ class Context {
   void checked(const char* what, const std::function<void()>& body);
 
   Owned<WGPUBufferImpl> create_buffer(std::uint64_t size_bytes, WGPUBufferUsage usage);
-  // Submits what `encode` records, and waits for it.
-  void run(const char* what, const std::function<void(WGPUCommandEncoder)>& encode);
+  // Submits what `encode` records.
+  WGPUSubmissionIndex submit(const char* what, const Encode& encode);
+  void wait(WGPUSubmissionIndex submission) const { api.DevicePoll(device(), 1, &submission); }
+  void run(const char* what, const Encode& encode) { wait(submit(what, encode)); }
 
   const Api api;
   core::Recycler<Owned<WGPUBufferImpl>> readbacks;

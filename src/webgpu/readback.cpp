@@ -17,7 +17,7 @@ Readback::~Readback() {
   if (is_mapped_) context_.api.BufferUnmap(handle());
 }
 
-const std::byte* Readback::map() {
+const std::byte* Readback::map(WGPUSubmissionIndex submission) {
   std::atomic<WGPUMapAsyncStatus> status{};
   const auto note = [](WGPUMapAsyncStatus given, WGPUStringView, void* result, void*) {
     *static_cast<std::atomic<WGPUMapAsyncStatus>*>(result) = given;
@@ -26,7 +26,7 @@ const std::byte* Readback::map() {
       handle(), WGPUMapMode_Read, 0, size_bytes_,
       {.mode = WGPUCallbackMode_AllowSpontaneous, .callback = note, .userdata1 = &status});
   // Another thread's poll may be the one that calls back.
-  while (status == WGPUMapAsyncStatus{}) context_.api.DevicePoll(context_.device(), 1, nullptr);
+  while (status == WGPUMapAsyncStatus{}) context_.wait(submission);
   if (status != WGPUMapAsyncStatus_Success)
     core::fail(FOVEAL_ERROR_DEVICE_LOST, "WebGPU failed to read a buffer");
   is_mapped_ = true;

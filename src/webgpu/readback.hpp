@@ -16,8 +16,8 @@ class Readback {
   ~Readback();
 
   [[nodiscard]] WGPUBuffer handle() { return buffer_->get(); }
-  // Once. The bytes last as long as this object.
-  [[nodiscard]] const std::byte* map();
+  // Once. It waits for the submission that fills it. The bytes last as long as this object.
+  [[nodiscard]] const std::byte* map(WGPUSubmissionIndex submission);
 
  private:
   const Context& context_;

@@ -1,5 +1,6 @@
 #include "webgpu/round_trip.hpp"
 
+#include <utility>
 #include <vector>
 
 #include "webgpu/binding.hpp"
@@ -33,29 +34,40 @@ void RoundTrip::upload(const core::Tensor& source, const core::Tensor& twin) {
   device_.interrupt().throw_if_requested();
 }
 
-void RoundTrip::run(core::Bindings calls, std::span<core::Tensor> results) {
-  std::vector<std::uint64_t> offsets{0};
-  for (const core::Tensor& result : results)
-    offsets.push_back(offsets.back() + core::staged_bytes(result));
-  Readback* readback = results.empty() ? nullptr : &readback_.emplace(context_, offsets.back());
+void RoundTrip::start(core::Bindings calls, std::span<core::Tensor> results) {
+  results_ = results;
+  std::uint64_t bytes = 0;
+  for (const core::Tensor& result : results) bytes += core::staged_bytes(result);
+  Readback* readback = results.empty() ? nullptr : &readback_.emplace(context_, bytes);
 
   auto groups = plan::submissions_of<Binding>(calls, device_.capabilities().slice_seconds);
   if (groups.empty()) groups.emplace_back();
   for (const auto& slices : groups) {
-    if (&slices != &groups.front()) device_.interrupt().throw_if_requested();
-    context_.run("run a call", [&](WGPUCommandEncoder encoder) {
+    if (&slices != &groups.front()) {
+      context_.wait(submission_);
+      device_.interrupt().throw_if_requested();
+    }
+    submission_ = context_.submit("run a call", [&](WGPUCommandEncoder encoder) {
       record_pass(context_, encoder, slices);
-      for (std::size_t index = 0; &slices == &groups.back() && index < results.size(); ++index) {
-        context_.api.CommandEncoderCopyBufferToBuffer(encoder, handle_of(results[index]), 0,
-                                                      readback->handle(), offsets[index],
-                                                      offsets[index + 1] - offsets[index]);
+      if (&slices != &groups.back()) return;
+      std::uint64_t offset_bytes = 0;
+      for (const core::Tensor& result : results) {
+        context_.api.CommandEncoderCopyBufferToBuffer(encoder, handle_of(result), 0,
+                                                      readback->handle(), offset_bytes,
+                                                      core::staged_bytes(result));
+        offset_bytes += core::staged_bytes(result);
       }
     });
   }
-  if (readback == nullptr) return;
-  auto* bytes = const_cast<std::byte*>(readback->map());  // NOLINT(*-const-cast): it is only read.
-  for (std::size_t index = 0; index < results.size(); ++index)
-    results[index] = core::stored_at(bytes + offsets[index], results[index]);
+}
+
+void RoundTrip::wait() {
+  context_.wait(submission_);
+  if (!readback_) return;
+  // NOLINTNEXTLINE(*-const-cast): it is only read.
+  auto* bytes = const_cast<std::byte*>(readback_->map(submission_));
+  for (core::Tensor& result : results_)
+    result = core::stored_at(std::exchange(bytes, bytes + core::staged_bytes(result)), result);
 }
 
 }  // namespace foveal::webgpu

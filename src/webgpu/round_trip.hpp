@@ -13,12 +13,15 @@ class RoundTrip final : public core::RoundTrip {
   explicit RoundTrip(const Device& device) : device_(device), context_(*device.context()) {}
 
   void upload(const core::Tensor& source, const core::Tensor& twin) override;
-  void run(core::Bindings calls, std::span<core::Tensor> results) override;
+  void start(core::Bindings calls, std::span<core::Tensor> results) override;
+  void wait() override;
 
  private:
   const Device& device_;
   Context& context_;
   std::optional<Readback> readback_;
+  std::span<core::Tensor> results_;
+  WGPUSubmissionIndex submission_ = 0;
 };
 
 }  // namespace foveal::webgpu

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/round_trip.hpp"
+#include "runtime/parts.hpp"
 
 namespace foveal::tests {
 namespace {
@@ -34,6 +35,28 @@ TEST(RoundTrip, ThreadsCopyALargeTensorAsOneDoes) {
       EXPECT_TRUE(alone == shared) << shape[2] << " tokens, reversed: " << is_reversed;
     }
   }
+}
+
+// A prompt with rows of 128 words, whose memory is never read.
+core::Attend prompt(std::int64_t q_heads, std::int64_t kv_heads, std::int64_t tokens) {
+  static std::vector<std::int32_t> memory(1);
+  const core::Tensor queries = words_at(memory, {1, q_heads, tokens, 128});
+  const core::Tensor keys = words_at(memory, {1, kv_heads, tokens, 128});
+  return {.q = queries, .out = queries, .cache = {.k = keys, .v = keys}};
+}
+
+TEST(RoundTrip, ALargeCallRunsInEqualPartsOfItsKvHeads) {
+  EXPECT_EQ(runtime::parts_for(prompt(32, 8, 1023)), 1);
+  EXPECT_EQ(runtime::parts_for(prompt(32, 8, 1024)), 2);
+  EXPECT_EQ(runtime::parts_for(prompt(32, 8, 3072)), 4);
+  EXPECT_EQ(runtime::parts_for(prompt(30, 6, 3072)), 3);
+  EXPECT_EQ(runtime::parts_for(prompt(32, 16, 5000)), 8);
+  EXPECT_EQ(runtime::parts_for(prompt(32, 1, 3072)), 1);
+  EXPECT_EQ(runtime::parts_for(prompt(32, 8, 8192)), 1) << "it would lock too much memory";
+
+  core::Attend invariant = prompt(32, 8, 3072);
+  invariant.batch_invariant = true;
+  EXPECT_EQ(runtime::parts_for(invariant), 1);
 }
 
 }  // namespace

@@ -47,6 +47,29 @@ class Exhaustion : public testing::Test {
     expect_out(2, 6);
   }
 
+  // Its output is so large that a GPU runs it in two parts. Only its first token is in use.
+  void large_call(const Device& device) {
+    constexpr std::int64_t tokens = 1 << 14;
+    constexpr std::int64_t channels = 128;
+    std::vector<float> out(2 * tokens * channels, untouched);
+    const std::vector<float> q(2 * tokens * row);
+    std::vector<float> values(2 * channels, 3);
+    values.back() = 5;
+    const std::array<std::int32_t, 2> starts{0, 1};
+    const Attend call{.q = tensor(q.data(), {tokens, 2, row}),
+                      .k = tensor(zeros_.data(), {1, 2, 1, row}),
+                      .v = tensor(values.data(), {1, 2, 1, channels}),
+                      .out = tensor(out.data(), {tokens, 2, channels}),
+                      .q_starts = tensor(starts.data(), {2})};
+    device.run(call);  // Compiling is tried above, and takes most of the allocations.
+    std::ranges::fill(out, untouched);
+    const auto ends = [&] { return std::pair(out[0], out[2 * channels - 1]); };
+    fail_in_turn(
+        "a large run", [&] { device.run(call); },
+        [&] { EXPECT_EQ(ends(), std::pair(untouched, untouched)); });
+    EXPECT_EQ(ends(), std::pair(3.0F, 5.0F));
+  }
+
   void three_steps(const Device& device) {
     std::array<Buffer, 4> buffers;
     for (Buffer& buffer : buffers)
@@ -112,8 +135,8 @@ class Exhaustion : public testing::Test {
     {
       std::optional<Device> opened;
       fail_in_turn("open", [&] { opened = open(); });
-      for (const auto calls :
-           {&Exhaustion::one_call, &Exhaustion::three_steps, &Exhaustion::cache_calls}) {
+      for (const auto calls : {&Exhaustion::one_call, &Exhaustion::large_call,
+                               &Exhaustion::three_steps, &Exhaustion::cache_calls}) {
         if (opened && !HasFailure()) (this->*calls)(*opened);
       }
     }
