@@ -65,6 +65,8 @@ endif()
 set_source_files_properties(core/text.cpp vulkan/vma.cpp cpu/simd.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # It holds the compiled shaders, so a change to one need not compile the rest of its folder.
 set_source_files_properties(vulkan/shader_modules.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# The sanitized builds replace it.
+set_source_files_properties(core/thread_pool.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WIN32)
   set_source_files_properties(core/shared_library.cpp cpu/machine.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
@@ -106,10 +108,11 @@ if(FOVEAL_BUILD_CLI)
 endif()
 
 # The CPU back end and the layers above it, under sanitizers. Linked ahead of foveal_internal, these
-# take the place of its objects. core stays out: the reference would take ten times as long.
+# take the place of its objects. Most of core stays out: the reference would take ten times as long.
 function(foveal_sanitized name sanitizers)
   add_library(${name} OBJECT EXCLUDE_FROM_ALL)
   foveal_sources(${name} cpu runtime layers api)
+  target_sources(${name} PRIVATE core/thread_pool.cpp)
   set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # Or lint runs thrice.
   target_compile_definitions(${name} PRIVATE ${library_definitions})
   target_compile_options(${name} PRIVATE -O1 -g1 -fsanitize=${sanitizers} -fno-sanitize-recover=all)

@@ -87,7 +87,9 @@ typedef struct foveal_device_options {
   /* Longer calls are cut into slices of about this estimated time, to stay under a driver's
    * watchdog. 0 is 0.1 s; INFINITY never cuts. */
   double slice_seconds;
-  uint32_t cpu_threads; /* If the device is the CPU, the caller included. 0 is one a processor. */
+  /* That run the CPU's calls, or copy a GPU's large tensors, the caller included. 0 is one a
+   * processor. */
+  uint32_t cpu_threads;
   /* Where `foveal tune` stores its results, and Vulkan its compiled kernels; see
    * docs/guides/tuning.md. NULL is $FOVEAL_CACHE_DIR, or else the user's cache folder. "" keeps
    * Foveal off the disk. An adopted device reads its tuning there, and writes nothing. */

@@ -52,7 +52,8 @@ class Device:
     """An open device, with its own compiled kernels. Threads can share one.
 
     `name` is "cpu", "vulkan", "webgpu" or one like "vulkan:1"; without it a GPU is taken, or else
-    the CPU. The CPU uses `cpu_threads`, by default one for each processor. The rest is for GPUs.
+    the CPU. The CPU uses `cpu_threads`, by default one for each processor, and a GPU up to eight of
+    them to copy large arrays. The rest is for GPUs.
     `validate` turns the messages of the API's validation layer into errors. A call that would take
     longer than about `slice_seconds` is cut into several submissions. `cache_folder` holds what
     `foveal tune` found and the compiled kernels, and "" turns that off; a file there that cannot be

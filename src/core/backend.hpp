@@ -13,6 +13,7 @@
 
 #include "core/buffer.hpp"
 #include "core/explanation.hpp"
+#include "core/host_copier.hpp"
 #include "core/interrupt.hpp"
 #include "core/operation.hpp"
 #include "core/recycler.hpp"
@@ -82,9 +83,11 @@ using LeasedBuffer = Recycler<std::shared_ptr<Buffer>>::Lease;
 
 class Device {
  public:
-  explicit Device(const foveal_device_options& options = {}) : interrupt_(options) {}
+  explicit Device(const foveal_device_options& options = {})
+      : interrupt_(options), copier_(options.cpu_threads) {}
   virtual ~Device() = default;
   [[nodiscard]] const Interrupt& interrupt() const { return interrupt_; }
+  [[nodiscard]] HostCopier& copier() const { return copier_; }
   [[nodiscard]] virtual const DeviceInfo& info() const = 0;
   [[nodiscard]] virtual std::shared_ptr<Buffer> create_buffer(std::uint64_t size_bytes) = 0;
   // A buffer that is the host's own memory, or null if the device cannot work there.
@@ -108,6 +111,7 @@ class Device {
 
  private:
   Interrupt interrupt_;
+  mutable HostCopier copier_;
   Recycler<std::shared_ptr<Buffer>> idle_buffers_;
   std::mutex plans_mutex_;
   std::map<std::vector<std::int64_t>, std::shared_ptr<const Prepared>> plans_;

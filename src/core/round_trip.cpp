@@ -1,8 +1,6 @@
 #include "core/round_trip.hpp"
 
 #include <algorithm>
-#include <array>
-#include <future>
 #include <vector>
 
 #include "core/arithmetic.hpp"
@@ -82,35 +80,6 @@ std::uint64_t staged_bytes(const Tensor& twin) {
 Tensor stored_at(std::byte* memory, const Tensor& twin) {
   return {
       .host = memory, .dtype = twin.dtype, .shape = stored_shape(twin), .strides = twin.strides};
-}
-
-void copy_staged(const Tensor& source, const Tensor& destination) {
-  constexpr std::int64_t least_part_bytes = std::int64_t{2} << 20U;
-  constexpr std::int64_t most_parts = 4;
-  const Axes& shape = destination.shape;
-  const std::int64_t bytes = shape[0] * shape[1] * shape[2] * shape[3] * size_of(source.dtype);
-  if (bytes < 2 * least_part_bytes) {
-    copy_elements(source, destination);
-    return;
-  }
-  // The outermost axis that can be shared, so that the parts of a dense tensor are dense.
-  const auto axis = static_cast<Axis>(
-      std::ranges::find_if(shape, [](std::int64_t size) { return size > 1; }) - shape.begin());
-  const std::int64_t parts = std::min({bytes / least_part_bytes, most_parts, shape[axis]});
-  const auto copy_part = [&](std::int64_t part) {
-    const std::int64_t begin = shape[axis] * part / parts;
-    const std::int64_t end = shape[axis] * (part + 1) / parts;
-    copy_elements(source.narrowed(axis, begin, end), destination.narrowed(axis, begin, end));
-  };
-  std::array<std::future<void>, most_parts> others;  // Each waits for its thread when it ends.
-  for (std::int64_t part = 1; part < parts; ++part) {
-    try {
-      others.at(static_cast<std::size_t>(part)) = std::async(std::launch::async, copy_part, part);
-    } catch (const std::exception&) {  // No thread, or no memory for one.
-      copy_part(part);
-    }
-  }
-  copy_part(0);
 }
 
 }  // namespace foveal::core

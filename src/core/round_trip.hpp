@@ -40,8 +40,5 @@ Tensor twin_of(Tensor tensor);
 std::uint64_t staged_bytes(const Tensor& twin);
 // The elements that a twin stores, if they lay at `memory`.
 Tensor stored_at(std::byte* memory, const Tensor& twin);
-// copy_elements, to or from staging memory. One thread is far slower than the bus, so a few share a
-// large tensor. It cannot fail, which would leave outputs half written.
-void copy_staged(const Tensor& source, const Tensor& destination);
 
 }  // namespace foveal::core

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "core/tensor.hpp"
+#include "core/thread_pool.hpp"
 #include "cpu/interrupt_poller.hpp"
-#include "cpu/thread_pool.hpp"
 #include "cpu/workspace.hpp"
 
 namespace foveal::cpu {
@@ -75,7 +75,7 @@ class Executor {
   std::atomic<std::thread::id> holder_;
   std::atomic<std::int32_t> faults_ = 0;
   std::vector<std::unique_ptr<Workspace>> workspaces_;
-  ThreadPool pool_;
+  core::ThreadPool pool_;
 };
 
 // The cost of passing one element through memory, for Executor::for_each.

@@ -1,7 +1,7 @@
 #include "runtime/parts.hpp"
 
 #include <algorithm>
-#include <deque>
+#include <list>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -55,9 +55,10 @@ struct RunningPart {
 }  // namespace
 
 std::int64_t parts_for(const core::Attend& call) {
-  // A smaller part neither fills a large GPU nor pays for the threads that copy it.
+  // A smaller part does not fill a large GPU.
   constexpr std::uint64_t least_part_bytes = std::uint64_t{8} << 20U;
-  constexpr std::uint64_t most_parts = 8;
+  // All are queued at once, and keep other programs from the device for up to a slice each.
+  constexpr std::uint64_t most_parts = 4;
   auto parts =
       static_cast<std::int64_t>(std::min(twin_bytes(call.out) / least_part_bytes, most_parts));
   if (parts < 2) return 1;
@@ -81,18 +82,14 @@ void run_in_parts(core::Device& device, core::Attend call, std::int64_t parts) {
   }
   const std::unique_ptr<core::RoundTrip> common_trip = common.start({});
 
-  // Two keep the device busy. More would keep other programs from it.
-  constexpr std::size_t most_running = 2;
-  std::deque<RunningPart> started;
-  std::size_t finished = 0;
+  std::list<RunningPart> started;
   for (std::int64_t part = 0; part < parts; ++part) {
-    if (started.size() - finished == most_running) started[finished++].trip->wait();
     device.interrupt().throw_if_requested();
     started.emplace_back(device, part_of(call, part, parts));
   }
-  for (std::size_t part = 0; part < started.size(); ++part) {
-    if (part >= finished) started[part].trip->wait();
-    started[part].transfers.write_outputs();
+  for (const RunningPart& part : started) {
+    part.trip->wait();
+    part.transfers.write_outputs();
   }
 }
 

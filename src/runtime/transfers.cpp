@@ -60,7 +60,7 @@ std::unique_ptr<core::RoundTrip> Transfers::start(core::Bindings calls, Outputs 
 void Transfers::write_outputs() const {
   auto result = results_.begin();
   for (const auto& [original, twin, memory] : staged_) {
-    if (original.access != core::Access::read) core::copy_staged(*result++, original);
+    if (original.access != core::Access::read) device_->copier().copy(*result++, original);
   }
 }
 

@@ -52,7 +52,7 @@ void RoundTrip::record_downloads(const vk::raii::CommandBuffer& commands,
 void RoundTrip::upload(const core::Tensor& source, const core::Tensor& twin) {
   constexpr std::uint64_t large_bytes = std::uint64_t{4} << 20U;
   const vk::BufferCopy region{.srcOffset = staged_bytes_, .size = core::staged_bytes(twin)};
-  core::copy_staged(source, core::stored_at(area_->memory.mapped() + staged_bytes_, twin));
+  device_.copier().copy(source, core::stored_at(area_->memory.mapped() + staged_bytes_, twin));
   uploads_.push_back({handle_of(twin), region});
   staged_bytes_ += region.size;
   if (region.size < large_bytes) return;

@@ -22,7 +22,7 @@ void RoundTrip::upload(const core::Tensor& source, const core::Tensor& twin) {
   std::vector<std::byte> gathered;
   if (source.strides != twin.strides || bytes.size() % 4 != 0) {
     gathered.resize(core::staged_bytes(twin));
-    core::copy_staged(source, core::stored_at(gathered.data(), twin));
+    device_.copier().copy(source, core::stored_at(gathered.data(), twin));
     bytes = gathered;
   }
   context_.checked("write a buffer", [&] {

@@ -5,8 +5,8 @@
 #include <map>
 #include <numeric>
 
+#include "core/thread_pool.hpp"
 #include "cpu/simd.hpp"
-#include "cpu/thread_pool.hpp"
 #include "support.hpp"
 
 namespace foveal::tests {
@@ -120,7 +120,7 @@ TEST(Cpu, EveryInstructionSetWidensAndNarrowsEvery16BitValue) {
 }
 
 TEST(Cpu, ThePoolRunsEachTaskOnceHoweverShortTheJobs) {
-  cpu::ThreadPool pool(4);
+  core::ThreadPool pool(4);
   for (std::int64_t job = 0; job < 3000; ++job) {
     std::vector<int> runs(static_cast<std::size_t>(job % 9));
     pool.run(std::ssize(runs), [&](std::int64_t task, std::size_t /*thread*/) {

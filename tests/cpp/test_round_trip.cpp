@@ -1,9 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <future>
 #include <numeric>
 #include <vector>
 
-#include "core/round_trip.hpp"
+#include "core/host_copier.hpp"
 #include "runtime/parts.hpp"
 
 namespace foveal::tests {
@@ -17,6 +18,7 @@ core::Tensor words_at(std::vector<std::int32_t>& memory, const core::Axes& shape
 }
 
 TEST(RoundTrip, ThreadsCopyALargeTensorAsOneDoes) {
+  core::HostCopier copier(3);
   for (const core::Axes& shape : std::vector<core::Axes>{
            {3, 5, 1501, 128}, {1, 7, 3001, 128}, {1, 1, 17'001, 128}, {1, 1, 1, 2'100'001}}) {
     std::vector<std::int32_t> given(
@@ -31,10 +33,29 @@ TEST(RoundTrip, ThreadsCopyALargeTensorAsOneDoes) {
       std::vector<std::int32_t> alone(given.size());
       std::vector<std::int32_t> shared(given.size());
       core::copy_elements(source, words_at(alone, shape));
-      core::copy_staged(source, words_at(shared, shape));
+      copier.copy(source, words_at(shared, shape));
       EXPECT_TRUE(alone == shared) << shape[2] << " tokens, reversed: " << is_reversed;
     }
   }
+}
+
+TEST(RoundTrip, CallsOnSeveralThreadsShareACopier) {
+  core::HostCopier copier(3);
+  const core::Axes shape{1, 8, 1024, 128};
+  const auto copy_often = [&](std::int32_t first) {
+    std::vector<std::int32_t> given(std::size_t{1} << 20U);
+    std::vector<std::int32_t> copied(given.size());
+    for (std::int32_t round = 0; round < 20; ++round) {
+      std::iota(given.begin(), given.end(), first + round);
+      copier.copy(words_at(given, shape), words_at(copied, shape));
+      if (copied != given) return false;
+    }
+    return true;
+  };
+  std::vector<std::future<bool>> callers(4);
+  std::int32_t first = 0;
+  for (auto& caller : callers) caller = std::async(std::launch::async, copy_often, first += 100);
+  for (auto& caller : callers) EXPECT_TRUE(caller.get());
 }
 
 // A prompt with rows of 128 words, whose memory is never read.
@@ -50,7 +71,7 @@ TEST(RoundTrip, ALargeCallRunsInEqualPartsOfItsKvHeads) {
   EXPECT_EQ(runtime::parts_for(prompt(32, 8, 1024)), 2);
   EXPECT_EQ(runtime::parts_for(prompt(32, 8, 3072)), 4);
   EXPECT_EQ(runtime::parts_for(prompt(30, 6, 3072)), 3);
-  EXPECT_EQ(runtime::parts_for(prompt(32, 16, 5000)), 8);
+  EXPECT_EQ(runtime::parts_for(prompt(32, 16, 5000)), 4);
   EXPECT_EQ(runtime::parts_for(prompt(32, 1, 3072)), 1);
   EXPECT_EQ(runtime::parts_for(prompt(32, 8, 8192)), 1) << "it would lock too much memory";
 

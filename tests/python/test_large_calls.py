@@ -10,7 +10,7 @@ BATCH, HEADS, KV_HEADS, QUERIES, KEYS = 2, 12, 6, 1040, 20
 
 @pytest.fixture(scope="module")
 def qkv():
-    """Three parts, so that one has to wait for its turn."""
+    """Three parts, of two KV heads each."""
     q, k, v = random_qkv(
         np.float32, batch=BATCH, heads=(HEADS, KV_HEADS), lengths=(QUERIES, KEYS), head_dim=256
     )

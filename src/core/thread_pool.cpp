@@ -1,11 +1,11 @@
-#include "cpu/thread_pool.hpp"
+#include "core/thread_pool.hpp"
 
 #include <cfenv>
 #include <chrono>
 
 #include "core/error.hpp"
 
-namespace foveal::cpu {
+namespace foveal::core {
 namespace {
 
 // Waking from sleep takes tens of microseconds, as long as a whole decode step can. So a thread
@@ -26,8 +26,8 @@ ThreadPool::ThreadPool(std::size_t threads) {
       helpers_.emplace_back(&ThreadPool::serve, this, thread);
   } catch (const std::exception& error) {
     stop();
-    core::fail(FOVEAL_ERROR_OUT_OF_MEMORY, "only {} of {} threads could be started: {}",
-               helpers_.size() + 1, threads, error.what());
+    fail(FOVEAL_ERROR_OUT_OF_MEMORY, "only {} of {} threads could be started: {}",
+         helpers_.size() + 1, threads, error.what());
   }
 }
 
@@ -72,4 +72,4 @@ void ThreadPool::serve(std::size_t thread) {
   }
 }
 
-}  // namespace foveal::cpu
+}  // namespace foveal::core

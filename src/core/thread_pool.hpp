@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace foveal::cpu {
+namespace foveal::core {
 
 // Threads that take numbered tasks, lowest first. The caller is one of them, and never waits for a
 // thread that has no task, so a busy machine delays it no more than it must.
@@ -53,4 +53,4 @@ class ThreadPool {
   std::vector<std::thread> helpers_;
 };
 
-}  // namespace foveal::cpu
+}  // namespace foveal::core
