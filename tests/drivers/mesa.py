@@ -4,6 +4,7 @@ Mesa's drm-shim stands in for the kernel, so the driver reports and compiles as 
 shader runs. The drivers are unpacked from Debian 13's backports into a cache folder.
 """
 
+import fcntl
 import os
 import re
 import subprocess
@@ -151,11 +152,14 @@ def build_intel_shim(library):
 
 def shim_of(gpu):
     """The first call for a vendor downloads what it needs."""
-    if not SYSTEM.exists():
-        unpack_drivers()
     library = LIBRARIES / f"lib{gpu.shim}_noop_drm_shim.so"
-    if not library.exists():
-        build_intel_shim(library)
+    HOME.mkdir(parents=True, exist_ok=True)
+    with (HOME / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # pytest's workers share the folder.
+        if not SYSTEM.exists():
+            unpack_drivers()
+        if not library.exists():
+            build_intel_shim(library)
     return library
 
 
